@@ -1,0 +1,3 @@
+from bayesest.cli.main import main
+
+main()

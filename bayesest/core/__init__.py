@@ -1,0 +1,1 @@
+"""Errors, and the contract that a family fulfils."""

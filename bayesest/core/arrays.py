@@ -1,0 +1,45 @@
+"""Names for the array types, and helpers for arrays with a leading batch axis.
+
+A batch is a set of data sets fitted at once: replicates, groups or features. An array that
+is the same for the whole batch has a leading axis of length one.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+type Array = Any
+"""A NumPy array."""
+type Tensor = Any
+"""A PyTensor variable."""
+type Arrays = dict[str, Array]
+type Tensors = dict[str, Tensor]
+
+CACHE_SIZED = 2**17
+"""The number of elements worked on at once: enough to hide Python, few enough to stay in cache."""
+
+
+def take(array: Array, rows: Array | slice) -> Array:
+    """The given members of a batch."""
+    return array if len(array) == 1 else array[rows]
+
+
+def take_all(arrays: Mapping[str, Array], rows: Array | slice) -> Arrays:
+    return {name: take(array, rows) for name, array in arrays.items()}
+
+
+def chunks(count: int, cost: int, budget: int = CACHE_SIZED) -> Iterator[slice]:
+    """Slices of ``range(count)`` that hold about `budget` elements, at `cost` elements an item."""
+    step = max(1, budget // max(1, cost))
+    return (slice(start, min(start + step, count)) for start in range(0, max(count, 1), step))
+
+
+def apply(matrix: Array, vector: Array) -> Array:
+    """Matrix times vector, over any batch axes."""
+    return (matrix @ vector[..., None])[..., 0]
+
+
+def no_reasons(count: int) -> Array:
+    """One empty sentence for each member of a batch."""
+    return np.full(count, "", dtype=object)

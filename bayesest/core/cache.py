@@ -1,0 +1,25 @@
+"""The one store of compiled graphs, kept by structure so that new numbers compile nothing."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+_CAPACITY = 512
+_store: OrderedDict[Hashable, Any] = OrderedDict()
+_lock = threading.RLock()
+compilations = 0
+"""How many entries this process has built."""
+
+
+def compiled[T](key: Hashable, build: Callable[[], T]) -> T:
+    """The entry for `key`, built on first use. The least recently used entries are dropped."""
+    global compilations
+    with _lock:
+        if key not in _store:
+            _store[key] = build()
+            compilations += 1
+            if len(_store) > _CAPACITY:
+                _store.popitem(last=False)
+        _store.move_to_end(key)
+        return _store[key]

@@ -1,0 +1,37 @@
+"""The errors and the warning that users see."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class DataError(ValueError):
+    """The data do not suit the model, or cannot be read."""
+
+
+class ModelError(ValueError):
+    """The model, a prior or an option is not valid."""
+
+
+class EstimateWarning(UserWarning):
+    """An estimate does not exist, or was not reached, and is NaN."""
+
+
+def warn(message: str) -> None:
+    """Issue an `EstimateWarning` that points at the caller's own line."""
+    warnings.warn(message, EstimateWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+
+
+def listed(names: Iterable[object], most: int = 40) -> str:
+    """Names separated by commas, cut short if they are many."""
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def unknown(what: str, name: object, choices: Iterable[object]) -> str:
+    """The message for a name that is not among the choices."""
+    texts = {str(choice).lower(): str(choice) for choice in choices}
+    close = difflib.get_close_matches(str(name).lower()[:100], texts, n=1)
+    hint = f" Did you mean {texts[close[0]]!r}?" if close else ""
+    return f"Unknown {what} {name!r:.100}.{hint} The choices are: {listed(texts.values()) or 'none'}."

@@ -1,0 +1,53 @@
+"""Checks on the options that several entry points share."""
+
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from bayesest.core.errors import ModelError, unknown
+
+type Seed = int | np.random.Generator | None
+
+ESTIMATORS = ("ml", "map", "bayes")
+TITLES = {"ml": "ML", "map": "MAP", "bayes": "Bayes"}
+MAX_VALUES = 10**8
+"""The most numbers held in one array of draws: 800 MB."""
+
+
+def choice(what: str, value: Any, choices: Iterable[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ModelError(unknown(what, value, choices))
+    return value
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def probability(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ModelError(f"{name} must be between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def estimator_names(estimators: str | Iterable[str]) -> tuple[str, ...]:
+    """The estimators asked for, in the usual order."""
+    names = [estimators] if isinstance(estimators, str) else list(estimators)
+    asked = {choice("estimator", name, ESTIMATORS) for name in names or [None]}
+    return tuple(name for name in ESTIMATORS if name in asked)
+
+
+def seed_of(random_seed: Seed) -> int:
+    """The seed to record: the one given, the next from a generator, or a fresh one."""
+    if random_seed is None or isinstance(random_seed, np.random.Generator | np.random.RandomState):
+        return int(np.random.default_rng(random_seed).integers(2**32))
+    return whole("random_seed", random_seed, 0)
+
+
+def within_memory(what: str, count: int, cure: str) -> None:
+    if count > MAX_VALUES:
+        raise ModelError(f"{what} would be {count:,} numbers, and the limit is {MAX_VALUES:,}. {cure}")

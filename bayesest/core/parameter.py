@@ -1,0 +1,54 @@
+"""A family's parameters and the sets that they live in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesest.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that a parameter can take."""
+
+    description: str
+    suggestion: str
+    """Priors that would suit it."""
+    lower: float = -np.inf
+    upper: float = np.inf
+    joint: bool = False
+    """Whether its elements constrain one another."""
+
+
+REAL = Domain("a real number", "Normal(0, 10) or StudentT(3, 0, 10)")
+POSITIVE = Domain("positive", "HalfNormal(10), Gamma(2, 1) or TruncatedNormal(1, 1, lower=0)", 0)
+UNIT = Domain("between 0 and 1", "Beta(2, 2) or Uniform(0.2, 0.8)", 0, 1)
+SIMPLEX = Domain("a vector of probabilities that sum to 1", "Dirichlet([2, 2, 2])", 0, 1, joint=True)
+COVARIANCE = Domain("a positive definite matrix", "InverseWishart(4, [[1, 0], [0, 1]])", joint=True)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One keyword of a family."""
+
+    name: str
+    domain: Domain
+    dims: tuple[str, ...] = ()
+    """The names of its axes, whose labels come with the data."""
+    endpoints: tuple[float, ...] = ()
+    """The ends of the domain, infinity included, at which an estimate may lie."""
+
+    def allows(self, value: Array) -> Array:
+        """Whether each value, with the parameter's own axes last, is in the domain."""
+        inside = (value > self.domain.lower) & (value < self.domain.upper) | np.isin(value, self.endpoints)
+        if self.domain is SIMPLEX:
+            inside &= np.abs(value.sum(-1, keepdims=True) - 1) < 1e-8
+        if self.domain is COVARIANCE:
+            with np.errstate(all="ignore"):
+                scale = np.sqrt(np.diagonal(value, 0, -2, -1))
+                correlation = np.nan_to_num(
+                    value / scale[..., None] / scale[..., None, :], posinf=2, neginf=2
+                )
+            inside &= np.abs(correlation - correlation.mT) < 1e-8
+            inside &= np.linalg.eigvalsh(correlation)[..., :1, None] > 0
+        return inside.all(axis=tuple(range(-len(self.dims), 0)))

@@ -1,0 +1,80 @@
+"""Observations in the numeric form that families work on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from bayesest.core.arrays import Array, Arrays, chunks
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A batch of data sets of equal length. Every array has the axes (batch, row, ...)."""
+
+    y: Array
+    weights: Array | None = None
+    """Frequencies. A row of weight zero is padding, and repeats a real row."""
+    censored: Array | None = None
+    given: Arrays = field(default_factory=dict)
+    """What each row is conditioned on: predictors, an offset, a number of trials."""
+    labels: dict[str, tuple] = field(default_factory=dict)
+    """The labels along each of the parameters' axes."""
+    coding: Any = None
+    """Whatever the model needs in order to encode new rows in the same way."""
+
+    @property
+    def rows(self) -> int:
+        return self.y.shape[1]
+
+    @property
+    def frequencies(self) -> Array:
+        return np.broadcast_to(1.0, self.y.shape[:2]) if self.weights is None else self.weights
+
+    @property
+    def count(self) -> Array:
+        """The number of observations in each data set."""
+        total = self.rows if self.weights is None else self.weights.sum(1)
+        return np.full(len(self.y), total, dtype=float)
+
+    def total(self, values: Array) -> Array:
+        """The weighted sum over rows."""
+        if self.weights is not None:
+            values = values * np.expand_dims(self.weights, tuple(range(2, values.ndim)))
+        return values.sum(1)
+
+    def parts(self) -> Iterator["Sample"]:
+        """Blocks of rows that fit in the cache, so that long data need no long temporaries."""
+        return (self.select(rows) for rows in chunks(self.rows, self.y[:, :1].size))
+
+    def sum_of(self, function: Callable[["Sample"], Array]) -> Array:
+        """The weighted sum of a function of the rows."""
+        return sum(part.total(function(part)) for part in self.parts())
+
+    def mean_of(self, function: Callable[["Sample"], Array] = lambda part: part.y) -> Array:
+        """The weighted mean, by default of `y`: exact if the rows are all equal, and accurate far from zero."""
+        first = function(self.select(slice(1)))
+        count = np.expand_dims(np.maximum(self.count, 1), tuple(range(1, first.ndim - 1)))
+        mean = first[:, 0]
+        for _ in range(2):
+            mean = mean + self.sum_of(lambda part: function(part) - mean[:, None]) / count  # noqa: B023
+        return mean
+
+    def select(self, rows: Array | slice) -> "Sample":
+        """The given rows of every data set."""
+        return replace(
+            self,
+            y=self.y[:, rows],
+            weights=None if self.weights is None else self.weights[:, rows],
+            censored=None if self.censored is None else self.censored[:, rows],
+            given={name: array[:, rows] for name, array in self.given.items()},
+        )
+
+    def expanded(self) -> "Sample":
+        """A single data set with each row repeated as often as its weight says."""
+        if self.weights is None:
+            return self
+        return replace(
+            self.select(np.repeat(np.arange(self.rows), self.weights[0].astype(int))), weights=None
+        )

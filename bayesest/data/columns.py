@@ -1,0 +1,161 @@
+"""Turn whatever holds the data into a private pandas frame, and its columns into numbers."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesest.core.arrays import Array
+from bayesest.core.errors import DataError, unknown
+
+_TRUTH = dict.fromkeys(("1", "true", "yes", "y", "t"), 1.0) | dict.fromkeys(
+    ("0", "false", "no", "n", "f"), 0.0
+)
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A frame with one column for a vector. It may share memory with `data`."""
+    if hasattr(data, "to_pandas"):  # Polars, xarray and Arrow.
+        data = _converted(data.to_pandas)
+    if isinstance(data, pd.Series):
+        data = data.to_frame()
+    elif isinstance(data, Mapping):
+        data = _converted(lambda: pd.DataFrame({name: _vector(column) for name, column in data.items()}))
+    elif not isinstance(data, pd.DataFrame):
+        data = _from_array(data)
+    if data.columns.has_duplicates:
+        raise DataError(
+            f"Several columns are named {data.columns[data.columns.duplicated()][0]!r}. Rename them."
+        )
+    return data
+
+
+def _converted(convert: Any) -> Any:
+    try:
+        return convert()
+    except (ValueError, TypeError) as error:
+        raise DataError(f"The data do not form a table: {error}") from None
+
+
+def _vector(column: Any) -> Any:
+    if isinstance(column, pd.Series) or np.isscalar(column):
+        return column
+    frame = as_frame(column)
+    if frame.shape[1] != 1:
+        raise ValueError(f"a column has the shape {frame.shape}")
+    return frame.iloc[:, 0].array
+
+
+def _from_array(data: Any) -> pd.DataFrame:
+    if isinstance(data, str | bytes | set) or data is None or hasattr(data, "__fspath__"):
+        raise DataError(f"The data must be a list, an array, a column or a frame, not {data!r:.60}.")
+    if isinstance(data, pd.Categorical | pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.DataFrame({0: data})
+    data = list(data) if isinstance(data, Iterator) else data
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return pd.DataFrame(data)
+    array = np.atleast_1d(_converted(lambda: np.asanyarray(data)))
+    if array.dtype.names:
+        return pd.DataFrame(array)
+    if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
+        array = np.array(data, dtype=object)  # NumPy would turn a NaN among labels into text.
+    if array.ndim > 2:
+        raise DataError(f"The data have {array.ndim} axes, but may have only rows and columns.")
+    if np.ma.is_masked(array):
+        return pd.DataFrame(np.where(array.mask, None, array.data.astype(object))).infer_objects()
+    frame = pd.DataFrame(np.asarray(array, dtype=float if array.dtype.kind == "f" else None), copy=False)
+    return frame.infer_objects()
+
+
+def find(frame: pd.DataFrame, name: Hashable) -> Hashable:
+    """The column of this name. Letter case and surrounding spaces matter only where they tell columns apart."""
+    if isinstance(name, Hashable) and name in frame.columns:
+        return name
+    matches = [column for column in frame.columns if folded(column) == folded(name)]
+    if len(matches) != 1:
+        raise DataError(unknown("column", name, frame.columns))
+    return matches[0]
+
+
+def folded(label: object) -> str:
+    return " ".join(str(label).split()).casefold()
+
+
+def place(column: pd.Series, position: int) -> str:
+    """A cell, as an error message names it."""
+    row = f"{column.index.name or 'row'} {column.index[position]}"
+    return row if column.name in (0, None) else f"{row} of {column.name!r}"
+
+
+def require(column: pd.Series, fine: Array, allowed: str) -> None:
+    """Raise a `DataError` that names the first value that is not `fine`."""
+    if not np.all(fine):
+        bad = np.flatnonzero(~np.asarray(fine))
+        value = column.iloc[bad[0]]
+        value = value.item() if isinstance(value, np.generic) else value
+        others = f" (and {len(bad) - 1} more)" if len(bad) > 1 else ""
+        raise DataError(
+            f"The value {value!r:.60} in {place(column, bad[0])}{others} is not allowed: {allowed}."
+        )
+
+
+def numbers(column: pd.Series, infinite: bool = False) -> Array:
+    """The column as float64."""
+    kind = getattr(column.dtype, "kind", "O")
+    require(column, np.full(min(len(column), 1), kind not in "cmM"), "values must be real numbers")
+    values = (column if kind in "biuf" else pd.to_numeric(column.astype(object), errors="coerce")).to_numpy(
+        float, na_value=np.nan
+    )
+    require(column, ~np.isnan(values) if infinite else np.isfinite(values), "values must be finite numbers")
+    return values
+
+
+def counts(column: pd.Series, what: str, least: int = 0) -> Array:
+    values = numbers(column)
+    require(column, is_count(values, least), f"{what} must be whole numbers from {least} to 2**53")
+    return values
+
+
+def is_count(values: Array, least: int = 0) -> Array:
+    return (values >= least) & (values <= 2**53) & (values == np.floor(values))
+
+
+def truth_values(column: pd.Series) -> Array:
+    """1 for true, yes or 1, and 0 for their opposites, in any letter case. Other numbers stay; other text is NaN."""
+    if getattr(column.dtype, "kind", "O") in "biuf":
+        return column.to_numpy(float)
+    codes, labels = pd.factorize(column)
+    return np.array([_TRUTH.get(folded(label).removesuffix(".0"), np.nan) for label in labels])[codes]
+
+
+def binary(column: pd.Series, what: str) -> Array:
+    values = truth_values(column)
+    require(column, (values == 0) | (values == 1), f"{what} must be 0 or 1, true or false, or yes or no")
+    return values
+
+
+def levels(column: pd.Series) -> tuple:
+    """A categorical column's declared levels, or else its distinct values in order."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return plain(column.cat.categories)
+    return tuple(sorted(plain(column.unique()), key=lambda label: (isinstance(label, str), label)))
+
+
+def plain(labels: Iterable) -> tuple:
+    """Labels as Python numbers and strings, which can be stored."""
+    items = (label.item() if isinstance(label, np.generic) else label for label in labels)
+    return tuple(label if isinstance(label, int | float | str) else str(label) for label in items)
+
+
+def codes(column: pd.Series, labels: tuple) -> Array:
+    """Each value's position among the labels."""
+    found, distinct = pd.factorize(column)
+    positions = {folded(label): i for i, label in enumerate(labels)} | {
+        label: i for i, label in enumerate(labels)
+    }
+    found = np.array(
+        [positions.get(label, positions.get(folded(label), -1)) for label in plain(distinct)], dtype=int
+    )[found]
+    require(column, found >= 0, f"the levels are {', '.join(map(repr, labels[:40]))}")
+    return found

@@ -1,0 +1,1 @@
+"""Modes, intervals, samplers and the batch path. Knows no family by name."""

@@ -1,0 +1,70 @@
+"""ArviZ's convergence diagnostics, and the limits that a run must meet."""
+
+import warnings
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from bayesest.core.arrays import Array, Arrays
+
+
+def _by_column(draws: Array) -> Array:
+    """Draws with the axes (column, chain, draw). A single chain counts as its two halves."""
+    if len(draws) == 1:
+        draws = draws[:, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
+    return np.moveaxis(draws, 2, 0)
+
+
+def measures(draws: Array) -> Arrays:
+    """The diagnostic columns of ArviZ's summary, for draws with the axes (chain, draw, column)."""
+    columns = _by_column(draws)
+    with warnings.catch_warnings(action="ignore"):  # A constant column has no R-hat.
+        return {
+            "mcse_mean": array_stats.mcse(columns / (scale := _scale(columns))[:, None, None]) * scale,
+            "ess_bulk": array_stats.ess(columns),
+            "ess_tail": array_stats.ess(columns, method="tail", prob=(0.05, 0.95)),
+            "r_hat": array_stats.rhat(columns),
+        }
+
+
+def _scale(columns: Array) -> Array:
+    """ArviZ takes draws that span under 1e-15 for constant, so they go in at unit scale."""
+    spread = columns.std((1, 2))
+    return np.where(spread > 0, spread, 1)
+
+
+def fault(draws: Array, diverging: Array, last: bool) -> str:
+    """What is wrong with a run, if anything. The last try is held to the usual limits, others to stricter ones."""
+    columns, total = _by_column(draws), diverging.size
+    columns = columns[np.ptp(columns, axis=(1, 2)) != 0]
+    if not np.isfinite(columns).all():
+        return "its draws ran off to infinity"
+    if diverging.sum() > (total // 1000 if last else 0):
+        return f"{diverging.sum()} divergences"
+    with warnings.catch_warnings(action="ignore"):
+        r_hat, ess = array_stats.rhat(columns).max(initial=1), array_stats.ess(columns).min(initial=total)
+    if not r_hat < 1.005 + 5 / columns.shape[2]:
+        return f"R-hat {r_hat:.3f}"
+    return "" if ess > total / (10 if last else 4) else f"an effective sample of {ess:.0f}"
+
+
+def tail_orders(draws: Array) -> Array:
+    """Where only draws can tell: 1 for a column whose mean cannot be trusted, 2 for its sd, else infinity."""
+    orders = np.where(np.isfinite(draws).all(0), np.inf, 1.0)
+    for i in np.flatnonzero(orders > 1):
+        column = np.sort(draws[:, i])
+        tail = int(3 * np.sqrt(len(column)))
+        if len(column) >= 200 and len(np.unique(column)) > len(column) / 10:
+            middle, quartiles = np.median(column), np.ptp(np.quantile(column, [0.25, 0.75]))
+            with warnings.catch_warnings(action="ignore"):
+                sides = [
+                    side
+                    for side, end in (("left", column[0]), ("right", column[-1]))
+                    if abs(end - middle) > 5 * quartiles
+                ]
+                scaled = (column - middle) / np.ptp(column[[tail, -tail]])
+                k = max(
+                    (array_stats.pareto_khat(scaled[None], r_eff=1, tail=side) for side in sides), default=0
+                )
+            orders[i] = 1 if k > 0.75 else 2 if k > 0.55 else np.inf
+    return orders

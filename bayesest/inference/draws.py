@@ -1,0 +1,51 @@
+"""Array code on draws: stratified uniforms, resampling and weighted summaries."""
+
+import numpy as np
+
+from bayesest.core.arrays import Array
+from bayesest.core.family import Uniforms
+
+SUMMARY = ("bayes", "sd", "bayes_lb", "bayes_ub", "mcse_mean")
+
+
+def stratified(rng: np.random.Generator, size: int, batch: int) -> Uniforms:
+    """A source of uniforms with one draw in each of `size` equal strata."""
+
+    def uniforms(*shape: int, ordered: bool = False) -> Array:
+        shape = (size, batch, *shape)
+        strata = np.broadcast_to(np.arange(size).reshape(-1, *[1] * (len(shape) - 1)), shape)
+        if not ordered:
+            half = rng.permuted(strata[: size // 2], axis=0)
+            half = np.where(rng.random(half.shape) < 0.5, half, size - 1 - half)
+            strata = np.full(shape, size // 2)
+            strata[: size - 1 : 2], strata[1::2] = half, size - 1 - half
+        return np.clip((strata + rng.random(shape)) / size, 1e-300, 1 - 1e-16)
+
+    return uniforms
+
+
+def resample(values: Array, weights: Array, size: int, rng: np.random.Generator) -> Array:
+    """`size` equally weighted draws for each member, by systematic resampling, shuffled."""
+    drawn = np.empty((len(values), size, values.shape[2]))
+    for row, (value, weight) in enumerate(zip(values, weights, strict=True)):
+        order = np.argsort(value[:, 0], kind="stable")
+        total = np.cumsum(weight[order])
+        picks = np.searchsorted(total, (np.arange(size) + rng.random()) / size * total[-1])
+        drawn[row] = value[order[rng.permutation(picks.clip(max=len(order) - 1))]]
+    return drawn
+
+
+def summarise(values: Array, weights: Array, prob: float) -> Array:
+    """The `SUMMARY` of weighted draws, with the axes (member, measure, column)."""
+    mean = values[:, :1] + weights[:, None] @ (values - values[:, :1])
+    squares = (values - mean) ** 2
+    columns = np.ascontiguousarray(values.mT)
+    order = np.argsort(columns, axis=2)
+    total = np.cumsum(np.take_along_axis(weights[:, None], order, 2), axis=2)
+    picks = np.stack([(total < level).sum(2) for level in ((1 - prob) / 2, (1 + prob) / 2)], axis=2)
+    limits = np.take_along_axis(
+        columns, np.take_along_axis(order, picks.clip(max=order.shape[2] - 1), 2), 2
+    ).mT
+    return np.hstack(
+        [mean, np.sqrt(weights[:, None] @ squares), limits, np.sqrt(weights[:, None] ** 2 @ squares)]
+    )

@@ -1,0 +1,160 @@
+"""Gated importance sampling from a mixture of heavy-tailed proposals, one at each mode."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy import special
+
+from bayesest.core.arrays import Array, apply, chunks
+from bayesest.inference.search import Search
+from bayesest.inference.target import Target
+
+type Reducer = Callable[[Array, Array], Array]
+"""From values (member, draw, column) and normalised weights (member, draw) to a result per member."""
+
+_COMPONENTS = ((13 / 16, 5, 1.0), (3 / 16, 3, 3.0))
+"""The share, degrees of freedom and scale of each Student-t in a proposal."""
+_GROWTH = (1, 4, 16)
+
+
+@dataclass(frozen=True)
+class Humps:
+    """The distinct modes that carry mass, heaviest first, with the axes (member, hump, ...)."""
+
+    centres: Array
+    bases: Array
+    counts: Array
+
+
+def humps_of(search: Search) -> Humps:
+    """Keep each mode that is new, and heavy or distant enough to move the mean or the spread."""
+    peaks = search.peaks
+    with np.errstate(all="ignore"):
+        mass = np.nan_to_num(peaks.height + np.linalg.slogdet(peaks.basis)[1], nan=-np.inf, neginf=-np.inf)
+    settled = search.table(np.where(peaks.converged, mass, -np.inf))
+    mass = np.where(np.isneginf(settled).all(1, keepdims=True), search.table(peaks.height), settled)
+    order = np.argsort(-mass, axis=1, kind="stable")
+    index, mass = np.take_along_axis(search.index, order, 1), np.take_along_axis(mass, order, 1)
+    centres, bases = peaks.point[index], peaks.basis[index]
+    keep = mass > -np.inf
+    for i in range(index.shape[1] - 1):
+        with np.errstate(all="ignore"):
+            gap = np.linalg.norm(
+                apply(np.linalg.inv(bases[:, i : i + 1]), centres[:, i + 1 :] - centres[:, i : i + 1]), axis=2
+            )
+            slight = mass[:, i + 1 :] - mass[:, :1] + 2 * np.log1p(gap) < np.log(1e-4) if i == 0 else False
+        keep[:, i + 1 :] &= ~(keep[:, i : i + 1] & ((gap < 0.3) | slight))
+    order = np.argsort(~keep, axis=1, kind="stable")
+    return Humps(
+        np.take_along_axis(centres, order[..., None], 1),
+        np.take_along_axis(bases, order[..., None, None], 1),
+        keep.sum(1),
+    )
+
+
+def _standard_points(size: int, dimension: int, rng: np.random.Generator) -> Array:
+    """Evenly spread points from the proposal at unit scale."""
+    from scipy.stats import qmc
+
+    parts = []
+    for share, df, scale in _COMPONENTS:
+        count = round(size * share) // 2
+        uniforms = qmc.Sobol(dimension + 1, bits=52, rng=rng).random_base2(int(np.ceil(np.log2(count))))[
+            :count
+        ]
+        half = scale * special.ndtri(uniforms[:, 1:]) / np.sqrt(special.chdtri(df, uniforms[:, :1]) / df)
+        parts += [half, -half]
+    return np.concatenate(parts)
+
+
+def _log_proposal(squared: Array, dimension: int) -> Array:
+    """The proposal's log density at unit scale, from the squared distance to its centre."""
+    terms = [
+        np.log(share)
+        + special.gammaln((df + dimension) / 2)
+        - special.gammaln(df / 2)
+        - dimension / 2 * np.log(df * np.pi * scale**2)
+        - (df + dimension) / 2 * np.log1p(squared / (df * scale**2))
+        for share, df, scale in _COMPONENTS
+    ]
+    return np.logaddexp(*terms)
+
+
+def _propose(standard: Array, centres: Array, bases: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Points, and their log density under each hump's proposal, with the axes (member, hump, point)."""
+    count, humps, dimension = centres.shape
+    turn, signs = np.linalg.qr(rng.standard_normal(bases.shape))  # Members then share no error.
+    turn = turn * np.sign(np.diagonal(signs, 0, 2, 3))[:, :, None]
+    points = (centres[:, :, None] + standard @ (bases @ turn).mT).reshape(count, -1, dimension)
+    if humps == 1:
+        squared = (standard**2).sum(1)
+    else:
+        squared = (((points[:, None] - centres[:, :, None]) @ np.linalg.inv(bases).mT) ** 2).sum(-1)
+    return points, _log_proposal(squared, dimension) - np.linalg.slogdet(bases)[1][..., None] - np.log(humps)
+
+
+def _passes(values: Array, weights: Array, log_weights: Array, least_ess: float) -> Array:
+    """The gate: enough effective draws, overall and for each mean, and a Pareto k below 0.7."""
+    squares = (values - weights[:, None] @ values) ** 2
+    variance, error = (weights[:, None] @ squares)[:, 0], (weights[:, None] ** 2 @ squares)[:, 0]
+    passed = (1 / (weights**2).sum(1) >= least_ess) & (variance >= 0.8 * least_ess * error).all(1)
+    for row in np.flatnonzero(
+        passed & (weights.max(1) * weights.shape[1] > 5)
+    ):  # Smaller weights have no tail to fit.
+        passed[row] = array_stats.psislw(-np.maximum(log_weights[row], log_weights[row].max() - 700))[1] < 0.7
+    return passed
+
+
+def _adapt(points: Array, weights: Array, shares: Array, centres: Array, bases: Array) -> tuple[Array, Array]:
+    """Move each proposal towards the weighted mean and covariance of its own points."""
+    weights = np.nan_to_num(weights[:, None] * shares / (weights[:, None] * shares).sum(2, keepdims=True))
+    whitened = (points[:, None] - centres[:, :, None]) @ np.linalg.inv(bases).mT
+    mean = weights[:, :, None] @ whitened
+    covariance = (whitened - mean).mT * weights[:, :, None] @ (whitened - mean)
+    dimension, squares = centres.shape[2], (weights**2).sum(2)[..., None, None]
+    trust = np.where(squares > 0, 1 / (1 + 2 * dimension * squares), 0)
+    root = np.linalg.cholesky(trust * covariance + (1 - trust) * np.eye(dimension))
+    return centres + apply(bases, (trust * mean)[:, :, 0]), bases @ root
+
+
+def sample(
+    target: Target, humps: Humps, rng: np.random.Generator, size: int, least_ess: float, reduce: Reducer
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield members that pass the gate, their reduced draws and their log evidence.
+
+    A member that fails is tried again with adapted proposals and more draws. Those that never
+    pass are not yielded.
+    """
+    dimension = humps.centres.shape[2]
+    for count in np.unique(humps.counts[humps.counts > 0]):
+        rows = np.flatnonzero(humps.counts == count)
+        centres, bases = humps.centres[rows, :count], humps.bases[rows, :count]
+        for growth in _GROWTH:
+            standard, failed = (
+                _standard_points(size * growth, dimension, rng),
+                np.zeros(len(rows), dtype=bool),
+            )
+            for part in chunks(len(rows), len(standard) * dimension * count**2):
+                with np.errstate(all="ignore"):
+                    points, proposals = _propose(standard, centres[part], bases[part], rng)
+                    proposal = np.logaddexp.reduce(proposals, axis=1)
+                    log_weights = target.height(points, rows[part]) - proposal
+                    top = log_weights.max(1, keepdims=True)
+                    weights = np.exp(log_weights - top)
+                    evidence = top[:, 0] + np.log(weights.mean(1))
+                    weights /= weights.sum(1, keepdims=True)
+                    values = np.where(weights[..., None] > 0, target.values(points, rows[part]), 0)
+                    passed = _passes(values, weights, log_weights, least_ess)
+                    failed[part] = ~passed
+                    if (again := part.start + np.flatnonzero(~passed)).size:
+                        shares = np.exp(proposals[~passed] - proposal[~passed, None])
+                        centres[again], bases[again] = _adapt(
+                            points[~passed], weights[~passed], shares, centres[again], bases[again]
+                        )
+                if passed.any():
+                    yield rows[part][passed], reduce(values[passed], weights[passed]), evidence[passed]
+            rows, centres, bases = rows[failed], centres[failed], bases[failed]
+            if not rows.size:
+                break

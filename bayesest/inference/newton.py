@@ -1,0 +1,205 @@
+"""Newton's method in a box, for many starts and data sets at once.
+
+The Hessian comes from differences of the gradient along a basis that is whitened anew at each
+step, so neither the units nor the conditioning of a problem matter. A coordinate at a wall or at
+a kink is held there while the slope pushes it outwards.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from bayesest.core.arrays import Array, apply
+from bayesest.inference.problem import members
+from bayesest.inference.target import Target
+
+_DIFFERENCE = 1e-3
+"""The step for differences, in standard deviations."""
+_WIDEST, _LONGEST = 10.0, 3.0
+"""Caps on the basis and on a step, along logs and logits."""
+
+
+@dataclass
+class Peaks:
+    """Where each climb stands."""
+
+    point: Array
+    height: Array
+    slope: Array
+    basis: Array
+    """Columns along which the density has about unit curvature."""
+    root: Array
+    """``root @ root.T`` is the inverse curvature, with held coordinates fixed."""
+    held: Array
+    converged: Array
+    """The slope is zero and the curvature is that of a proper maximum."""
+
+    def __getitem__(self, rows: Array) -> "Peaks":
+        return Peaks(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def climb(
+    target: Target,
+    rows: Array,
+    point: Array,
+    basis: Array,
+    pinned: Array = False,
+    tolerance: float = 1e-20,
+    steps: int = 300,
+) -> Peaks:
+    """Climb from each point on the data of its row. `tolerance` is a squared number of standard deviations."""
+    lower, upper, kinks = (members(array, rows) for array in (target.lower, target.upper, target.kinks))
+    point = np.clip(point, lower, upper)
+    point = np.where((kinks == point[..., None]).any(-1), point + target.nudge(point), point)
+    pinned = np.broadcast_to(pinned, point.shape)
+    height, slope = (array[:, 0] for array in target.slope(point[:, None], rows))
+    peaks = Peaks(
+        point, height, slope, basis.copy(), basis.copy(), pinned.copy(), np.zeros(len(rows), dtype=bool)
+    )
+    live, previous = np.flatnonzero(height > -np.inf), np.full(len(rows), np.inf)
+    with np.errstate(all="ignore"):
+        for _ in range(steps + kinks.shape[-1]):
+            if not live.size:
+                break
+            low, high = _piece(target, peaks, live, rows[live], lower[live], upper[live], kinks[live])
+            point, slope = peaks.point[live], peaks.slope[live]
+            level = (np.abs(slope) < 1e-12) & ((point <= target.floor) | (point >= target.ceiling))
+            held = pinned[live] | level | _pushed(point, slope, low, high)
+            basis, root, regular, concave = _curvature(
+                target, rows[live], point, peaks.basis[live], held, low, high
+            )
+            step = _step(root, point, slope, low, high)
+            decrement = (step * slope).sum(1)
+            far = np.abs(step * target.curved).max(1)
+            stalled = (decrement < 1e-7) & (decrement > previous[live] / 4)
+            done = ((decrement < tolerance) | stalled) & (far < max(1e-5, tolerance**0.5 * 10))
+            peaks.basis[live], peaks.root[live], peaks.held[live] = basis, root, held
+            peaks.converged[live], previous[live] = done & regular, decrement
+            step /= np.maximum(1, far / _LONGEST)[:, None]
+            drifting = ((decrement < 1e-10) & concave)[:, None] & target.curved & (np.abs(step) > 0.5)
+            step[drifting] *= 1e3
+            going = np.flatnonzero(~(done & regular) & np.isfinite(decrement))
+            sure = (decrement < 1e-7) & regular
+            moved = _advance(
+                target,
+                peaks,
+                live[going],
+                rows[live[going]],
+                step[going],
+                low[going],
+                high[going],
+                sure[going],
+            )
+            rescaling = ~regular[going] & (np.abs(np.linalg.slogdet(basis[going])[1]) < 2000)
+            live = live[going[moved | rescaling]]
+    return peaks
+
+
+def _pushed(point: Array, direction: Array, low: Array, high: Array) -> Array:
+    return ((point <= low) & (direction <= 0)) | ((point >= high) & (direction >= 0))
+
+
+def _piece(
+    target: Target, peaks: Peaks, live: Array, rows: Array, lower: Array, upper: Array, kinks: Array
+) -> tuple[Array, Array]:
+    """The smooth part of the box around each point, after stepping over any kink that it is pushed against."""
+    if not kinks.shape[-1]:
+        return lower, upper
+
+    def walls(point: Array) -> tuple[Array, Array]:
+        below = np.where(kinks < point[..., None], kinks, -np.inf).max(-1)
+        above = np.where(kinks > point[..., None], kinks, np.inf).min(-1)
+        return np.maximum(lower, below + target.nudge(below)), np.minimum(upper, above - target.nudge(above))
+
+    point = peaks.point[live]
+    crossing = _pushed(point, peaks.slope[live], *walls(point)) & (point > lower) & (point < upper)
+    if crossing.any():
+        nearest = np.take_along_axis(
+            kinks, np.nan_to_num(np.abs(kinks - point[..., None]), nan=np.inf).argmin(-1)[..., None], -1
+        )[..., 0]
+        point = np.where(crossing, nearest + np.sign(nearest - point) * target.nudge(nearest), point)
+        height, slope = target.slope(point[:, None], rows)
+        peaks.point[live], peaks.height[live], peaks.slope[live] = point, height[:, 0], slope[:, 0]
+    return walls(point)
+
+
+def _projector(basis: Array, held: Array) -> Array:
+    """The projector onto the combinations of a basis that leave the held coordinates alone."""
+    identity = np.eye(held.shape[1])
+    if not held.any():
+        return identity[None]
+    rows = np.nan_to_num(basis / np.linalg.norm(basis, axis=2, keepdims=True)) * held[..., None]
+    return identity - np.linalg.pinv(rows, rcond=1e-13) @ rows
+
+
+def _curvature(
+    target: Target, rows: Array, point: Array, basis: Array, held: Array, low: Array, high: Array
+) -> tuple[Array, ...]:
+    """The next basis, the root of the inverse curvature, and whether that is regular, and concave."""
+    size = point.shape[1]
+    projector = _projector(basis, held)
+    free = (basis @ projector) * ~held[..., None]
+    reach = np.abs(free).max(2)
+    delta = np.clip(
+        (32 * np.spacing(np.abs(point)) / reach).max(1, where=reach > 0, initial=0), _DIFFERENCE, 0.3
+    )
+    delta = np.minimum(delta, ((high - low) / (4 * reach)).min(1))[:, None, None]
+    centre = np.clip(point, low + delta[:, 0] * reach, high - delta[:, 0] * reach)[:, None]
+    ahead, behind = centre + delta * free.mT, centre - delta * free.mT
+    height, slope = target.slope(np.concatenate([ahead, behind, centre], axis=1), rows)
+    free = (ahead - behind).mT / (2 * delta)  # The steps as they were rounded.
+    forward, backward = (
+        (slope[:, part] - slope[:, -1:]) @ free / delta for part in (slice(size), slice(size, -1))
+    )
+    hessian = (backward - forward) / 2
+    hessian = (hessian + hessian.mT) / 2 + np.eye(size) - projector
+    broken = ~(np.isfinite(height).all(1) & np.isfinite(hessian).all((1, 2)))
+    hessian[broken] = 100 * np.eye(size)
+    values, vectors = np.linalg.eigh(hessian)
+    stretch = np.maximum(np.abs(values), 1e-15 * np.maximum(values[:, -1:], 1)) ** -0.5
+    turned = (free + basis - basis @ projector) @ vectors
+    room = _WIDEST / np.abs(turned * target.curved[:, None]).max(1)
+    concave = values[:, 0] > 0
+    whitened = ((values < 4) & ((values > 0.25) | (room < 2))).all(1)
+    symmetric = np.abs(forward + backward).max((1, 2)) < 0.1
+    basis = turned * np.minimum(np.minimum(stretch, room), 1e3)[:, None]
+    return basis, free @ vectors * stretch[:, None], concave & whitened & symmetric, concave
+
+
+def _step(root: Array, point: Array, slope: Array, low: Array, high: Array) -> Array:
+    """The Newton step, with any coordinate fixed that it would take straight out of the box."""
+    blocked = np.zeros(point.shape, dtype=bool)
+    while True:
+        step = apply(root, apply(_projector(root, blocked), apply(root.mT, slope))) * ~blocked
+        outward = _pushed(point, step, low, high) & (step != 0) & ~blocked & np.isfinite(step)
+        if not outward.any():
+            return step
+        blocked |= outward
+
+
+def _advance(
+    target: Target, peaks: Peaks, live: Array, rows: Array, step: Array, low: Array, high: Array, sure: Array
+) -> Array:
+    """Take as much of each step as goes uphill. A `sure` step is too small for heights to judge."""
+    start, moved = peaks.point[live], np.zeros(len(live), dtype=bool)
+    to_wall = np.where(step == 0, np.inf, (np.where(step > 0, high, low) - start) / step).min(
+        1, initial=np.inf
+    ) * (1 + 1e-9)
+    length, trying = np.ones(len(live)), np.arange(len(live))
+    for _ in range(40):
+        if not trying.size:
+            break
+        point = np.clip(start[trying] + length[trying, None] * step[trying], low[trying], high[trying])
+        height, slope = (array[:, 0] for array in target.slope(point[:, None], rows[trying]))
+        before = peaks.height[live[trying]]
+        better = height >= before - np.where(sure[trying], 1e-4, 0) - 1e-14 * np.abs(before)
+        taken = live[trying[better]]
+        peaks.point[taken], peaks.height[taken], peaks.slope[taken] = (
+            point[better],
+            height[better],
+            slope[better],
+        )
+        moved[trying[better]] = (point != start[trying]).any(1)[better]
+        trying = trying[~better]
+        length = np.where((length > to_wall) & (length / 4 < to_wall), to_wall, length / 4)
+    return moved

@@ -1,0 +1,1 @@
+"""Classification, and the choice of a model's complexity."""

@@ -1,0 +1,234 @@
+"""What every model shares: an immutable description, and the ways to fit it."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bayesest.core.arrays import Array, Arrays
+from bayesest.core.errors import ModelError, unknown
+from bayesest.core.options import ESTIMATORS, Seed
+from bayesest.core.prior import FLAT, Prior, Priors, text_of
+from bayesest.core.sample import Sample
+from bayesest.data import table as tables
+from bayesest.data.columns import as_frame
+from bayesest.data.table import Table
+from bayesest.inference.problem import Problem
+from bayesest.models import fitting
+from bayesest.priors.binding import check_suits, shaped, split_joint
+from bayesest.priors.spellings import as_prior
+from bayesest.results.family_fit import FamilyFit
+from bayesest.results.groups import Groups
+from bayesest.results.subject import Settings, Subject
+
+
+class Model(Subject):
+    """A family with its priors. Each parameter is a keyword: left out, a number, or a prior."""
+
+    censorable: ClassVar[bool] = False
+    joint_prior: ClassVar[str | None] = None
+    """The name of the joint conjugate prior that ``prior=`` takes."""
+    _priors: Priors
+    _written: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        code = cls.__init__.__code__
+        names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+        for name in kwargs.keys() - set(names):
+            raise ModelError(unknown(f"parameter of {cls.__name__}", name, names))
+        if len(args) >= code.co_argcount or kwargs.keys() & set(names[: len(args)]):
+            raise ModelError(f"{cls.__name__} has too many arguments. Give them by name: {', '.join(names)}.")
+        return super().__new__(cls)
+
+    def __init__(self, spellings: Mapping[str, Any], prior: Any = None, **options: Any) -> None:
+        priors = {}
+        for parameter in self.parameters:
+            if spellings.get(parameter.name) is not None:
+                priors[parameter.name] = as_prior(spellings[parameter.name])
+                check_suits(parameter, priors[parameter.name])
+        written = options | priors
+        if prior is not None:
+            written["prior"] = joint = as_prior(prior)
+            if joint.name != self.joint_prior or not all(each.is_flat for each in priors.values()):
+                raise ModelError(
+                    f"prior= takes a {self.joint_prior}, which covers both parameters. "
+                    "For separate priors, use the parameters' own keywords and leave prior= out."
+                )
+            priors = dict(zip((p.name for p in self.parameters), split_joint(joint), strict=True))
+        self._set(
+            _priors=priors, _written={name: value for name, value in written.items() if value is not None}
+        )
+
+    def _set(self, **attributes: Any) -> None:
+        self.__dict__.update(attributes)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("A model cannot be changed. Make another.")
+
+    def __repr__(self) -> str:
+        parts = [
+            ("" if name == "formula" else f"{name}=") + text_of(value)
+            for name, value in self._written.items()
+        ]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    @abstractmethod
+    def choose(self, frame: pd.DataFrame, column: Any) -> pd.DataFrame:
+        """The columns that the model reads."""
+
+    @abstractmethod
+    def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:
+        """A sample of `n` rows with all but the response, for simulation."""
+
+    def defaults(self, stats: Arrays) -> Priors:
+        """The priors of parameters that are left out, where flat would not do."""
+        return {}
+
+    def written_priors(self, sample: Sample) -> Priors:
+        return self._priors
+
+    def frame_of(self, data: Any, like: Table | None) -> pd.DataFrame:
+        return as_frame(data)
+
+    def read(self, data: Any, *, like: Table | None = None, column: Any = None, **options: Any) -> Table:
+        frame = self.frame_of(data, like)
+        if options.get("censored") is not None and not self.censorable:
+            raise ModelError(
+                f"{type(self).__name__} does not take censored data. "
+                "Exponential, Weibull, Gamma, LogNormal and Normal do."
+            )
+        if like is not None and frame.shape[1] > 1 and not isinstance(frame.columns, pd.RangeIndex):
+            options |= {name: source for name, source in like.sources.items() if options.get(name) is None}
+            column = self.column_of(like) if column is None else column
+        return tables.read(frame, lambda rest: self.choose(rest, column), **options)
+
+    def column_of(self, table: Table) -> Any:
+        """The value of ``column=`` that reads further data as this table was read."""
+        return None
+
+    def problem(self, sample: Sample) -> Problem:
+        with np.errstate(all="ignore"):
+            stats = self.reduce(sample)
+        priors = self.defaults(stats) | self.written_priors(sample)
+        bound: dict[str, Prior] = {
+            p.name: shaped(p, priors.get(p.name, FLAT), tuple(len(sample.labels[dim]) for dim in p.dims))
+            for p in self.parameters
+        }
+        return Problem(self, stats, bound, sample.labels)
+
+    def for_groups(self, table: Table) -> Table:
+        """The table with whatever coding its groups must share."""
+        return table
+
+    def batches(self, table: Table, groups: list[Array]) -> Iterator[tuple[Array, Sample]]:
+        """The groups of rows as samples, each with the positions of the groups that it holds."""
+        for position, rows in enumerate(groups):
+            yield np.array([position]), self.encode(table.select(rows))
+
+    def fit_table(self, table: Table, settings: Settings, progressbar: bool) -> FamilyFit:
+        return fitting.fit(self, table, settings, progressbar)
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        column: Any = None,
+        weights: Any = None,
+        censored: Any = None,
+        missing: str = "error",
+        estimators: Iterable[str] = ESTIMATORS,
+        sampler: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        ci_prob: float = 0.95,
+        random_seed: Seed = None,
+        progressbar: bool = True,
+    ) -> FamilyFit:
+        """Estimate the unknown parameters by ML, MAP and the posterior mean.
+
+        Parameters
+        ----------
+        data : list, array, column or frame
+            From NumPy, pandas, Polars or xarray. It is copied.
+        column : str or list of str, optional
+            Which column or columns of a frame hold the observations.
+        weights : str or array, optional
+            How many times each row was observed.
+        censored : str or array, optional
+            True where the value is only a lower bound.
+        missing : {"error", "drop"}
+            What to do about rows with a missing value.
+        estimators : sequence of {"ml", "map", "bayes"}
+            Those left out are NaN.
+        sampler : {"auto", "nuts"}
+            ``"auto"`` draws directly from a posterior that is known in closed form.
+        draws, chains : int
+            Posterior draws in each chain, and the number of chains.
+        ci_prob : float
+            The probability of every interval.
+        random_seed : int or Generator, optional
+            Without one, the seed that was drawn is in ``fit.random_seed``.
+        progressbar : bool
+            Whether to show a bar once sampling has taken a second.
+
+        Returns
+        -------
+        Fit
+            An estimate that does not exist is NaN, with the reason in ``fit.problems``.
+
+        Examples
+        --------
+        >>> fit = be.Bernoulli(p="Beta(2, 2)").fit([1] * 65 + [0] * 35, random_seed=1)
+        >>> [round(estimate["p"], 4) for estimate in (fit.ml, fit.map, fit.bayes)]
+        [0.65, 0.6471, 0.6442]
+        """
+        settings = Settings.checked(estimators, sampler, draws, chains, ci_prob, random_seed)
+        table = self.read(data, column=column, weights=weights, censored=censored, missing=missing)
+        return self.fit_table(table, settings, progressbar)
+
+    def fit_groups(
+        self,
+        data: Any,
+        *,
+        by: Hashable | list[Hashable],
+        column: Any = None,
+        weights: Any = None,
+        censored: Any = None,
+        missing: str = "error",
+        estimators: Iterable[str] = ESTIMATORS,
+        sampler: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        ci_prob: float = 0.95,
+        random_seed: Seed = None,
+        progressbar: bool = True,
+    ) -> Groups:
+        """Fit each group of a frame separately. The other arguments are those of `fit`.
+
+        Parameters
+        ----------
+        by : str or list of str
+            The column or columns that name the groups.
+
+        Returns
+        -------
+        Groups
+            A mapping from each group to its fit, with one ``summary()`` and one ``plot()``.
+
+        Examples
+        --------
+        >>> frame = {"site": ["a", "a", "b", "b"], "x": [1, 3, 4, 8]}
+        >>> be.Poisson().fit_groups(frame, by="site").summary()["ml"].tolist()
+        [2.0, 6.0]
+        """
+        settings = Settings.checked(estimators, sampler, draws, chains, ci_prob, random_seed)
+        options = {"column": column, "weights": weights, "censored": censored, "missing": missing}
+        return fitting.fit_groups(self, as_frame(data), by, options, settings, progressbar)

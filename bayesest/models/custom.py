@@ -1,0 +1,205 @@
+"""The three estimates for a user's own PyMC model."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from pymc.model.transform.conditioning import remove_value_transforms
+from pymc.model.transform.optimization import freeze_dims_and_data
+from pytensor.graph import ancestors
+
+from bayesest.core.arrays import Array
+from bayesest.core.errors import ModelError, listed
+from bayesest.core.evaluator import Evaluator
+from bayesest.core.options import ESTIMATORS, Seed, within_memory
+from bayesest.data.columns import plain
+from bayesest.inference import custom
+from bayesest.priors.spellings import as_prior
+from bayesest.results.custom_fit import CustomFit
+from bayesest.results.outcome import Outcome
+from bayesest.results.subject import Settings
+from bayesest.results.variables import Variable
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def from_pymc(model: pm.Model) -> "Custom":
+    """Wrap a PyMC model, with its data, so that it can be fitted. The model is left untouched.
+
+    ML makes each prior flat on its support. Potentials count as likelihood.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model() as model:
+    ...     mu = pm.Normal("mu", 0, 1)
+    ...     _ = pm.Normal("y", mu, 1, observed=[1.0, 2.0, 6.0])
+    >>> fit = be.from_pymc(model).fit(estimators=["ml", "map"])
+    >>> round(fit.ml["mu"], 8), round(fit.map["mu"], 8)
+    (3.0, 2.25)
+    """
+    return Custom(model)
+
+
+class Custom:
+    """A PyMC model as it stood when it was wrapped."""
+
+    def __init__(self, model: pm.Model) -> None:
+        if (
+            not isinstance(model, pm.Model)
+            or not model.free_RVs
+            or not (model.observed_RVs or model.potentials)
+        ):
+            raise ModelError("from_pymc needs a pm.Model with free variables and observed data.")
+        if discrete := [rv.name for rv in model.free_RVs if "float" not in rv.dtype]:
+            raise ModelError(
+                f"from_pymc needs continuous variables, unlike {listed(discrete)}. Marginalise them out first."
+            )
+        self.pymc_model = model
+        with _quietly():
+            start = model.initial_point(0)
+            self._frozen = _frozen_copy(model)
+        self._start = [start[model.rvs_to_values[model[rv.name]].name] for rv in self._frozen.free_RVs]
+
+    def __repr__(self) -> str:
+        return (
+            f"PyMC model of {listed(rv.name for rv in self._frozen.observed_RVs or self._frozen.potentials)}"
+        )
+
+    def fit(
+        self,
+        *,
+        estimators: Iterable[str] = ESTIMATORS,
+        sampler: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        ci_prob: float = 0.95,
+        random_seed: Seed = None,
+        progressbar: bool = True,
+    ) -> CustomFit:
+        """Estimate the free variables. The arguments are those of a family's ``fit``."""
+        settings, model = (
+            Settings.checked(estimators, sampler, draws, chains, ci_prob, random_seed),
+            self._frozen,
+        )
+        with _quietly():
+            graphs = custom.Graphs(model, self._start)
+            observed = pm.to_inference_data(model=model, prior={}, log_likelihood=False)
+        variables = [
+            _variable(model, rv, shape) for rv, shape in zip(model.free_RVs, graphs.shapes, strict=True)
+        ]
+        width = sum(len(v.scalar_names) for v in variables)
+        within_memory("The posterior draws", settings.size * width, "Ask for fewer draws or chains.")
+        outcome, peak = Outcome.empty(width), None
+        if "ml" in settings.estimators:
+            values, reason, peak = custom.maximum_likelihood(graphs)
+            outcome.record("ml", values, reason)
+        if "map" in settings.estimators:
+            outcome.record("map", *custom.posterior_mode(graphs, peak))
+        if "bayes" in settings.estimators:
+            rng = np.random.default_rng(settings.random_seed)
+            drawn = custom.posterior_draws(graphs, peak, rng, settings.draws, settings.chains, progressbar)
+            outcome.record_draws(drawn, 0, settings.chains)
+            if (
+                outcome.draws is not None
+                and (outcome_orders := custom.tail_orders(drawn.result[0])) is not None
+            ):
+                outcome.orders = outcome_orders
+                heavy = [
+                    name
+                    for name, order in zip(
+                        (n for v in variables for n in v.scalar_names), outcome.orders, strict=True
+                    )
+                    if order <= 1
+                ]
+                reason = f"The draws of {listed(heavy)} are too heavy-tailed to have a mean. Use firmer priors, or add data."
+                outcome.record("bayes", outcome.estimates["bayes"], reason if heavy else "")
+        outcome.warn()
+        priors = [
+            _prior_text(rv) for rv, v in zip(model.free_RVs, variables, strict=True) for _ in v.scalar_names
+        ]
+        data = (
+            observed["observed_data"].to_dataset() if "observed_data" in observed.children else xr.Dataset()
+        )
+        return CustomFit(
+            self,
+            variables,
+            outcome,
+            settings,
+            *custom.errors(graphs, peak, outcome.estimates["ml"], settings.ci_prob),
+            priors,
+            data,
+        )
+
+    def log_terms(self, values: Mapping[str, Any]) -> tuple[Array, Array]:
+        """The log prior and the log-likelihood at values of the free variables, which broadcast."""
+        model = remove_value_transforms(self._frozen)
+        if values.keys() != {rv.name for rv in model.free_RVs}:
+            raise ModelError(
+                f"Give a value for each of {listed(rv.name for rv in model.free_RVs)}, and nothing else."
+            )
+        terms = [model.logp(model.free_RVs), model.logp(model.observed_RVs + model.potentials)]
+        evaluator = Evaluator([model.rvs_to_values[rv] for rv in model.free_RVs], custom.guarded(terms))
+        arrays = [(np.asarray(values[rv.name], dtype=float), rv.ndim) for rv in model.free_RVs]
+        lead = np.broadcast_shapes(*(x.shape[: x.ndim - ndim] for x, ndim in arrays))
+        arrays = [np.broadcast_to(x, lead + x.shape[x.ndim - ndim :]) for x, ndim in arrays]
+        found = np.reshape([evaluator(*(x[at] for x in arrays)) for at in np.ndindex(lead)], (*lead, 2))
+        return found[..., 0][()], found[..., 1][()]
+
+    def extended(self, idata: xr.DataTree, seed: int) -> xr.DataTree:
+        """The draws with the further groups that PyMC can compute."""
+        model = self._frozen
+        with _quietly():
+            pm.compute_log_likelihood(idata, model=model, progressbar=False)
+            pm.stats.compute_log_prior(idata, model=model, progressbar=False)
+            pm.sample_posterior_predictive(
+                idata, model=model, random_seed=seed, progressbar=False, extend_inferencedata=True
+            )
+            if not custom.has_flat_prior(model):
+                idata["prior"] = pm.sample_prior_predictive(1000, model=model, random_seed=seed)["prior"]
+        return idata
+
+
+def _frozen_copy(model: pm.Model) -> pm.Model:
+    """A copy with constants for its data. PyMC will not copy a model that has initial values."""
+    stripped = object.__new__(type(model))
+    stripped.__dict__.update(vars(model), rvs_to_initial_values=dict.fromkeys(model.rvs_to_initial_values))
+    return freeze_dims_and_data(stripped)
+
+
+def _variable(model: pm.Model, rv: pt.TensorVariable, shape: tuple[int, ...]) -> Variable:
+    dims = model.named_vars_to_dims.get(rv.name) or [None] * len(shape)
+    return Variable(
+        rv.name,
+        {
+            dim or f"{rv.name}_dim_{i}": plain(model.coords.get(dim) or range(n))
+            for i, (dim, n) in enumerate(zip(dims, shape, strict=True))
+        },
+    )
+
+
+def _prior_text(rv: pt.TensorVariable) -> str:
+    try:
+        prior = as_prior(rv)
+    except ModelError:
+        parents = [v.name for v in ancestors(rv.owner.inputs) if v.name and v.owner]
+        return type(rv.owner.op).__name__.removesuffix("RV") + (
+            f" given {listed(parents)}" if parents else ""
+        )
+    return repr(prior.parts[0] if len(set(prior.parts)) == 1 else prior)

@@ -1,0 +1,1 @@
+"""Distribution families, one per file."""

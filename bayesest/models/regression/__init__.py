@@ -1,0 +1,1 @@
+"""Regression families, one per file."""

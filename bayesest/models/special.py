@@ -1,0 +1,25 @@
+"""Pieces of log-likelihoods, in forms that keep their digits at the edges."""
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayesest.core.arrays import Tensor
+
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+def xlogy(x: Tensor, y: Tensor) -> Tensor:
+    """x log(y), which is zero where x is."""
+    return x * pt.log(pt.switch(pt.eq(x, 0), 1, y))
+
+
+def stirling(a: Tensor) -> Tensor:
+    """What Stirling's formula leaves of log Gamma(a). It goes to zero without cancellation."""
+    small, inverse = pt.minimum(a, 60), 1 / pt.maximum(a, 40)
+    series = inverse * (1 / 12 - inverse**2 * (1 / 360 - inverse**2 / 1260))
+    return pt.switch(a < 50, pt.gammaln(small) - (small - 0.5) * pt.log(small) + small - LOG_2PI / 2, series)
+
+
+def log_rising(a: Tensor, x: Tensor) -> Tensor:
+    """log(Gamma(a + x) / (Gamma(a) a ** x)), which goes to zero as a grows."""
+    return (a + x - 0.5) * pt.log1p(x / a) - x + stirling(a + x) - stirling(a)

@@ -1,0 +1,1 @@
+"""The spellings of a prior, as one record."""

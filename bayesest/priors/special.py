@@ -1,0 +1,108 @@
+"""Priors that PyMC does not have: a list of candidates, and the joint conjugate priors."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesest.core.arrays import Array
+from bayesest.core.errors import ModelError
+from bayesest.core.parameter import COVARIANCE, Parameter
+from bayesest.core.prior import LIGHT_TAILED, Prior
+
+
+def numeric(what: str, value: Any, ndims: tuple[int, ...] = (0, 1, 2), above: float | None = None) -> Array:
+    """A private, read-only float copy of an argument."""
+    try:
+        array = np.array(value, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        array = np.array(np.nan)
+    if np.isnan(array).any() or array.ndim not in ndims or not array.size:
+        kinds = " or ".join(
+            ("a number", "a list of numbers", "a matrix", "a list of matrices")[n] for n in ndims
+        )
+        raise ModelError(f"{what} must be {kinds}, not {value!r:.100}.")
+    if above is not None and not ((array > above) & np.isfinite(array)).all():
+        raise ModelError(f"{what} must be finite and above {above:g}, not {value!r:.100}.")
+    array.flags.writeable = False
+    return array
+
+
+def covariance(what: str, value: Any) -> Array:
+    matrix = numeric(what, value, (2,))
+    if len(matrix) != matrix.shape[1] or not Parameter(what, COVARIANCE, ("row", "column")).allows(matrix):
+        raise ModelError(
+            f"{what} must be a symmetric, positive definite matrix, not {matrix.tolist()!r:.100}."
+        )
+    return matrix
+
+
+def inverse_wishart_arguments(name: str, nu: Any, scale: Any) -> dict[str, Array]:
+    scale = covariance(f"The scale of {name}", scale)
+    return {"nu": numeric(f"The nu of {name}", nu, (0,), len(scale) - 1), "scale": scale}
+
+
+class OneOf(Prior):
+    """The parameter is one of a few values. Every estimator, ML too, weighs only these.
+
+    Parameters
+    ----------
+    values : sequence
+        The candidates.
+    probs : sequence of float, optional
+        Their prior probabilities. Equal if left out.
+
+    Examples
+    --------
+    >>> be.Binomial(n=100, p=be.OneOf([0.25, 0.5, 0.75])).fit([65]).ml
+    {'p': 0.75}
+    """
+
+    def __init__(self, values: Any, probs: Any = None) -> None:
+        args = {"values": numeric("The values of OneOf", values, (1, 2, 3))}
+        if len(np.unique(args["values"], axis=0)) < len(args["values"]):
+            raise ModelError(f"The values of OneOf must all differ, and {values!r:.100} do not.")
+        if probs is not None:
+            probs = args["probs"] = numeric("The probs of OneOf", probs, (1,))
+            if len(probs) != len(args["values"]) or probs.min() < 0 or abs(probs.sum() - 1) > 1e-8:
+                raise ModelError(
+                    f"OneOf needs one probability per value, none negative and summing to 1, not {probs.tolist()}."
+                )
+        super().__init__("OneOf", args, LIGHT_TAILED, positional=1)
+
+
+class NormalInverseGamma(Prior):
+    """The conjugate prior of a mean and a variance, for ``prior=``.
+
+    ``variance ~ InverseGamma(alpha, beta)`` and ``mean | variance ~ Normal(mu, variance / kappa)``.
+    In a regression, `mu` and `kappa` may have a value for each coefficient.
+
+    Examples
+    --------
+    >>> be.Normal(prior=be.NormalInverseGamma(0, 1, 2, 2)).fit([1, 2, 6]).map
+    {'mu': 2.25, 'variance': 2.475}
+    """
+
+    def __init__(self, mu: Any, kappa: Any, alpha: float, beta: float) -> None:
+        args = {
+            "mu": numeric("The mu of NormalInverseGamma", mu, (0, 1), -np.inf),
+            "kappa": numeric("The kappa of NormalInverseGamma", kappa, (0, 1), 0),
+            "alpha": numeric("The alpha of NormalInverseGamma", alpha, (0,), 0),
+            "beta": numeric("The beta of NormalInverseGamma", beta, (0,), 0),
+        }
+        super().__init__("NormalInverseGamma", args)
+
+
+class NormalInverseWishart(Prior):
+    """The conjugate prior of a mean vector and a covariance matrix, for ``prior=``.
+
+    ``cov ~ InverseWishart(nu, scale)`` and ``mean | cov ~ MvNormal(mu, cov / kappa)``.
+    """
+
+    def __init__(self, mu: Any, kappa: float, nu: float, scale: Any) -> None:
+        args = {
+            "mu": numeric("The mu of NormalInverseWishart", mu, (0, 1), -np.inf),
+            "kappa": numeric("The kappa of NormalInverseWishart", kappa, (0,), 0),
+        }
+        super().__init__(
+            "NormalInverseWishart", args | inverse_wishart_arguments("NormalInverseWishart", nu, scale)
+        )

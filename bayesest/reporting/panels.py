@@ -1,0 +1,90 @@
+"""Kinds of panel that several figures use."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesest.core.arrays import Array
+from bayesest.core.options import ESTIMATORS, TITLES
+from bayesest.reporting.style import GREY, LIGHT, PALETTE, look, plain, some_rows, spread
+
+_CURVES: dict[str, dict[str, Any]] = {
+    "prior": {"color": GREY, "linestyle": ":"},
+    "likelihood": {"color": PALETTE[0], "linewidth": 1.2},
+    "posterior": {"color": PALETTE[2], "linewidth": 1.2},
+}
+
+
+def _mark_estimates(ax: Any, estimates: Mapping[str, float]) -> None:
+    for estimator in ESTIMATORS:
+        if np.isfinite(estimates[estimator]):
+            ax.axvline(estimates[estimator], linewidth=1.5, **look(estimator))
+
+
+def densities(
+    ax: Any, name: str, grid: Array, curves: Mapping[str, Array], estimates: Mapping[str, float]
+) -> None:
+    """The prior, the likelihood and the posterior of one parameter, with its estimates."""
+    for label, curve in curves.items():
+        ax.plot(grid, curve, label=label, **_CURVES[label])
+    if "posterior" in curves:
+        ax.fill_between(grid, curves["posterior"], color=PALETTE[2], alpha=0.15, linewidth=0)
+    _mark_estimates(ax, estimates)
+    top = max(
+        (np.nanquantile(curve, 0.99) for curve in curves.values() if np.isfinite(curve).any()), default=1
+    )
+    ax.set(xlabel=plain(name), yticks=[], ylim=(0, 1.1 * top if 0 < top < np.inf else 1))
+
+
+def masses(
+    ax: Any, name: str, values: Array, bars: Mapping[str, Array], estimates: Mapping[str, float]
+) -> None:
+    """The same for a parameter with a few candidates."""
+    gap = np.diff(np.sort(values)).min() if len(values) > 1 else 1
+    for i, (label, heights) in enumerate(bars.items()):
+        ax.bar(
+            values + gap * spread(i, 3, 0.6),
+            heights,
+            gap * 0.19,
+            color=_CURVES[label]["color"],
+            alpha=0.5,
+            label=label,
+        )
+    _mark_estimates(ax, estimates)
+    ax.set(xlabel=plain(name), ylabel="probability")
+
+
+def forest(
+    ax: Any, labels: Sequence[object], table: pd.DataFrame, estimators: Sequence[str] = ESTIMATORS
+) -> None:
+    """Rows of a summary as points, with the intervals that they have."""
+    shown = [name for name in estimators if np.isfinite(table[name]).any()]
+    for i, estimator in enumerate(shown):
+        rows, style = np.arange(len(table)) + spread(i, len(shown), 0.7), look(estimator, marker=True)
+        if f"{estimator}_lb" in table:
+            ax.hlines(
+                rows, table[f"{estimator}_lb"], table[f"{estimator}_ub"], color=style["color"], linewidth=1.2
+            )
+        ax.plot(table[estimator], rows, **style | {"linestyle": "none"})
+    step = -(-len(labels) // 60)
+    ax.set_yticks(range(0, len(labels), step), [plain(label, 28) for label in labels[::step]])
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+
+
+def scatter(ax: Any, x: Array, y: Array, label: str | None = "data") -> None:
+    rows = some_rows(len(x))
+    ax.plot(x[rows], y[rows], ".", color=GREY, markersize=5 if len(x) < 300 else 2.5, alpha=0.6, label=label)
+
+
+def bars(ax: Any, positions: Array, heights: Array, width: Array = 0.8) -> None:
+    ax.bar(positions, heights, width, color=LIGHT, label="data")
+
+
+def quantiles(ax: Any, expected: Array, observed: Array, names: tuple[str, str]) -> None:
+    """A Q-Q plot."""
+    scatter(ax, expected, observed, None)
+    ends = [np.nanmin(expected), np.nanmax(expected)]
+    ax.plot(ends, ends, **look("ml") | {"label": f"a perfect {TITLES['ml']} fit"})
+    ax.set(xlabel=names[0], ylabel=names[1])

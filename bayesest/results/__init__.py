@@ -1,0 +1,1 @@
+"""A fit: its summary, predictions, checks and storage."""

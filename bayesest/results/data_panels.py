@@ -1,0 +1,219 @@
+"""Panels that show the data under the three fits."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesest.core.arrays import Array
+from bayesest.core.sample import Sample
+from bayesest.inference.observation import arguments
+from bayesest.inference.predictive import Predictive
+from bayesest.reporting import panels, style
+from bayesest.reporting.style import GREY, LIGHT, PALETTE, look, plain
+from bayesest.results.statistics import kaplan_meier
+
+if TYPE_CHECKING:
+    from bayesest.results.family_fit import FamilyFit
+
+
+def _predictives(fit: "FamilyFit") -> Iterator[tuple[str, Predictive]]:
+    for estimator in fit._settings.estimators:
+        if predictive := fit._predictive(estimator):
+            yield estimator, predictive.thinned(1000)
+
+
+def _moments(predictive: Predictive, sample: Sample) -> tuple[Array, Array]:
+    with np.errstate(all="ignore"):
+        return predictive.family.moments(arguments(predictive.family, predictive.values, sample.given))
+
+
+def fitted(ax: Any, fit: "FamilyFit") -> None:
+    """The panel that suits the kind of data."""
+    sample, name = fit._sample, fit._table.frame.columns[0]
+    if fit.model.conditional:
+        return _curves(ax, fit)
+    ax.set_xlabel("value" if name == 0 else plain(name))
+    if sample.labels:
+        return _shares(ax, fit) if fit.model.discrete else _ellipses(ax, fit)
+    if sample.censored is not None:
+        return _survival(ax, fit)
+    return _counts(ax, fit) if fit.model.discrete else _histogram(ax, fit)
+
+
+def _at(
+    fit: "FamilyFit", predictive: Predictive, what: str, grid: Array, trials: float | None = None
+) -> Array:
+    new = Sample(grid[None], given={} if trials is None else {"n": np.full((1, len(grid)), trials)})
+    return predictive.evaluate(what, new, np.broadcast_to(fit.model.possible(new), len(grid)))
+
+
+def _histogram(ax: Any, fit: "FamilyFit") -> None:
+    y, weights = fit._sample.y[0], fit._sample.frequencies[0]
+    low, first, third, high = np.quantile(y[style.some_rows(len(y), 100_000)], [0, 0.25, 0.75, 1])
+    if third > first:
+        low, high = max(low, first - 10 * (third - first)), min(high, third + 10 * (third - first))
+    margin = 0.2 * ((high - low) or abs(high) or 1)
+    heights, edges = np.histogram(
+        y,
+        int(np.clip(np.sqrt(fit.n) * 1.3, 5, 50)),
+        (low - margin / 1e3, high + margin / 1e3),
+        weights=weights,
+    )
+    heights = heights / (fit.n * np.diff(edges))
+    panels.bars(ax, (edges[1:] + edges[:-1]) / 2, heights, np.diff(edges))
+    grid = np.linspace(low - margin, high + margin, 300)
+    grid = grid[np.broadcast_to(fit.model.possible(Sample(grid[None])), len(grid))]
+    for estimator, predictive in _predictives(fit):
+        ax.plot(grid, np.exp(_at(fit, predictive, "density", grid)), **look(estimator))
+    ax.set(ylabel="density", ylim=(0, min(ax.get_ylim()[1], 2 * heights.max())))
+
+
+def _counts(ax: Any, fit: "FamilyFit") -> None:
+    y, weights = fit._sample.y[0], fit._sample.frequencies[0]
+    margin = np.ceil(3 * np.sqrt(y.max() + 1) if len(y) < 10 else 0.15 * np.ptp(y) + 1)
+    trials = fit._sample.given.get("n")
+    low, high = max(y.min() - margin, 0), min(y.max() + margin, np.inf if trials is None else trials.max())
+    edges = np.arange(low - 1, high + (width := np.ceil((high - low + 1) / 50)), width)
+    edges = edges[
+        : 1
+        + np.flatnonzero(np.broadcast_to(fit.model.possible(Sample(edges[None, 1:])), len(edges) - 1))[-1]
+        + 1
+    ]
+    centres = edges[1:] - (width - 1) / 2
+    panels.bars(ax, centres, np.histogram(y, edges + 0.5, weights=weights)[0] / fit.n, 0.85 * width)
+    sizes = (
+        [None]
+        if trials is None
+        else np.quantile(trials, (np.arange(20) + 0.5) / 20, method="lower")[:: 1 if np.ptp(trials) else 20]
+    )
+    for estimator, predictive in _predictives(fit):
+        cdf = np.mean([_at(fit, predictive, "cdf", edges, size) for size in sizes], axis=0)
+        ax.plot(centres, np.diff(cdf), linewidth=1, **look(estimator, marker=True))
+    ax.locator_params("x", integer=True)
+    ax.set_ylabel("share")
+
+
+def _survival(ax: Any, fit: "FamilyFit") -> None:
+    sample = fit._sample
+    times, survival = kaplan_meier(sample.y[0], sample.censored[0], sample.frequencies[0])
+    grid = np.linspace(
+        min(0, times[0]) if times[0] < 3 * np.ptp(times) else times[0] - 0.2 * np.ptp(times), times[-1], 200
+    )
+    ax.step(np.r_[grid[0], times], np.r_[1, survival], where="post", color=GREY, label="Kaplan-Meier")
+    marks = sample.y[sample.censored][:300]
+    ax.plot(marks, survival[np.searchsorted(times, marks, "right") - 1], "|", color=GREY)
+    for estimator, predictive in _predictives(fit):
+        ax.plot(grid, 1 - _at(fit, predictive, "cdf", grid), **look(estimator))
+    ax.set(ylabel="survival", ylim=(0, 1.03))
+
+
+def _shares(ax: Any, fit: "FamilyFit") -> None:
+    [labels], totals = fit._sample.labels.values(), fit._problem.stats["totals"][0]
+    positions, step = np.arange(len(labels)), -(-len(labels) // 12)
+    panels.bars(ax, positions, totals / totals.sum())
+    for i, (estimator, predictive) in enumerate(_predictives(fit)):
+        ax.plot(
+            positions + style.spread(i, 3),
+            predictive.values["p"].mean(0),
+            **look(estimator, marker=True) | {"linestyle": "none"},
+        )
+    ax.set_xticks(
+        positions[::step], [plain(label, 12) for label in labels[::step]], rotation=30 * (len(labels) > 4)
+    )
+    ax.set(ylabel="share", xlabel="")
+
+
+def _ellipses(ax: Any, fit: "FamilyFit") -> None:
+    """The first two columns, with the ellipse that each estimate says holds the interval's probability."""
+    pair = [0, min(1, fit._sample.y.shape[2] - 1)]
+    panels.scatter(ax, *fit._sample.y[0][:, pair].T)
+    angles, radius = np.linspace(0, 2 * np.pi, 100), np.sqrt(special.chdtri(2, 1 - fit._settings.ci_prob))
+    for estimator in fit._settings.estimators:
+        if estimator not in fit.problems:
+            values = fit._problem.unpack(fit._outcome.estimates[estimator])
+            sd = np.sqrt(values["cov"][pair, pair])
+            phase = np.arccos(np.clip(values["cov"][pair[0], pair[1]] / sd.prod(), -1, 1))
+            ax.plot(
+                *(values["mu"][pair, None] + radius * sd[:, None] * np.cos([angles, angles - phase])),
+                **look(estimator),
+            )
+    ax.set(xlabel=plain(fit._table.frame.columns[pair[0]]), ylabel=plain(fit._table.frame.columns[pair[1]]))
+
+
+def _curves(ax: Any, fit: "FamilyFit") -> None:
+    """The response against the first numeric predictor, with any others held at typical values."""
+    frame, sample, inputs = fit._table.frame, fit._sample, list(fit.model.inputs)
+    categories = getattr(sample.coding[0], "levels", {})
+    numeric = [name for name in inputs if name not in categories and frame[name].nunique() > 2]
+    along = (numeric or inputs or [None])[0]
+    typical = frame.iloc[style.some_rows(len(frame))]
+    if along in numeric:
+        x = frame[along].to_numpy(float)
+        grid = positions = (
+            np.linspace(x.min(), x.max(), 150)
+            if frame[along].nunique() > 12 or not _is_coded(fit, along)
+            else np.unique(x)
+        )
+    else:
+        x, grid = pd.factorize(frame[along], sort=True) if along else (np.zeros(len(frame)), [0])
+        positions = np.arange(len(grid))
+        ax.set_xticks(positions, [plain(label, 12) for label in grid])
+    held = {
+        name: typical[name].astype(float).quantile(0.5, "lower")
+        if name in numeric
+        else typical[name].mode().iloc[0]
+        for name in inputs
+    }
+    new, _ = fit.model.encode_new(
+        pd.DataFrame(held | {along: list(grid)}), fit._table, sample, response=False
+    )
+    trials = new.given.get("n", np.ones((1, 1)))[0]
+    panels.scatter(ax, x, (sample.y / sample.given.get("n", 1))[0])
+    for estimator, predictive in _predictives(fit):
+        means = _moments(predictive, new)[0] / trials
+        ax.plot(
+            positions,
+            means.mean(0),
+            **look(estimator, marker=along not in numeric)
+            | ({} if along in numeric else {"linestyle": "none"}),
+        )
+        if estimator == "bayes":
+            tail = (1 - fit._settings.ci_prob) / 2
+            band, label = (
+                np.quantile(means, [tail, 1 - tail], axis=0),
+                f"{100 * fit._settings.ci_prob:g}% for the mean",
+            )
+            if along in numeric:
+                ax.fill_between(positions, *band, color=PALETTE[2], alpha=0.2, linewidth=0, label=label)
+            else:
+                ax.vlines(positions, *band, color=PALETTE[2], alpha=0.3, linewidth=8, label=label)
+    others = ", others at typical values" if len(inputs) > 1 else ""
+    ax.set(xlabel=plain(along or "", 25) + others, ylabel=plain(fit.model.formula.split("~")[0].strip()))
+
+
+def _is_coded(fit: "FamilyFit", name: str) -> bool:
+    """Whether a formula makes categories of a numeric column, so that it cannot be drawn between its values."""
+    return any(label.startswith("C(") and name in label for label in fit._sample.labels["term"])
+
+
+def residuals(ax: Any, fit: "FamilyFit") -> None:
+    """Pearson residuals against fitted values, under the first estimate that exists. Binary outcomes are binned."""
+    sample = replace(fit._sample.select(style.some_rows(fit._sample.rows, 20_000)))
+    for _, predictive in list(_predictives(fit))[:1]:
+        mean, variance = (x.mean(0) for x in _moments(predictive.thinned(100), sample))
+        mean, scaled = np.broadcast_arrays(
+            mean, (sample.y[0] - mean) / np.sqrt(np.where(variance > 0, variance, np.inf))
+        )
+        binary = fit.model.discrete and sample.y.max() <= 1 and sample.rows >= 50
+        if binary:
+            weights, bins = sample.frequencies[0], np.array_split(np.argsort(mean), int(np.sqrt(sample.rows)))
+            mean, scaled = np.transpose(
+                [(mean[b].mean(), scaled[b] @ weights[b] / np.sqrt(weights[b].sum())) for b in bins]
+            )
+        ax.axhline(0, color=LIGHT)
+        panels.scatter(ax, mean, scaled, None)
+        ax.set(xlabel="fitted value", ylabel="binned residual, in sds" if binary else "residual, in sds")

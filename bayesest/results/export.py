@@ -1,0 +1,94 @@
+"""The groups that ArviZ's diagnostics and plots expect."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from bayesest.core.arrays import Array, Arrays, chunks
+from bayesest.core.options import within_memory
+from bayesest.core.sample import Sample
+from bayesest.inference.observation import arguments, log_of, simulate
+from bayesest.inference.prior_draws import draw_parameters, log_priors
+from bayesest.inference.problem import Problem
+from bayesest.results.subject import Settings
+from bayesest.results.variables import Variable, coordinate, dataset
+
+
+def _dims(sample: Sample) -> tuple[tuple[str, ...], dict[str, Array]]:
+    """The dims of the observations, and their coordinates."""
+    vector = dict(list(sample.labels.items())[:1]) if sample.y.ndim > 2 else {}
+    return ("observation", *vector), {dim: coordinate(labels) for dim, labels in vector.items()}
+
+
+def data_groups(sample: Sample) -> dict[str, xr.Dataset]:
+    dims, coords = _dims(sample)
+    y = sample.y[0].view()
+    y.flags.writeable = False
+    rowwise = {"weights": sample.weights, "censored": sample.censored} | sample.given
+    constant = {
+        name: ("observation", x[0].copy()) for name, x in rowwise.items() if x is not None and x.ndim == 2
+    }
+    groups = {"observed_data": xr.Dataset({"y": (dims, y)}, coords)}
+    return groups | ({"constant_data": xr.Dataset(constant)} if constant else {})
+
+
+def pointwise_loglik(problem: Problem, sample: Sample, draws: Array) -> Array:
+    """With the axes (draw, row). A censored row counts with its survival probability."""
+    family, values = problem.family, problem.unpack(draws)
+    within_memory(
+        "The log-likelihood of every draw and row", len(draws) * sample.rows, "Fit with fewer draws."
+    )
+    result = np.empty((len(draws), sample.rows))
+    for rows in chunks(sample.rows, len(draws) * sample.y[0, 0].size, 2**19):
+        part = sample.select(rows)
+        args = arguments(family, values, part.given)
+        result[:, rows] = log_of("density", family, args, part.y)
+        if part.censored is not None and part.censored.any():
+            result[:, rows][:, part.censored[0]] = log_of(
+                "survival", family, args, part.y[:, part.censored[0]]
+            )
+    return result
+
+
+def groups(
+    problem: Problem, sample: Sample, variables: Sequence[Variable], draws: Array, settings: Settings
+) -> dict[str, xr.Dataset]:
+    """Rows are repeated as their weights say, so that leaving one out leaves out one observation."""
+    family, rng = problem.family, np.random.default_rng([settings.random_seed, 1])
+    within_memory(
+        "A prediction for every draw and row",
+        len(draws) * int(sample.count[0]) * sample.y[0, 0].size,
+        "Fit with fewer draws.",
+    )
+    sample, lead = sample.expanded(), (settings.chains, settings.draws)
+    dims, coords = _dims(sample)
+    coords |= {"chain": np.arange(lead[0]), "draw": np.arange(lead[1]), "observation": np.arange(sample.rows)}
+
+    def held(arrays: Arrays) -> xr.Dataset:
+        named = {
+            name: (("chain", "draw", *dims)[: x.ndim + 1], x.reshape(lead + x.shape[1:]))
+            for name, x in arrays.items()
+        }
+        found = xr.Dataset(named)
+        return found.assign_coords({dim: coords[dim] for dim in found.dims})
+
+    def predicted(values: Arrays) -> xr.Dataset:
+        y = simulate(family, arguments(family, values, sample.given), (len(draws), sample.rows), rng)
+        return held({"y": y.astype(int) if family.discrete else y})
+
+    values = problem.unpack(draws)
+    found = {
+        f"/{name}": group.assign_coords(observation=coords["observation"])
+        for name, group in data_groups(sample).items()
+    }
+    if family.discrete:
+        found["/observed_data"] = found["/observed_data"].astype(int)
+    found["/log_likelihood"] = held({"y": pointwise_loglik(problem, sample, draws)})
+    found["/log_prior"], found["/posterior_predictive"] = held(log_priors(problem, values)), predicted(values)
+    if all(prior.is_proper for prior in problem.priors.values()):
+        found["/prior"] = dataset(
+            variables,
+            problem.pack(draw_parameters(problem, rng, len(draws)), (len(draws),)).reshape(*lead, -1),
+        )
+    return found

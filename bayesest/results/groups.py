@@ -1,0 +1,128 @@
+"""Separate fits to the groups of one data set."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesest.core.arrays import Array
+from bayesest.core.errors import listed, warn
+from bayesest.data.table import Table
+from bayesest.inference.problem import Problem
+from bayesest.reporting import numbers, panels, style
+from bayesest.reporting.result import Page, Result
+from bayesest.results.family_fit import FamilyFit, prior_texts
+from bayesest.results.fit import QUESTION
+from bayesest.results.outcome import Outcome, ml_errors, summary_columns
+from bayesest.results.subject import Settings, Subject
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Groups(Result, Mapping[Hashable, FamilyFit]):
+    """A mapping from each group to its `Fit`."""
+
+    def __init__(
+        self,
+        model: Subject,
+        table: Table,
+        members: dict[Any, Array],
+        by: list[Hashable],
+        parts: list[tuple[Array, Problem, list[Outcome]]],
+        settings: Settings,
+    ) -> None:
+        self.model, self._table, self._by, self._parts, self._settings = model, table, by, parts, settings
+        self._members = {
+            key.item() if isinstance(key, np.generic) else key: rows for key, rows in members.items()
+        }
+        keys = list(self._members)
+        self._outcomes = {
+            keys[i]: outcome
+            for positions, _, found in parts
+            for i, outcome in zip(positions, found, strict=True)
+        }
+        self._fits: dict[Hashable, FamilyFit] = {}
+        if self.problems:
+            first = self._outcomes[next(iter(self.problems))].sentences()[0]
+            warn(
+                f"{len(self.problems)} of {len(keys)} groups lack an estimate ({listed(self.problems, 5)}); see .problems. The first: {first}"
+            )
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._members)
+
+    def __getitem__(self, key: Hashable) -> FamilyFit:
+        if key not in self._fits:
+            table = self._table.select(self._members[key])
+            sample = self.model.encode(table)
+            self._fits[key] = FamilyFit(
+                self.model, table, sample, self.model.problem(sample), self._outcomes[key], self._settings
+            )
+        return self._fits[key]
+
+    @property
+    def problems(self) -> dict[Hashable, dict[str, str]]:
+        """The `Fit.problems` of each group that has any."""
+        return {key: dict(self._outcomes[key].problems) for key in self if self._outcomes[key].problems}
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
+        keys, prob, tables = list(self), self._settings.ci_prob, []
+        for positions, problem, found in self._parts:
+            columns = {
+                name: x.ravel()
+                for name, x in summary_columns(found, ml_errors(problem, found, prob), prob).items()
+            }
+            columns["prior"] = [text for row in range(problem.size) for text in prior_texts(problem, row)]
+            columns["n"] = np.repeat(problem.stats["count"], problem.width).astype(int)
+            tables.append(
+                pd.DataFrame(
+                    columns | {"parameter": problem.scalar_names() * problem.size},
+                    np.repeat(positions, problem.width),
+                )
+            )
+        table = pd.concat(tables).sort_index(kind="stable")
+        labels = [
+            (*(keys[i] if len(self._by) > 1 else [keys[i]]), name)
+            for i, name in table.pop("parameter").items()
+        ]
+        return table.set_axis(pd.MultiIndex.from_tuples(labels, names=[*self._by, "parameter"]))
+
+    def summary(self) -> pd.DataFrame:
+        """Every group's summary in one table, indexed by group and parameter, with the group's size ``n``."""
+        return self._summary.copy()
+
+    def plot(self) -> "Figure":
+        """Draw a forest plot for each parameter."""
+        tables = list(self._summary.groupby(level=-1, sort=False))[:12]
+        figure, axes = style.panels(len(tables), size=(3.9, 1.2 + 0.3 * min(len(self), 60)))
+        for ax, (name, table) in zip(axes, tables, strict=True):
+            panels.forest(ax, [", ".join(map(str, key[:-1])) for key in table.index], table)
+            ax.set_xlabel(style.plain(name))
+        return style.finish(figure, f"{self.model}, by {listed(self._by)}")
+
+    def _page(self) -> Page:
+        shown = numbers.estimates(self._summary, self._settings.estimators, self._settings.ci_prob)
+        shown.insert(0, "n", self._summary["n"])
+        problems = [
+            f"{key}: {sentence}"
+            for key in list(self.problems)[:20]
+            for sentence in self._outcomes[key].sentences()
+        ]
+        notes = [f"{self._table.dropped:,} rows were dropped."] if self._table.dropped else []
+        title = f"{self.model}: {len(self):,} groups by {listed(self._by)}"
+        return Page(
+            title,
+            f"{QUESTION} Each group is fitted on its own.",
+            {"Estimates": shown},
+            notes,
+            problems,
+            [repr(self.model)],
+            self._settings.random_seed,
+        )

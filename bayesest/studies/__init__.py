@@ -1,0 +1,1 @@
+"""Estimator comparisons and prior sensitivity."""
