@@ -1,0 +1,5 @@
+"""Classification."""
+
+
+class ParametricClassifier:
+    pass

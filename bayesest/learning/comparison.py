@@ -1,0 +1,5 @@
+"""Model choice."""
+
+
+def compare_models() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""Model choice."""
+
+
+def cross_validate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""Model choice."""
+
+
+def select_penalty() -> None:
+    raise NotImplementedError

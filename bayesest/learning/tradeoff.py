@@ -1,0 +1,5 @@
+"""Model choice."""
+
+
+def bias_variance() -> None:
+    raise NotImplementedError
