@@ -1,0 +1,134 @@
+"""Turn the commands' text into models, values, decisions and data. None of it is run as Python."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import fields
+from functools import reduce
+from typing import Any
+
+import pandas as pd
+
+from bayesest.core.errors import ModelError, unknown
+from bayesest.core.syntax import tree_of
+from bayesest.data.columns import find
+from bayesest.data.expression import Expression
+from bayesest.data.files import Dialect, read_file
+from bayesest.models.base import Model
+from bayesest.models.text import parse_model
+from bayesest.priors.grammar import Call, parse
+
+_COMPARISONS: dict[type, Callable[..., Any]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+_ELEMENT = re.compile(r"(\w+)\[((?:[^\[\]]|\[[^\[\]]*\])*)\]")
+"""An element as results name it: ``coef[x]``, ``coef[arm[T.placebo]]`` or ``cov[a, b]``."""
+
+
+def dialect_from(options: dict[str, Any]) -> Dialect:
+    """Take the reader's options out of a command's."""
+    return Dialect(**{field.name: options.pop(field.name) for field in fields(Dialect)})
+
+
+def data_for(
+    models: Iterable[Model], path: str, options: dict[str, Any], by: Iterable[str] = ()
+) -> pd.DataFrame:
+    """The file's table. Doubts about columns that neither the models nor the options name do not matter."""
+
+    def used(frame: pd.DataFrame) -> list[Hashable]:
+        named = [find(frame, name) for name in (*by, options["weights"], options["censored"]) if name]
+        rest = frame.drop(columns=named)
+        return named + [name for model in models for name in model.choose(rest, options["column"])]
+
+    return read_file(path, dialect_from(options), used)
+
+
+def labelled_models(texts: Iterable[str]) -> dict[str, Model]:
+    """Models written as ``MODEL`` or ``LABEL=MODEL``."""
+    models = {}
+    for text in texts:
+        match = re.fullmatch(r"([^(]+)=([^=(]+(?:\(.*)?)", text, re.DOTALL)
+        label, written = match.groups() if match else (text, text)
+        if label.strip() in models:
+            raise ModelError(f"{label!r} is given twice. Give each model its own label, as in flat=Normal().")
+        models[label.strip()] = parse_model(written)
+    return models
+
+
+def numbers(option: str, texts: Iterable[str]) -> list[Any]:
+    """Numbers separated by commas."""
+    values = [value for text in texts for value in parse(f"[{text.strip('[] ')}]")]
+    if not all(isinstance(value, int | float) for value in values):
+        raise ModelError(f"{option} takes numbers separated by commas, not {' '.join(texts)!r}.")
+    return values
+
+
+def truth_from(texts: tuple[str, ...]) -> Any:
+    """``prior``, or values written as ``NAME=VALUE``, one or several to a text."""
+    if texts in ((), ("prior",)):
+        return texts[0] if texts else None
+    truth = {}
+    for text in texts:
+        for part in re.split(r",(?=\s*\w+\s*=)", text):
+            name, equals, written = part.partition("=")
+            if not equals or not written.strip() or isinstance(value := parse(written), Call | str):
+                raise ModelError(f"--truth takes NAME=VALUE, as in p=0.1, or the word prior; not {text!r}.")
+            truth[name.strip()] = value
+    return truth
+
+
+class Decision:
+    """A statement about the parameters, such as ``0 < coef[x] < 1 and sigma < 2``, as a function of them."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._elements = text, dict[str, tuple[str, str]]()
+
+        def stand_in(match: re.Match[str]) -> str:
+            self._elements[name := f"_element_{len(self._elements)}"] = match[1], match[2].strip("'\" ")
+            return name
+
+        self._holds = self._statement(tree_of(_ELEMENT.sub(stand_in, text).replace("^", "**")))
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __call__(self, /, **parameters: Any) -> Any:
+        return self._holds(parameters)
+
+    def _statement(self, node: ast.expr) -> Callable[[Mapping[str, Any]], Any]:
+        match node:
+            case ast.BoolOp(op=op, values=nodes):
+                parts = [self._statement(each) for each in nodes]
+                join = operator.and_ if isinstance(op, ast.And) else operator.or_
+                return lambda values: reduce(join, (part(values) for part in parts))
+            case ast.Compare(left=left, ops=ops, comparators=rest) if {*map(type, ops)} <= {*_COMPARISONS}:
+                sides = [Expression(ast.unparse(side)) for side in (left, *rest)]
+
+                def compare(values: Mapping[str, Any]) -> Any:
+                    x = [side({name: self._value(name, values) for name in side.names}) for side in sides]
+                    return reduce(
+                        operator.and_, (_COMPARISONS[type(op)](*x[i : i + 2]) for i, op in enumerate(ops))
+                    )
+
+                return compare
+        raise ModelError(f'--decision must be a comparison, such as "p > 0.5", not {self._text!r:.100}.')
+
+    def _value(self, name: str, values: Mapping[str, Any]) -> Any:
+        name, label = self._elements.get(name, (name, None))
+        if name not in values:
+            raise ModelError(unknown("parameter", name, values))
+        value = values[name]
+        if label is None:
+            return value
+        elements = {str(key): item for key, item in value.items()} if hasattr(value, "items") else {}
+        if isinstance(value, pd.DataFrame) and value.index.equals(value.columns):  # A matrix, not draws.
+            elements = {f"{row}, {column}": value[column][row] for row in value.index for column in value}
+        if label not in elements:
+            raise ModelError(unknown(f"element of {name}", label, elements))
+        return elements[label]

@@ -1,0 +1,153 @@
+"""The three commands. Each imports the library only once its options and files have passed their checks."""
+
+from typing import Any
+
+import click
+
+import bayesest as be
+from bayesest.cli import options as shared
+from bayesest.cli.output import check_targets, deliver
+
+
+@click.command(short_help="Estimate a model's parameters from a file.")
+@click.argument("file", type=shared.INPUT)
+@click.argument("text", metavar="MODEL")
+@shared.data
+@click.option("--by", metavar="NAME", multiple=True, help="Fit each group of this column. Repeatable.")
+@shared.estimators
+@click.option("--sampler", type=click.Choice(["auto", "nuts"]), default="auto", help="nuts forces NUTS.")
+@shared.run
+@click.option("--save", metavar="FILE", help="Write the fit as netCDF, for bayesest.load and ArviZ.")
+@shared.reader
+def fit(
+    file: str,
+    text: str,
+    by: tuple[str, ...],
+    form: str,
+    plot: str | None,
+    report: str | None,
+    save: str | None,
+    **options: Any,
+) -> None:
+    """Estimate MODEL's parameters from FILE by ML, MAP and the posterior mean.
+
+    FILE is delimited text, a workbook or Parquet; - is standard input. A parameter of MODEL is left
+    out (flat prior), a number (known), or a prior.
+
+    \b
+    bayesest fit nile.csv "Normal(mu=Normal(1000, 200))" --column volume
+    bayesest fit gehan.csv "Weibull()" --column weeks --censored censored --by arm
+    bayesest fit engel.csv "LinearRegression('foodexp ~ income')" --report engel.html
+    """
+    if by and save:
+        raise click.UsageError("--save writes one fit, so it cannot be used with --by.")
+    check_targets(file, plot=plot, report=report, save=save)
+    from bayesest.cli import arguments
+
+    model = arguments.parse_model(text)
+    frame = arguments.data_for([model], file, options, by)
+    result: Any
+    if by:
+        result = model.fit_groups(frame, by=list(by), **options)
+        first, table = next(iter(result.values())), result.summary()
+        facts = {"seed": first.random_seed}
+    else:
+        result = model.fit(frame, **options)
+        table = result.summary().rename_axis("parameter")
+        facts = {"n": result.n, "seed": result.random_seed}
+    facts = {"model": repr(model), **facts, "ci_prob": options["ci_prob"], "problems": result.problems}
+    deliver(result, facts, table.reset_index(allow_duplicates=True), form, plot, report)
+    if save:
+        result.save(save)
+
+
+@click.command(short_help="Compare the estimators on simulated data.")
+@click.argument("texts", metavar="[LABEL=]MODEL...", nargs=-1, required=True)
+@click.option("--truth", metavar="NAME=VALUE", multiple=True, help="A true value or a grid; or 'prior'.")
+@click.option("--n", "sizes", metavar="LIST", multiple=True, help="Sample sizes, such as 10,100.")
+@click.option("--reps", type=int, default=1000, show_default=True, help="Simulated data sets for each.")
+@click.option("--design", type=shared.INPUT, help="The predictors of a regression.")
+@click.option("--generator", metavar="MODEL", help="Simulate from this model instead.")
+@shared.estimators
+@click.option("--jobs", "n_jobs", type=int, default=1, help="Worker processes; -1 for one per core.")
+@click.option("--checkpoint", metavar="PATH", help="Keep finished work here, and resume from it.")
+@shared.run
+@shared.reader
+def study(
+    texts: tuple[str, ...],
+    truth: tuple[str, ...],
+    sizes: tuple[str, ...],
+    design: str | None,
+    generator: str | None,
+    form: str,
+    plot: str | None,
+    report: str | None,
+    **options: Any,
+) -> None:
+    """Measure each estimator's bias, variance, MSE and coverage on data simulated from known values.
+
+    \b
+    bayesest study "Bernoulli(p=Beta(2, 2))" --truth p=0.1,0.3,0.5 --n 10,100
+    bayesest study "flat=Normal()" "firm=Normal(mu=Normal(0, 1))" --truth mu=0,sigma=2 --n 8
+    """
+    if not sizes and not design:
+        raise click.UsageError("Give the sample sizes, as in --n 10,100.")
+    check_targets(design, plot=plot, report=report)
+    from bayesest.cli import arguments
+
+    models, dialect = arguments.labelled_models(texts), arguments.dialect_from(options)
+    frame = arguments.read_file(design, dialect) if design else None
+    result = be.compare_estimators(
+        models if len(models) > 1 else next(iter(models.values())),
+        truth=arguments.truth_from(truth),
+        n=arguments.numbers("--n", sizes) if frame is None or sizes else len(frame),
+        design=frame,
+        generator=arguments.parse_model(generator) if generator else None,
+        **options,
+    )
+    facts = {"models": models, "seed": result.random_seed, "differences": result.differences}
+    deliver(result, facts, result.table, form, plot, report)
+
+
+@click.command(short_help="See how far the prior moves the answer.")
+@click.argument("file", type=shared.INPUT)
+@click.argument("texts", metavar="[LABEL=]MODEL...", nargs=-1, required=True)
+@click.option("--values", metavar="LIST", multiple=True, help="Numbers to put in place of {} in one MODEL.")
+@click.option("--decision", metavar="TEXT", help='A statement to weigh, such as "coef[x] > 0".')
+@click.option("--threshold", type=float, help="The probability at which the decision is yes.")
+@shared.data
+@shared.run
+@shared.reader
+def sensitivity(
+    file: str,
+    texts: tuple[str, ...],
+    values: tuple[str, ...],
+    decision: str | None,
+    form: str,
+    plot: str | None,
+    report: str | None,
+    **options: Any,
+) -> None:
+    """Fit FILE under several priors, and compare each with the first.
+
+    \b
+    bayesest sensitivity flips.csv "flat=Bernoulli()" "sceptic=Bernoulli(p=Beta(2, 8))"
+    bayesest sensitivity flips.csv "Bernoulli(p=Beta({}, {}))" --values 1,10,100 \\
+        --decision "p > 0.5" --threshold 0.95
+    """
+    if bool(values) != any("{}" in text for text in texts) or (values and len(texts) > 1):
+        raise click.UsageError("A sweep takes --values, and one MODEL with {} where each value goes.")
+    check_targets(file, plot=plot, report=report)
+    from bayesest.cli import arguments
+
+    models: dict[Any, Any] = {
+        value: arguments.parse_model(texts[0].replace("{}", f"({value!r})"))
+        for value in arguments.numbers("--values", values)
+    } or arguments.labelled_models(texts)
+    holds = None if decision is None else arguments.Decision(decision)
+    frame = arguments.data_for(models.values(), file, options)
+    result = be.prior_sensitivity(models, frame, decision=holds, **options)
+    facts, table = {"models": models, "seed": result.random_seed}, result.table
+    if holds:
+        facts |= {"decision": decision, "decisions": result.decisions, "tipping_point": result.tipping_point}
+    deliver(result, facts, table, form, plot, report)
