@@ -1,0 +1,80 @@
+"""A posterior probability against a threshold, and where along a sweep the answer changes."""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from bayesest.core.arrays import Array
+
+YES, NO, CLOSE, NONE = "yes", "no", "too close to call", "no posterior"
+MARGIN = 2
+"""A verdict needs the probability to be this many Monte Carlo errors from the threshold."""
+
+
+class Tipping(NamedTuple):
+    value: float
+    mcse: float
+    refined: bool
+
+
+def probability(events: Array, ess: float) -> tuple[float, float]:
+    """The share of draws in which a statement holds, and its error, which is above zero even at 0 and 1."""
+    share, ess = float(events.mean()), float(np.fmin(ess, len(events)))
+    shrunk = (share * ess + 2) / (ess + 4)
+    return share, float(np.sqrt(shrunk * (1 - shrunk) / ess))
+
+
+def verdict(share: float, mcse: float, threshold: float) -> str:
+    if np.isnan(share):
+        return NONE
+    return CLOSE if abs(share - threshold) < MARGIN * mcse else YES if share > threshold else NO
+
+
+def tipping_points(
+    values: Array, shares: Array, mcses: Array, threshold: float, share_at: Callable[[float], float] | None
+) -> list[Tipping]:
+    """One crossing between each pair of clear and opposite verdicts, so that noise adds none.
+
+    It is found by refitting if `share_at` is given, and else by interpolation.
+    """
+    order = [i for i in np.argsort(values) if not np.isnan(shares[i])]
+    values, gaps, mcses = values[order], shares[order] - threshold, mcses[order]
+    found = []
+    for first, last in itertools.pairwise(np.flatnonzero(np.abs(gaps) >= MARGIN * mcses)):
+        if gaps[first] * gaps[last] > 0:
+            continue
+        i = first + np.argmax(gaps[first + 1 :] * gaps[first] <= 0)
+        seen = dict(zip(values[first : last + 1], gaps[first : last + 1], strict=True))
+        root = None if share_at is None else _refine(values[i], values[i + 1], seen, share_at, threshold)
+        value = (
+            values[i] + (values[i + 1] - values[i]) * gaps[i] / (gaps[i] - gaps[i + 1])
+            if root is None
+            else root
+        )
+        error = np.interp(0, *zip(*sorted(zip(gaps, mcses, strict=True)), strict=True))
+        # The slope is taken between the nearest values at which the answer is beyond the noise.
+        clear = {
+            x: gap for x, gap in seen.items() if abs(gap) >= MARGIN * error or x in values[[first, last]]
+        }
+        low, high = max(x for x in clear if x <= value), min(x for x in clear if x > value)
+        mcse = error * (high - low) / abs(clear[high] - clear[low])
+        found.append(Tipping(float(value), float(mcse), root is not None))
+    return found
+
+
+def _refine(
+    low: float, high: float, seen: dict[float, float], share_at: Callable[[float], float], threshold: float
+) -> float | None:
+    """None if a value on the way has no posterior."""
+
+    def gap(value: float) -> float:
+        if value not in seen:
+            seen[value] = share_at(value) - threshold
+        return 0.0 if np.isnan(seen[value]) else seen[value]
+
+    unit = min(x for x in (abs(low), abs(high), high - low) if x > 0)
+    root = brentq(gap, low, high, xtol=1e-3 * unit, rtol=1e-12, maxiter=25, disp=False)
+    return None if np.isnan(list(seen.values())).any() else root

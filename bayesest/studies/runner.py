@@ -1,0 +1,49 @@
+"""Run a study's chunks through joblib, and keep each as it arrives."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cache
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from bayesest.core.arrays import Arrays
+from bayesest.inference.progress import progress
+from bayesest.studies.checkpoint import Checkpoint
+from bayesest.studies.plan import Plan
+from bayesest.studies.scenario import Scenario
+
+_threads = cache(ThreadpoolController)
+
+
+def _chunk(plan: Plan, scenario: Scenario, place: tuple[int, int]) -> tuple[tuple[int, int], Arrays]:
+    with _threads().limit(limits=1):  # BLAS rounds differently on different numbers of threads.
+        return place, plan.run(scenario, place[1])
+
+
+def run(
+    plan: Plan, scenarios: Sequence[Scenario], n_jobs: int, checkpoint: Checkpoint | None, progressbar: bool
+) -> list[list[Arrays]]:
+    """Each scenario's chunks, in order."""
+    places = [
+        [(i, start) for start in range(0, plan.reps, plan.step(each))] for i, each in enumerate(scenarios)
+    ]
+    saved = {place: checkpoint.read(place) if checkpoint else None for row in places for place in row}
+    done = {place: chunk for place, chunk in saved.items() if chunk is not None}
+    tasks = [joblib.delayed(_chunk)(plan, scenarios[place[0]], place) for place in saved if place not in done]
+    # The outer limit is for threads, which would otherwise lift one another's.
+    with progress("Replicates", plan.reps * len(scenarios), progressbar) as bar, _threads().limit(limits=1):
+        bar.update(sum(len(chunk["truth"]) for chunk in done.values()))
+        results = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)(
+            tasks
+        )
+        try:
+            for place, chunk in results:
+                done[place] = chunk
+                if checkpoint:
+                    checkpoint.write(place, chunk)
+                bar.update(len(chunk["truth"]))
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # joblib remarks on the tasks that it cancels.
+                results.close()
+    return [[done[place] for place in row] for row in places]

@@ -1,0 +1,97 @@
+"""Figures of a comparison of estimators."""
+
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesest.core.options import TITLES
+from bayesest.reporting import style
+from bayesest.studies.measures import MEASURES
+from bayesest.studies.plan import Series
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_PARAMETERS = 6
+_DASHES, _MARKERS = ("-", "--", ":", "-."), "osD^v<>P"
+
+
+def _looks(pairs: Iterable[tuple[Hashable, str]]) -> dict[tuple[Hashable, str], dict[str, Any]]:
+    """Colour tells the estimator, and with several models the line tells the model."""
+    pairs = list(dict.fromkeys(pairs))
+    models = list(dict.fromkeys(model for model, _ in pairs))
+    own = list(dict.fromkeys(name for _, name in pairs if name not in TITLES))
+    looks = {}
+    for model, name in pairs:
+        look = looks[model, name] = style.look(name, own.index(name) if name in own else 0, marker=True)
+        if len(models) > 1 and name not in own:
+            i, label = models.index(model), f"{look['label']}, {style.plain(model, 24)}"
+            look |= {"linestyle": _DASHES[i % 4], "marker": _MARKERS[i % 8], "label": label}
+    return looks
+
+
+def curves(table: pd.DataFrame, axis: str, prob: float, title: str) -> "Figure":
+    """Measures against the column ``x``, with bars of two Monte Carlo errors: a row for each parameter."""
+    table = (table if "model" in table else table.assign(model="")).sort_values("x", kind="stable")
+    looks = _looks(zip(table["model"], table["estimator"], strict=True))
+    groups = list(table.groupby("parameter", sort=False))[:_MOST_PARAMETERS]
+    shown = [
+        ["bias", "variance", "mse" if np.isfinite(rows["mse"]).all() else "median_ae", "coverage"]
+        for _, rows in groups
+    ]
+    if len(groups) == 1:
+        shown = [list(MEASURES)]
+    figure, axes = style.panels(sum(map(len, shown)), 3 if len(groups) == 1 else 4, (3.1, 2.5))
+    for (parameter, rows), names in zip(groups, shown, strict=True):
+        for name in names:
+            ax = axes.pop(0)
+            for key, line in rows.groupby(["model", "estimator"], sort=False):
+                if (line := line[np.isfinite(line[name])]).size:
+                    x, y, error = line["x"], line[name], 2 * line[f"{name}_mcse"]
+                    ax.plot(x, y, linewidth=1.3, **looks[key] | ({"marker": ""} if len(x) > 15 else {}))
+                    ax.vlines(x, y - error, y + error, color=looks[key]["color"], linewidth=0.8)
+            if name in ("bias", "coverage"):
+                ax.axhline(0 if name == "bias" else prob, color=style.LIGHT, zorder=0)
+            if axis == "n":
+                sizes = rows["x"].unique()
+                sizes = sizes[:: -(-len(sizes) // 6)]
+                ax.set_xscale("log")
+                ax.set_xticks(sizes, map(str, sizes))
+                ax.set_xticks([], minor=True)
+            ax.set_xlabel(style.plain(axis))
+            ax.set_title(f"{style.plain(parameter, 20)}: {MEASURES[name]}", fontsize=10)
+    return style.finish(figure, title)
+
+
+def distributions(found: list[Series], drawn: bool, title: str) -> "Figure":
+    """Each parameter's estimates, or their errors if the truth was `drawn`. The farthest 1% are off the axis."""
+    looks = _looks((series.model, series.estimator) for series in found)
+    parameters = list(dict.fromkeys(series.parameter for series in found))[: 2 * _MOST_PARAMETERS]
+    figure, axes = style.panels(len(parameters))
+    for ax, parameter in zip(axes, parameters, strict=True):
+        some = [series for series in found if series.parameter == parameter]
+        values = [series.estimate - (series.truth if drawn else 0) for series in some]
+        finite = [x[np.isfinite(x)] for x in values]
+        ax.set(
+            xlabel=("error in " if drawn else "estimate of ") + style.plain(parameter, 30),
+            ylabel="share of samples",
+        )
+        if not (pooled := np.concatenate(finite)).size:
+            continue
+        edges = np.histogram_bin_edges(pooled, 40, np.quantile(pooled, [0.005, 0.995]))
+        few = all(len(np.unique(x)) <= min(40, len(x) / 4) for x in finite)
+        for series, x in zip(some, finite, strict=True):
+            look = looks[series.model, series.estimator]
+            if few and x.size:
+                places, counts = np.unique(x, return_counts=True)
+                ax.vlines(places, 0, counts / len(series.estimate), color=look["color"], linewidth=1)
+                ax.plot(places, counts / len(series.estimate), **look | {"linestyle": "none"})
+            elif x.size:
+                shares = np.histogram(x, edges)[0] / len(series.estimate)
+                ax.plot((edges[1:] + edges[:-1]) / 2, shares, linewidth=1.3, **look | {"marker": ""})
+        if np.isfinite(truth := 0 if drawn else some[0].truth[0]):
+            ax.axvline(truth, color=style.GREY, linestyle=":", label="truth", zorder=0)
+        ax.set_ylim(bottom=0)
+    return style.finish(figure, title)
