@@ -18,6 +18,7 @@ from pymc.logprob.utils import local_remove_check_parameter
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, FunctionGraph
 from pytensor.graph.rewriting.basic import MergeOptimizer, in2out
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
@@ -79,6 +80,8 @@ def _shortcut(node: Apply) -> Callable[..., Array] | None:
         order, rank = op.shuffle + op.drop, len(op.shuffle)
         index = (*(None if axis == "x" else slice(None) for axis in op.new_order), *[0] * (len(order) - rank))
         return lambda x: np.asarray(x).transpose(order)[index]
+    if isinstance(node.op, Alloc):
+        return lambda x, *shape: np.broadcast_to(x, np.broadcast_shapes(np.shape(x), tuple(map(int, shape))))
     if isinstance(node.op, Sum):
         return partial(np.add.reduce, axis=op.axis)
     if isinstance(op, Dot):

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy.special import softmax
 
 from bayesest.core.arrays import Array, Arrays
 
@@ -68,3 +69,11 @@ def tail_orders(draws: Array) -> Array:
                 )
             orders[i] = 1 if k > 0.75 else 2 if k > 0.55 else np.inf
     return orders
+
+
+def power_sensitivity(draws: Array, logs: Array) -> Array:
+    """How far each column's distribution moves as one term of the log density is scaled."""
+    columns = draws.T[:, None]
+    lower, upper = (np.broadcast_to(softmax(change * logs), columns.shape) for change in (-0.01, 0.01))
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(array_stats.power_scale_sense(columns, lower, upper, 0.99, 1.01))

@@ -35,6 +35,14 @@ def resample(values: Array, weights: Array, size: int, rng: np.random.Generator)
     return drawn
 
 
+def faithful(values: Array, weights: Array, size: int, rng: np.random.Generator) -> Array:
+    """`resample`, but NaN for a member whose draws miss the weighted mean by more than they admit."""
+    drawn = resample(values, weights, size, rng)
+    error = np.abs(weights[:, None] @ (values - drawn.mean(1, keepdims=True)))[:, 0]
+    drawn[(error > 5 * drawn.std(1) / np.sqrt(size)).any(1) & (size >= 100)] = np.nan
+    return drawn
+
+
 def summarise(values: Array, weights: Array, prob: float) -> Array:
     """The `SUMMARY` of weighted draws, with the axes (member, measure, column)."""
     mean = values[:, :1] + weights[:, None] @ (values - values[:, :1])

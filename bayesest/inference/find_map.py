@@ -42,8 +42,10 @@ class _LogDensity(Op):
 
 def find_map(target: Target, start: Array, root: Array) -> tuple[Array, float]:
     """Where ``pm.find_MAP`` ends from a start, and how much higher that is."""
+    if not (root.any() and np.isfinite(root).all()):
+        return start, 0.0
     density = _LogDensity(target, start, root)
-    if not (root.any() and np.isfinite(root).all() and np.isfinite(density.base)):
+    if np.isinf(density.base):
         return start, 0.0
     with pm.Model(model=None) as model:
         pm.Potential("log_density", density(pt.specify_shape(pm.Flat("z", shape=root.shape[1]), (None,)))[0])

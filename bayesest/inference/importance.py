@@ -34,7 +34,9 @@ def humps_of(search: Search) -> Humps:
     with np.errstate(all="ignore"):
         mass = np.nan_to_num(peaks.height + np.linalg.slogdet(peaks.basis)[1], nan=-np.inf, neginf=-np.inf)
     settled = search.table(np.where(peaks.converged, mass, -np.inf))
-    mass = np.where(np.isneginf(settled).all(1, keepdims=True), search.table(peaks.height), settled)
+    heights = search.table(peaks.height)
+    highest = np.where(np.arange(heights.shape[1]) == heights.argmax(1)[:, None], heights, -np.inf)
+    mass = np.where(np.isneginf(settled).all(1, keepdims=True), highest, settled)
     order = np.argsort(-mass, axis=1, kind="stable")
     index, mass = np.take_along_axis(search.index, order, 1), np.take_along_axis(mass, order, 1)
     centres, bases = peaks.point[index], peaks.basis[index]
@@ -42,7 +44,7 @@ def humps_of(search: Search) -> Humps:
     for i in range(index.shape[1] - 1):
         with np.errstate(all="ignore"):
             gap = np.linalg.norm(
-                apply(np.linalg.inv(bases[:, i : i + 1]), centres[:, i + 1 :] - centres[:, i : i + 1]), axis=2
+                apply(np.linalg.pinv(np.nan_to_num(bases[:, i : i + 1]), rcond=0), centres[:, i + 1 :] - centres[:, i : i + 1]), axis=2
             )
             slight = mass[:, i + 1 :] - mass[:, :1] + 2 * np.log1p(gap) < np.log(1e-4) if i == 0 else False
         keep[:, i + 1 :] &= ~(keep[:, i : i + 1] & ((gap < 0.3) | slight))

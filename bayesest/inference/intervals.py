@@ -8,7 +8,7 @@ from bayesest.core.arrays import Array, apply
 from bayesest.core.family import Errors
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.density import target_of
-from bayesest.inference.modes import Modes
+from bayesest.inference.modes import Modes, modes, snapped
 from bayesest.inference.newton import Peaks, climb
 from bayesest.inference.problem import Problem, members
 from bayesest.inference.search import first_basis
@@ -35,12 +35,18 @@ def errors(problem: Problem, ml: Modes, prob: float) -> Errors:
 
 
 def _among_candidates(problem: Problem, ml: Modes, prob: float, result: Array) -> Errors:
-    """The limits of a `OneOf` span the candidates that a likelihood-ratio test keeps."""
+    """A `OneOf`'s limits span the candidates that a likelihood-ratio test keeps. Others' assume the best one."""
     with np.errstate(invalid="ignore"):
         kept = 2 * (ml.heights.max(1, keepdims=True) - ml.heights) <= special.chdtri(1, 1 - prob)
     values = np.array([problem.adopt(c, np.full(c.width, np.nan)) for c, _ in problem.candidates])
-    values = np.where((kept & (ml.reasons == "")[:, None])[..., None], values, np.nan)
-    return Errors(result[0], np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1))
+    spans = np.where((kept & (ml.reasons == "")[:, None])[..., None], values, np.nan)
+    result[1:] = np.fmin.reduce(spans, axis=1), np.fmax.reduce(spans, axis=1)
+    others, winners = np.flatnonzero(np.isnan(values[0])), np.where(ml.reasons == "", ml.heights.argmax(1), -1)
+    for winner in np.unique(winners[winners >= 0]) if others.size else ():
+        rows = np.flatnonzero(winners == winner)
+        candidate = problem.candidates[winner][0].take(rows)
+        result[:, rows[:, None], others] = errors(candidate, modes(candidate), prob)
+    return Errors(*result)
 
 
 def value_root(target: Target, peaks: Peaks) -> Array:
@@ -125,7 +131,8 @@ def _from_likelihood(problem: Problem, values: Array, prob: float) -> Errors:
     se = standard_errors(value_root(target, peaks))
     if problem.family.limits == "wald":
         return wald(values, se, prob)
-    return Errors(se, *profile(target, peaks, np.sqrt(special.chdtri(problem.family.profile_df, 1 - prob))))
+    cutoff = np.sqrt(special.chdtri(problem.family.profile_df, 1 - prob))
+    return Errors(se, *(snapped(problem, limit) for limit in profile(target, peaks, cutoff)))
 
 
 def profile(target: Target, peaks: Peaks, cutoff: float) -> tuple[Array, Array]:

@@ -98,13 +98,19 @@ def values_at(target: Target, peaks: Peaks) -> Array:
     return np.where((peaks.converged & level)[:, None], values, np.nan)
 
 
-def _values(coordinates: Coordinates, target: Target, peaks: Peaks) -> Array:
-    problem, values = coordinates.problem, values_at(target, peaks)
+def snapped(problem: Problem, values: Array) -> Array:
+    """Packed values, with those within rounding of a limit or a kink put exactly on it."""
     for limit in problem.supports:
-        values = np.where(np.isclose(values, limit, rtol=1e-13, atol=1e-140), limit, values)
+        values = np.where(np.isclose(values, limit, rtol=1e-14, atol=1e-140), limit, values)
     for column, prior in enumerate(problem.scalar_priors()):
         for kink in prior.outline.kinks:
-            values[np.isclose(values[:, column], kink, rtol=1e-13, atol=1e-140), column] = kink
+            values[np.isclose(values[:, column], kink, rtol=1e-14, atol=1e-140), column] = kink
+    return values
+
+
+def _values(coordinates: Coordinates, target: Target, peaks: Peaks) -> Array:
+    problem = coordinates.problem
+    values = snapped(problem, values_at(target, peaks))
     named = problem.unpack(values)
     allowed = np.all([u.parameter.allows(named[u.name]) for u in problem.unknowns], axis=0)
     return np.where(allowed[:, None], values, np.nan)

@@ -14,16 +14,14 @@ from pytensor.graph import vectorize_graph
 
 from bayesest.core.arrays import Array, Arrays, Tensors
 from bayesest.core.cache import compiled
-from bayesest.core.evaluator import Evaluator, unchecked
+from bayesest.core.evaluator import Evaluator, symbol, unchecked
 from bayesest.core.family import Family
 from bayesest.priors.numeric import sampler
 
 
 def _cached[T](task: str, family: Family, arrays: Arrays, build: Callable[[Tensors], T]) -> T:
-    """PyMC broadcasts only along axes that it knows to have length one, so those are part of the key."""
-    shapes = {name: tuple(1 if n == 1 else None for n in np.shape(array)) for name, array in arrays.items()}
-    key = (task, family.structure, *shapes.items())
-    return compiled(key, lambda: build({name: pt.tensor(name, shape=shape) for name, shape in shapes.items()}))
+    key = (task, family.structure, *((name, np.ndim(array)) for name, array in arrays.items()))
+    return compiled(key, lambda: build({name: symbol(name, np.ndim(array)) for name, array in arrays.items()}))
 
 
 def arguments(family: Family, values: Arrays, given: Arrays) -> Arrays:
@@ -31,7 +29,7 @@ def arguments(family: Family, values: Arrays, given: Arrays) -> Arrays:
     arrays = values | {name: array[0] for name, array in given.items()}
 
     def build(inputs: Tensors) -> tuple[list[str], Evaluator]:
-        one = {name: pt.tensor(name, shape=inputs[name].type.shape[1:]) for name in values}
+        one = {name: symbol(name, inputs[name].ndim - 1) for name in values}
         found = family.predictor(one, inputs)
         many = (
             vectorize_graph(list(found.values()), {one[name]: inputs[name] for name in values})

@@ -10,7 +10,7 @@ from bayesest.core.family import Posterior
 from bayesest.inference import importance, nuts
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.density import loglik, target_of
-from bayesest.inference.draws import SUMMARY, resample, stratified, summarise
+from bayesest.inference.draws import SUMMARY, faithful, resample, stratified, summarise
 from bayesest.inference.existence import judge
 from bayesest.inference.importance import Humps, Reducer
 from bayesest.inference.problem import Problem
@@ -20,6 +20,10 @@ from bayesest.inference.target import Target
 _UNWEIGHED = (
     "The posterior has several modes or candidates whose weights could not be measured. "
     "Check the prior against the data, which it may contradict."
+)
+_TOO_LIGHT = (
+    "A distant second mode moves the mean, but is too light to appear among this many draws. "
+    "Ask for more draws, and check the prior against the data, which it may contradict."
 )
 _NOWHERE = (
     "No parameter values were found that could have given these data. Check the priors and known values."
@@ -85,14 +89,14 @@ def _resampling(size: int, rng: np.random.Generator) -> tuple[int, float, Reduce
     return (
         2 ** int(np.ceil(np.log2(max(size, 512) * 2))),
         max(size, 400),
-        partial(resample, size=size, rng=rng),
+        partial(faithful, size=size, rng=rng),
     )
 
 
 def draw(problem: Problem, rng: np.random.Generator, size: int) -> Integral:
     """Equally weighted draws from each member's proper posterior, with the axes (member, draw, column)."""
     if problem.candidates:
-        return _mix(problem, rng, size, _resampling(size, rng)[2], size)
+        return _mix(problem, rng, size, partial(resample, size=size, rng=rng), size)
     if (known := closed_form(problem)) is None:
         return _integrate(*_humps(problem), rng, *_resampling(size, rng), size)
     with np.errstate(over="ignore", divide="ignore"):
@@ -147,6 +151,7 @@ def _integrate(
     )
     for rows, result, evidence in importance.sample(target, humps, rng, size, least_ess, reduce):
         found.result[rows], found.evidence[rows], reasons[rows] = result, evidence, ""
+        reasons[rows[np.isnan(result).any((1, 2))]] = _TOO_LIGHT
     for row in np.flatnonzero((reasons != "") & (humps.counts == 1)):
         run = nuts.sample(
             target, row, humps.centres[row, 0], humps.bases[row, 0], rng, draws=max(1000, size // 8)

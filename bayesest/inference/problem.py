@@ -106,7 +106,7 @@ class Problem:
 
         def flatten(prior: Prior) -> Prior:
             if prior.name == "OneOf":
-                return replace(prior, args={"values": prior["values"]})
+                return Prior("OneOf", {"values": prior["values"]}, prior.outline)
             return prior if prior.is_known else FLAT
 
         priors = {

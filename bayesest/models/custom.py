@@ -180,7 +180,9 @@ def _frozen_copy(model: pm.Model) -> pm.Model:
     """A copy with constants for its data. PyMC will not copy a model that has initial values."""
     stripped = object.__new__(type(model))
     stripped.__dict__.update(vars(model), rvs_to_initial_values=dict.fromkeys(model.rvs_to_initial_values))
-    return freeze_dims_and_data(stripped)
+    frozen = freeze_dims_and_data(stripped)
+    frozen.free_RVs[:] = [frozen[rv.name] for rv in model.free_RVs]  # Copying reorders them.
+    return frozen
 
 
 def _variable(model: pm.Model, rv: pt.TensorVariable, shape: tuple[int, ...]) -> Variable:

@@ -1,6 +1,5 @@
 """The result of a fit."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -230,27 +229,13 @@ class Fit(Result):
 
         Above 0.05 counts as sensitive. A flat prior has no power to change, so its sensitivity is 0.
         """
-        from arviz_stats import psense_summary
-
-        draws, (log_prior, loglik) = self._draws("power_scale"), self._log_terms()
-        flat = np.ptp(log_prior) < 1e-9
-        spread = draws.std(0)
-        groups = {
-            "posterior": (draws - draws.mean(0)) / np.where(spread > 0, spread, 1),
-            "log_prior": loglik if flat else log_prior,
-            "log_likelihood": loglik,
-        }
-        tree = xr.DataTree.from_dict(
-            {
-                name: xr.Dataset({"x": (("chain", "draw", "column")[: x.ndim + 1], x[None])})
-                for name, x in groups.items()
-            }
-        )
-        with warnings.catch_warnings(action="ignore"):  # ArviZ trips over its own deprecations.
-            table = psense_summary(tree, round_to=12).set_axis(self._summary.index)
-        if flat:
-            table["prior"] = 0.0
-        sensitive = table[["prior", "likelihood"]].to_numpy() >= 0.05
+        draws, spread = self._draws("power_scale"), self._draws().std(0)
+        scaled = (draws - draws.mean(0)) / np.where(spread > 0, spread, 1)
+        table = pd.DataFrame(0.0, self._summary.index, ["prior", "likelihood"])
+        for name, logs in zip(table, self._log_terms(), strict=True):
+            if np.ptp(logs) > 1e-9:
+                table[name] = diagnostics.power_sensitivity(scaled, logs)
+        sensitive = table.to_numpy() >= 0.05
         verdicts = ["possible prior-data conflict", "strong prior, weak likelihood"]
         return table.assign(diagnosis=np.select([sensitive.all(1), sensitive[:, 0]], verdicts, "-"))
 

@@ -59,7 +59,7 @@ class Outcome:
             self.problems[estimator] = str(reason)
 
     def record_draws(self, found: Integral, row: int, chains: int) -> None:
-        drawn = found.result[row]
+        drawn = np.ascontiguousarray(found.result[row])
         if not found.reasons[row]:
             self.draws, self.sampler, self.stats = (
                 drawn.reshape(chains, -1, drawn.shape[1]),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 from scipy import special
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
@@ -85,7 +86,7 @@ class Binomial(Trials):
         return Sample(np.zeros((1, n)), given={"n": np.resize(trials, (1, n))})
 
     def distribution(self, args: Tensors) -> Tensor:
-        return pm.Binomial.dist(args["n"], args["p"])
+        return pm.Binomial.dist(pt.cast(args["n"], "int64"), args["p"])
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["n"] * args["p"], args["n"] * args["p"] * (1 - args["p"])

@@ -22,16 +22,21 @@ class Elliptical:
     """
 
     def __init__(self, mean: Array, shape: Array, df: float = np.inf) -> None:
-        self.mean, self.df = mean, df
-        root = np.linalg.cholesky(shape) if shape.ndim == 2 else np.diag(np.sqrt(shape))
-        self.whitener = linalg.solve_triangular(root, np.eye(len(mean)), lower=True).T
-        self.log_root = np.log(np.diagonal(root)).sum()
+        self.mean, self.shape, self.df = mean, shape, df
+        if shape.ndim == 1:
+            self.whitener, self.log_root = shape**-0.5, np.log(shape).sum() / 2
+        else:
+            root = np.linalg.cholesky(shape)
+            self.whitener = linalg.solve_triangular(root, np.eye(len(mean)), lower=True)
+            self.log_root = np.log(np.diagonal(root)).sum()
 
     def logpdf(self, x: Array) -> Array:
+        """Fastest if each column of `x` is contiguous."""
         squared, size = np.empty(len(x)), len(self.mean)
-        for rows in chunks(len(x), size, 2**15):
-            whitened = (x[rows] - self.mean) @ self.whitener
-            squared[rows] = np.einsum("ij,ij->i", whitened, whitened)
+        for rows in chunks(len(x), size, max(2**15, 256 * size)):
+            gaps = x[rows].T - self.mean[:, None]
+            whitened = self.whitener @ gaps if self.shape.ndim == 2 else self.whitener[:, None] * gaps
+            squared[rows] = np.einsum("ij,ij->j", whitened, whitened)
         if np.isinf(self.df):
             return -(squared + size * np.log(2 * np.pi)) / 2 - self.log_root
         constant = (

@@ -44,7 +44,7 @@ class MvNormal(Vector):
     1  0.0  4.0
     """
 
-    axis = ("variable", "variable_bis")
+    axis = ("feature", "feature_bis")
     parameters = (Parameter("mu", REAL, axis[:1]), Parameter("cov", COVARIANCE, axis))
     joint_prior = "NormalInverseWishart"
 

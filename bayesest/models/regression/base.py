@@ -33,7 +33,7 @@ def _key(term: object) -> str:
 def term_indices(sample: Sample, name: str) -> list[int]:
     """The design's columns for a column's or a term's name, however it is spaced."""
     columns = {label: [i] for i, label in enumerate(sample.labels["term"])}
-    terms = getattr(sample.coding[0], "terms", {}) | columns
+    terms = columns | {term: at for term, at in getattr(sample.coding[0], "terms", {}).items() if term != "1"}
     matches = (
         [terms[name]]
         if name in terms

@@ -69,7 +69,7 @@ class LogisticRegression(GeneralisedLinear):
             return y, None
         if like is None:
             values = truth_values(column)
-            labelled = not np.isin(values, (0, 1)).all() and not np.nansum(values % 1)
+            labelled = not np.isin(values, (0, 1)).all() and not (values > np.floor(values)).any() and not np.isinf(values).any()
             like = levels(column) if labelled and len(levels(column)) == 2 else ()
         y = (
             codes(column, like).astype(float)
@@ -87,7 +87,7 @@ class LogisticRegression(GeneralisedLinear):
 
     def distribution(self, args: Tensors) -> Tensor:
         if "n" in args:
-            return pm.Binomial.dist(args["n"], logit_p=args["eta"])
+            return pm.Binomial.dist(pt.cast(args["n"], "int64"), logit_p=args["eta"])
         return pm.Bernoulli.dist(logit_p=args["eta"])
 
     def pointwise(self, args: Tensors, y: Tensor, censored: Tensor | None = None) -> Tensor:

@@ -1,0 +1,135 @@
+"""For each family: SciPy's version of its density, true values, proper priors and data drawn by SciPy."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special, stats
+
+import bayesest as be
+
+X = np.linspace(0, 2, 40)
+PRIORS = {
+    "Normal(1, 2)": stats.norm(1, 2),
+    "Normal(4, 2)": stats.norm(4, 2),
+    "Gamma(3, 1)": stats.gamma(3),
+    "Gamma(6, 1)": stats.gamma(6),
+    "LogNormal(0.5, 0.7)": stats.lognorm(0.7, scale=np.exp(0.5)),
+    "Triangular(0, 1, 0.4)": stats.triang(0.4),
+    "Beta(2, 3)": stats.beta(2, 3),
+}
+REAL, SHAPE, SCALE, UNIT = "Normal(1, 2)", "Gamma(3, 1)", "LogNormal(0.5, 0.7)", "Triangular(0, 1, 0.4)"
+
+
+@dataclass(frozen=True)
+class Specimen:
+    scipy: Callable
+    """From the scalars in the summary's order to a frozen SciPy distribution."""
+    truth: tuple
+    priors: dict
+    options: dict = field(default_factory=dict)
+    powers: tuple | None = None
+    """How each scalar scales with the data's units, if the data have units."""
+
+    def model(self, name, priors=False, **changes):
+        return getattr(be, name)(**self.options, **(self.priors if priors else {}) | changes)
+
+    def data(self, seed=0):
+        rng = np.random.default_rng(seed)
+        return self.wrap(self.scipy(*self.truth).rvs(size=len(X), random_state=rng))
+
+    def wrap(self, y):
+        return pd.DataFrame({"x": X, "y": y}) if "formula" in self.options else y
+
+    def pointwise(self, data, *scalars):
+        frozen = self.scipy(*scalars)
+        y = data["y"].to_numpy() if "formula" in self.options else data
+        with np.errstate(all="ignore"):
+            return (frozen.logpmf if hasattr(frozen, "logpmf") else frozen.logpdf)(y)
+
+    def loglik(self, data, scalars):
+        """At points whose last axis runs over the scalars."""
+        scalars = np.moveaxis(np.asarray(scalars, float), -1, 0)[..., None]
+        return np.nan_to_num(self.pointwise(data, *scalars).sum(-1), nan=-np.inf, neginf=-np.inf)
+
+    def logpost(self, data, scalars, prior_texts):
+        priors = [PRIORS[text].logpdf(np.asarray(scalars)[..., i]) for i, text in enumerate(prior_texts) if text != "Flat"]
+        return self.loglik(data, scalars) + sum(priors)
+
+
+def maximise(function, start):
+    """A derivative-free search, restarted, which shares nothing with the code under test."""
+    for _ in range(2):
+        options = {"xatol": 1e-10, "fatol": 1e-13, "maxfev": 1500}
+        start = optimize.minimize(lambda x: -function(x), start, method="Nelder-Mead", options=options).x
+    return start
+
+
+def regression(formula="y ~ x", **options):
+    return {"formula": formula, **options}
+
+
+SCALAR = {
+    "Bernoulli": Specimen(stats.bernoulli, (0.3,), {"p": UNIT}),
+    "Binomial": Specimen(lambda p: stats.binom(7, p), (0.3,), {"p": "Beta(2, 3)"}, {"n": 7}),
+    "Geometric": Specimen(stats.geom, (0.3,), {"p": UNIT}),
+    "Poisson": Specimen(stats.poisson, (2.5,), {"mu": SCALE}),
+    "NegativeBinomial": Specimen(lambda mu, a: stats.nbinom(a, a / (a + mu)), (5, 1.5), {"mu": "Gamma(6, 1)", "alpha": SCALE}),
+    "Exponential": Specimen(lambda lam: stats.expon(scale=1 / lam), (1.5,), {"lam": SHAPE}, powers=(-1,)),
+    "Gamma": Specimen(lambda a, b: stats.gamma(a, scale=1 / b), (3, 1.5), {"alpha": SHAPE, "beta": SCALE}, powers=(0, -1)),
+    "Weibull": Specimen(lambda a, b: stats.weibull_min(a, scale=b), (2, 1.5), {"alpha": SHAPE, "beta": SCALE}, powers=(0, 1)),
+    "Normal": Specimen(stats.norm, (1, 1.5), {"mu": REAL, "sigma": SCALE}, powers=(1, 1)),
+    "LogNormal": Specimen(lambda mu, s: stats.lognorm(s, scale=np.exp(mu)), (1, 0.8), {"mu": REAL, "sigma": SCALE}),
+    "Beta": Specimen(stats.beta, (3, 1.5), {"alpha": SHAPE, "beta": SCALE}),
+    "StudentT": Specimen(stats.t, (2, 1, 1.5), {"nu": "Gamma(6, 1)", "mu": REAL, "sigma": SCALE}, powers=(0, 1, 1)),
+    "Uniform": Specimen(lambda a, b: stats.uniform(a, b - a), (1, 4), {"lower": REAL, "upper": "Normal(4, 2)"}, powers=(1, 1)),
+    "LinearRegression": Specimen(lambda a, b, s: stats.norm(a + b * X, s), (1, 2, 1.5), {"coef": {"Intercept": REAL, "x": REAL}, "sigma": SCALE}, regression(), (1, 1, 1)),
+    "LogisticRegression": Specimen(lambda a, b: stats.bernoulli(special.expit(a + b * X)), (-1, 1.5), {"coef": {"Intercept": REAL, "x": REAL}}, regression()),
+    "PoissonRegression": Specimen(lambda a, b: stats.poisson(np.exp(a + b * X)), (0.5, 0.7), {"coef": {"Intercept": REAL, "x": REAL}}, regression()),
+    "NonlinearRegression": Specimen(
+        lambda a, k, s: stats.norm(a * np.exp(-k * X), s),
+        (6, 1.5, 0.5),
+        {"coef": {"a": "Normal(4, 2)", "k": SCALE}, "sigma": SCALE},
+        regression("y ~ a * exp(-k * x)", start={"a": 1, "k": 1}),
+        (1, 0, 1),
+    ),
+}  # fmt: skip
+
+SHARES, COV = np.array([0.2, 0.3, 0.5]), np.array([[2, 0.6], [0.6, 1]])
+VECTOR = {
+    "Categorical": Specimen(lambda *p: stats.rv_discrete(values=(range(3), p)), (*SHARES,), {"p": "Dirichlet([2, 3, 4])"}),
+    "Multinomial": Specimen(lambda *p: stats.multinomial(6, p), (*SHARES,), {"p": "Dirichlet([2, 3, 4])"}),
+    "MvNormal": Specimen(
+        lambda *v: stats.multivariate_normal(v[:2], np.reshape(v[2:], (2, 2))),
+        (1, -1, *COV.ravel()),
+        {"prior": "NormalInverseWishart([0, 0], 2, 6, [[3, 1], [1, 2]])"},
+        powers=(1, 1, 2, 2, 2, 2),
+    ),
+}  # fmt: skip
+"""Quadrature does not reach these, so test_conjugate.py holds them to their closed forms."""
+
+SPECIMENS = SCALAR | VECTOR
+
+Z = 4.5
+"""Monte Carlo errors allowed: a false alarm in about one comparison of 150,000."""
+
+
+def draws_of(fit):
+    """The posterior draws, with a column per row of the summary."""
+    posterior = fit.idata.posterior
+    count = posterior.sizes["chain"] * posterior.sizes["draw"]
+    return np.hstack([posterior[name].values.reshape(count, -1) for name in fit.ml])
+
+
+def fit_lacking(lacking, model, data, **options):
+    """Fit, and check that exactly these estimators are NaN, with reasons and one warning."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit = model.fit(data, random_seed=1, progressbar=False, **options)
+        table = fit.summary()
+    assert set(fit.problems) == set(lacking.split())
+    assert [w.category for w in caught] == [be.EstimateWarning] * bool(lacking)
+    for name in options.get("estimators", ("ml", "map", "bayes")):
+        assert table[name].isna().all() if name in lacking.split() else table[name].notna().all()
+    return fit

@@ -1,0 +1,68 @@
+"""Right-censored data, against SciPy's densities and survival functions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from specimens import SCALAR, fit_lacking, maximise
+
+import bayesest as be
+from bayesest.results.statistics import kaplan_meier
+
+censorable = pytest.mark.parametrize("name", ["Exponential", "Weibull", "Gamma", "LogNormal", "Normal"])
+
+
+def censor(name):
+    x = SCALAR[name].data()
+    limits = np.quantile(x, np.linspace(0.4, 0.95, len(x)))
+    return np.minimum(x, limits), x > limits
+
+
+@censorable
+def test_censored_fits_match_scipy(name):
+    specimen, (y, flags) = SCALAR[name], censor(name)
+
+    def pointwise(scalars):
+        frozen = specimen.scipy(*scalars)
+        return np.where(flags, frozen.logsf(y), frozen.logpdf(y))
+
+    fit = specimen.model(name).fit(y, censored=flags, random_seed=1, progressbar=False)
+    ml = fit.summary()["ml"].to_numpy()
+    assert_allclose(ml, maximise(lambda x: np.nan_to_num(pointwise(x).sum(), nan=-np.inf), specimen.truth), rtol=1e-6)
+    assert fit.loglik(**fit.ml) == pytest.approx(pointwise(ml).sum(), rel=1e-10)
+    tree = fit.to_arviz()
+    assert_allclose(tree.log_likelihood["y"][0, 0], pointwise([tree.posterior[p][0, 0].item() for p in fit.ml]), rtol=1e-8)
+    assert tree.posterior_predictive["y"].max() > y.max()
+    assert fit.predict(estimator="ml")["mean"].item() == pytest.approx(specimen.scipy(*ml).mean())
+    assert "Kaplan-Meier" in [text.get_text() for text in fit.plot().legends[0].get_texts()]
+    assert fit.check().p_value > 1e-3
+    assert len(fit.pymc_model.potentials) == 1
+
+
+@pytest.mark.parametrize("name", ["Weibull", "Gamma", "LogNormal", "Normal"])
+def test_with_every_value_censored_there_is_no_ml(name):
+    fit = fit_lacking("ml", SCALAR[name].model(name, priors=True), [1, 2, 3], censored=[True] * 3)
+    assert "censored" in fit.problems["ml"]
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [(be.Normal(sigma=1), lambda: stats.norm.logsf(2000, 1)), (be.Gamma(alpha=2), lambda: np.log(2001) - 2000)],
+)
+def test_a_bound_far_in_the_tail_keeps_a_finite_likelihood(model, expected):
+    fit, near = (model.fit(y, censored=[False, True][: len(y)], estimators="ml") for y in ([1, 2000], [1]))
+    at = dict.fromkeys(fit.ml, 1)
+    assert fit.loglik(**at) - near.loglik(**at) == pytest.approx(expected(), rel=1e-10)
+
+
+def test_other_families_refuse_censoring():
+    with pytest.raises(be.ModelError, match="Weibull"):
+        be.Poisson().fit([1, 2], censored=[True, False])
+
+
+def test_kaplan_meier_matches_scipy():
+    y, flags = censor("Weibull")
+    y = y.round(1)
+    times, survival = kaplan_meier(y, flags)
+    last = np.r_[np.diff(times) > 0, True]
+    assert_allclose(survival[last], stats.ecdf(stats.CensoredData.right_censored(y, flags)).sf.evaluate(times[last]))

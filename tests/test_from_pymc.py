@@ -1,0 +1,96 @@
+"""A user's own PyMC model."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from specimens import Z
+
+import bayesest as be
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning")
+MODES = {"estimators": ["ml", "map"]}
+
+
+def normal(data, mu=lambda: pm.Flat("mu"), **options):
+    with pm.Model() as model:
+        pm.Normal("y", mu(), pm.HalfFlat("sigma", **options), observed=data)
+    return model
+
+
+@pytest.mark.parametrize(("centre", "sd"), [(50_000, 15_000), (1e9, 3), (0, 1e-9), (3e8, 1e8)])
+def test_badly_scaled_data(centre, sd):
+    data = np.random.default_rng(0).normal(centre, sd, 200)
+    fit = be.from_pymc(normal(data)).fit(**MODES)
+    assert_allclose([fit.ml["mu"], fit.map["sigma"]], [data.mean(), data.std()], rtol=1e-8)
+    assert fit.summary()["ml_se"]["mu"] == pytest.approx(data.std() / np.sqrt(200), rel=1e-4)
+
+
+def test_a_whole_fit_equals_the_familys_and_leaves_the_model_alone(tmp_path, capfd):
+    data = np.random.default_rng(0).normal(50_000, 15_000, 200)
+    model = normal(data, lambda: pm.Normal("mu", 40_000, 2000), initval=5.0)
+    before = (dict(model.named_vars), dict(model.rvs_to_initial_values), dict(model.rvs_to_transforms))
+    fit = be.from_pymc(model).fit(random_seed=1, progressbar=False)
+    ours, family = fit.summary(), be.Normal("Normal(40000, 2000)").fit(data, random_seed=2, progressbar=False).summary()
+    assert_allclose(ours[["ml", "map"]], family[["ml", "map"]], rtol=1e-8)
+    assert (np.abs(ours["bayes"] - family["bayes"]) < Z * np.hypot(ours["mcse_mean"], family["mcse_mean"])).all()
+    assert before == (dict(model.named_vars), dict(model.rvs_to_initial_values), dict(model.rvs_to_transforms))
+    assert {"log_likelihood", "log_prior", "posterior_predictive"} <= set(fit.to_arviz().children)
+    assert fit.loglik(**fit.ml) == pytest.approx(-100 * (np.log(2 * np.pi * data.var()) + 1))
+    assert fit.power_scale()["prior"]["mu"] > 0.05 and capfd.readouterr() == ("", "")
+    fit.save(tmp_path / "fit.nc")
+    loaded = be.load(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(loaded.summary(), ours)
+    pd.testing.assert_frame_equal(*(f.derive(cv=lambda mu, sigma: sigma / mu) for f in (loaded, fit)))
+    loaded.report(tmp_path / "fit.html")
+    with pytest.raises(be.ModelError, match="not saved"):
+        loaded.to_arviz()
+
+
+def test_endpoints_supports_simplexes_and_kinks():
+    with pm.Model(coords={"kind": list("abc")}) as model:
+        pm.Bernoulli("none", pm.Beta("p", 2, 2), observed=[0] * 8)
+        pm.Normal("high", pm.Uniform("mu", 0, 1), 1, observed=[3, 4])
+        pm.Multinomial("counts", 10, pm.Dirichlet("shares", [2, 2, 2], dims="kind"), observed=[5, 3, 2])
+        pm.Normal("small", pm.Laplace("b", 0, 0.1), 1, observed=[0.5, 1])
+    fit = be.from_pymc(model).fit(**MODES)
+    assert (fit.ml["p"], fit.ml["mu"], fit.map["b"]) == (0, 1, 0)
+    assert fit.map["p"] == pytest.approx(0.1) and fit.ml["b"] == pytest.approx(0.75)
+    assert fit.map["shares"].to_dict() == pytest.approx({"a": 6 / 13, "b": 4 / 13, "c": 3 / 13})
+
+
+@pytest.mark.parametrize("y", [[0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1][::-1], [0, 0, 1, 0, 1, 1]])
+def test_a_maximum_at_infinity(y):
+    x = np.array([-2, -1, 0, 0, 1, 2])
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Normal("a", 0, 2) + pm.Normal("b", 0, 2) * x, observed=y)
+    assert set(be.from_pymc(model).fit(**MODES).problems) == {"ml"}
+
+
+@pytest.mark.parametrize("combine", [lambda a, b: a + 0.3 * b, lambda a, b: a * b, lambda a, b: a + 0 * b])
+def test_a_ridge(combine):
+    fit = be.from_pymc(normal([1.2, 2.9, 2.1, 4.4, 3.0, 2.2], lambda: combine(pm.Flat("a"), pm.Flat("b")))).fit()
+    assert set(fit.problems) == {"ml", "map", "bayes"} and fit.summary()["ml"].isna().all()
+
+
+def test_an_infinite_mean():
+    assert set(be.from_pymc(normal([1, 2, 4])).fit(random_seed=1, progressbar=False).problems) == {"bayes"}
+
+
+def test_a_hierarchy_has_no_ml_and_a_collapsed_mode():
+    with pm.Model() as model:
+        effects = pm.Normal("effects", pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 5), shape=6)
+        pm.Normal("y", effects, 0.5, observed=[-6, -3, 0, 2, 5, 9])
+    fit = be.from_pymc(model).fit(random_seed=1, progressbar=False)
+    assert set(fit.problems) == {"ml", "map"}
+    assert "effects" in fit.problems["ml"] and "collapses" in fit.problems["map"]
+    assert_allclose(fit.bayes["effects"], [-6, -3, 0, 2, 5, 9], atol=0.2)
+
+
+def test_what_cannot_be_fitted_is_refused():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Poisson("k", 3), 1, observed=[1.0])
+    for bad in (model, pm.Model(), "Normal()"):
+        with pytest.raises(be.ModelError):
+            be.from_pymc(bad)
