@@ -1,5 +1,285 @@
-"""Classification."""
+"""Classify by Bayes' rule, from a parametric density for each class."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bayesest.core.arrays import Array
+from bayesest.core.errors import DataError, ModelError, listed, warn
+from bayesest.core.files import FilePath
+from bayesest.core.options import ESTIMATORS, choice, seed_of
+from bayesest.learning.candidates import as_model
+from bayesest.learning.classifier_figures import ClassifierReport
+from bayesest.learning.family_classes import fit_family
+from bayesest.learning.gaussian_classes import fit_gaussians
+from bayesest.models.distributions.base import Distribution, Vector
+from bayesest.priors.special import numeric
+from bayesest.results.check import MOST_ROWS, Check, normal_quantiles
+from bayesest.results.statistics import normality
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COVARIANCES = ("full", "shared", "diagonal", "spherical")
+_SHOWN = 400
+"""The most rows of each class that are kept for figures."""
 
 
-class ParametricClassifier:
-    pass
+class ParametricClassifier(ClassifierMixin, BaseEstimator):
+    """A scikit-learn classifier that fits a density to each class, and applies Bayes' rule.
+
+    Parameters
+    ----------
+    family : model, optional
+        The class density, with its priors. A univariate family means independent features. Left out, it
+        is Gaussian, under the prior ``NormalInverseWishart(grand mean, 0.01, d + 2, diag(pooled
+        within-class variances))`` or the matching inverse gammas. Constant features are then ignored.
+    estimator : {"bayes", "map", "ml"}
+        The posterior predictive density, or a plug-in estimate.
+    covariance : {"full", "shared", "diagonal", "spherical"}
+        For Gaussian classes: a matrix each, one pooled matrix, independent features, or one variance for all.
+    class_prior : sequence, dict or "equal", optional
+        The classes' probabilities, in the order of ``classes_`` or by label. By default, their frequencies.
+    random_state : int, optional
+        For families whose posterior predictive needs draws.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_prior_ : ndarray
+        The sorted labels, their numbers of rows, and their prior probabilities.
+
+    Examples
+    --------
+    >>> classifier = be.ParametricClassifier().fit([[1], [2], [3], [7], [8], [9]], list("aaabbb"))
+    >>> classifier.predict([[2.5], [6]]).tolist()
+    ['a', 'b']
+    >>> classifier.decide([[2.5], [5]], reject=0.1).tolist()
+    ['a', None]
+    """
+
+    def __init__(
+        self,
+        family: Any = None,
+        estimator: str = "bayes",
+        covariance: str = "full",
+        class_prior: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.family = family
+        self.estimator = estimator
+        self.covariance = covariance
+        self.class_prior = class_prior
+        self.random_state = random_state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "densities_")
+
+    def _checked_family(self) -> tuple[Distribution | None, Any]:
+        """The family, or None and any joint prior if the classes are Gaussian with a covariance structure."""
+        choice("estimator", self.estimator, ESTIMATORS)
+        choice("covariance", self.covariance, COVARIANCES)
+        if self.family is None:
+            return None, None
+        if not isinstance(family := as_model(self.family), Distribution):
+            raise ModelError(f"family must be a distribution, such as be.Poisson(), not {family}.")
+        if self.covariance == "full" or (self.covariance == "diagonal" and not isinstance(family, Vector)):
+            return family, None
+        joint = family._written.get("prior")
+        if family.joint_prior == "NormalInverseWishart" and (
+            joint or (self.estimator == "ml" and not family._priors)
+        ):
+            return None, joint
+        raise ModelError(
+            f"covariance={self.covariance!r} does not apply to {family}. "
+            "Leave the family out, or use MvNormal(prior=NormalInverseWishart(...))."
+        )
+
+    def _read(self, *data: Any, reset: bool = False) -> Any:
+        """Only a discrete family's features may be labels."""
+        labels = self.family is not None and as_model(self.family).discrete
+        with _as_data_errors():
+            return validate_data(self, *data, reset=reset, dtype=None if labels else np.float64)
+
+    def _names(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(self.n_features_in_))))
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit each class's density to its rows of `X`."""
+        vars(self).pop("densities_", None)
+        family, joint = self._checked_family()
+        x, y = self._read(X, y, reset=True)
+        codes, labels = pd.factorize(y)
+        with _as_data_errors():
+            check_classification_targets(y if 2 * len(labels) > len(y) else labels.repeat(2))
+        self.classes_, order = np.unique(labels, return_index=True)
+        if len(labels) < 2:
+            raise DataError("y has only one class, and a classifier needs two or more.")
+        members = {
+            label: np.flatnonzero(codes == i) for label, i in zip(self.classes_.tolist(), order, strict=True)
+        }
+        self.class_count_ = np.array([len(rows) for rows in members.values()])
+        self.class_prior_ = self._class_prior()
+        self._shown = [x[rows[:: -(-len(rows) // _SHOWN)]] for rows in members.values()]
+        self.densities_ = (
+            fit_gaussians(x, members, self.covariance, self.estimator, joint)
+            if family is None
+            else fit_family(family, x, self._names(), members, self.estimator, seed_of(self.random_state))
+        )
+        return self
+
+    def _class_prior(self) -> Array:
+        prior, labels = self.class_prior, self.classes_.tolist()
+        if prior is None:
+            return self.class_count_ / self.class_count_.sum()
+        if isinstance(prior, str):
+            choice("class_prior", prior, ["equal"])
+            return np.full(len(labels), 1 / len(labels))
+        if isinstance(prior, Mapping | pd.Series):
+            prior = [prior[label] for label in labels] if set(prior.keys()) == set(labels) else [-1]
+        prior = numeric("class_prior", prior, (1,))
+        if len(prior) != len(labels) or prior.min() < 0 or abs(prior.sum() - 1) > 1e-6:
+            raise ModelError(
+                f"class_prior must have a probability for each class ({listed(labels)}), "
+                f"and sum to 1, not {self.class_prior!r:.100}."
+            )
+        return prior / prior.sum()
+
+    def _log_joint(self, x: Array) -> Array:
+        """With the axes (class, row)."""
+        with np.errstate(divide="ignore", over="ignore"):
+            return self.densities_.logpdf(x) + np.log(self.class_prior_)[:, None]
+
+    def discriminant(self, X: Any) -> Array:
+        """``log p(x | C) + log P(C)``, with a row for each row of `X` and a column for each class."""
+        check_is_fitted(self)
+        return self._log_joint(self._read(X)).T
+
+    def _log_odds(self, X: Any) -> Array:
+        """Against the most probable class."""
+        scores = self.discriminant(X)
+        if (lost := ~np.isfinite(top := scores.max(1))).any():
+            warn(
+                f"No class could have given {lost.sum():,} of the rows (the first is row {lost.argmax()}), so they "
+                'get the prior probabilities. estimator="bayes" allows for values that a class has not shown.'
+            )
+            with np.errstate(divide="ignore"):
+                scores[lost], top[lost] = np.log(self.class_prior_), np.log(self.class_prior_.max())
+        scores -= top[:, None]
+        return scores
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's posterior probability, in the order of ``classes_``."""
+        odds = np.exp(self._log_odds(X))
+        return odds / odds.sum(1, keepdims=True)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, accurate where that underflows."""
+        scores = self._log_odds(X)
+        return scores - np.log(np.exp(scores).sum(1, keepdims=True))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class."""
+        picks = self.predict_proba(X).argmax(1)
+        return self.classes_[picks]
+
+    def decide(self, X: Any, loss: Any = None, reject: float | None = None) -> Array:
+        """The class with the least expected loss.
+
+        Parameters
+        ----------
+        loss : matrix or DataFrame, optional
+            ``loss[i][j]`` is the cost of deciding class j when the truth is class i. By default 1 for any error.
+        reject : float, optional
+            The cost of not deciding. A row whose every decision is expected to cost more gets None.
+        """
+        probabilities, labels = self.predict_proba(X), self.classes_.tolist()
+        if isinstance(loss, pd.DataFrame):
+            loss = loss.loc[labels, labels] if set(loss.index) == set(loss.columns) == set(labels) else [[0]]
+        costs = 1 - np.eye(len(labels)) if loss is None else numeric("loss", loss, (2,), -np.inf)
+        if costs.shape != (len(labels),) * 2:
+            raise ModelError(
+                f"loss needs a row (the truth) and a column (the decision) for each of: {listed(labels)}."
+            )
+        risks = probabilities @ costs
+        decisions = self.classes_[risks.argmin(1)]
+        if reject is None:
+            return decisions
+        if (cost := numeric("reject", reject, (0,))) < costs.min():
+            raise ModelError(f"reject is the cost of not deciding, so it must be at least {costs.min():g}.")
+        return np.where(risks.min(1) > cost, np.array(None), decisions.astype(object))
+
+    def summary(self) -> pd.DataFrame:
+        """Each class's estimates, indexed by class and parameter, in a column named for the estimator."""
+        check_is_fitted(self)
+        rows = [
+            (label, name, value)
+            for k, label in enumerate(self.classes_.tolist())
+            for name, value in (
+                {"P(class)": self.class_prior_[k]} | self.densities_.estimates(k, self._names())
+            ).items()
+        ]
+        return pd.DataFrame(rows, columns=["class", "parameter", self.estimator]).set_index(
+            ["class", "parameter"]
+        )
+
+    def check(self, X: Any, y: Any) -> Check:
+        """Test each class's rows for normality, which a Gaussian density assumes. It needs no fit."""
+        family = self._checked_family()[0]
+        x, y = ParametricClassifier()._read(X, y, reset=True)
+        with np.errstate(all="ignore"):
+            x = x if family is None else family.gaussian_scale(x)
+        if x is None:
+            raise ModelError(
+                f"{family} is not Gaussian. To test it, fit it to one class's feature and check that."
+            )
+        if not np.isfinite(x).all():
+            raise DataError(f"X has values that {family} cannot produce.")
+        tests, drawings, notes = {}, [], []
+        for label in np.unique(y).tolist():
+            rows = np.random.default_rng(0).permutation(x[y == label])[:MOST_ROWS]
+            rows = rows[:, np.ptp(rows, axis=0) > 0]
+            found = normality(rows) if rows.size else {}
+            if not found and (
+                singly := [(test, j) for j, c in enumerate(rows.T) for test in normality(c).values()]
+            ):
+                (statistic, p_value), worst = min(singly, key=lambda each: each[0][1])
+                found = {
+                    "normality (Shapiro-Wilk, worst feature)": (statistic, min(1, p_value * len(singly)))
+                }
+                rows = rows[:, worst]
+            if found:
+                tests |= {f"class {label}: {name}": test for name, test in found.items()}
+                drawings.append(partial(normal_quantiles, y=rows, title=f"class {label}"))
+            else:
+                notes.append(f"Class {label} has too few distinct rows to test.")
+        return Check.of(
+            "the Gaussian class densities", tests, drawings or [lambda ax: ax.set_axis_off()], notes
+        )
+
+    def plot(self) -> "Figure":
+        """Draw densities, posteriors and thresholds for one feature, or decision regions for two.
+
+        With more, draw how surely the training rows are classified, and the regions of the best two features.
+        """
+        check_is_fitted(self)
+        return ClassifierReport(self).plot()
+
+    def report(self, path: FilePath) -> None:
+        """Write the classes, their estimates and the figure as one self-contained HTML file."""
+        check_is_fitted(self)
+        ClassifierReport(self).report(path)
+
+
+@contextmanager
+def _as_data_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise DataError(str(error)) from None

@@ -1,5 +1,209 @@
-"""Model choice."""
+"""Choose among models by their error on rows that they were not fitted to."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesest.core.arrays import Array, chunks
+from bayesest.core.errors import DataError, ModelError, warn
+from bayesest.core.options import ESTIMATORS, TITLES, Seed, choice, seed_of
+from bayesest.core.sample import Sample
+from bayesest.inference.progress import progress
+from bayesest.learning import candidates
+from bayesest.learning.fitted import Fitted
+from bayesest.models.base import Model
+from bayesest.reporting import style
+from bayesest.reporting.result import Page, Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-def cross_validate() -> None:
-    raise NotImplementedError
+@dataclass(frozen=True, repr=False, eq=False)
+class CrossValidation(Result):
+    """The held-out errors of several models.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By model: its number of free ``parameters``, its mean ``error`` over the folds, and that mean's ``se``.
+    scores : DataFrame
+        Each model's error in each fold.
+    problems : dict
+        For each model whose error is NaN, the cause and the cure.
+    """
+
+    table: pd.DataFrame
+    scores: pd.DataFrame
+    problems: dict[Hashable, str]
+    models: dict[Hashable, Model]
+    estimator: str
+    measure: str
+    random_seed: int
+
+    def _chosen(self) -> tuple[int, int] | None:
+        error, se, size = (self.table[name].to_numpy() for name in ("error", "se", "parameters"))
+        if not (error < np.inf).any():
+            return None
+        best = int(np.nanargmin(error))
+        near = np.flatnonzero(error <= error[best] + np.nan_to_num(se[best]))
+        return best, min(near, key=lambda i: (size[i], error[i]))
+
+    @property
+    def best(self) -> Any:
+        """The label of the model with the least error. None if no model has a finite one."""
+        return (chosen := self._chosen()) and list(self.models)[chosen[0]]
+
+    @property
+    def simplest(self) -> Any:
+        """The label of the model with the fewest parameters within one standard error of the best."""
+        return (chosen := self._chosen()) and list(self.models)[chosen[1]]
+
+    def plot(self) -> "Figure":
+        """Draw each model's error and standard error, and mark the best and the simplest."""
+        figure, [ax] = style.panels(1, size=(6, 3.4))
+        error, se = (self.table[name].where(np.isfinite).to_numpy() for name in ("error", "se"))
+        ax.errorbar(range(len(error)), error, se, **style.look(self.estimator, marker=True))
+        if chosen := self._chosen():
+            limit = error[chosen[0]] + se[chosen[0]]
+            ax.axhline(limit, color=style.GREY, linestyle=":", label="best + 1 se")
+            for i, name, marker, colour in zip(
+                chosen, ("best", "simplest"), "oD", style.OTHERS, strict=False
+            ):
+                ax.plot(i, error[i], marker, markersize=12, fillstyle="none", color=colour, label=name)
+            if np.nanmax(error) > 20 * error[chosen[0]] > 0:
+                ax.set_yscale("log")
+        ax.set_ylabel(self.measure)
+        candidates.label_axis(ax, self.models)
+        return style.finish(figure, self._title())
+
+    def _title(self) -> str:
+        return f"{self.scores.shape[1]}-fold cross-validation of the {TITLES[self.estimator]} fits"
+
+    def _sentences(self) -> list[str]:
+        return [f"Model {label} has no error. {reason}" for label, reason in self.problems.items()]
+
+    def _page(self) -> Page:
+        verdict = (
+            f"Best: {self.best}. Simplest within one standard error of it: {self.simplest}."
+            if self._chosen()
+            else "No model has a finite error."
+        )
+        return Page(
+            self._title(),
+            "Which model best predicts rows that it was not fitted to? Less error is better.",
+            {"Held-out error": self.table},
+            [f"The error is the {self.measure}. {verdict}"],
+            self._sentences(),
+            candidates.described(self.models),
+            self.random_seed,
+        )
+
+
+def cross_validate(
+    models: Mapping[Any, Any],
+    data: Any,
+    estimator: str = "ml",
+    cv: int = 10,
+    *,
+    column: Any = None,
+    weights: Any = None,
+    missing: str = "error",
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> CrossValidation:
+    """Score models on held-out rows, in shuffled folds that they all share.
+
+    The error is the mean squared error if every model is a Gaussian regression, and otherwise the
+    mean negative log predictive density.
+
+    Parameters
+    ----------
+    models : dict
+        From a label, such as a degree, to a model. All must describe the same observations.
+    data : list, array, column or frame
+        As for ``fit``, and so are `column`, `weights`, `missing`, `random_seed` and `progressbar`.
+    estimator : {"ml", "map", "bayes"}
+        What predicts: a plug-in estimate, or the posterior predictive.
+    cv : int
+        The number of folds. The number of rows gives leave-one-out.
+
+    Returns
+    -------
+    CrossValidation
+        With ``table``, ``best`` and ``simplest``. A model with no estimate in some fold has a NaN error.
+
+    Examples
+    --------
+    >>> data = {"x": range(8), "y": [0.1, 0.9, 2.2, 2.8, 4.1, 5.0, 5.8, 7.2]}
+    >>> models = {"level": be.LinearRegression("y ~ 1"), "line": be.LinearRegression("y ~ x")}
+    >>> be.cross_validate(models, data, cv=4, random_seed=1).best
+    'line'
+    """
+    named = {label: candidates.as_model(m) for label, m in candidates.labelled(models, "models").items()}
+    estimator, seed = choice("estimator", estimator, ESTIMATORS), seed_of(random_seed)
+    data = list(data) if isinstance(data, Iterator) else data
+    samples = [
+        model.encode(model.read(data, column=column, weights=weights, missing=missing)).expanded()
+        for model in named.values()
+    ]
+    _require_comparable(named, samples)
+    held_out = candidates.folds(samples[0].rows, cv, seed)
+    squared = all(map(candidates.is_gaussian_regression, named.values()))
+    scores, problems, sizes = np.full((len(named), cv), np.nan), {}, []
+    with progress("Cross-validating", scores.size, progressbar) as bar:
+        for row, ((label, model), sample) in enumerate(zip(named.items(), samples, strict=True)):
+            sizes.append(candidates.free_parameters(model.problem(sample)))
+            rng = np.random.default_rng(seed)
+            for positions, training in _training_sets(model, sample, held_out):
+                fitted = Fitted.of(model.problem(training), estimator, rng)
+                for member, fold in enumerate(positions):
+                    new = sample.select(held_out[fold])
+                    if reason := fitted.reasons[member]:
+                        problems[label] = f"A fold has no {TITLES[estimator]} estimate. {reason}"
+                    elif squared:
+                        scores[row, fold] = np.mean((fitted.curves(new) - new.y) ** 2)
+                    else:
+                        scores[row, fold] = -fitted.logpdf(member, new).mean()
+                bar.update(len(positions))
+    index = candidates.index_of(named)
+    result = CrossValidation(
+        pd.DataFrame({"parameters": sizes} | candidates.mean_and_error(scores), index),
+        pd.DataFrame(scores, index).rename_axis(columns="fold"),
+        problems,
+        named,
+        estimator,
+        "mean squared error" if squared else "mean negative log density",
+        seed,
+    )
+    if problems:
+        warn(" ".join(result._sentences()))
+    return result
+
+
+def _require_comparable(models: dict[Hashable, Model], samples: list[Sample]) -> None:
+    first = next(iter(models))
+    for (label, model), sample in zip(models.items(), samples, strict=True):
+        if not np.array_equal(sample.y, samples[0].y):
+            raise DataError(
+                f"Models {first!r} and {label!r} describe different observations, so their errors cannot be "
+                "compared. Give them the same response, and drop incomplete rows beforehand."
+            )
+        if model.discrete != models[first].discrete:
+            raise ModelError(
+                f"Of models {first!r} and {label!r}, one gives probabilities and the other densities, "
+                "which cannot be compared."
+            )
+
+
+def _training_sets(model: Model, sample: Sample, held_out: list[Array]) -> Iterator[tuple[range, Sample]]:
+    """Folds of one size go together, unless each has its own design."""
+    longer = sum(len(rows) == len(held_out[0]) for rows in held_out)
+    for alike in filter(None, (range(longer), range(longer, len(held_out)))):
+        for part in chunks(len(alike), 2**20 if model.conditional else sample.y.size, 2**20):
+            index = np.array([np.delete(np.arange(sample.rows), held_out[fold]) for fold in alike[part]])
+            given = {name: array[0][index] for name, array in sample.given.items()}
+            yield alike[part], replace(sample, y=sample.y[0][index], given=given)

@@ -1,5 +1,241 @@
-"""Model choice."""
+"""Choose the weight of a ridge penalty by cross-validation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from bayesest.core.arrays import Array
+from bayesest.core.errors import DataError, ModelError
+from bayesest.core.options import ESTIMATORS, Seed, seed_of
+from bayesest.data.table import Table
+from bayesest.learning import candidates
+from bayesest.models.fitting import checked_problem, outcomes
+from bayesest.models.gaussian import decompose
+from bayesest.models.regression.base import INTERCEPT
+from bayesest.models.regression.linear import LinearRegression
+from bayesest.priors.special import numeric
+from bayesest.reporting import style
+from bayesest.reporting.result import Page, Result
+from bayesest.results.family_fit import FamilyFit
+from bayesest.results.subject import Settings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-def select_penalty() -> None:
-    raise NotImplementedError
+def _root(rows: Array) -> Array:
+    """A triangle with the same sums of squares and products as the rows."""
+    return linalg.qr(rows, mode="raw", check_finite=False)[1]
+
+
+class _Ridge:
+    """Every ridge fit to one data set, from the root of its columns: `free` unpenalised, the rest, then y."""
+
+    def __init__(self, root: Array, free: int) -> None:
+        self.head, self.block, self.free = root[:free], root[free:, free:-1], free
+        order = np.argsort(-np.linalg.norm(self.block, axis=0))  # Keeps small singular values accurate.
+        left, self.singular, right = np.linalg.svd(self.block[:, order], full_matrices=False)
+        self.right, self.projected = right[:, np.argsort(order)], root[free:, -1] @ left
+        self.design = root[:, :-1]
+
+    @cached_property
+    def rank(self) -> int:
+        return int(decompose(self.design)[2]) - self.free
+
+    def coefficients(self, gammas: Array) -> Array:
+        """A row for each gamma. NaN at zero, if least squares has no single answer."""
+        with np.errstate(all="ignore"):
+            slopes = self.singular * self.projected / (self.singular**2 + 2 * gammas[:, None]) @ self.right
+        if not gammas.all() and self.rank < self.block.shape[1]:
+            slopes[gammas == 0] = np.nan
+        level = (self.head[:, -1] - slopes @ self.head[:, self.free : -1].T) / np.diagonal(self.head)
+        return np.hstack([level, slopes])
+
+    def effective_parameters(self, gammas: Array) -> Array:
+        squares = self.singular[: self.rank] ** 2
+        return self.free + (squares / (squares + 2 * gammas[:, None])).sum(1)
+
+    def gammas(self) -> Array:
+        """From a penalty that changes nothing to one that leaves nothing."""
+        if self.rank < 1:
+            raise DataError("No penalised term varies in these data, so there is no penalty to choose.")
+        low, high = 2 * np.log10(self.singular[[self.rank - 1, 0]]) + [-6, 3]
+        return np.logspace(low, high, int(min(6 * (high - low), 300)))
+
+
+def _squares(root: Array, coefficients: Array) -> Array:
+    return ((coefficients @ root[:, :-1].T - root[:, -1]) ** 2).sum(-1)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Penalty(Result):
+    """The cross-validated error along a path of penalties.
+
+    Attributes
+    ----------
+    gamma : float
+        The weight with the least error.
+    table : DataFrame
+        For each ``gamma``: the mean squared ``error``, its ``se``, and the effective number of ``parameters``.
+    path : DataFrame
+        The coefficients at each gamma, from all the data.
+    model : LinearRegression
+        The model whose MAP estimate is the penalised fit at `gamma`.
+    """
+
+    gamma: float
+    table: pd.DataFrame
+    path: pd.DataFrame
+    model: LinearRegression
+    cv: int
+    random_seed: int
+    _data: Table
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients at the chosen gamma."""
+        return self.path.loc[self.gamma].rename("coef")
+
+    @cached_property
+    def fit(self) -> FamilyFit:
+        """The fit of `model` to all the data. Its ``map`` is the penalised fit, and its ``ml`` the unpenalised."""
+        settings = Settings.checked(ESTIMATORS, "auto", 1000, 4, 0.95, self.random_seed)
+        sample = self.model.encode(self._data)
+        problem = checked_problem(self.model, sample, settings)
+        [outcome] = outcomes(problem, settings, np.random.default_rng(self.random_seed))
+        outcome.warn()
+        return FamilyFit(self.model, self._data, sample, problem, outcome, settings)
+
+    def plot(self) -> "Figure":
+        """Draw the error and the coefficients against gamma."""
+        figure, (left, right) = style.panels(2, size=(4.2, 3.2))
+        gammas, error, se = (self.table[name].to_numpy() for name in ("gamma", "error", "se"))
+        left.plot(gammas, error, **style.look("map") | {"label": "held-out error, with 1 se"})
+        left.fill_between(gammas, error - se, error + se, color=style.PALETTE[1], alpha=0.2, linewidth=0)
+        slopes = self.path.drop(columns=INTERCEPT, errors="ignore")
+        for i, (term, values) in enumerate(slopes.items()):
+            named = {"color": style.OTHERS[i], "label": style.plain(term, 24)} if slopes.shape[1] < 7 else {}
+            right.plot(gammas, values, **{"color": style.GREY, "linewidth": 1} | named)
+        for ax, name in ((left, "mean squared error"), (right, "coefficient")):
+            ax.axvline(self.gamma, color=style.GREY, linestyle=":", label="chosen gamma")
+            if gammas.all():
+                ax.set_xscale("log")
+            else:
+                ax.set_xscale("symlog", linthresh=gammas[1] if len(gammas) > 1 else 1)
+            ax.set(xlabel="gamma", ylabel=name)
+        return style.finish(figure, self._title())
+
+    def _title(self) -> str:
+        return (
+            f"Penalty for {self.model.formula}: gamma = {self.gamma:.4g}, by {self.cv}-fold cross-validation"
+        )
+
+    def _page(self) -> Page:
+        gammas = self.table["gamma"]
+        ends = {gammas.iloc[0]: "smallest", gammas.iloc[-1]: "largest"} if len(gammas) > 1 else {}
+        return Page(
+            self._title(),
+            "How hard should the coefficients be pulled towards zero? The fit minimises half the squared error "
+            "plus gamma times the sum of squared coefficients, and gamma is the one that predicts held-out rows best.",
+            {
+                "The chosen penalty": self.table[gammas == self.gamma].reset_index(drop=True),
+                "Coefficients": self.coef.to_frame(),
+            },
+            [f"The best gamma is the {ends[self.gamma]} that was tried."] if self.gamma in ends else [],
+            models=[repr(self.model)],
+            seed=self.random_seed,
+        )
+
+    def _details(self) -> dict[str, pd.DataFrame]:
+        return {"Every penalty": self.table}
+
+
+def select_penalty(
+    model: Any,
+    data: Any,
+    gammas: Any = None,
+    cv: int = 10,
+    *,
+    weights: Any = None,
+    missing: str = "error",
+    random_seed: Seed = None,
+) -> Penalty:
+    """Minimise ``SSE / 2 + gamma * sum(coef**2)``, the intercept left out, with gamma chosen by cross-validation.
+
+    That is ridge regression with ``alpha = 2 * gamma``, and the MAP estimate under the prior
+    ``Normal(0, sigma / sqrt(2 * gamma))``. The terms are penalised in their own units.
+
+    Parameters
+    ----------
+    model : LinearRegression
+        With no priors. If its noise is not known, it is estimated from the penalised fit's residuals.
+    data : frame
+        As for ``fit``, and so are `weights`, `missing` and `random_seed`.
+    gammas : sequence of float, optional
+        By default a range that runs from no shrinkage to complete shrinkage for these data.
+    cv : int
+        The number of shuffled folds.
+
+    Returns
+    -------
+    Penalty
+        With ``gamma``, ``table`` and ``fit``.
+
+    Examples
+    --------
+    >>> data = {"x": [-2, -1, 0, 1, 2], "y": [-4, -2, 0, 2, 4]}
+    >>> result = be.select_penalty(be.LinearRegression("y ~ x"), data, gammas=[5, 50], cv=5)
+    >>> result.gamma, round(float(result.fit.map["coef"]["x"]), 6)
+    (5.0, 1.0)
+    """
+    model, seed = candidates.as_model(model), seed_of(random_seed)
+    if not isinstance(model, LinearRegression):
+        raise ModelError(
+            f"select_penalty takes a LinearRegression. For a {type(model).__name__}, "
+            'give cross_validate models with different priors, and estimator="map".'
+        )
+    if gammas is not None:
+        gammas = np.unique(numeric("gammas", gammas, (0, 1)))
+        if gammas[0] < 0 or gammas[-1] == np.inf:
+            raise ModelError(f"gammas must be finite and at least 0, not {gammas.tolist()!r:.100}.")
+    table = model.read(data, weights=weights, missing=missing)
+    sample = model.encode(table).expanded()
+    priors, terms = model.written_priors(sample), sample.labels["term"]
+    if not all(p.is_flat or (p.is_known and name != "coef") for name, p in priors.items()):
+        raise ModelError(
+            "The penalty takes the place of the priors, so give select_penalty a model with none."
+        )
+    if not (free := int(INTERCEPT in terms)) < len(terms):
+        raise ModelError(f"{model.formula!r} has no term to penalise.")
+    held_out = candidates.folds(sample.rows, cv, seed)
+    columns = np.column_stack([sample.given["x"][0], sample.y[0]])
+    roots = [_root(columns[rows]) for rows in held_out]
+    whole = _Ridge(root := _root(np.vstack(roots)), free)
+    gammas = whole.gammas() if gammas is None else gammas
+    scores = np.empty((len(gammas), cv))
+    for i, rows in enumerate(held_out):
+        ridge = _Ridge(_root(np.vstack(roots[:i] + roots[i + 1 :])), free)
+        scores[:, i] = _squares(roots[i], ridge.coefficients(gammas)) / len(rows)
+    errors, sizes = candidates.mean_and_error(scores), whole.effective_parameters(gammas)
+    if np.isnan(errors["error"]).all():
+        raise DataError("The data cannot tell the terms apart without a penalty. Include a gamma above 0.")
+    best, path = np.nanargmin(errors["error"]), whole.coefficients(gammas)
+    if (noise := priors.get(model.noise)) and noise.is_known:
+        sd = float(model.sd({model.noise: noise["value"]}))
+    else:  # An exact fit has no noise, but a prior needs some scale, and the mode is the same at any.
+        sd = float(np.sqrt(_squares(root, path[best]) / max(sample.rows - sizes[best], 1e-9))) or 1e-12
+    gamma = float(gammas[best])
+    prior = f"Normal(0, {sd / (2 * gamma) ** 0.5!r})" if gamma else None
+    return Penalty(
+        gamma,
+        pd.DataFrame({"gamma": gammas} | errors | {"parameters": sizes}),
+        pd.DataFrame(path, pd.Index(gammas, name="gamma"), pd.Index(terms, name="term")),
+        LinearRegression(model.formula, prior, **model.named(sd**2)),
+        cv,
+        seed,
+        table,
+    )

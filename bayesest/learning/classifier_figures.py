@@ -1,0 +1,159 @@
+"""A fitted classifier's figure and report."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.base import clone
+
+from bayesest.core.arrays import Array
+from bayesest.core.options import TITLES
+from bayesest.models.distributions.base import REALS, Vector
+from bayesest.reporting import style
+from bayesest.reporting.result import Page, Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_ESTIMATES = 1000
+
+
+@dataclass(frozen=True, repr=False)
+class ClassifierReport(Result):
+    classifier: Any
+
+    def _title(self) -> str:
+        classifier, family = self.classifier, self.classifier._checked_family()[0]
+        kind = (
+            f"Gaussian classes, {classifier.covariance} covariance" if family is None else f"{family} classes"
+        )
+        return f"{kind}, by {TITLES[classifier.estimator]}"
+
+    def _page(self) -> Page:
+        c, names = self.classifier, self.classifier._names()
+        classes = pd.DataFrame(
+            {"rows": c.class_count_, "prior": c.class_prior_}, pd.Index(c.classes_, name="class")
+        )
+        notes = (
+            [] if c.estimator == "ml" else [f"The prior of each class's parameters: {c.densities_.prior}."]
+        )
+        if ignored := [names[j] for j in np.setdiff1d(range(len(names)), c.densities_.used)]:
+            notes.append(f"Ignored, because constant: {', '.join(ignored)}.")
+        question = (
+            "Which class did a row come from? Each class has a density fitted to its own rows. A row goes to the "
+            "class whose density there, times the class's prior probability, is highest."
+        )
+        seed = getattr(c.densities_, "seed", None)
+        return Page(self._title(), question, {"Classes": classes}, notes, [], [repr(c)], seed)
+
+    def _details(self) -> dict[str, pd.DataFrame]:
+        table = self.classifier.summary().iloc[:, 0]
+        table = table.unstack("class", sort=False).rename(columns=str)
+        cut = f" (the first {_MOST_ESTIMATES:,} of {len(table):,})" if len(table) > _MOST_ESTIMATES else ""
+        return {f"Estimates by class{cut}": table[:_MOST_ESTIMATES]}
+
+    def plot(self) -> "Figure":
+        classifier, family = self.classifier, self.classifier._checked_family()[0]
+        names, used = classifier._names(), classifier.densities_.used
+        measured = family is None or not any(
+            family.discrete and block.like.labels for block in classifier.densities_.blocks
+        )
+        measured &= classifier._shown[0].dtype.kind in "biuf"
+        if measured and len(used) == 1:
+            figure, axes = style.panels(2, columns=1, size=(6, 2.2))
+            _one_feature(*axes, classifier, used[0])
+        elif measured and len(used) == 2:
+            figure, axes = style.panels(1, size=(5.5, 4))
+            _regions(axes[0], classifier, used, [names[j] for j in used])
+        else:
+            free = classifier.family is None or not (family is None or isinstance(family, Vector))
+            pair = _best_pair(classifier) if measured and free and len(used) else None
+            figure, axes = style.panels(2 if pair else 1, size=(4.4, 3.6))
+            _margins(axes[0], classifier)
+            if pair:
+                _regions(axes[1], pair[0], [0, 1], [names[j] for j in pair[1]])
+                axes[1].set_title("refitted to these two features alone", fontsize=10)
+        return style.finish(figure, self._title())
+
+
+def _look(classifier: Any, k: int) -> dict[str, str]:
+    return {"color": style.OTHERS[k % len(style.OTHERS)], "label": style.plain(classifier.classes_[k], 24)}
+
+
+def _marker(k: int) -> str:
+    return "os^Dv<>"[k % 7]
+
+
+def _scores(classifier: Any, columns: Any, count: int) -> tuple[list[Array], Array]:
+    """A grid along each column, within the family's support, and the discriminants over their product."""
+    x, family, grids = np.vstack(classifier._shown).astype(float), classifier._checked_family()[0], []
+    for j in columns:
+        low, high = x[:, j].min(), x[:, j].max()
+        pad = 0.1 * (high - low) * (family is None or family.support is REALS)
+        grid = np.linspace(low - pad, high + pad, count)
+        grids.append(np.unique(grid.round()) if family and family.discrete else grid)
+    points = np.tile(x[0], (np.prod([len(grid) for grid in grids]), 1))
+    points[:, columns] = np.column_stack([axis.ravel() for axis in np.meshgrid(*grids)])
+    return grids, classifier._log_joint(points)
+
+
+def _one_feature(top: Any, bottom: Any, classifier: Any, j: int) -> None:
+    [grid], scores = _scores(classifier, [j], 600)
+    with np.errstate(invalid="ignore"):
+        posteriors = special.softmax(scores, axis=0)
+    dots = {"marker": "o", "markersize": 4} if len(grid) < 40 else {}
+    for k, rows in enumerate(classifier._shown):
+        look = _look(classifier, k)
+        top.plot(grid, np.exp(scores[k]), **look, **dots)
+        top.plot(rows[:, j], np.zeros(len(rows)), "|", color=look["color"], alpha=0.5)
+        bottom.plot(grid, posteriors[k], **look, **dots)
+    for i in np.flatnonzero(np.diff(scores.argmax(0))):
+        for ax in (top, bottom):
+            ax.axvline(grid[i : i + 2].mean(), color=style.GREY, linestyle=":", label="threshold")
+    top.set_ylabel("p(x | class) P(class)")
+    bottom.set(xlabel=style.plain(classifier._names()[j]), ylabel="P(class | x)")
+
+
+def _regions(ax: Any, classifier: Any, columns: Any, names: list[str]) -> None:
+    from matplotlib.colors import to_rgba_array
+
+    drawn = classifier.estimator == "bayes" and classifier.family is not None
+    (across, up), scores = _scores(classifier, columns, 80 if drawn else 300)
+    colours = to_rgba_array([_look(classifier, k)["color"] for k in range(len(scores))])
+    colours[:, :3] = 1 - 0.25 * (1 - colours[:, :3])
+    ax.pcolormesh(across, up, colours[scores.argmax(0)].reshape(len(up), len(across), 4), rasterized=True)
+    for k, rows in enumerate(classifier._shown):
+        ax.plot(*rows[:, columns].T, _marker(k), markersize=3.5, alpha=0.8, **_look(classifier, k))
+    ax.set(xlabel=style.plain(names[0]), ylabel=style.plain(names[1]))
+
+
+def _best_pair(classifier: Any) -> tuple[Any, Array] | None:
+    """A classifier on the two features whose class means differ most, against their spread."""
+    used, shown = classifier.densities_.used, classifier._shown
+    x = np.vstack(shown)[:, used].astype(float)
+    between = np.var([rows[:, used].mean(0) for rows in shown], axis=0)
+    pair = np.sort(np.argsort(-between / np.where(x.var(0) > 0, x.var(0), np.inf))[:2])
+    y = np.repeat(classifier.classes_, [len(rows) for rows in shown])
+    try:
+        return clone(classifier).set_params(class_prior=classifier.class_prior_).fit(x[:, pair], y), used[
+            pair
+        ]
+    except ValueError:  # The rows kept for drawing need not have an estimate of their own.
+        return None
+
+
+def _margins(ax: Any, classifier: Any) -> None:
+    """For each training row, the log odds of its own class against the best other."""
+    rng = np.random.default_rng(0)
+    for k, rows in enumerate(classifier._shown):
+        scores = classifier._log_joint(rows)
+        with np.errstate(invalid="ignore"):
+            margins = (scores[k] - np.delete(scores, k, axis=0).max(0)).clip(-1e4, 1e4)
+        heights = k + rng.uniform(-0.3, 0.3, len(rows))
+        ax.plot(margins, heights, _marker(k), markersize=3.5, alpha=0.8, **_look(classifier, k))
+    ax.axvline(0, color=style.GREY, linestyle=":", label="threshold")
+    ax.set_xscale("symlog")
+    ax.set_yticks(range(len(classifier.classes_)), [style.plain(label, 16) for label in classifier.classes_])
+    ax.set_xlabel("log odds of a training row's own class")
