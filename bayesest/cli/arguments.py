@@ -87,16 +87,14 @@ class Decision:
     """A statement about the parameters, such as ``0 < coef[x] < 1 and sigma < 2``, as a function of them."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._elements = text, dict[str, tuple[str, str]]()
+        self.__name__ = self.__doc__ = text  # How results word the statement.
+        self._elements: dict[str, tuple[str, str]] = {}
 
         def stand_in(match: re.Match[str]) -> str:
             self._elements[name := f"_element_{len(self._elements)}"] = match[1], match[2].strip("'\" ")
             return name
 
         self._holds = self._statement(tree_of(_ELEMENT.sub(stand_in, text).replace("^", "**")))
-
-    def __repr__(self) -> str:
-        return self._text
 
     def __call__(self, /, **parameters: Any) -> Any:
         return self._holds(parameters)
@@ -117,7 +115,7 @@ class Decision:
                     )
 
                 return compare
-        raise ModelError(f'--decision must be a comparison, such as "p > 0.5", not {self._text!r:.100}.')
+        raise ModelError(f'--decision must be a comparison, such as "p > 0.5", not {self.__name__!r:.100}.')
 
     def _value(self, name: str, values: Mapping[str, Any]) -> Any:
         name, label = self._elements.get(name, (name, None))

@@ -70,7 +70,7 @@ def fit(
 @click.option("--generator", metavar="MODEL", help="Simulate from this model instead.")
 @shared.estimators
 @click.option("--jobs", "n_jobs", type=int, default=1, help="Worker processes; -1 for one per core.")
-@click.option("--checkpoint", metavar="PATH", help="Keep finished work here, and resume from it.")
+@click.option("--checkpoint", metavar="FOLDER", help="Keep finished work here, and resume from it.")
 @shared.run
 @shared.reader
 def study(
@@ -100,13 +100,13 @@ def study(
     result = be.compare_estimators(
         models if len(models) > 1 else next(iter(models.values())),
         truth=arguments.truth_from(truth),
-        n=arguments.numbers("--n", sizes) if frame is None or sizes else len(frame),
+        n=arguments.numbers("--n", sizes) or None,
         design=frame,
         generator=arguments.parse_model(generator) if generator else None,
         **options,
     )
-    facts = {"models": models, "seed": result.random_seed, "differences": result.differences}
-    deliver(result, facts, result.table, form, plot, report)
+    facts = {"models": models, "seed": result.random_seed, "problems": result.problems}
+    deliver(result, facts | {"differences": result.differences}, result.table, form, plot, report)
 
 
 @click.command(short_help="See how far the prior moves the answer.")
@@ -135,19 +135,26 @@ def sensitivity(
     bayesest sensitivity flips.csv "Bernoulli(p=Beta({}, {}))" --values 1,10,100 \\
         --decision "p > 0.5" --threshold 0.95
     """
+    if threshold is not None and decision is None:
+        raise click.UsageError('--threshold needs a --decision, such as "p > 0.5".')
     if bool(values) != any("{}" in text for text in texts) or (values and len(texts) > 1):
         raise click.UsageError("A sweep takes --values, and one MODEL with {} where each value goes.")
     check_targets(file, plot=plot, report=report)
     from bayesest.cli import arguments
 
-    models: dict[Any, Any] = {
-        value: arguments.parse_model(texts[0].replace("{}", f"({value!r})"))
-        for value in arguments.numbers("--values", values)
-    } or arguments.labelled_models(texts)
+    def swept(value: float) -> Any:
+        return arguments.parse_model(texts[0].replace("{}", f"({value})"))
+
+    sweep = arguments.numbers("--values", values)
+    models: dict[Any, Any] = {value: swept(value) for value in sweep} or arguments.labelled_models(texts)
     holds = None if decision is None else arguments.Decision(decision)
     frame = arguments.data_for(models.values(), file, options)
-    result = be.prior_sensitivity(models, frame, decision=holds, **options)
-    facts, table = {"models": models, "seed": result.random_seed}, result.table
+    result = be.prior_sensitivity(
+        swept if sweep else models, frame, values=sweep or None, decision=holds, **options
+    )
+    facts = {"models": models, "seed": result.random_seed, "problems": result.problems}
+    facts, table = facts | {"conflicts": result.conflicts}, result.table
     if holds:
         facts |= {"decision": decision, "decisions": result.decisions, "tipping_point": result.tipping_point}
+        table = table.merge(result.decisions.rename(columns={"mcse": "probability_mcse"}), on="prior")
     deliver(result, facts, table, form, plot, report)

@@ -1,5 +1,6 @@
 """The command's entry point. Whatever goes wrong with the input ends in one line and status 2."""
 
+import io
 import re
 import sys
 import warnings
@@ -39,7 +40,7 @@ def reworded(message: object) -> str:
     text = re.sub(r"\s*\n\s*", " ", str(message)).replace("; see .problems", "")
     text = re.sub(rf"(?<![-\w'])({'|'.join(_FLAGS)})\b=?", lambda match: _FLAGS[match[1]], text)
     return re.sub(
-        rf"(?<![-\w'(])({_KEYWORDS}|decision|threshold|values|generator)=(?:\"(\w+)\"|(\d+))?",
+        rf"(?<![-\w'(])({_KEYWORDS}|generator)=(?:\"(\w+)\"|(\d+))?",
         lambda match: f"--{match[1]} {match[2] or match[3] or ''}".rstrip(),
         text,
     )
@@ -51,9 +52,11 @@ def _show_warning(message: object, *_: Any) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label may be beyond the terminal's encoding.
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("always", UserWarning)
+            warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _show_warning  # type: ignore[assignment]
             bayesest.main(arguments, "bayesest", standalone_mode=False)
         return

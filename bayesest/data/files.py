@@ -150,7 +150,7 @@ def _sheet(content: bytes, path: FilePath, dialect: Dialect) -> Rows:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             for name in book.sheet_names
             if dialect.sheet is None or folded(name) == folded(dialect.sheet)
         }
