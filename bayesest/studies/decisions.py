@@ -54,7 +54,7 @@ def tipping_points(
             if root is None
             else root
         )
-        error = np.interp(0, *zip(*sorted(zip(gaps, mcses, strict=True)), strict=True))
+        error = np.interp(0, np.sort(gaps), mcses[np.argsort(gaps)])
         # The slope is taken between the nearest values at which the answer is beyond the noise.
         clear = {
             x: gap for x, gap in seen.items() if abs(gap) >= MARGIN * error or x in values[[first, last]]

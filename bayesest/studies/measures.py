@@ -59,7 +59,7 @@ def measures(truth: Array, estimate: Array, lb: Array, ub: Array) -> dict[str, f
             "variance": variance(errors if aimed.any() else estimate[fine]),
             "mse": mean(errors**2),
             "median_ae": median(np.abs(errors)),
-            "coverage": mean(((lb <= truth) & (truth <= ub))[bounded & aimed]),
+            "coverage": mean(((lb <= truth) & (truth <= ub))[bounded & aimed].astype(float)),
             "width": mean(np.where(ub == lb, 0, ub - lb)[bounded]),
         }
     row: dict[str, float] = {"failed": int((~fine).sum())}

@@ -86,7 +86,7 @@ class Plan:
     def own(self, name: str, scenario: Scenario, raw: Any) -> tuple[Array, Array, Array]:
         """A user's estimates, which parameters they name, and the error that each replicate raised."""
         parameters, reasons = scenario.parameters, no_reasons(len(raw))
-        values, named = np.full((len(raw), len(parameters)), np.nan), set()
+        values, named = np.full((len(raw), len(parameters)), np.nan), set[str]()
         for row, each in enumerate(raw):
             data = scenario.data(each)
             try:

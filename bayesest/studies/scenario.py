@@ -93,7 +93,7 @@ class Scenario:
                     raw = observation.simulate(source.model, args, (reps, self.n), rng)
             except ValueError as error:
                 raise ModelError(
-                    f"{source.model} cannot be simulated at these true values ({str(error).splitlines()[0]}). "
+                    f"{source.model} cannot be simulated at this truth ({str(error).splitlines()[0]}). "
                     "Use less extreme values, or narrower priors."
                 ) from None
         return np.column_stack([np.broadcast_to(truth.get(p, np.nan), reps) for p in self.parameters]), raw
@@ -130,7 +130,7 @@ class Scenario:
             sample = encode(model, self.data(each), self.design)
             if sample.labels != template.labels:
                 raise DataError(
-                    f"Every generated data set must have the same categories, columns or terms, but {model} found "
+                    f"Generated data must keep the same categories, columns or terms, but {model} found "
                     f"{sample.labels!s:.200} after {template.labels!s:.200}. Declare the categories."
                 )
             key = (sample.y.shape, *(array.tobytes() for array in sample.given.values()))

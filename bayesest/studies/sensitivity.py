@@ -123,7 +123,7 @@ def prior_sensitivity(
     Returns
     -------
     Sensitivity
-        With ``table``, ``decisions``, ``tipping_point``, ``conflicts``, ``fits``, ``plot()`` and ``report()``.
+        With ``table``, ``decisions``, ``tipping_point``, ``conflicts``, ``fits`` and ``report()``.
 
     Examples
     --------

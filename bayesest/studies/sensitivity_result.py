@@ -1,7 +1,7 @@
 """The result of refitting under several priors."""
 
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COLUMNS = ["prior", "parameter", "ml", "map", "bayes", "sd", "bayes_lb", "bayes_ub", "mcse_mean", "shift_sd"]
+
+
+def _labels(labels: Iterable[Hashable]) -> str:
+    return listed(map(numbers.number, labels), 8)
 
 
 def _wording(decision: Callable[..., Any]) -> str:
@@ -54,7 +58,7 @@ class Sensitivity(Result):
     tipping_point : float or None
         The lowest value of a sweep at which the verdict changes. `tipping_points` has them all, with errors.
     conflicts : DataFrame
-        For each prior and parameter, a ``p_value`` for the data under the prior, and whether it shows ``conflict``.
+        For each prior and parameter, the ``p_value`` of the data, and whether it shows ``conflict``.
     fits : dict
         Each prior's `Fit`.
     random_seed : int
@@ -144,9 +148,7 @@ class Sensitivity(Result):
             )
 
     def _conclusions(self) -> list[str]:
-        verdicts = self.decisions.groupby("verdict")["prior"].agg(
-            lambda each: listed(map(numbers.number, each), 8)
-        )
+        verdicts = self.decisions.groupby("verdict")["prior"].agg(_labels)
         asked = f"Is the probability of {self._statement} above {self._threshold:g}?"
         if len(verdicts) == 1:
             notes = [f"{asked} {verdicts.index[0].capitalize()}, under every prior."]
@@ -160,7 +162,7 @@ class Sensitivity(Result):
             notes = [f"{asked}{depends} {' '.join(parts)}"]
         if CLOSE in verdicts:
             notes.append(
-                f"Too close to call is within {MARGIN} Monte Carlo errors of the threshold. More draws may settle it."
+                f"Too close to call means within {MARGIN} Monte Carlo errors. More draws may settle it."
             )
         for value, mcse, refined in self.tipping_points.itertuples(index=False):
             how = "found by refitting" if refined else "interpolated between the values tried"
@@ -179,12 +181,12 @@ class Sensitivity(Result):
         elif shifts.max() > 0:
             row = self.table.loc[shifts.idxmax()]
             notes.append(
-                f"Against the prior {numbers.number(first)}, the Bayes estimate that moves most is {row['parameter']} "
-                f"under {numbers.number(row['prior'])}: by {row['shift_sd']:+.2f} posterior sds."
+                f"Against the prior {numbers.number(first)}, the Bayes estimate that moves most is "
+                f"{row['parameter']} under {numbers.number(row['prior'])}: by {row['shift_sd']:+.2f} posterior sds."
             )
         for name, rows in self.conflicts[self.conflicts["conflict"]].groupby("parameter", sort=False):
             notes.append(
-                f"Prior and data conflict over {name} under: {listed(map(numbers.number, rows['prior']), 8)}. "
+                f"Prior and data conflict over {name} under: {_labels(rows['prior'])}. "
                 f"The data lie where the prior did not expect them (p < {LEVEL})."
             )
         if any("ml" in problems for problems in self.problems.values()):
@@ -207,10 +209,10 @@ class Sensitivity(Result):
         first = next(iter(self.fits.values()))
         dropped = f", {first._table.dropped:,} dropped as missing" if first._table.dropped else ""
         return Page(
-            f"{type(first.model).__name__} under {len(self.fits):,} priors: {first.n:,} observations{dropped}",
-            "Do the conclusions depend on the prior? The same data were fitted under each. ML uses no prior, MAP is the "
-            "posterior's mode, and Bayes is its mean. shift_sd is how far Bayes moves from its value under the first "
-            "prior, in posterior standard deviations.",
+            f"{type(first.model).__name__} under {len(self.fits)} priors: {first.n:,} observations{dropped}",
+            "Do the conclusions depend on the prior? The same data were fitted under each. ML uses no "
+            "prior, MAP is the posterior's mode, and Bayes is its mean. shift_sd is how far Bayes moves "
+            "from its value under the first prior, in posterior standard deviations.",
             tables,
             self._notes(),
             [f"{listed(labels, 8)}: {sentence}" for sentence, labels in lacking.items()],

@@ -214,9 +214,7 @@ class Study(Result):
         return {caption: _with_errors(self.differences, ["mse_difference"])} if len(self.differences) else {}
 
     def _notes(self) -> list[str]:
-        notes = [
-            f"Monte Carlo errors are in brackets. Coverage and width are of {100 * self._plan.ci_prob:g}% intervals."
-        ]
+        notes = [f"Monte Carlo errors are in brackets. The intervals are of {100 * self._plan.ci_prob:g}%."]
         infinite, unbounded, aimless = Counter[str](), Counter[str](), set()
         for _, s in self._all():
             name = f"{TITLES.get(s.estimator, s.estimator)} {s.parameter}"
@@ -245,10 +243,11 @@ class Study(Result):
         elif self._varying:
             truth = f", at each of {len(self._points):,} true values of {listed(self._varying)}"
         question = (
-            f"How close does each estimator come to the truth? {plan.reps:,} samples of size {listed(self._sizes)} "
-            f"were simulated from {source}{truth}. Bias is the average error. MSE is the average squared error, "
-            "and median_ae the median absolute error: lower is better. Coverage is the share of intervals that "
-            "hold the truth. A measure leaves out the samples on which that estimator failed."
+            f"How close does each estimator come to the truth? {plan.reps:,} samples of size "
+            f"{listed(self._sizes)} were simulated from {source}{truth}. Bias is the average error. "
+            "MSE is the average squared error, and median_ae the median absolute error: lower is better. "
+            "Coverage is the share of intervals that hold the truth. "
+            "A measure leaves out the samples on which that estimator failed."
         )
         models = [
             f"{label}: {model}" if self._labelled else repr(model) for label, model in self._models.items()

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PARAMETERS = 6
+_WIDTHS = {"ml": 2.6, "map": 1.8, "bayes": 1.1}
+"""Later lines are thinner, so that estimators that agree can all be seen."""
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "osD^v<>P"
 
 
@@ -26,6 +28,8 @@ def _looks(pairs: Iterable[tuple[Hashable, str]]) -> dict[tuple[Hashable, str], 
     looks = {}
     for model, name in pairs:
         look = looks[model, name] = style.look(name, own.index(name) if name in own else 0, marker=True)
+        width = _WIDTHS.get(name, 1.3)
+        look |= {"linewidth": width, "markersize": 1.5 + 2 * width}
         if len(models) > 1 and name not in own:
             i, label = models.index(model), f"{look['label']}, {style.plain(model, 24)}"
             look |= {"linestyle": _DASHES[i % 4], "marker": _MARKERS[i % 8], "label": label}
@@ -38,7 +42,7 @@ def curves(table: pd.DataFrame, axis: str, prob: float, title: str) -> "Figure":
     looks = _looks(zip(table["model"], table["estimator"], strict=True))
     groups = list(table.groupby("parameter", sort=False))[:_MOST_PARAMETERS]
     shown = [
-        ["bias", "variance", "mse" if np.isfinite(rows["mse"]).all() else "median_ae", "coverage"]
+        ["bias", "variance", "median_ae" if np.isinf(rows["mse"]).any() else "mse", "coverage"]
         for _, rows in groups
     ]
     if len(groups) == 1:
@@ -50,7 +54,7 @@ def curves(table: pd.DataFrame, axis: str, prob: float, title: str) -> "Figure":
             for key, line in rows.groupby(["model", "estimator"], sort=False):
                 if (line := line[np.isfinite(line[name])]).size:
                     x, y, error = line["x"], line[name], 2 * line[f"{name}_mcse"]
-                    ax.plot(x, y, linewidth=1.3, **looks[key] | ({"marker": ""} if len(x) > 15 else {}))
+                    ax.plot(x, y, **looks[key] | ({"marker": ""} if len(x) > 15 else {}))
                     ax.vlines(x, y - error, y + error, color=looks[key]["color"], linewidth=0.8)
             if name in ("bias", "coverage"):
                 ax.axhline(0 if name == "bias" else prob, color=style.LIGHT, zorder=0)
@@ -66,7 +70,7 @@ def curves(table: pd.DataFrame, axis: str, prob: float, title: str) -> "Figure":
 
 
 def distributions(found: list[Series], drawn: bool, title: str) -> "Figure":
-    """Each parameter's estimates, or their errors if the truth was `drawn`. The farthest 1% are off the axis."""
+    """Each parameter's estimates, or their errors if the truth was `drawn`, less the farthest 1%."""
     looks = _looks((series.model, series.estimator) for series in found)
     parameters = list(dict.fromkeys(series.parameter for series in found))[: 2 * _MOST_PARAMETERS]
     figure, axes = style.panels(len(parameters))
@@ -80,7 +84,9 @@ def distributions(found: list[Series], drawn: bool, title: str) -> "Figure":
         )
         if not (pooled := np.concatenate(finite)).size:
             continue
-        edges = np.histogram_bin_edges(pooled, 40, np.quantile(pooled, [0.005, 0.995]))
+        low, high = np.quantile(pooled, [0.005, 0.995])
+        bins = int(np.clip(2 * len(values[0]) ** (1 / 3), 5, 50))
+        edges = np.linspace(low, high, bins + 1) if low < high else low + np.array([-0.5, 0.5])
         few = all(len(np.unique(x)) <= min(40, len(x) / 4) for x in finite)
         for series, x in zip(some, finite, strict=True):
             look = looks[series.model, series.estimator]
@@ -90,7 +96,7 @@ def distributions(found: list[Series], drawn: bool, title: str) -> "Figure":
                 ax.plot(places, counts / len(series.estimate), **look | {"linestyle": "none"})
             elif x.size:
                 shares = np.histogram(x, edges)[0] / len(series.estimate)
-                ax.plot((edges[1:] + edges[:-1]) / 2, shares, linewidth=1.3, **look | {"marker": ""})
+                ax.plot((edges[1:] + edges[:-1]) / 2, shares, **look | {"marker": ""})
         if np.isfinite(truth := 0 if drawn else some[0].truth[0]):
             ax.axvline(truth, color=style.GREY, linestyle=":", label="truth", zorder=0)
         ax.set_ylim(bottom=0)

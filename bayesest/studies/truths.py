@@ -110,7 +110,7 @@ class Names:
 
 def known_scalars(problem: Problem) -> Scalars:
     """The values that the model itself fixes."""
-    found = {}
+    found: Scalars = {}
     for name, prior in problem.priors.items():
         names = names_of(problem, name)
         values = prior["value"].ravel() if prior.is_known else known_values(prior, len(names))
