@@ -28,8 +28,8 @@ print(trial.groupby("arm").agg(patients=("weeks", "size"), censored=("censored",
 # %% [markdown]
 # ## The model
 #
-# Start with a constant weekly rate of relapse, `lam`. Remissions last weeks or months, not hours or decades,
-# and a Gamma(2, 20) prior says so gently: it is worth two relapses in twenty weeks of follow-up.
+# Start with a constant weekly rate of relapse, `lam`. Remissions last weeks or months, not hours or
+# decades, and a Gamma(2, 20) prior says so gently: it is worth two relapses in twenty weeks of follow-up.
 
 # %%
 model = be.Exponential(lam="Gamma(2, 20)")
@@ -37,8 +37,8 @@ arms = model.fit_groups(trial, by="arm", column="weeks", censored="censored", ra
 print(arms)
 
 # %% [markdown]
-# ML is relapses divided by weeks at risk: 9 / 359 on the drug. MAP and Bayes add the prior, and Bayes is the
-# larger because the posterior has a long right tail. The figure shows where each comes from.
+# ML is relapses divided by weeks at risk: 9 / 359 on the drug. MAP and Bayes add the prior, and Bayes is
+# the larger because the posterior has a long right tail. The figure shows where each comes from.
 
 # %%
 treated, placebo = arms["6-MP"], arms["placebo"]
@@ -47,8 +47,8 @@ figure = treated.plot()
 # %% [markdown]
 # ## Is a constant rate good enough?
 #
-# `check` asks whether the fitted family could have produced such data. A Weibull, whose shape `alpha` is 1 for
-# a constant rate, lets the risk rise or fall with time; `compare_models` says whether that pays.
+# `check` asks whether the fitted family could have produced such data. A Weibull, whose shape `alpha` is 1
+# for a constant rate, lets the risk rise or fall with time; `compare_models` says whether that pays.
 
 # %%
 print(placebo.check())
@@ -85,8 +85,8 @@ print(f"Probability that the drug at least halves the rate of relapse: {np.mean(
 # %% [markdown]
 # ## The next patient
 #
-# A plug-in prediction treats the estimate as the truth. The Bayes prediction averages over the posterior, so
-# its upper limit is further out.
+# A plug-in prediction treats the estimate as the truth. The Bayes prediction averages over the posterior,
+# so its upper limit is further out although the prior has lowered its mean.
 
 # %%
 print(pd.concat({name: treated.predict(estimator=name) for name in ("ml", "bayes")}).droplevel(1).round(1))

@@ -28,8 +28,8 @@ print(f"Until 1898: mean {before.mean():.0f}, sd {before.std():.0f}. Next ten ye
 # %% [markdown]
 # ## Four opinions
 #
-# We take the year-to-year spread as known from the earlier record. Each prior for the new mean is centred on
-# the old one, and they differ in how much change they allow. We will act if the mean is below 1,000 with
+# We take the year-to-year spread as known from the earlier record. Each prior for the new mean is centred
+# on the old one, and they differ in how much change they allow. We will act if the mean is below 1,000 with
 # probability 0.95.
 
 
@@ -42,7 +42,7 @@ opinions = {
     "flat": be.Normal(sigma=135),
     "open-minded": expecting_change_of(200),
     "sceptical": expecting_change_of(25),
-    "sceptical, heavy tails": be.Normal(mu="StudentT(nu=3, mu=1100, sigma=25)", sigma=135),
+    "heavy-tailed": be.Normal(mu="StudentT(nu=3, mu=1100, sigma=25)", sigma=135),
 }
 result = be.prior_sensitivity(opinions, decade, decision=lambda mu: mu < 1000, threshold=0.95, random_seed=1)
 print(result)
@@ -51,11 +51,12 @@ print(result)
 figure = result.plot()
 
 # %% [markdown]
-# ML is the same in every row, since no prior touches it. `shift_sd` is how far each posterior mean lies from
-# the first, in posterior standard deviations.
+# ML is the same in every row, since no prior touches it. `shift_sd` is how far each posterior mean lies
+# from the first, in posterior standard deviations.
 #
-# The Normal sceptic is in conflict with the data, and ends at a compromise that neither supports. The sceptic
-# with heavy tails is nearly as doubtful beforehand, but allows for being wrong, and gives way.
+# Both sceptics are surprised by the data. The Normal one ends at a compromise that neither the prior nor
+# the data support. The sceptic with heavy tails is nearly as doubtful beforehand, but allows for being
+# wrong, and gives way.
 #
 # ## How sceptical must one be to disagree?
 #
@@ -74,7 +75,7 @@ print(f"The decision tips at a prior sd of {sweep.tipping_point:.0f}.")
 figure = sweep.plot()
 
 # %% [markdown]
-# Only someone who was sure beforehand that the mean could hardly move by 100 remains unconvinced.
+# To remain unconvinced, one must have been about 95% sure beforehand that the mean would not move by 100.
 #
 # ## A check that needs no refit
 #

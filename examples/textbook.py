@@ -27,9 +27,9 @@ engel = pd.read_csv(HERE / "data" / "engel.csv")
 # %% [markdown]
 # ## Likelihood and log-likelihood
 #
-# Of 100 people, 65 taste soap in cilantro. If each does so with probability $p$, the *likelihood* of $p$ is the
-# probability of what we saw: $\binom{100}{65} p^{65} (1 - p)^{35}$. Its logarithm turns the product into a
-# sum, and peaks at the same place: the maximum likelihood (ML) estimate, 65 / 100.
+# Of 100 people, 65 taste soap in cilantro. If each does so with probability $p$, the *likelihood* of $p$ is
+# the probability of what we saw: $\binom{100}{65} p^{65} (1 - p)^{35}$. Its logarithm turns the product
+# into a sum, and peaks at the same place: the maximum likelihood (ML) estimate, 65 / 100.
 
 # %%
 cilantro = be.Binomial(n=100).fit([65], random_seed=1)
@@ -44,8 +44,8 @@ for ax, name in zip(axes, ["likelihood", "log-likelihood"], strict=True):
 # %% [markdown]
 # ## Three coins
 #
-# A coin is one of three, with $p$ = 1/3, 1/2 or 2/3, and gives 49 heads in 80 tosses. ML picks the coin under
-# which that is most probable.
+# A coin is one of three, with $p$ = 1/3, 1/2 or 2/3, and gives 49 heads in 80 tosses. ML picks the coin
+# under which that is most probable.
 
 # %%
 print(be.Binomial(n=80, p=be.OneOf([1 / 3, 1 / 2, 2 / 3])).fit([49], random_seed=1))
@@ -60,7 +60,7 @@ print(be.Binomial(n=80, p=be.OneOf([1 / 3, 1 / 2, 2 / 3])).fit([49], random_seed
 long_petals = iris["petal_length"] > 4
 print("Bernoulli:", be.Bernoulli().fit(long_petals).ml, "by hand:", long_petals.mean())
 
-counts = pd.crosstab(long_petals, iris["species"]).loc[[False]]
+counts = iris.loc[iris["sepal_length"] < 6, "species"].value_counts().to_frame().T
 print("Multinomial:", be.Multinomial().fit(counts).ml["p"].round(3).to_dict(), "from", counts.to_numpy()[0])
 
 sepals = iris.loc[iris["species"] == "setosa", "sepal_length"]
@@ -105,8 +105,8 @@ legend = ax.legend(frameon=False)
 # %% [markdown]
 # ## Discriminants and the normality test
 #
-# To classify, fit a density to each class and choose the largest discriminant, $g_i(x) = \log p(x \mid C_i) +
-# \log P(C_i)$. The thresholds lie where two discriminants cross.
+# To classify, fit a density to each class and choose the largest discriminant, $g_i(x) = \log p(x \mid C_i)
+# + \log P(C_i)$. The thresholds lie where two discriminants cross.
 
 # %%
 petals, species = iris[["petal_length"]], iris["species"]
@@ -116,7 +116,8 @@ print(pd.DataFrame(classifier.discriminant(new), new["petal_length"], classifier
 figure = classifier.plot()
 
 # %% [markdown]
-# That assumed Gaussian classes, which can be tested. Each species passes; the three together, a mixture, fail.
+# That assumed Gaussian classes, which can be tested. Each species passes; the three together, a mixture,
+# fail.
 
 # %%
 print(classifier.check(petals, species))
@@ -125,9 +126,9 @@ print(be.Normal().fit(petals, random_seed=1).check())
 # %% [markdown]
 # ## Regression
 #
-# If $y$ is a function of $x$ plus Gaussian noise, maximising the likelihood is minimising the squared error.
-# Here are Engel's Belgian households of 1857. On log scales the slope is below 1: the richer the household,
-# the smaller the share of its income that goes on food.
+# If $y$ is a function of $x$ plus Gaussian noise, maximising the likelihood is minimising the squared
+# error. Here are Engel's Belgian households of 1857. On log scales the slope is below 1: the richer the
+# household, the smaller the share of its income that goes on food.
 
 # %%
 law = be.LinearRegression("log(foodexp) ~ log(income)").fit(engel, random_seed=1)
@@ -137,8 +138,8 @@ figure = law.plot()
 # %% [markdown]
 # ## Bias and variance
 #
-# Expected squared error is noise + bias² + variance. Fit polynomials to many noisy samples of $2 \sin(1.5 x)$:
-# a low degree is wrong in the same way every time, and a high degree chases the noise.
+# Expected squared error is noise + bias² + variance. Fit polynomials to many noisy samples of $2 \sin(1.5
+# x)$: a low degree is wrong in the same way every time, and a high degree chases the noise.
 
 
 # %%
@@ -159,8 +160,8 @@ figure = tradeoff.plot()
 # %% [markdown]
 # ## Cross-validation, and the penalty
 #
-# In practice there is one sample and no known truth. Cross-validation estimates the same error from rows that
-# each fit has not seen.
+# In practice there is one sample and no known truth. Cross-validation estimates the same error from rows
+# that each fit has not seen.
 
 # %%
 sample = pd.DataFrame({"x": x, "y": curve(x) + np.random.default_rng(1).normal(size=len(x))})
@@ -170,8 +171,9 @@ figure = validation.plot()
 
 # %% [markdown]
 # Or keep a flexible model and penalise it: minimise $\mathrm{SSE} / 2 + \gamma \sum_j w_j^2$, with $\gamma$
-# chosen by cross-validation. That is the MAP estimate under a Normal prior on the coefficients, so a penalty
-# is a prior by another name. It treats all terms alike, so we first scale $x$ to lie between -1 and 1.
+# chosen by cross-validation. That is the MAP estimate under a Normal prior on the coefficients, so a
+# penalty is a prior by another name. It treats all terms alike, so we first scale $x$ to lie between -1 and
+# 1.
 
 # %%
 penalty = be.select_penalty(polynomial(9), sample.assign(x=x / 2.5), cv=5, random_seed=1)

@@ -135,7 +135,7 @@ def sensitivity(
     bayesest sensitivity flips.csv "Bernoulli(p=Beta({}, {}))" --values 1,10,100 \\
         --decision "p > 0.5" --threshold 0.95
     """
-    if threshold is not None and decision is None:
+    if options["threshold"] is not None and decision is None:
         raise click.UsageError('--threshold needs a --decision, such as "p > 0.5".')
     if bool(values) != any("{}" in text for text in texts) or (values and len(texts) > 1):
         raise click.UsageError("A sweep takes --values, and one MODEL with {} where each value goes.")
