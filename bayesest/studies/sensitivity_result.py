@@ -182,7 +182,8 @@ class Sensitivity(Result):
             row = self.table.loc[shifts.idxmax()]
             notes.append(
                 f"Against the prior {numbers.number(first)}, the Bayes estimate that moves most is "
-                f"{row['parameter']} under {numbers.number(row['prior'])}: by {row['shift_sd']:+.2f} posterior sds."
+                f"{row['parameter']} under {numbers.number(row['prior'])}: "
+                f"by {row['shift_sd']:+.2f} posterior sds."
             )
         for name, rows in self.conflicts[self.conflicts["conflict"]].groupby("parameter", sort=False):
             notes.append(

@@ -214,7 +214,7 @@ class Study(Result):
         return {caption: _with_errors(self.differences, ["mse_difference"])} if len(self.differences) else {}
 
     def _notes(self) -> list[str]:
-        notes = [f"Monte Carlo errors are in brackets. The intervals are of {100 * self._plan.ci_prob:g}%."]
+        notes = ["Monte Carlo errors are in brackets."]
         infinite, unbounded, aimless = Counter[str](), Counter[str](), set()
         for _, s in self._all():
             name = f"{TITLES.get(s.estimator, s.estimator)} {s.parameter}"
@@ -233,6 +233,17 @@ class Study(Result):
                 f"With no true value for {listed(sorted(aimless), 6)}, only variance and width are given."
             )
         return notes
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        shown = _with_errors(self.table, list(MEASURES))
+        intervals = shown[shown["width"] != ""].reset_index(drop=True)
+        tables = {
+            "Estimates": shown.drop(columns=["coverage", "width"]),
+            f"{100 * self._plan.ci_prob:g}% intervals": intervals.drop(
+                columns=["failed", "bias", "variance", "mse", "median_ae"]
+            ),
+        }
+        return {caption: table for caption, table in tables.items() if len(table)}
 
     def _page(self) -> Page:
         first, plan = self._scenarios[0], self._plan
@@ -255,7 +266,7 @@ class Study(Result):
         return Page(
             f"Estimators of {listed(self._models if self._labelled else models)}: {plan.reps:,} replicates",
             question,
-            {"Performance": _with_errors(self.table, list(MEASURES))},
+            self._tables(),
             self._notes(),
             list(self.problems.values()),
             models,
