@@ -55,7 +55,11 @@ class Specimen:
         return np.nan_to_num(self.pointwise(data, *scalars).sum(-1), nan=-np.inf, neginf=-np.inf)
 
     def logpost(self, data, scalars, prior_texts):
-        priors = [PRIORS[text].logpdf(np.asarray(scalars)[..., i]) for i, text in enumerate(prior_texts) if text != "Flat"]
+        priors = [
+            PRIORS[text].logpdf(np.asarray(scalars)[..., i])
+            for i, text in enumerate(prior_texts)
+            if text != "Flat"
+        ]
         return self.loglik(data, scalars) + sum(priors)
 
 

@@ -28,10 +28,14 @@ def test_censored_fits_match_scipy(name):
 
     fit = specimen.model(name).fit(y, censored=flags, random_seed=1, progressbar=False)
     ml = fit.summary()["ml"].to_numpy()
-    assert_allclose(ml, maximise(lambda x: np.nan_to_num(pointwise(x).sum(), nan=-np.inf), specimen.truth), rtol=1e-6)
+    assert_allclose(
+        ml, maximise(lambda x: np.nan_to_num(pointwise(x).sum(), nan=-np.inf), specimen.truth), rtol=1e-6
+    )
     assert fit.loglik(**fit.ml) == pytest.approx(pointwise(ml).sum(), rel=1e-10)
     tree = fit.to_arviz()
-    assert_allclose(tree.log_likelihood["y"][0, 0], pointwise([tree.posterior[p][0, 0].item() for p in fit.ml]), rtol=1e-8)
+    assert_allclose(
+        tree.log_likelihood["y"][0, 0], pointwise([tree.posterior[p][0, 0].item() for p in fit.ml]), rtol=1e-8
+    )
     assert tree.posterior_predictive["y"].max() > y.max()
     assert fit.predict(estimator="ml")["mean"].item() == pytest.approx(specimen.scipy(*ml).mean())
     assert "Kaplan-Meier" in [text.get_text() for text in fit.plot().legends[0].get_texts()]
@@ -47,7 +51,10 @@ def test_with_every_value_censored_there_is_no_ml(name):
 
 @pytest.mark.parametrize(
     ("model", "expected"),
-    [(be.Normal(sigma=1), lambda: stats.norm.logsf(2000, 1)), (be.Gamma(alpha=2), lambda: np.log(2001) - 2000)],
+    [
+        (be.Normal(sigma=1), lambda: stats.norm.logsf(2000, 1)),
+        (be.Gamma(alpha=2), lambda: np.log(2001) - 2000),
+    ],
 )
 def test_a_bound_far_in_the_tail_keeps_a_finite_likelihood(model, expected):
     fit, near = (model.fit(y, censored=[False, True][: len(y)], estimators="ml") for y in ([1, 2000], [1]))
@@ -65,4 +72,6 @@ def test_kaplan_meier_matches_scipy():
     y = y.round(1)
     times, survival = kaplan_meier(y, flags)
     last = np.r_[np.diff(times) > 0, True]
-    assert_allclose(survival[last], stats.ecdf(stats.CensoredData.right_censored(y, flags)).sf.evaluate(times[last]))
+    assert_allclose(
+        survival[last], stats.ecdf(stats.CensoredData.right_censored(y, flags)).sf.evaluate(times[last])
+    )

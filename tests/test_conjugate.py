@@ -36,10 +36,14 @@ IDENTITY = [[1, 0], [0, 1]]
     ids=lambda value: repr(value)[:30],
 )
 def test_direct_draws_agree_with_nuts(model, data):
-    direct, nuts = (model.fit(data, sampler=name, random_seed=1, progressbar=False) for name in ("auto", "nuts"))
+    direct, nuts = (
+        model.fit(data, sampler=name, random_seed=1, progressbar=False) for name in ("auto", "nuts")
+    )
     assert (direct.idata.attrs["sampler"], nuts.idata.attrs["sampler"]) == ("direct", "nuts")
     ours, theirs = direct.summary(), nuts.summary()
-    assert (np.abs(ours["bayes"] - theirs["bayes"]) < Z * np.hypot(ours["mcse_mean"], theirs["mcse_mean"])).all()
+    assert (
+        np.abs(ours["bayes"] - theirs["bayes"]) < Z * np.hypot(ours["mcse_mean"], theirs["mcse_mean"])
+    ).all()
     assert_allclose(ours["sd"], theirs["sd"], rtol=0.2)
 
 
@@ -52,25 +56,41 @@ def test_normal_inverse_wishart():
     assert_allclose(fit.ml["cov"], np.cov(ROWS.T, bias=True), rtol=1e-12)
     assert_allclose(fit.map["mu"], centre, rtol=1e-12)
     assert_allclose(fit.map["cov"], scale_n / (nu + n + 4), rtol=1e-12)
-    assert (np.abs(fit.summary()["bayes"] - [*centre, *scale_n.ravel() / (nu + n - 3)]) < Z * fit.summary()["mcse_mean"]).all()
-    predictive = stats.multivariate_t(centre, scale_n * (kappa + n + 1) / (kappa + n) / (nu + n - 1), nu + n - 1)
+    assert (
+        np.abs(fit.summary()["bayes"] - [*centre, *scale_n.ravel() / (nu + n - 3)])
+        < Z * fit.summary()["mcse_mean"]
+    ).all()
+    predictive = stats.multivariate_t(
+        centre, scale_n * (kappa + n + 1) / (kappa + n) / (nu + n - 1), nu + n - 1
+    )
     assert_allclose(fit.logpdf(ROWS), predictive.logpdf(ROWS), rtol=1e-12)
 
 
 def test_a_covariance_has_profile_limits():
-    table, top = be.MvNormal().fit(ROWS).summary(), stats.multivariate_normal(ROWS.mean(0), np.cov(ROWS.T, bias=True))
+    table, top = (
+        be.MvNormal().fit(ROWS).summary(),
+        stats.multivariate_normal(ROWS.mean(0), np.cov(ROWS.T, bias=True)),
+    )
 
     def profile(entry):
         def height(logs):
             cov = np.diag(np.exp(logs)) + entry * (1 - np.eye(2))
-            return stats.multivariate_normal(top.mean, cov).logpdf(ROWS).sum() if np.linalg.det(cov) > 1e-6 else -np.inf
+            return (
+                stats.multivariate_normal(top.mean, cov).logpdf(ROWS).sum()
+                if np.linalg.det(cov) > 1e-6
+                else -np.inf
+            )
 
         return height(maximise(height, np.ones(2)))
 
     for limit in table.loc["cov[0, 1]", ["ml_lb", "ml_ub"]]:
         assert 2 * (top.logpdf(ROWS).sum() - profile(limit)) == pytest.approx(3.8414588, abs=1e-5)
     single = be.Normal(variance="Flat").fit(ROWS[:, 0]).summary()
-    assert_allclose(table.loc[["mu[0]", "cov[0, 0]"], ["ml_se", "ml_lb", "ml_ub"]], single[["ml_se", "ml_lb", "ml_ub"]], rtol=1e-5)
+    assert_allclose(
+        table.loc[["mu[0]", "cov[0, 0]"], ["ml_se", "ml_lb", "ml_ub"]],
+        single[["ml_se", "ml_lb", "ml_ub"]],
+        rtol=1e-5,
+    )
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
@@ -92,6 +112,10 @@ def test_gamma_and_weibull_solve_their_likelihood_equations(seed, shape, n, deca
     found = be.Gamma().fit(x * 10.0**decade, estimators="ml").ml
     assert found == pytest.approx({"alpha": alpha, "beta": 10.0**-decade / scale}, rel=1e-8, abs=0)
     x = rng.weibull(shape, size=n)
-    alpha = optimize.brentq(lambda a: np.average(np.log(x), weights=(x / x.max()) ** a) - 1 / a - np.log(x).mean(), 0.01, 1e4)
+    alpha = optimize.brentq(
+        lambda a: np.average(np.log(x), weights=(x / x.max()) ** a) - 1 / a - np.log(x).mean(), 0.01, 1e4
+    )
     found = be.Weibull().fit(x * 10.0**decade, estimators="ml").ml
-    assert found == pytest.approx({"alpha": alpha, "beta": np.mean(x**alpha) ** (1 / alpha) * 10.0**decade}, rel=1e-8, abs=0)
+    assert found == pytest.approx(
+        {"alpha": alpha, "beta": np.mean(x**alpha) ** (1 / alpha) * 10.0**decade}, rel=1e-8, abs=0
+    )

@@ -37,7 +37,9 @@ def test_modes_maximise_scipys_density(name):
     specimen, table = SCALAR[name], fitted(name, True).summary()
     data, start = specimen.data(), table["bayes"].to_numpy()
     assert_allclose(table["ml"], maximise(lambda x: specimen.loglik(data, x), start), rtol=1e-6)
-    assert_allclose(table["map"], maximise(lambda x: specimen.logpost(data, x, table["prior"]), start), rtol=1e-6)
+    assert_allclose(
+        table["map"], maximise(lambda x: specimen.logpost(data, x, table["prior"]), start), rtol=1e-6
+    )
 
 
 @scalar_families
@@ -73,7 +75,9 @@ def test_profile_limits_are_where_the_likelihood_has_dropped(name):
             def height(rest, i=i, limit=limit):
                 return specimen.loglik(data, np.insert(rest, i, limit))
 
-            rest = np.delete(ml, i) if len(ml) == 1 or name == "Uniform" else maximise(height, np.delete(ml, i))
+            rest = (
+                np.delete(ml, i) if len(ml) == 1 or name == "Uniform" else maximise(height, np.delete(ml, i))
+            )
             assert 2 * (specimen.loglik(data, ml) - height(rest)) == pytest.approx(drop, abs=1e-4)
 
 
@@ -87,7 +91,9 @@ def test_likelihoods_agree_with_scipy_constants_included(name):
     point = {name: np.asarray(value) for name, value in fit.map.items()}
     [observed] = model.observed_RVs
     logp = pm.logp(observed, model.rvs_to_values[observed]).sum()
-    inputs = {rv: point[rv.name] if rv.name in point else fit.map["coef"][rv.name[5:-1]] for rv in model.free_RVs}
+    inputs = {
+        rv: point[rv.name] if rv.name in point else fit.map["coef"][rv.name[5:-1]] for rv in model.free_RVs
+    }
     assert logp.eval(inputs, mode="FAST_COMPILE") == pytest.approx(expected.sum(), rel=1e-7)
 
 
@@ -103,7 +109,11 @@ def test_predictions_agree_with_scipy(name):
     assert_allclose(fit.predict(estimator="map").iloc[:, :5], expected, rtol=1e-7, atol=1e-9)
     mixture = specimen.scipy(*draws_of(fit).T[..., None])
     assert_allclose(fit.cdf(data), mixture.cdf(y).mean(0), atol=1e-3)
-    assert_allclose(np.exp(fit.logpdf(data)), np.exp(specimen.pointwise(data, *draws_of(fit).T[..., None])).mean(0), rtol=5e-3)
+    assert_allclose(
+        np.exp(fit.logpdf(data)),
+        np.exp(specimen.pointwise(data, *draws_of(fit).T[..., None])).mean(0),
+        rtol=5e-3,
+    )
 
 
 @every_family
@@ -135,12 +145,16 @@ def test_the_batch_path_equals_fit_and_compiles_once(name):
     def run(seeds):
         samples = [model.encode(model.read(specimen.data(seed))) for seed in seeds]
         sample = replace(samples[0], y=np.concatenate([each.y for each in samples]))
-        return batch.estimate(model.problem(sample), ("ml", "map", "bayes"), np.random.default_rng(0), 0.95).columns
+        return batch.estimate(
+            model.problem(sample), ("ml", "map", "bayes"), np.random.default_rng(0), 0.95
+        ).columns
 
     found = {column: values[1] for column, values in run([5, 0, 6]).items()}
     for column in ("ml", "map", "ml_se", "ml_lb", "ml_ub"):
         assert_allclose(found[column], expected[column], rtol=1e-8 if len(column) < 4 else 1e-4)
-    assert (np.abs(found["bayes"] - expected["bayes"]) < Z * np.hypot(found["mcse_mean"], expected["mcse_mean"])).all()
+    assert (
+        np.abs(found["bayes"] - expected["bayes"]) < Z * np.hypot(found["mcse_mean"], expected["mcse_mean"])
+    ).all()
     before = graphs.compilations
     run([7, 8])
     assert graphs.compilations == before
@@ -200,7 +214,9 @@ def test_arviz_figures_and_checks_work_quietly(name, capfd):
     assert {"log_likelihood", "log_prior", "posterior_predictive", "prior"} <= set(tree.children)
     expected = SPECIMENS[name].pointwise(SPECIMENS[name].data(), *draws_of(fit)[0])
     assert_allclose(tree.log_likelihood["y"].values[0, 0], expected, rtol=1e-9)
-    assert_allclose(az.summary(tree, round_to="none")["ess_bulk"].loc[fit.summary().index], fit.summary()["ess_bulk"])
+    assert_allclose(
+        az.summary(tree, round_to="none")["ess_bulk"].loc[fit.summary().index], fit.summary()["ess_bulk"]
+    )
     assert fit.plot().axes and fit.check().plot().axes
     assert not fit.check().p_value < 1e-3
     assert capfd.readouterr() == ("", "")

@@ -32,10 +32,19 @@ def test_a_whole_fit_equals_the_familys_and_leaves_the_model_alone(tmp_path, cap
     model = normal(data, lambda: pm.Normal("mu", 40_000, 2000), initval=5.0)
     before = (dict(model.named_vars), dict(model.rvs_to_initial_values), dict(model.rvs_to_transforms))
     fit = be.from_pymc(model).fit(random_seed=1, progressbar=False)
-    ours, family = fit.summary(), be.Normal("Normal(40000, 2000)").fit(data, random_seed=2, progressbar=False).summary()
+    ours, family = (
+        fit.summary(),
+        be.Normal("Normal(40000, 2000)").fit(data, random_seed=2, progressbar=False).summary(),
+    )
     assert_allclose(ours[["ml", "map"]], family[["ml", "map"]], rtol=1e-8)
-    assert (np.abs(ours["bayes"] - family["bayes"]) < Z * np.hypot(ours["mcse_mean"], family["mcse_mean"])).all()
-    assert before == (dict(model.named_vars), dict(model.rvs_to_initial_values), dict(model.rvs_to_transforms))
+    assert (
+        np.abs(ours["bayes"] - family["bayes"]) < Z * np.hypot(ours["mcse_mean"], family["mcse_mean"])
+    ).all()
+    assert before == (
+        dict(model.named_vars),
+        dict(model.rvs_to_initial_values),
+        dict(model.rvs_to_transforms),
+    )
     assert {"log_likelihood", "log_prior", "posterior_predictive"} <= set(fit.to_arviz().children)
     assert fit.loglik(**fit.ml) == pytest.approx(-100 * (np.log(2 * np.pi * data.var()) + 1))
     assert fit.power_scale()["prior"]["mu"] > 0.05 and capfd.readouterr() == ("", "")
@@ -70,7 +79,9 @@ def test_a_maximum_at_infinity(y):
 
 @pytest.mark.parametrize("combine", [lambda a, b: a + 0.3 * b, lambda a, b: a * b, lambda a, b: a + 0 * b])
 def test_a_ridge(combine):
-    fit = be.from_pymc(normal([1.2, 2.9, 2.1, 4.4, 3.0, 2.2], lambda: combine(pm.Flat("a"), pm.Flat("b")))).fit()
+    fit = be.from_pymc(
+        normal([1.2, 2.9, 2.1, 4.4, 3.0, 2.2], lambda: combine(pm.Flat("a"), pm.Flat("b")))
+    ).fit()
     assert set(fit.problems) == {"ml", "map", "bayes"} and fit.summary()["ml"].isna().all()
 
 

@@ -41,7 +41,13 @@ def assert_estimates(fit, ml, mode, mean):
             np.array([6, 4, 3, 1]) / 14,
             np.array([7, 5, 4, 2]) / 18,
         ),
-        (be.Multinomial("Dirichlet([2, 2, 2, 2])"), [5, 3, 2, 0], [0.5, 0.3, 0.2, 0], np.array([6, 4, 3, 1]) / 14, np.array([7, 5, 4, 2]) / 18),
+        (
+            be.Multinomial("Dirichlet([2, 2, 2, 2])"),
+            [5, 3, 2, 0],
+            [0.5, 0.3, 0.2, 0],
+            np.array([6, 4, 3, 1]) / 14,
+            np.array([7, 5, 4, 2]) / 18,
+        ),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -57,7 +63,12 @@ def test_three_coins_show_their_likelihoods():
 
 def test_candidates_beside_an_unknown_are_weighed_by_their_evidence():
     fit = be.Normal(be.OneOf([9, 14], [0.3, 0.7]), "HalfNormal(5)").fit(POINTS, random_seed=1)
-    evidence = [integrate.quad(lambda s, m=m: stats.norm(m, s).pdf(POINTS).prod() * stats.halfnorm(0, 5).pdf(s), 0, 50)[0] for m in (9, 14)]
+    evidence = [
+        integrate.quad(
+            lambda s, m=m: stats.norm(m, s).pdf(POINTS).prod() * stats.halfnorm(0, 5).pdf(s), 0, 50
+        )[0]
+        for m in (9, 14)
+    ]
     weights = np.array([0.3, 0.7]) * evidence
     assert_allclose(fit.candidates["posterior"], weights / weights.sum(), atol=0.005)
     assert fit.ml == pytest.approx({"mu": 9, "sigma": np.sqrt(np.mean((POINTS - 9) ** 2))})
@@ -70,7 +81,9 @@ def test_the_rule_of_succession():
 
 def test_errors_and_limits_are_on_the_parameters_scale():
     row = be.Bernoulli().fit([1] * 3 + [0] * 17).summary().loc["p"]
-    assert_allclose(row[["ml_se", "ml_lb", "ml_ub"]].astype(float), [0.0798436, 0.0395786, 0.3443757], atol=1e-7)
+    assert_allclose(
+        row[["ml_se", "ml_lb", "ml_ub"]].astype(float), [0.0798436, 0.0395786, 0.3443757], atol=1e-7
+    )
     row = be.Bernoulli().fit([0] * 8).summary().loc["p"]
     assert (row["ml_lb"], row["ml_ub"]) == (0, pytest.approx(0.2134439, abs=1e-7))
 
@@ -81,7 +94,9 @@ def test_normal_in_any_units(shift, unit, sampler):
     table = fit_lacking("", be.Normal(), shift + unit * POINTS, sampler=sampler).summary()
     assert_allclose((table["ml"] - [shift, 0]) / unit, [11, 5.8594653], rtol=2e-8)
     assert (np.abs(table["bayes"] - [shift + 11 * unit, 8.9942210 * unit]) < Z * table["mcse_mean"]).all()
-    assert_allclose((table["ml_ub"] - table["ml"]).iloc[0] / unit, 5.8594653 * np.sqrt(np.expm1(3.8414588 / 6)), rtol=1e-6)
+    assert_allclose(
+        (table["ml_ub"] - table["ml"]).iloc[0] / unit, 5.8594653 * np.sqrt(np.expm1(3.8414588 / 6)), rtol=1e-6
+    )
 
 
 def test_missing_values_are_dropped_only_on_request():
@@ -140,7 +155,9 @@ def test_what_does_not_exist_is_nan_with_a_reason(lacking, model, data):
 def test_endpoints_are_exact():
     assert fit_lacking("bayes", be.Normal(), [4.5] * 4).ml == {"mu": 4.5, "sigma": 0}
     assert fit_lacking("bayes", be.Normal(), [0.1] * 7).ml == {"mu": 0.1, "sigma": 0}
-    assert fit_lacking("map", be.Bernoulli("Beta(0.5, 0.5)"), [0] * 8).bayes["p"] == pytest.approx(1 / 18, rel=2e-3)
+    assert fit_lacking("map", be.Bernoulli("Beta(0.5, 0.5)"), [0] * 8).bayes["p"] == pytest.approx(
+        1 / 18, rel=2e-3
+    )
     modes = {"estimators": ["ml", "map"]}
     assert fit_lacking("", be.Poisson("HalfNormal(1)"), [0, 0], **modes).map == {"mu": 0}
     assert fit_lacking("", be.Bernoulli("Kumaraswamy(2, 1)"), [1, 1], **modes).map == {"p": 1}
@@ -149,7 +166,9 @@ def test_endpoints_are_exact():
     fit = fit_lacking("", be.StudentT(), np.arange(20.0), **modes)
     assert fit.ml == pytest.approx({"nu": np.inf, "mu": 9.5, "sigma": np.arange(20).std()}, rel=1e-8)
     assert fit.logpdf(3, "ml") == pytest.approx(stats.norm(9.5, np.arange(20).std()).logpdf(3))
-    assert fit_lacking("", be.NegativeBinomial(), [3, 4, 4, 5], **modes).ml == pytest.approx({"mu": 4, "alpha": np.inf})
+    assert fit_lacking("", be.NegativeBinomial(), [3, 4, 4, 5], **modes).ml == pytest.approx(
+        {"mu": 4, "alpha": np.inf}
+    )
 
 
 def test_a_prior_rescues_a_singular_covariance():
@@ -166,7 +185,9 @@ GEHAN = np.array([6, 6, 6, -6, 7, -9, 10, -10, -11, 13, 16, -17, -19, -20, 22, 2
 def test_gehan():
     fit = be.Weibull().fit(np.abs(GEHAN), censored=GEHAN < 0, estimators="ml")
     assert (round(fit.ml["alpha"], 3), round(fit.ml["beta"], 2)) == (1.354, 33.77)
-    assert fit.cdf(40, "ml") == pytest.approx(stats.weibull_min(fit.ml["alpha"], scale=fit.ml["beta"]).cdf(40))
+    assert fit.cdf(40, "ml") == pytest.approx(
+        stats.weibull_min(fit.ml["alpha"], scale=fit.ml["beta"]).cdf(40)
+    )
 
 
 @pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning")
@@ -179,7 +200,9 @@ def test_conflict_gives_the_higher_mode_and_a_mean_over_both(scale):
 
     def moment(power):
         points = [-50 * scale, 0, 50 * scale, 5, 10]
-        return integrate.quad(lambda x: x**power * density(x), -40, 60, points=points, epsabs=0, epsrel=1e-4)[0]
+        return integrate.quad(lambda x: x**power * density(x), -40, 60, points=points, epsabs=0, epsrel=1e-4)[
+            0
+        ]
 
     fit = be.StudentT(1, f"StudentT(3, 0, {scale})", 1).fit(data, random_seed=1)
     row = fit.summary().loc["mu"]

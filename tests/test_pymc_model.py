@@ -14,10 +14,20 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", families())
 def test_pm_sample_agrees(name):
     specimen = SPECIMENS[name]
-    direct = name in ("Bernoulli", "Geometric", "Poisson", "Normal", "LogNormal", "Uniform", "LinearRegression")
+    direct = name in (
+        "Bernoulli",
+        "Geometric",
+        "Poisson",
+        "Normal",
+        "LogNormal",
+        "Uniform",
+        "LinearRegression",
+    )
     fit = specimen.model(name, priors=not direct).fit(specimen.data(), random_seed=1, progressbar=False)
     options = {"nuts_sampler": "pymc", "cores": 1, "chains": 1, "tune": 300, "draws": 600, "quiet": True}
     trace = pm.sample(model=fit.pymc_model, random_seed=1, compute_convergence_checks=False, **options)
     ours = fit.summary()
     theirs = az.summary(trace, var_names=list(fit.ml), round_to="none").loc[ours.index]
-    assert (np.abs(ours["bayes"] - theirs["mean"]) < Z * np.hypot(ours["mcse_mean"], theirs["mcse_mean"])).all()
+    assert (
+        np.abs(ours["bayes"] - theirs["mean"]) < Z * np.hypot(ours["mcse_mean"], theirs["mcse_mean"])
+    ).all()

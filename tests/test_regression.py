@@ -36,7 +36,9 @@ def test_linear_matches_statsmodels():
 
 def test_logistic_and_poisson_match_statsmodels():
     formula = "vote ~ selfLR + age + income"
-    assert_like(be.LogisticRegression(formula).fit(ANES, **MODES).summary(), smf.logit(formula, ANES).fit(disp=0))
+    assert_like(
+        be.LogisticRegression(formula).fit(ANES, **MODES).summary(), smf.logit(formula, ANES).fit(disp=0)
+    )
     formula, data = "mdvis ~ lncoins + physlm + disea", RANDHIE.assign(t=np.log(RANDHIE["lpi"] + 1))
     result = smf.poisson(formula, data, offset=data["t"]).fit(disp=0)
     assert_like(be.PoissonRegression(formula, offset="t").fit(data, **MODES).summary(), result)
@@ -51,11 +53,15 @@ def test_successes_out_of_trials_equal_the_single_outcomes():
 
 
 def test_column_vectors_do_not_broadcast():
-    fit = be.LinearRegression("y ~ x").fit({name: v[:, None] for name, v in LINE.items()}, weights=np.ones((5, 1)))
+    fit = be.LinearRegression("y ~ x").fit(
+        {name: v[:, None] for name, v in LINE.items()}, weights=np.ones((5, 1))
+    )
     assert_allclose(fit.summary()["ml"], [1.06, 1.97, 0.1349074], atol=1e-7)
 
 
-@pytest.mark.parametrize("labels", [(False, True), ("no", "yes"), ("alive", "dead"), (1, 2), ("FALSE", "TRUE")])
+@pytest.mark.parametrize(
+    "labels", [(False, True), ("no", "yes"), ("alive", "dead"), (1, 2), ("FALSE", "TRUE")]
+)
 def test_any_two_labels_are_a_response(labels):
     data = {"x": [0] * 4 + [1] * 4, "y": [labels[i] for i in (1, 0, 0, 0, 1, 1, 1, 0)]}
     row = be.LogisticRegression("y ~ x").fit(data, **MODES).summary().loc["coef[x]"]
@@ -67,8 +73,12 @@ def test_calendar_years():
     data = {"x": range(2017, 2024), "y": [-2.95, 0.3, 3.35, 5.6, 7.85, 12.3, 22.55]}
     fit = be.LinearRegression("y ~ x + I(x**2) + I(x**3)").fit(data, random_seed=1)
     assert_allclose(fit.ml["coef"], [-2058565835, 3058282, -1514.5, 0.25], rtol=1e-8)
-    assert [fit.predict({"x": [2024]}, name)["mean"].item() for name in ("ml", "bayes")] == pytest.approx([37, 37], abs=1e-4)
-    assert be.LinearRegression("y ~ poly(x, 3)").fit(data).predict({"x": 2024})["mean"].item() == pytest.approx(37)
+    assert [fit.predict({"x": [2024]}, name)["mean"].item() for name in ("ml", "bayes")] == pytest.approx(
+        [37, 37], abs=1e-4
+    )
+    assert be.LinearRegression("y ~ poly(x, 3)").fit(data).predict({"x": 2024})[
+        "mean"
+    ].item() == pytest.approx(37)
 
 
 def test_a_prior_is_on_the_intercept_as_reported():
@@ -82,7 +92,9 @@ def test_one_prior_leaves_the_intercept_flat_and_laplace_is_the_lasso():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(60, 12)) + rng.normal(size=(60, 1)) + 3
     frame = pd.DataFrame(x).add_prefix("x").assign(y=5 + x[:, :3] @ [2, -1, 0.5] + rng.normal(size=60))
-    fit = be.LinearRegression("y ~ " + " + ".join(frame.columns[:-1]), "Laplace(0, 0.1)", 1).fit(frame, **MODES)
+    fit = be.LinearRegression("y ~ " + " + ".join(frame.columns[:-1]), "Laplace(0, 0.1)", 1).fit(
+        frame, **MODES
+    )
     lasso = Lasso(1 / (0.1 * 60), tol=1e-14, max_iter=10**6).fit(x, frame["y"])
     assert (lasso.coef_ == 0).sum() > 3
     assert_allclose(fit.map["coef"], [lasso.intercept_, *lasso.coef_], rtol=1e-8)
@@ -107,7 +119,9 @@ def test_complete_separation_names_its_column():
     fit = fit_lacking("ml", be.LogisticRegression("y ~ x + z", "Normal(0, 2.5)"), SEPARATED)
     assert "coef[x]" in fit.problems["ml"] and "coef[z]" not in fit.problems["ml"]
     fit_lacking("ml bayes", be.LogisticRegression("y ~ x", "Cauchy(0, 2.5)"), SEPARATED)
-    fit_lacking("ml map bayes", be.LogisticRegression("y ~ x", "Normal(0, 1)"), {"x": [1, 2, 3], "y": [1, 1, 1]})
+    fit_lacking(
+        "ml map bayes", be.LogisticRegression("y ~ x", "Normal(0, 1)"), {"x": [1, 2, 3], "y": [1, 1, 1]}
+    )
 
 
 def test_nearly_separated_data_still_have_an_estimate():
@@ -124,7 +138,9 @@ def test_a_level_with_no_counts():
 
 @pytest.mark.parametrize("family", [be.LinearRegression, be.PoissonRegression])
 def test_collinear_columns_are_named(family):
-    data = pd.DataFrame({"a": np.arange(12) / 7, "c": np.arange(12) % 3, "y": [1, 0, 2, 1, 3, 2, 4, 2, 5, 3, 6, 8]})
+    data = pd.DataFrame(
+        {"a": np.arange(12) / 7, "c": np.arange(12) % 3, "y": [1, 0, 2, 1, 3, 2, 4, 2, 5, 3, 6, 8]}
+    )
     data["b"] = 0.3 * data["a"]
     reason = fit_lacking("ml", family("y ~ a + b + c", "Normal(0, 1)"), data).problems["ml"]
     assert "coef[a], coef[b] are collinear" in reason
@@ -155,8 +171,13 @@ def test_mistakes_are_named():
 
 @pytest.mark.parametrize("start", [(1, 1), (9, 6), (0.1, 0.2)])
 def test_a_local_optimum_is_escaped(start):
-    data = {"x": np.arange(12) / 2, "y": [0.1, 1.72, -1.41, -0.66, 2.08, -1.19, -0.97, 1.88, -0.48, -1.6, 1.93, -0.12]}
-    model = be.NonlinearRegression("y ~ a * sin(w * x)", start=dict(zip("aw", start, strict=True)), bounds={"a": (0, 10), "w": (0, 6.2)})
+    data = {
+        "x": np.arange(12) / 2,
+        "y": [0.1, 1.72, -1.41, -0.66, 2.08, -1.19, -0.97, 1.88, -0.48, -1.6, 1.93, -0.12],
+    }
+    model = be.NonlinearRegression(
+        "y ~ a * sin(w * x)", start=dict(zip("aw", start, strict=True)), bounds={"a": (0, 10), "w": (0, 6.2)}
+    )
     table = fit_lacking("", model, data).summary()
     assert_allclose(table["ml"][:2], [1.9999345, 4.0022063], atol=1e-7)
     assert (np.abs(table["bayes"] - table["ml"]) < table["sd"]).all()
@@ -175,11 +196,17 @@ def test_nonlinear_ridges_infinities_and_plateaus():
 
 
 def test_bayes_predicts_the_integral_and_many_rows_agree_with_few():
-    fit = be.PoissonRegression("y ~ x").fit({"x": [0, 1, 2, 3, 4], "y": [1, 0, 3, 2, 6]}, random_seed=1, progressbar=False)
+    fit = be.PoissonRegression("y ~ x").fit(
+        {"x": [0, 1, 2, 3, 4], "y": [1, 0, 3, 2, 6]}, random_seed=1, progressbar=False
+    )
     means = np.exp(fit.idata.posterior["coef"].values.reshape(-1, 2) @ [1, 5])
     row = fit.predict({"x": [5]}).iloc[0]
-    assert_allclose(row[["mean", "mean_lb", "mean_ub"]], [means.mean(), *np.quantile(means, [0.025, 0.975])], rtol=5e-3)
-    fit = be.LinearRegression("popul ~ age", "Normal(0, 5)", "HalfNormal(1000)").fit(ANES[:60], random_seed=1, progressbar=False)
+    assert_allclose(
+        row[["mean", "mean_lb", "mean_ub"]], [means.mean(), *np.quantile(means, [0.025, 0.975])], rtol=5e-3
+    )
+    fit = be.LinearRegression("popul ~ age", "Normal(0, 5)", "HalfNormal(1000)").fit(
+        ANES[:60], random_seed=1, progressbar=False
+    )
     few, many = fit.predict(ANES[:5]), fit.predict(ANES)[:5]
     assert (np.abs(few - many).max(axis=1) < 0.01 * few["sd"]).all()
 

@@ -44,7 +44,11 @@ def humps_of(search: Search) -> Humps:
     for i in range(index.shape[1] - 1):
         with np.errstate(all="ignore"):
             gap = np.linalg.norm(
-                apply(np.linalg.pinv(np.nan_to_num(bases[:, i : i + 1]), rcond=0), centres[:, i + 1 :] - centres[:, i : i + 1]), axis=2
+                apply(
+                    np.linalg.pinv(np.nan_to_num(bases[:, i : i + 1]), rcond=0),
+                    centres[:, i + 1 :] - centres[:, i : i + 1],
+                ),
+                axis=2,
             )
             slight = mass[:, i + 1 :] - mass[:, :1] + 2 * np.log1p(gap) < np.log(1e-4) if i == 0 else False
         keep[:, i + 1 :] &= ~(keep[:, i : i + 1] & ((gap < 0.3) | slight))

@@ -41,7 +41,10 @@ def _among_candidates(problem: Problem, ml: Modes, prob: float, result: Array) -
     values = np.array([problem.adopt(c, np.full(c.width, np.nan)) for c, _ in problem.candidates])
     spans = np.where((kept & (ml.reasons == "")[:, None])[..., None], values, np.nan)
     result[1:] = np.fmin.reduce(spans, axis=1), np.fmax.reduce(spans, axis=1)
-    others, winners = np.flatnonzero(np.isnan(values[0])), np.where(ml.reasons == "", ml.heights.argmax(1), -1)
+    others, winners = (
+        np.flatnonzero(np.isnan(values[0])),
+        np.where(ml.reasons == "", ml.heights.argmax(1), -1),
+    )
     for winner in np.unique(winners[winners >= 0]) if others.size else ():
         rows = np.flatnonzero(winners == winner)
         candidate = problem.candidates[winner][0].take(rows)
@@ -51,13 +54,15 @@ def _among_candidates(problem: Problem, ml: Modes, prob: float, result: Array) -
 
 def value_root(target: Target, peaks: Peaks) -> Array:
     """By the delta method, R such that R'R is the covariance of the packed values. NaN off a proper peak."""
-    rows, size = np.arange(len(peaks.point)), peaks.point.shape[1]
-    delta = 1e-4 / np.maximum(1, np.abs(peaks.root * target.curved[:, None]).max(1))[..., None]
-    steps = delta * peaks.root.mT
-    values = target.values(peaks.point[:, None] + np.concatenate([steps, -steps], axis=1), rows)
-    return np.where(
-        peaks.converged[:, None, None], (values[:, :size] - values[:, size:]) / (2 * delta), np.nan
+    point, size = peaks.point[:, None], peaks.point.shape[1]
+    steps = (
+        1e-6
+        * np.where(target.curved, 10, np.abs(peaks.point) + np.abs(peaks.basis).max(2))[:, None]
+        * np.eye(size)
     )
+    values = target.values(np.concatenate([point + steps, point - steps], axis=1), np.arange(len(point)))
+    jacobian = (values[:, :size] - values[:, size:]) / (2 * steps.sum(2, keepdims=True))
+    return np.where(peaks.converged[:, None, None], peaks.root.mT @ jacobian, np.nan)
 
 
 def standard_errors(root: Array) -> Array:

@@ -90,7 +90,9 @@ def climb(
                 high[going],
                 sure[going],
             )
-            peaks.converged[live[going]] |= sure[going] & ~moved & (far[going] < 1e-5)  # No float lies closer.
+            peaks.converged[live[going]] |= (
+                sure[going] & ~moved & (far[going] < 1e-5)
+            )  # No float lies closer.
             rescaling = ~regular[going] & (np.abs(np.linalg.slogdet(basis[going])[1]) < 2000)
             live = live[going[moved | rescaling]]
     return peaks

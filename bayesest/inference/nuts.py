@@ -1,11 +1,11 @@
 """NUTS through nutpie, in coordinates whitened at the mode, with diagnostics and a harder retry."""
 
-import os
-import warnings
-from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from bayesest.core.arrays import Array, Arrays
@@ -13,8 +13,6 @@ from bayesest.inference import diagnostics
 from bayesest.inference.progress import progress
 from bayesest.inference.target import Target
 
-_LONG_DATA = 10_000
-"""Beyond this many rows NumPy's vectorised functions beat numba, and they release the GIL."""
 _FEWEST_DRAWS = 250
 """Shorter chains cannot be diagnosed, so they are run this long and then cut."""
 _STATS = {
@@ -35,7 +33,7 @@ class Effort:
     adaptation: str = "diag"
 
 
-USUAL = (Effort(150, 0.8), Effort(400, 0.95), Effort(1000, 0.99, 4, "low_rank"))
+USUAL = (Effort(200, 0.85), Effort(500, 0.97), Effort(1000, 0.99, 4, "low_rank"))
 """Each is tried until one passes. Whitening does most of the tuning beforehand."""
 UNWHITENED = (Effort(1000, 0.9), USUAL[-1])
 
@@ -61,17 +59,17 @@ def sample(
     efforts: tuple[Effort, ...] = USUAL,
 ) -> Chains:
     """Draws for one member, or the reason why none can be trusted."""
-    length, arrays = max(draws, _FEWEST_DRAWS), target.member(row)
-    centre, basis = np.array(centre, order="C"), np.array(basis, order="C")
-    long = target.length > _LONG_DATA
-    logp = _interpreted(target, centre, basis, arrays) if long else _compiled(target, centre, basis, arrays)
-    cores = min(chains, os.cpu_count() or 1) if long else 1
+    from bayesest.inference import native  # nutpie takes a second to import, which direct draws need not pay.
+
+    def start(seed: int) -> Array:
+        z = np.random.default_rng(seed).uniform(-1, 1, len(centre)) * [[1], [0.1], [0.001]]
+        return z[np.argmax(target.height((centre + z @ basis.T)[None], np.array([row]))[0] > -np.inf)]
+
+    model, length = native.model_for(target, row, centre, basis, start), max(draws, _FEWEST_DRAWS)
     for effort in efforts:
         try:
-            with threadpool_limits(1) if long else np.errstate(all="ignore"):
-                z, stats = _run(
-                    logp, len(centre), effort, length, chains, cores, int(rng.integers(2**32)), progressbar
-                )
+            with threadpool_limits(1) if target.length > native.LONG_DATA else nullcontext():
+                z, stats = _run(model, effort, length, chains, int(rng.integers(2**32)), progressbar)
         except RuntimeError as error:
             fault = f"it could not run: {str(error).splitlines()[0]}"
             continue
@@ -86,59 +84,17 @@ def sample(
     )
 
 
-def _compiled(target: Target, centre: Array, basis: Array, arrays: list[Array]) -> Callable[[Array], tuple]:
-    with warnings.catch_warnings(action="ignore"):  # Numba remarks on what it cannot cache or speed up.
-        jitted = target.density.jitted
-        jitted(np.zeros(len(centre)), centre, basis, *arrays)
-    inputs = (centre, basis, *arrays)
-    return lambda z: jitted(z, *inputs)
-
-
-def _interpreted(
-    target: Target, centre: Array, basis: Array, arrays: list[Array]
-) -> Callable[[Array], tuple]:
-    single = target.density.single
-
-    def logp(z: Array) -> tuple[float, Array]:
-        height, slope = single(centre + basis @ z, *arrays)
-        return float(height), slope @ basis
-
-    return logp
-
-
 def _run(
-    logp: Callable[[Array], tuple],
-    size: int,
-    effort: Effort,
-    draws: int,
-    chains: int,
-    cores: int,
-    seed: int,
-    progressbar: bool,
+    model: Any, effort: Effort, draws: int, chains: int, seed: int, progressbar: bool
 ) -> tuple[Array, Arrays]:
-    import nutpie  # Importing it takes a second, which fits with a known posterior need not pay.
-    from nutpie.compiled_pyfunc import from_pyfunc
+    import nutpie
 
-    def start(seed: int) -> Array:
-        z = np.random.default_rng(seed).uniform(-1, 1, size)
-        return next((z * shrink for shrink in (1, 0.1) if np.isfinite(logp(z * shrink)[0])), z / 1e3)
-
-    model = from_pyfunc(
-        size,
-        lambda: logp,
-        lambda *seeds: lambda z: {"z": z},
-        [np.dtype(float)],
-        [(size,)],
-        ["z"],
-        make_initial_point_fn=start,
-    )
     finished = [0]
     running = nutpie.sample(
         model,
         draws=draws * effort.thin,
         tune=effort.tune,
         chains=chains,
-        cores=cores,
         seed=seed,
         target_accept=effort.target_accept,
         adaptation=effort.adaptation,
@@ -161,8 +117,6 @@ def _run(
     positions, stats = trace.get_arrow_trace()
 
     def column(batches: list, name: str) -> Array:
-        import pyarrow as pa
-
         columns = [pa.array(batch.column(name))[effort.tune :] for batch in batches]
         flat = [(c.flatten() if name == "z" else c).to_numpy(zero_copy_only=False) for c in columns]
         return np.reshape(flat, (chains, draws, effort.thin, -1))

@@ -21,7 +21,9 @@ from bayesest.priors.numeric import sampler
 
 def _cached[T](task: str, family: Family, arrays: Arrays, build: Callable[[Tensors], T]) -> T:
     key = (task, family.structure, *((name, np.ndim(array)) for name, array in arrays.items()))
-    return compiled(key, lambda: build({name: symbol(name, np.ndim(array)) for name, array in arrays.items()}))
+    return compiled(
+        key, lambda: build({name: symbol(name, np.ndim(array)) for name, array in arrays.items()})
+    )
 
 
 def arguments(family: Family, values: Arrays, given: Arrays) -> Arrays:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import ancestors, graph_replace, vectorize_graph
+from pytensor.graph import ancestors, vectorize_graph
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
 from bayesest.core.evaluator import Evaluator
@@ -17,6 +17,9 @@ from bayesest.inference.problem import members
 
 class Density:
     """The graphs of a log density and of the parameters' values, with evaluators built on demand."""
+
+    native: Any = None
+    """Its machine code, once NUTS has needed that."""
 
     def __init__(
         self, point: Tensor, inputs: Tensors, logp: Tensor, values: Tensor, vectorise: bool = True
@@ -59,18 +62,6 @@ class Density:
     def single(self) -> Evaluator:
         """The height and slope at one point."""
         return Evaluator([self.point, *self.inputs.values()], [self.logp, pt.grad(self.logp, self.point)])
-
-    @cached_property
-    def jitted(self) -> Callable[..., tuple[float, Array]]:
-        """The height and slope at ``centre + basis @ z``, compiled by numba for NUTS."""
-        z, centre, basis = self.point.type(), self.point.type(), pt.dmatrix()
-        logp = graph_replace(
-            self.logp, {self.point: pt.specify_shape(centre + (basis * z).sum(1), self.point.type.shape)}
-        )
-        inputs = [z, centre, basis, *self.inputs.values()]
-        return compile_graph(
-            inputs, [logp, pt.grad(logp, z)], mode="NUMBA", on_unused_input="ignore"
-        ).vm.jit_fn
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,7 @@ def _frozen_copy(model: pm.Model) -> pm.Model:
     stripped = object.__new__(type(model))
     stripped.__dict__.update(vars(model), rvs_to_initial_values=dict.fromkeys(model.rvs_to_initial_values))
     frozen = freeze_dims_and_data(stripped)
-    frozen.free_RVs[:] = [frozen[rv.name] for rv in model.free_RVs]  # Copying reorders them.
+    frozen.free_RVs.sort(key=lambda rv: model.free_RVs.index(model[rv.name]))  # Copying reorders them.
     return frozen
 
 

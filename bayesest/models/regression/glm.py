@@ -45,7 +45,7 @@ class GeneralisedLinear(LinearPredictor):
         q, root, inverse = factorise(sample.given["x"][0])
         n, offset = sample.given.get("n", np.ones((1, sample.rows))), sample.given.get("offset", 0)
         rough, constant, falls = self.outline(sample.y, n)
-        events, size = sample.y * sample.frequencies, n * sample.frequencies
+        events, size = sample.y * sample.frequencies[:1], n * sample.frequencies[:1]
         pilot, curvature, exists = self._pilot(q, events, size, offset, (rough - offset) @ q)
         eta = pilot @ q.T + offset
         return {

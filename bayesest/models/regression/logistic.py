@@ -69,7 +69,11 @@ class LogisticRegression(GeneralisedLinear):
             return y, None
         if like is None:
             values = truth_values(column)
-            labelled = not np.isin(values, (0, 1)).all() and not (values > np.floor(values)).any() and not np.isinf(values).any()
+            labelled = (
+                not np.isin(values, (0, 1)).all()
+                and not (values > np.floor(values)).any()
+                and not np.isinf(values).any()
+            )
             like = levels(column) if labelled and len(levels(column)) == 2 else ()
         y = (
             codes(column, like).astype(float)

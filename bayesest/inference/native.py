@@ -1,0 +1,123 @@
+"""Hand a log density to nutpie: as machine code, or as a NumPy function when the data are long.
+
+nutpie's own route from a PyMC model compiles for over a second even with warm caches, most of it
+for things that whitened coordinates do not need. Here there is one function to compile, and it
+reads its centre, basis, data and hyperparameters from one buffer, so it serves every later fit.
+"""
+
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import pytensor.tensor as pt
+from numba import carray, types
+from nutpie.compile_pymc import CompiledPyMCModel
+from nutpie.compiled_pyfunc import from_pyfunc
+from pymc.pytensorf import compile as compile_graph
+from pytensor.graph import graph_replace
+
+from bayesest.core.arrays import Array
+from bayesest.inference.target import Density, Target
+
+LONG_DATA = 10_000
+"""Beyond this many rows, NumPy's vectorised exp and log beat compiled scalar code."""
+_DOUBLES = types.CPointer(types.double)
+
+
+def _pack(arrays: list[Array]) -> Array:
+    """The buffer: its own length, every array's shape, then their elements."""
+    body = np.concatenate([[n for array in arrays for n in array.shape], *map(np.ravel, arrays)])
+    return np.concatenate([[len(body) + 1], body])
+
+
+def _compile(density: Density) -> Any:
+    [size], z, buffer = density.point.type.shape, density.point.type(), pt.dvector()
+    inputs = list(density.inputs.values())
+    header, start = 4, 4 + sum(variable.ndim for variable in inputs)
+    centre, basis = (
+        buffer[start : start + size],
+        buffer[start + size : start + size + size**2].reshape((size, size)),
+    )
+    swap = {density.point: pt.specify_shape(centre + (basis * z).sum(1), size)}
+    start += size + size**2
+    for variable in inputs:
+        shape = [buffer[header + axis].astype("int64") for axis in range(variable.ndim)]
+        stop = start + pt.mul(1, 1, *shape) if shape else start + 1
+        swap[variable] = variable.type.filter_variable(
+            buffer[start:stop].reshape(shape) if shape else buffer[start]
+        )
+        header, start = header + variable.ndim, stop
+    logp = graph_replace(density.logp, swap, strict=False)
+    jitted = compile_graph(
+        [z, buffer], [logp, pt.grad(logp, z)], mode="NUMBA", on_unused_input="ignore"
+    ).vm.jit_fn
+
+    @numba.cfunc(types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr))
+    def evaluate(count: Any, z: Any, slope: Any, height: Any, data: Any) -> int:
+        try:
+            value, gradient = jitted(
+                carray(z, count), carray(data, int(carray(data, 1, np.float64)[0]), np.float64)
+            )
+            height[0] = total = value.item()
+            for i in range(count):
+                slope[i] = gradient[i]
+                total += gradient[i]
+        except Exception:
+            return 1
+        return 0 if np.isfinite(total) else 3  # nutpie takes a positive code for a divergence.
+
+    return evaluate
+
+
+@cache
+def _copier() -> Any:
+    @numba.cfunc(types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr))
+    def copy(count: Any, _: Any, z: Any, stored: Any, data: Any) -> int:
+        for i in range(count):
+            stored[i] = z[i]
+        return 0
+
+    return copy
+
+
+def model_for(target: Target, row: int, centre: Array, basis: Array, start: Callable[[int], Array]) -> Any:
+    """nutpie's model of z, for one member's density at ``centre + basis @ z``."""
+    density, arrays, size = target.density, target.member(row), len(centre)
+    if target.length > LONG_DATA:
+        single = density.single
+
+        def logp(z: Array) -> tuple[float, Array]:
+            height, slope = single(centre + basis @ z, *arrays)
+            return float(height), slope @ basis
+
+        return from_pyfunc(
+            size,
+            lambda: logp,
+            lambda *_: lambda z: {"z": z},
+            [np.dtype(float)],
+            [(size,)],
+            ["z"],
+            make_initial_point_fn=start,
+        )
+    if density.native is None:
+        with warnings.catch_warnings(action="ignore"):  # Numba remarks on what it cannot cache or speed up.
+            density.native = _compile(density)
+    return CompiledPyMCModel(
+        compiled_logp_func=density.native,
+        compiled_expand_func=_copier(),
+        initial_point_func=start,
+        user_data=_pack([centre, basis, *arrays]),
+        n_expanded=size,
+        shape_info=(["z"], [slice(size)], [(size,)]),
+        _n_dim=size,
+        _shapes={"z": (size,)},
+        _coords={},
+        dims={},
+        shared_data={},
+        shared_var_keys={},
+        logp_func=None,
+        expand_func=None,
+    )

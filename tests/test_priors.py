@@ -1,0 +1,209 @@
+"""The spellings of a prior, and the parsers of model text and formulas."""
+
+import contextlib
+
+import numpy as np
+import preliz as pz
+import pymc as pm
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import optimize, stats
+
+import bayesest as be
+from bayesest.models.text import parse_model
+from bayesest.priors.numeric import draw, logpdf
+from bayesest.priors.spellings import as_prior
+
+DISTRIBUTIONS = {
+    "AsymmetricLaplace(2, 1, 3)": stats.laplace_asymmetric(2, 1, 1 / 3),
+    "Beta(mu=0.5, sigma=0.25)": stats.beta(1.5, 1.5),
+    "Cauchy(1, 2)": stats.cauchy(1, 2),
+    "ChiSquared(3)": stats.chi2(3),
+    "ExGaussian(0, 1, nu=2)": stats.exponnorm(2),
+    "Exponential(scale=4)": stats.expon(scale=4),
+    "Gamma(2, 3)": stats.gamma(2, scale=1 / 3),
+    "Gumbel(0, 2)": stats.gumbel_r(0, 2),
+    "HalfCauchy(2)": stats.halfcauchy(0, 2),
+    "HalfNormal(2)": stats.halfnorm(0, 2),
+    "Interpolated([0, 1, 3], [0, 2, 0])": stats.triang(1 / 3, 0, 3),
+    "InverseGamma(2, 3)": stats.invgamma(2, scale=3),
+    "Laplace(0, 2)": stats.laplace(0, 2),
+    "LogNormal(0, 1)": stats.lognorm(1),
+    "Logistic(0, 2)": stats.logistic(0, 2),
+    "Moyal(0, 1)": stats.moyal(),
+    "Normal(1, tau=4)": stats.norm(1, 0.5),
+    "NormalMixture([0.5, 0.5], [1, 1], sigma=2)": stats.norm(1, 2),
+    "Pareto(3, 0.2)": stats.pareto(3, scale=0.2),
+    "Rice(2, 3)": stats.rice(2 / 3, scale=3),
+    "SkewNormal(2, 0, 1)": stats.skewnorm(2),
+    "StudentT(3, 0, 2)": stats.t(3, 0, 2),
+    "Triangular(0, 2, 0.5)": stats.triang(0.25, 0, 2),
+    "Truncated(Cauchy(0, 1), lower=0)": stats.halfcauchy(),
+    "TruncatedNormal(0, 1, lower=-1, upper=2)": stats.truncnorm(-1, 2),
+    "Uniform(-1, 3)": stats.uniform(-1, 4),
+    "Wald(1, 1)": stats.wald(),
+    "Weibull(2, 3)": stats.weibull_min(2, scale=3),
+}
+
+
+@pytest.mark.parametrize("text", DISTRIBUTIONS)
+def test_any_continuous_distribution_is_a_prior(text):
+    prior, scipy, data = as_prior(text), DISTRIBUTIONS[text], np.array([0.2, 0.9, 1.3])
+    np.testing.assert_allclose(logpdf(prior, data / 2), scipy.logpdf(data / 2), rtol=1e-7)
+    assert (prior.outline.lower, prior.outline.upper) == scipy.support() and as_prior(repr(prior)) == prior
+    assert stats.kstest(draw(prior, np.random.default_rng(0), 2000), scipy.cdf).pvalue > 1e-4
+    best = optimize.minimize_scalar(
+        lambda mu: ((data - mu) ** 2).sum() / 2 - scipy.logpdf(mu),
+        bounds=scipy.ppf([1e-9, 0.999]).clip(-3, 3),
+        options={"xatol": 1e-10},
+    )
+    assert be.Normal(text, 1).fit(data, estimators="map").map["mu"] == pytest.approx(best.x, abs=1e-6)
+
+
+def test_every_spelling_is_one_record():
+    spellings = [
+        "Gamma(2, 3)",
+        "Gamma(beta=6 / 2, alpha=2)",
+        pm.Gamma.dist(2, 3),
+        pz.Gamma(2, 3),
+        be.Gamma(2, 3),
+    ]
+    assert {repr(be.Poisson(spelling)) for spelling in spellings} == {"Poisson(mu=Gamma(2, 3))"}
+    assert be.Categorical(pz.Dirichlet([1, 2])) == be.Categorical(pm.Dirichlet.dist([1, 2]))
+    assert as_prior(pm.LogitNormal.dist(0, 1)) == as_prior("LogitNormal(0, 1)")
+    assert as_prior(pm.Truncated.dist(pm.Gamma.dist(2, 3), lower=1)) == as_prior(
+        "Truncated(Gamma(2, 3), lower=1)"
+    )
+    assert parse_model("Normal(mu=Normal(0, 10), sigma=2)") == be.Normal("Normal(0, 10)", 2)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: be.Normal(sigma="Normal(0, 1)"), "HalfNormal"),
+        (lambda: be.Bernoulli(p="Gamma(2, 1)"), "Beta"),
+        (lambda: be.Bernoulli(p=1.5), "between 0 and 1"),
+        (lambda: be.Normal(sigma=0), "positive"),
+        (lambda: be.Normal(mu=[1, 2]), "real number"),
+        (lambda: be.Normal(sd=1), "sigma"),
+        (lambda: be.Normal(mu="Nromal(0, 1)"), "Did you mean 'Normal'"),
+        (lambda: be.Normal(mu="Normal(0, -1)"), "sigma > 0"),
+        (lambda: be.Normal(mu="Normal(0, sd=1)"), "sigma"),
+        (lambda: be.Normal(mu=pm.Poisson.dist(2)), "continuous"),
+        (lambda: be.Normal(mu=pm.Normal.dist(pm.Normal.dist(), 1)), "from_pymc"),
+        (lambda: be.Normal(mu=stats.norm()), "not a prior"),
+        (lambda: be.Normal(sigma=1, variance=1), "only one"),
+        (lambda: be.Normal(mu=0, prior=be.NormalInverseGamma(0, 1, 2, 2)), "both parameters"),
+        (lambda: be.MvNormal(cov=[[1, 2], [2, 1]]), "positive definite"),
+        (lambda: be.Categorical(p=[0.5, 0.6]), "sum to 1"),
+        (lambda: be.Categorical("Dirichlet([1, 1, 1])").fit(["a", "b"]), "shape"),
+        (lambda: be.OneOf([1, 2], probs=[0.5, 0.6]), "summing to 1"),
+        (lambda: be.Normal(0, 1).fit([1]), "known"),
+        (lambda: be.Normal().fit([1, 2], estimators=["mle"]), "'ml'"),
+        (lambda: be.Normal().fit(range(9), draws=10**9), "limit"),
+        (lambda: parse_model("Normal(mu=" + "[" * 150 + "]" * 150 + ")"), "nested"),
+        (lambda: parse_model("Normal(mu=" + "1" * 200_000 + ")"), "limit"),
+        (lambda: be.LinearRegression("y ~ " + "*".join("abcdefghijklmnopqrstuvwx")), "limit"),
+        (lambda: be.LinearRegression("y ~ (a + b + c + d + e)**30"), "limit"),
+        (lambda: be.LinearRegression("y ~ poly(x, 1000000)"), "degree"),
+        (lambda: be.LinearRegression("y ~ I(x + 9**9**9)"), "not allowed"),
+    ],
+)
+def test_a_bad_model_says_what_would_do(make, message):
+    with pytest.raises(be.ModelError, match=message):
+        make()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open('{}', 'w')",
+        "x.to_csv('{}')",
+        "np.save('{}', x)",
+        "I([open('{}', 'w') for _ in x])",
+        "C(x, open('{}', 'w'))",
+    ],
+)
+def test_text_is_never_run(code, tmp_path):
+    code = code.format(tmp_path / "made")
+    makers = [
+        lambda: be.Normal(code),
+        lambda: be.LinearRegression(f"y ~ {code}"),
+        lambda: be.LinearRegression(f"y ~ {{{code}}}"),
+        lambda: be.LinearRegression(f"{code} ~ x"),
+        lambda: be.NonlinearRegression(f"y ~ a * {code}", start={"a": 1}),
+    ]
+    for make in makers:
+        with pytest.raises(be.ModelError):
+            make().fit({"x": [1, 2, 3.0], "y": [1, 3, 2.0]})
+    assert not list(tmp_path.iterdir())
+
+
+NAMES = "Normal Beta Gamma Uniform OneOf Dirichlet MvNormal Mixture Truncated Binomial Categorical InverseWishart Flat Pareto LinearRegression NonlinearRegression Interpolated NormalInverseGamma Wishart MvStudentT"
+KEYS = [
+    "",
+    "",
+    "",
+    "mu=",
+    "sigma=",
+    "p=",
+    "lower=",
+    "prior=",
+    "coef=",
+    "start=",
+    "bounds=",
+    "categories=",
+    "nu=",
+]
+ATOMS = st.sampled_from(
+    [
+        "0",
+        "1",
+        "-1",
+        "0.5",
+        "2",
+        "1e400",
+        "inf",
+        "1/0",
+        "None",
+        "'a'",
+        "'y ~ x'",
+        "[]",
+        "{}",
+        "{'x': 1}",
+        "x",
+        "9**9**9",
+        "Flat",
+    ]
+)
+TEXTS = st.recursive(
+    ATOMS,
+    lambda inner: (
+        st.lists(inner, max_size=3).map(lambda items: f"[{', '.join(items)}]")
+        | st.builds(
+            lambda name, args: f"{name}({', '.join(key + value for key, value in sorted(args))})",
+            st.sampled_from(NAMES.split()),
+            st.lists(st.tuples(st.sampled_from(KEYS), inner), max_size=3),
+        )
+    ),
+    max_leaves=8,
+)
+PIECES = "x z y 1 0 2 + - * : ** / ( ) ` { } ~ | , . ' [ ] = I( C( log( poly( np. exec( __import__ lambda"
+
+
+@settings(max_examples=400, deadline=None, derandomize=True)
+@given(TEXTS | st.text(max_size=20))
+def test_model_text_gives_a_model_or_a_model_error(text):
+    for whole in (text, f"Normal({text})", f"MvNormal(cov={text})"):
+        with contextlib.suppress(be.ModelError):
+            model = parse_model(whole)
+            assert parse_model(repr(model)) == model
+
+
+@settings(max_examples=400, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from(PIECES.split()), max_size=7).map(" ".join))
+def test_a_formula_gives_a_model_or_a_model_error(text):
+    for make in (be.LinearRegression, lambda formula: be.NonlinearRegression(formula, start={"z": 1})):
+        with contextlib.suppress(be.ModelError):
+            assert all(name in text for name in make(f"y ~ {text}").inputs)
