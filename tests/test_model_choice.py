@@ -113,7 +113,7 @@ def test_distributions_are_scored_by_log_density(model, estimator, predictive):
 
 def test_logistic_regression_is_scored_by_log_loss():
     frame = FRAME.assign(y=np.random.default_rng(2).logistic(X) > 0)
-    peer = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
+    peer = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12)
     expected = -cross_val_score(peer, frame[["x"]], frame.y, cv=FOLDS, scoring="neg_log_loss")
     result = be.cross_validate([be.LogisticRegression("y ~ x")], frame, cv=5, random_seed=3)
     assert_allclose(result.scores.loc[0], expected, rtol=1e-6)

@@ -19,9 +19,10 @@ from bayesest.learning.candidates import as_model
 from bayesest.learning.classifier_figures import ClassifierReport
 from bayesest.learning.family_classes import fit_family
 from bayesest.learning.gaussian_classes import fit_gaussians
+from bayesest.learning.threads import few_threads
 from bayesest.models.distributions.base import Distribution, Vector
 from bayesest.priors.special import numeric
-from bayesest.results.check import MOST_ROWS, Check, normal_quantiles
+from bayesest.results.check import MOST_ROWS, Check, Drawing, Tests, normal_quantiles
 from bayesest.results.statistics import normality
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit each class's density to its rows of `X`."""
-        vars(self).pop("densities_", None)
+        self.__dict__.pop("densities_", None)
         family, joint = self._checked_family()
         x, y = self._read(X, y, reset=True)
         codes, labels = pd.factorize(y)
@@ -127,11 +128,12 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         self.class_count_ = np.array([len(rows) for rows in members.values()])
         self.class_prior_ = self._class_prior()
         self._shown = [x[rows[:: -(-len(rows) // _SHOWN)]] for rows in members.values()]
-        self.densities_ = (
-            fit_gaussians(x, members, self.covariance, self.estimator, joint)
-            if family is None
-            else fit_family(family, x, self._names(), members, self.estimator, seed_of(self.random_state))
-        )
+        with few_threads(x.shape[1]):
+            self.densities_ = (
+                fit_gaussians(x, members, self.covariance, self.estimator, joint)
+                if family is None
+                else fit_family(family, x, self._names(), members, self.estimator, seed_of(self.random_state))
+            )
         return self
 
     def _class_prior(self) -> Array:
@@ -151,10 +153,10 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
             )
         return prior / prior.sum()
 
-    def _log_joint(self, x: Array) -> Array:
-        """With the axes (class, row)."""
-        with np.errstate(divide="ignore", over="ignore"):
-            return self.densities_.logpdf(x) + np.log(self.class_prior_)[:, None]
+    def _log_joint(self, x: Array, relative: bool = False) -> Array:
+        """With the axes (class, row). If `relative`, a term that the classes share may be left out."""
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"), few_threads(x.shape[1]):
+            return self.densities_.logpdf(x, relative) + np.log(self.class_prior_)[:, None]
 
     def discriminant(self, X: Any) -> Array:
         """``log p(x | C) + log P(C)``, with a row for each row of `X` and a column for each class."""
@@ -163,11 +165,12 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
 
     def _log_odds(self, X: Any) -> Array:
         """Against the most probable class."""
-        scores = self.discriminant(X)
+        check_is_fitted(self)
+        scores = self._log_joint(self._read(X), relative=True).T
         if (lost := ~np.isfinite(top := scores.max(1))).any():
             warn(
-                f"No class could have given {lost.sum():,} of the rows (the first is row {lost.argmax()}), so they "
-                'get the prior probabilities. estimator="bayes" allows for values that a class has not shown.'
+                f"No class could have given {lost.sum():,} of the rows (first, row {lost.argmax()}), "
+                'so they get the prior probabilities. estimator="bayes" allows for values not yet seen.'
             )
             with np.errstate(divide="ignore"):
                 scores[lost], top[lost] = np.log(self.class_prior_), np.log(self.class_prior_.max())
@@ -176,8 +179,9 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's posterior probability, in the order of ``classes_``."""
-        odds = np.exp(self._log_odds(X))
-        return odds / odds.sum(1, keepdims=True)
+        scores = self._log_odds(X)
+        odds = np.exp(scores, out=scores)
+        return np.divide(odds, odds.sum(1, keepdims=True), out=odds)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, accurate where that underflows."""
@@ -195,7 +199,8 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         loss : matrix or DataFrame, optional
-            ``loss[i][j]`` is the cost of deciding class j when the truth is class i. By default 1 for any error.
+            ``loss[i][j]`` is the cost of deciding class j when the truth is class i. By default
+            1 for any error.
         reject : float, optional
             The cost of not deciding. A row whose every decision is expected to cost more gets None.
         """
@@ -241,7 +246,9 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
             )
         if not np.isfinite(x).all():
             raise DataError(f"X has values that {family} cannot produce.")
-        tests, drawings, notes = {}, [], []
+        tests: Tests = {}
+        drawings: list[Drawing] = []
+        notes = []
         for label in np.unique(y).tolist():
             rows = np.random.default_rng(0).permutation(x[y == label])[:MOST_ROWS]
             rows = rows[:, np.ptp(rows, axis=0) > 0]

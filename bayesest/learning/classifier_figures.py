@@ -42,8 +42,8 @@ class ClassifierReport(Result):
         if ignored := [names[j] for j in np.setdiff1d(range(len(names)), c.densities_.used)]:
             notes.append(f"Ignored, because constant: {', '.join(ignored)}.")
         question = (
-            "Which class did a row come from? Each class has a density fitted to its own rows. A row goes to the "
-            "class whose density there, times the class's prior probability, is highest."
+            "Which class did a row come from? Each class has a density fitted to its own rows. A row goes "
+            "to the class whose density there, times the class's prior probability, is highest."
         )
         seed = getattr(c.densities_, "seed", None)
         return Page(self._title(), question, {"Classes": classes}, notes, [], [repr(c)], seed)
@@ -63,7 +63,7 @@ class ClassifierReport(Result):
         measured &= classifier._shown[0].dtype.kind in "biuf"
         if measured and len(used) == 1:
             figure, axes = style.panels(2, columns=1, size=(6, 2.2))
-            _one_feature(*axes, classifier, used[0])
+            _one_feature(axes[0], axes[1], classifier, used[0])
         elif measured and len(used) == 2:
             figure, axes = style.panels(1, size=(5.5, 4))
             _regions(axes[0], classifier, used, [names[j] for j in used])

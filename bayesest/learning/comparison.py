@@ -38,14 +38,14 @@ class Comparison(Result):
     ----------
     table : DataFrame
         By model: its number of free ``parameters``; the highest ``loglik``; ``aic`` and ``bic``, for which
-        lower is better; ``elpd_loo``, for which higher is better, with its ``elpd_se`` and worst ``pareto_k``.
+        lower is better; ``elpd_loo``, for which higher is, with its ``elpd_se`` and worst ``pareto_k``.
     problems : list of str
         Why an entry is NaN, or is not to be trusted.
     """
 
     table: pd.DataFrame
     problems: list[str]
-    models: dict[Hashable, Any]
+    models: dict[Hashable, str]
 
     def _gaps(self) -> dict[str, Array]:
         """For each criterion that has a value, how far each model is behind the best."""
@@ -76,8 +76,8 @@ class Comparison(Result):
             for title, gap in self._gaps().items()
         ]
         question = (
-            "Which model describes these data best, allowing for its complexity? Lower AIC and BIC are better. "
-            "So is a higher elpd_loo, the log density of each observation as predicted from all the others."
+            "Which model describes these data best, allowing for its complexity? Lower AIC and BIC are "
+            "better. So is a higher elpd_loo, each observation's log density as predicted from the others."
         )
         notes, models = [" ".join(winners)] if winners else [], candidates.described(self.models)
         return Page("Comparison of models", question, {"Criteria": self.table}, notes, self.problems, models)
@@ -103,7 +103,7 @@ def compare_models(fits: Mapping[Any, Fit]) -> Comparison:
     >>> counts = [1, 2, 2, 3, 3, 3, 4, 4, 5, 3]
     >>> fits = {"poisson": be.Poisson().fit(counts), "geometric": be.Geometric().fit(counts)}
     >>> be.compare_models(fits).table["aic"].round(1).to_dict()
-    {'poisson': 35.4, 'geometric': 40.2}
+    {'poisson': 35.5, 'geometric': 40.2}
     """
     named = candidates.labelled(fits, "fits")
     for label, fit in named.items():
@@ -138,7 +138,7 @@ def compare_models(fits: Mapping[Any, Fit]) -> Comparison:
     if problems:
         warn(" ".join(problems))
     table = pd.DataFrame(rows, candidates.index_of(named))
-    return Comparison(table, problems, {label: fit.model for label, fit in named.items()})
+    return Comparison(table, problems, {label: repr(fit.model) for label, fit in named.items()})
 
 
 def _observations(fit: Fit) -> Array:
@@ -165,14 +165,12 @@ def _shared_count(fits: dict[Hashable, Fit]) -> float:
     for label in others:
         if not np.array_equal(seen, _observations(fits[label])):
             raise DataError(
-                f"{first!r} and {label!r} were fitted to different observations, so their likelihoods cannot be "
-                "compared. Fit every model to the same rows and the same response."
+                f"{first!r} and {label!r} were fitted to different observations, so their likelihoods "
+                "cannot be compared. Fit every model to the same rows and the same response."
             )
     families = [fit for fit in fits.values() if isinstance(fit, FamilyFit)]
     if len({fit.model.discrete for fit in families}) > 1:
-        raise ModelError(
-            "Some of these models give probabilities and others densities, which cannot be compared."
-        )
+        raise ModelError("Some models give probabilities and others densities, which cannot be compared.")
     return families[0].n if families else seen[1].real.sum() or np.nan
 
 
@@ -203,12 +201,12 @@ def _leave_one_out(fit: Fit) -> dict[str, float]:
         return dict.fromkeys(("elpd_loo", "elpd_se", "pareto_k"), np.nan)
     elpd, shapes, weights = map(np.concatenate, zip(*blocks, strict=True))
     with np.errstate(invalid="ignore"):
-        se = np.sqrt(weights @ (elpd - np.average(elpd, weights=weights)) ** 2)
+        se = np.sqrt(weights @ (elpd - np.average(elpd, weights=weights)) ** 2 / (1 - 1 / weights.sum()))
     return {"elpd_loo": weights @ elpd, "elpd_se": se, "pareto_k": np.fmax.reduce(shapes)}
 
 
 def _smoothed(logs: Array) -> tuple[Array, Array]:
-    """Each row's leave-one-out log density and Pareto k. Weights that take a few values have no tail to smooth."""
+    """Each row's leave-one-out log density and Pareto k. Weights with few values have no tail to smooth."""
     log_weights, shapes = -logs, np.full(len(logs), np.nan)
     lowest = np.partition(logs, [0, 4], axis=1)
     with np.errstate(all="ignore"):

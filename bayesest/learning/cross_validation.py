@@ -14,6 +14,7 @@ from bayesest.core.sample import Sample
 from bayesest.inference.progress import progress
 from bayesest.learning import candidates
 from bayesest.learning.fitted import Fitted
+from bayesest.learning.threads import few_threads
 from bayesest.models.base import Model
 from bayesest.reporting import style
 from bayesest.reporting.result import Page, Result
@@ -29,7 +30,7 @@ class CrossValidation(Result):
     Attributes
     ----------
     table : DataFrame
-        By model: its number of free ``parameters``, its mean ``error`` over the folds, and that mean's ``se``.
+        By model: its free ``parameters``, its mean ``error`` over the folds, and that mean's ``se``.
     scores : DataFrame
         Each model's error in each fold.
     problems : dict
@@ -50,7 +51,7 @@ class CrossValidation(Result):
             return None
         best = int(np.nanargmin(error))
         near = np.flatnonzero(error <= error[best] + np.nan_to_num(se[best]))
-        return best, min(near, key=lambda i: (size[i], error[i]))
+        return best, int(min(near, key=lambda i: (size[i], error[i])))
 
     @property
     def best(self) -> Any:
@@ -154,7 +155,8 @@ def cross_validate(
     held_out = candidates.folds(samples[0].rows, cv, seed)
     squared = all(map(candidates.is_gaussian_regression, named.values()))
     scores, problems, sizes = np.full((len(named), cv), np.nan), {}, []
-    with progress("Cross-validating", scores.size, progressbar) as bar:
+    widest = max((len(labels) for sample in samples for labels in sample.labels.values()), default=1)
+    with progress("Cross-validating", scores.size, progressbar) as bar, few_threads(widest):
         for row, ((label, model), sample) in enumerate(zip(named.items(), samples, strict=True)):
             sizes.append(candidates.free_parameters(model.problem(sample)))
             rng = np.random.default_rng(seed)

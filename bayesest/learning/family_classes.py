@@ -42,7 +42,7 @@ class FamilyClasses:
     def prior(self) -> str:
         return f"as in {self.family}"
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: Array, relative: bool) -> Array:
         """With the axes (class, row)."""
         frame, total = _frame(x, self.names), np.zeros((1, len(x)))
         for block in self.blocks:

@@ -46,9 +46,24 @@ class GaussianClasses:
     spreads: list[Array]
     """Each class's estimated covariance, or its diagonal."""
     prior: str
+    linear: bool = False
+    """Whether the densities are normals with one covariance, whose log ratios are linear."""
 
-    def logpdf(self, x: Array) -> Array:
-        """With the axes (class, row)."""
+    def _log_ratios(self, x: Array) -> Array:
+        """Against the first class. Leaving out the quadratic term is quicker, and exact far from the data."""
+        first, result = self.densities[0], np.empty((len(self.densities), len(x)))
+        gaps = np.array([density.mean for density in self.densities]) - first.mean
+        whitener = first.whitener
+        slopes = gaps @ whitener.T @ whitener if whitener.ndim == 2 else gaps * whitener**2
+        used = self.used if len(self.used) < x.shape[1] else slice(None)
+        for rows in chunks(len(x), x.shape[1], 2**15):
+            result[:, rows] = slopes @ (x[rows, used] - first.mean).T
+        return result - (slopes * gaps).sum(1, keepdims=True) / 2
+
+    def logpdf(self, x: Array, relative: bool) -> Array:
+        """With the axes (class, row). If `relative`, a term that the classes share may be left out."""
+        if relative and self.linear:
+            return self._log_ratios(x)
         result = np.zeros((len(self.densities) or 1, len(x)))
         for rows in chunks(len(x), x.shape[1], max(2**15, 256 * x.shape[1])):
             block = np.ascontiguousarray(x[rows].T[self.used]).T
@@ -112,9 +127,8 @@ def fit_gaussians(
     factors = np.ones(len(count))
     if estimator == "bayes":
         factors = dfs / np.where(dfs > 2, dfs - 2, np.nan) / (1 + 1 / (count + kappa))
-    return GaussianClasses(
-        used, densities, [d.shape * f for d, f in zip(densities, factors, strict=True)], text
-    )
+    spreads = [density.shape * factor for density, factor in zip(densities, factors, strict=True)]
+    return GaussianClasses(used, densities, spreads, text, pooled and estimator != "bayes")
 
 
 def _reduce(x: Array, members: dict[Any, Array], matrices: bool) -> tuple[Array, Array, Array]:
@@ -185,7 +199,7 @@ def _require_regular(shapes: Array, labels: list, pooled: bool) -> None:
     if (singular := is_singular(shapes) if shapes.ndim == 3 else (shapes <= 0).any(1)).any():
         whose = "pooled over the classes" if pooled else f"of class {labels[singular.argmax()]!r}"
         raise DataError(
-            f"The ML covariance {whose} is singular: there are too few rows, or a feature is constant within a "
-            'class or follows from others. Use estimator="bayes" or "map", whose prior mends that, or a '
-            'covariance with fewer parameters ("shared", "diagonal" or "spherical").'
+            f"The ML covariance {whose} is singular: there are too few rows, or a feature is constant "
+            'within a class or follows from others. Use estimator="bayes" or "map", whose prior mends that, '
+            'or a covariance with fewer parameters ("shared", "diagonal" or "spherical").'
         )

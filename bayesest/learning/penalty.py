@@ -13,6 +13,7 @@ from bayesest.core.errors import DataError, ModelError
 from bayesest.core.options import ESTIMATORS, Seed, seed_of
 from bayesest.data.table import Table
 from bayesest.learning import candidates
+from bayesest.learning.threads import few_threads
 from bayesest.models.fitting import checked_problem, outcomes
 from bayesest.models.gaussian import decompose
 from bayesest.models.regression.base import INTERCEPT
@@ -80,7 +81,7 @@ class Penalty(Result):
     gamma : float
         The weight with the least error.
     table : DataFrame
-        For each ``gamma``: the mean squared ``error``, its ``se``, and the effective number of ``parameters``.
+        For each ``gamma``: the mean squared ``error``, its ``se``, and the effective ``parameters``.
     path : DataFrame
         The coefficients at each gamma, from all the data.
     model : LinearRegression
@@ -102,11 +103,12 @@ class Penalty(Result):
 
     @cached_property
     def fit(self) -> FamilyFit:
-        """The fit of `model` to all the data. Its ``map`` is the penalised fit, and its ``ml`` the unpenalised."""
+        """The fit of `model` to all the data. Its ``map`` is penalised, and its ``ml`` is not."""
         settings = Settings.checked(ESTIMATORS, "auto", 1000, 4, 0.95, self.random_seed)
         sample = self.model.encode(self._data)
-        problem = checked_problem(self.model, sample, settings)
-        [outcome] = outcomes(problem, settings, np.random.default_rng(self.random_seed))
+        with few_threads(len(self.coef)):
+            problem = checked_problem(self.model, sample, settings)
+            [outcome] = outcomes(problem, settings, np.random.default_rng(self.random_seed))
         outcome.warn()
         return FamilyFit(self.model, self._data, sample, problem, outcome, settings)
 
@@ -130,17 +132,16 @@ class Penalty(Result):
         return style.finish(figure, self._title())
 
     def _title(self) -> str:
-        return (
-            f"Penalty for {self.model.formula}: gamma = {self.gamma:.4g}, by {self.cv}-fold cross-validation"
-        )
+        return f"Penalty gamma = {self.gamma:.4g}, by {self.cv}-fold cross-validation of {self.model.formula}"
 
     def _page(self) -> Page:
         gammas = self.table["gamma"]
         ends = {gammas.iloc[0]: "smallest", gammas.iloc[-1]: "largest"} if len(gammas) > 1 else {}
         return Page(
             self._title(),
-            "How hard should the coefficients be pulled towards zero? The fit minimises half the squared error "
-            "plus gamma times the sum of squared coefficients, and gamma is the one that predicts held-out rows best.",
+            "How hard should the coefficients be pulled towards zero? The fit minimises half the squared "
+            "error plus gamma times the sum of squared coefficients, and gamma is the one that predicts "
+            "held-out rows best.",
             {
                 "The chosen penalty": self.table[gammas == self.gamma].reset_index(drop=True),
                 "Coefficients": self.coef.to_frame(),
@@ -164,10 +165,10 @@ def select_penalty(
     missing: str = "error",
     random_seed: Seed = None,
 ) -> Penalty:
-    """Minimise ``SSE / 2 + gamma * sum(coef**2)``, the intercept left out, with gamma chosen by cross-validation.
+    """Minimise ``SSE / 2 + gamma * sum(coef**2)``, with gamma chosen by cross-validation.
 
-    That is ridge regression with ``alpha = 2 * gamma``, and the MAP estimate under the prior
-    ``Normal(0, sigma / sqrt(2 * gamma))``. The terms are penalised in their own units.
+    The intercept is left out. That is ridge regression with ``alpha = 2 * gamma``, and the MAP
+    estimate under the prior ``Normal(0, sigma / sqrt(2 * gamma))``. Terms are penalised in their own units.
 
     Parameters
     ----------
@@ -213,13 +214,14 @@ def select_penalty(
         raise ModelError(f"{model.formula!r} has no term to penalise.")
     held_out = candidates.folds(sample.rows, cv, seed)
     columns = np.column_stack([sample.given["x"][0], sample.y[0]])
-    roots = [_root(columns[rows]) for rows in held_out]
-    whole = _Ridge(root := _root(np.vstack(roots)), free)
-    gammas = whole.gammas() if gammas is None else gammas
-    scores = np.empty((len(gammas), cv))
-    for i, rows in enumerate(held_out):
-        ridge = _Ridge(_root(np.vstack(roots[:i] + roots[i + 1 :])), free)
-        scores[:, i] = _squares(roots[i], ridge.coefficients(gammas)) / len(rows)
+    with few_threads(len(terms)):
+        roots = [_root(columns[rows]) for rows in held_out]
+        whole = _Ridge(root := _root(np.vstack(roots)), free)
+        gammas = whole.gammas() if gammas is None else gammas
+        scores = np.empty((len(gammas), cv))
+        for i, rows in enumerate(held_out):
+            ridge = _Ridge(_root(np.vstack(roots[:i] + roots[i + 1 :])), free)
+            scores[:, i] = _squares(roots[i], ridge.coefficients(gammas)) / len(rows)
     errors, sizes = candidates.mean_and_error(scores), whole.effective_parameters(gammas)
     if np.isnan(errors["error"]).all():
         raise DataError("The data cannot tell the terms apart without a penalty. Include a gamma above 0.")

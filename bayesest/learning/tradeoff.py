@@ -15,6 +15,7 @@ from bayesest.data.columns import as_frame, numbers
 from bayesest.inference.progress import progress
 from bayesest.learning import candidates
 from bayesest.learning.fitted import Fitted
+from bayesest.learning.threads import few_threads
 from bayesest.models.base import Model
 from bayesest.priors.special import numeric
 from bayesest.reporting import style
@@ -70,8 +71,9 @@ class Tradeoff(Result):
 
     def _page(self) -> Page:
         question = (
-            "Why does each model miss a new observation? Squared bias is how far its average fit lies from the "
-            "truth, variance is how much the fit changes between data sets, and noise is what no model can predict."
+            "Why does each model miss a new observation? Squared bias is how far its average fit lies from "
+            "the truth, variance is how much the fit changes between data sets, and noise is what no model "
+            "can predict."
         )
         models = candidates.described(self.models)
         return Page(
@@ -135,8 +137,11 @@ def bias_variance(
     rng = np.random.default_rng(seed)
     y = mean + noise * rng.standard_normal((reps, len(mean)))
     blocks = np.array_split(np.arange(reps), min(reps, _BLOCKS) if average > 1 else 1)
-    rows, problems = [], {}
-    with progress("Simulating", len(named) * len(estimators) * len(blocks), progressbar) as bar:
+    rows, problems, widest = [], {}, max(len(design.labels["term"]) for design in designs.values())
+    with (
+        progress("Simulating", len(named) * len(estimators) * len(blocks), progressbar) as bar,
+        few_threads(widest),
+    ):
         for label, estimator in ((label, estimator) for label in named for estimator in estimators):
             total, fits, design = np.zeros(y.shape), np.zeros(reps), designs[label]
             resampler = np.random.default_rng([seed, 1])
