@@ -118,6 +118,8 @@ def test_values(read, text, options, values):
         ("1,5\n2,5\n", "one number or two.*--decimal.*--sep"),
         ("x;y\n1,5;a\n2.5;b\n3,5;c\n", "'2.5' in line 3.*--decimal"),
         ("x,y\n1,a\n2,b\nabout 3,c\n", "'about 3' in line 4.*--na.*--labels"),
+        ("x\n<5\n6\n7\n", "'<5' in line 2"),
+        ("x\n#DIV/0!\n6\n7\n", "'#DIV/0!' in line 2"),
         ("x,y\n1%,a\n2%,b\n", "'1%' in line 2"),
         ("x,y\n1,2\n3,4,5\n6,7\n", "2 columns, but line 3 has 3"),
         ("x,y\n1,2\n3\n6,7\n", "2 columns, but line 3 has 1"),
@@ -142,6 +144,9 @@ def test_refusals(read, text, message):
     [
         ("x\nEU\nNA\nEU\n", "'NA' in line 3.*--na", ["EU", "NA", "EU"]),
         ("x\nred\nRED \nred\nblue\n", "'RED' as 'red'.*--labels", ["red", "red", "red", "blue"]),
+        ("Exported: today\nx\na\nb\na\n", "above line 2", ["a", "b", "a"]),
+        ("Trial 7\nx\n1\n2\n", "above line 2", [1, 2]),
+        ("x\n1\n  \n2\n", r"empty lines \(3\)", [1, 2]),
         ("x\n1\n\n2\n", r"empty lines \(3\)", [1, 2]),
         ("x\n1\n2\n4\n8\n15\n", "Line 6.*--footer 1", [1, 2, 4, 8, 15]),
     ],

@@ -98,13 +98,17 @@ def _reader(lines: Iterable[str], sep: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
 
 
+def _trimmed(line: str) -> str:
+    """Without the spaces that would pass for a cell: alone on the line, or after a closing quotation mark."""
+    if line.isspace():
+        return "\n"
+    return re.sub(r'" +(?=[,;|\t]|$)', '"', line) if '" ' in line else line
+
+
 def _split(text: str, sep: str) -> Rows:
     """Each row that is not an empty line, under the number of the line on which it starts."""
     rows, line = {}, 1
-    lines = io.StringIO(text, newline=None)
-    reader = _reader(
-        (re.sub(r'" +(?=[,;|\t]|$)', '"', each) if '" ' in each else each for each in lines), sep, strict=True
-    )
+    reader = _reader(map(_trimmed, io.StringIO(text, newline=None)), sep, strict=True)
     try:
         for row in reader:
             if row:

@@ -17,6 +17,8 @@ type Rows = dict[int, list[str]]
 
 SAMPLE = 200
 """How many rows are looked at to work out a file's layout."""
+_SPOILT = r"\b\d|^#|^[-+]?inf(inity)?$"
+"""What marks a cell above a column of numbers as a bad number, such as <5 or #DIV/0!, and not its name."""
 _TOTAL = r"(?:grand |sub-?)?totals?(?::| ?\(.*\))?"
 _SUMMARY = rf"{_TOTAL}|total .*|(?:sum|summe|gesamt|mean|average|overall):?"
 
@@ -65,10 +67,12 @@ def _find_header(rows: Rows, lines: list[int]) -> tuple[int, list[int]]:
         row, after = sample[i], sample[i + 1]
         if not row[0] or is_value(row[0]):
             return False
+        set_apart = lines[i + 1] > lines[i] + 1 or re.match(r"#|sep=|[^:]+: ", row[0]) is not None
         if has_names(after) and not any(map(is_value, after)):
-            return usual == 1 or filled[i] < filled[i + 1] or row[0][0] == "#" or lines[i + 1] > lines[i] + 1
+            lone_name = usual == 1 and not re.search(_SPOILT, after[0], re.IGNORECASE)
+            return set_apart or lone_name or filled[i] < filled[i + 1]
         if usual == 1:
-            return not numeric and lines[i + 1] > lines[i] + 1 and not recurs(i + 1)
+            return set_apart and not numeric and not recurs(i + 1)
         return 2 * filled[i] <= usual or (len(rows[lines[i]]) != length and has_names(after))
 
     def recurs(i: int) -> bool:
