@@ -230,13 +230,14 @@ def select_penalty(
         sd = float(model.sd({model.noise: noise["value"]}))
     else:  # An exact fit has no noise, but a prior needs some scale, and the mode is the same at any.
         sd = float(np.sqrt(_squares(root, path[best]) / max(sample.rows - sizes[best], 1e-9))) or 1e-12
+    fixed = {model.noise: noise} if noise and noise.is_known else model.named(sd**2)
     gamma = float(gammas[best])
     prior = f"Normal(0, {sd / (2 * gamma) ** 0.5!r})" if gamma else None
     return Penalty(
         gamma,
         pd.DataFrame({"gamma": gammas} | errors | {"parameters": sizes}),
         pd.DataFrame(path, pd.Index(gammas, name="gamma"), pd.Index(terms, name="term")),
-        LinearRegression(model.formula, prior, **model.named(sd**2)),
+        LinearRegression(model.formula, prior, **fixed),
         cv,
         seed,
         table,
