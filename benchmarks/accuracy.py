@@ -45,7 +45,11 @@ def recipe(mean, start, y):
     with pm.Model():
         coef, sigma = pm.Flat("coef", shape=len(start), initval=np.array(start, float)), pm.HalfFlat("sigma")
         pm.Normal("y", mean(coef), sigma, observed=y)
-        options = {"jitter": False, "progressbar": False, "compile_kwargs": {"mode": Mode("py", "fast_compile")}}
+        options = {
+            "jitter": False,
+            "progressbar": False,
+            "compile_kwargs": {"mode": Mode("py", "fast_compile")},
+        }
         found = pm.find_MAP(return_inferencedata=True, **options).posterior
     return found["coef"].values.ravel(), found["sigma"].item()
 
@@ -74,7 +78,11 @@ def linear(case):
 
 
 def nonlinear(case):
-    frame, certified, curve = pd.DataFrame(case["data"], dtype=float), case["certified"], Expression(case["expression"])
+    frame, certified, curve = (
+        pd.DataFrame(case["data"], dtype=float),
+        case["certified"],
+        Expression(case["expression"]),
+    )
     columns = {name: column.to_numpy() for name, column in frame.items()}
     for key in ("start1", "start2"):
         start = case[key]
@@ -87,7 +95,9 @@ def nonlinear(case):
         first = list(start.values())
         peers = {
             "pymc": lambda first=first: recipe(lambda coef: mean(coef, pt), first, frame["y"])[0],
-            "scipy/statsmodels": lambda first=first: optimize.curve_fit(lambda _, *b: mean(b), None, columns["y"], first)[0],
+            "scipy/statsmodels": lambda first=first: optimize.curve_fit(
+                lambda _, *b: mean(b), None, columns["y"], first
+            )[0],
         }
         errors = digits(table["ml_se"], [certified["coef_se"][name] for name in start])
         yield f"{case['name']} {key}", [certified["coef"][name] for name in start], table["ml"], errors, peers
@@ -107,7 +117,10 @@ def nist(folder, with_peers):
         for case in sets(folder, f"nist-{score.__name__}"):
             for name, certified, found, errors, peers in score(case):
                 needed = UNIVARIATE_DIGITS if score is univariate else DIGITS
-                row = {"bayesest": digits(found, certified), "errors": np.nan if case["name"] in NO_ERRORS else errors}
+                row = {
+                    "bayesest": digits(found, certified),
+                    "errors": np.nan if case["name"] in NO_ERRORS else errors,
+                }
                 row |= {peer: peer_digits(run, certified) for peer, run in peers.items() if with_peers}
                 rows[name] = row | {"met": row["bayesest"] >= needed and not row["errors"] < ERROR_DIGITS}
     return pd.DataFrame.from_dict(rows, orient="index")
@@ -116,7 +129,9 @@ def nist(folder, with_peers):
 def posteriordb(folder):
     rows = {}
     for case in sets(folder, "posteriordb"):
-        priors = {name: prior and getattr(pm, prior[0]).dist(**prior[1]) for name, prior in case["priors"].items()}
+        priors = {
+            name: prior and getattr(pm, prior[0]).dist(**prior[1]) for name, prior in case["priors"].items()
+        }
         model = be.LinearRegression(case["formula"], sigma=priors.pop("sigma"), coef=priors)
         table = model.fit(case["data"], random_seed=1, progressbar=False).summary()
         table.index = table.index.str.removeprefix("coef[").str.removesuffix("]")
@@ -136,7 +151,10 @@ def main():
     modes, posteriors = nist(options.folder, not options.no_peers), posteriordb(options.folder)
     print(modes.round(1).to_string(), posteriors.round(3).to_string(), sep="\n\n", end="\n\n")
     for name, column in modes.drop(columns=["errors", "met"]).items():
-        print(f"{name}: {(column >= 6).sum()} of {len(column)} to 6 digits, {(column >= 7).sum()} to 7, fewest {column.min():.1f}")
+        print(
+            f"{name}: {(column >= 6).sum()} of {len(column)} to 6 digits, "
+            f"{(column >= 7).sum()} to 7, fewest {column.min():.1f}"
+        )
     return int(not (modes["met"].all() and posteriors["met"].all()))
 
 

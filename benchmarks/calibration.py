@@ -55,7 +55,9 @@ def ranks(model, reps, rng):
     samples = simulate(model, arguments(model, truth, template.given), (reps, N), rng)
     found = np.full((reps, problem.width), np.nan)
     for row, y, true in zip(found, samples, problem.pack(truth, (reps,)), strict=True):
-        fit = model.fit(DESIGN.assign(y=y) if model.conditional else y, estimators="bayes", draws=250, random_seed=rng)
+        fit = model.fit(
+            DESIGN.assign(y=y) if model.conditional else y, estimators="bayes", draws=250, random_seed=rng
+        )
         if not fit.problems:
             draws = np.hstack([fit.idata.posterior[name].values.reshape(1000, -1) for name in fit.bayes])
             row[:] = ((draws < true).sum(0) + rng.random(len(true))) / 1001
@@ -75,7 +77,10 @@ def main():
             with warnings.catch_warnings(action="ignore"):
                 table = ranks(model, options.reps, np.random.default_rng(seed))
             found = [stats.kstest(column, "uniform").pvalue for _, column in table.dropna().items()]
-            print(f"{name:20} smallest p {min(found):.3f} of {len(found)}, {table.iloc[:, 0].isna().sum()} without draws", flush=True)
+            print(
+                f"{name:20} smallest p {min(found):.3f} of {len(found)}, {table.iloc[:, 0].isna().sum()} without draws",
+                flush=True,
+            )
             p_values += found
     overall = min(1, min(p_values) * len(p_values))
     print(f"Over {len(p_values)} tests, Bonferroni p = {overall:.2f}")

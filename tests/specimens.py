@@ -80,18 +80,46 @@ SCALAR = {
     "Binomial": Specimen(lambda p: stats.binom(7, p), (0.3,), {"p": "Beta(2, 3)"}, {"n": 7}),
     "Geometric": Specimen(stats.geom, (0.3,), {"p": UNIT}),
     "Poisson": Specimen(stats.poisson, (2.5,), {"mu": SCALE}),
-    "NegativeBinomial": Specimen(lambda mu, a: stats.nbinom(a, a / (a + mu)), (5, 1.5), {"mu": "Gamma(6, 1)", "alpha": SCALE}),
+    "NegativeBinomial": Specimen(
+        lambda mu, a: stats.nbinom(a, a / (a + mu)), (5, 1.5), {"mu": "Gamma(6, 1)", "alpha": SCALE}
+    ),
     "Exponential": Specimen(lambda lam: stats.expon(scale=1 / lam), (1.5,), {"lam": SHAPE}, powers=(-1,)),
-    "Gamma": Specimen(lambda a, b: stats.gamma(a, scale=1 / b), (3, 1.5), {"alpha": SHAPE, "beta": SCALE}, powers=(0, -1)),
-    "Weibull": Specimen(lambda a, b: stats.weibull_min(a, scale=b), (2, 1.5), {"alpha": SHAPE, "beta": SCALE}, powers=(0, 1)),
+    "Gamma": Specimen(
+        lambda a, b: stats.gamma(a, scale=1 / b), (3, 1.5), {"alpha": SHAPE, "beta": SCALE}, powers=(0, -1)
+    ),
+    "Weibull": Specimen(
+        lambda a, b: stats.weibull_min(a, scale=b), (2, 1.5), {"alpha": SHAPE, "beta": SCALE}, powers=(0, 1)
+    ),
     "Normal": Specimen(stats.norm, (1, 1.5), {"mu": REAL, "sigma": SCALE}, powers=(1, 1)),
-    "LogNormal": Specimen(lambda mu, s: stats.lognorm(s, scale=np.exp(mu)), (1, 0.8), {"mu": REAL, "sigma": SCALE}),
+    "LogNormal": Specimen(
+        lambda mu, s: stats.lognorm(s, scale=np.exp(mu)), (1, 0.8), {"mu": REAL, "sigma": SCALE}
+    ),
     "Beta": Specimen(stats.beta, (3, 1.5), {"alpha": SHAPE, "beta": SCALE}),
-    "StudentT": Specimen(stats.t, (2, 1, 1.5), {"nu": "Gamma(6, 1)", "mu": REAL, "sigma": SCALE}, powers=(0, 1, 1)),
-    "Uniform": Specimen(lambda a, b: stats.uniform(a, b - a), (1, 4), {"lower": REAL, "upper": "Normal(4, 2)"}, powers=(1, 1)),
-    "LinearRegression": Specimen(lambda a, b, s: stats.norm(a + b * X, s), (1, 2, 1.5), {"coef": {"Intercept": REAL, "x": REAL}, "sigma": SCALE}, regression(), (1, 1, 1)),
-    "LogisticRegression": Specimen(lambda a, b: stats.bernoulli(special.expit(a + b * X)), (-1, 1.5), {"coef": {"Intercept": REAL, "x": REAL}}, regression()),
-    "PoissonRegression": Specimen(lambda a, b: stats.poisson(np.exp(a + b * X)), (0.5, 0.7), {"coef": {"Intercept": REAL, "x": REAL}}, regression()),
+    "StudentT": Specimen(
+        stats.t, (2, 1, 1.5), {"nu": "Gamma(6, 1)", "mu": REAL, "sigma": SCALE}, powers=(0, 1, 1)
+    ),
+    "Uniform": Specimen(
+        lambda a, b: stats.uniform(a, b - a), (1, 4), {"lower": REAL, "upper": "Normal(4, 2)"}, powers=(1, 1)
+    ),
+    "LinearRegression": Specimen(
+        lambda a, b, s: stats.norm(a + b * X, s),
+        (1, 2, 1.5),
+        {"coef": {"Intercept": REAL, "x": REAL}, "sigma": SCALE},
+        regression(),
+        (1, 1, 1),
+    ),
+    "LogisticRegression": Specimen(
+        lambda a, b: stats.bernoulli(special.expit(a + b * X)),
+        (-1, 1.5),
+        {"coef": {"Intercept": REAL, "x": REAL}},
+        regression(),
+    ),
+    "PoissonRegression": Specimen(
+        lambda a, b: stats.poisson(np.exp(a + b * X)),
+        (0.5, 0.7),
+        {"coef": {"Intercept": REAL, "x": REAL}},
+        regression(),
+    ),
     "NonlinearRegression": Specimen(
         lambda a, k, s: stats.norm(a * np.exp(-k * X), s),
         (6, 1.5, 0.5),
@@ -99,11 +127,13 @@ SCALAR = {
         regression("y ~ a * exp(-k * x)", start={"a": 1, "k": 1}),
         (1, 0, 1),
     ),
-}  # fmt: skip
+}
 
 SHARES, COV = np.array([0.2, 0.3, 0.5]), np.array([[2, 0.6], [0.6, 1]])
 VECTOR = {
-    "Categorical": Specimen(lambda *p: stats.rv_discrete(values=(range(3), p)), (*SHARES,), {"p": "Dirichlet([2, 3, 4])"}),
+    "Categorical": Specimen(
+        lambda *p: stats.rv_discrete(values=(range(3), p)), (*SHARES,), {"p": "Dirichlet([2, 3, 4])"}
+    ),
     "Multinomial": Specimen(lambda *p: stats.multinomial(6, p), (*SHARES,), {"p": "Dirichlet([2, 3, 4])"}),
     "MvNormal": Specimen(
         lambda *v: stats.multivariate_normal(v[:2], np.reshape(v[2:], (2, 2))),
@@ -111,7 +141,7 @@ VECTOR = {
         {"prior": "NormalInverseWishart([0, 0], 2, 6, [[3, 1], [1, 2]])"},
         powers=(1, 1, 2, 2, 2, 2),
     ),
-}  # fmt: skip
+}
 """Quadrature does not reach these, so test_conjugate.py holds them to their closed forms."""
 
 SPECIMENS = SCALAR | VECTOR

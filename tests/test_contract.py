@@ -69,7 +69,7 @@ def test_profile_limits_are_where_the_likelihood_has_dropped(name):
         pytest.skip("t and Wald limits are held to statsmodels in test_regression.py")
     data, ml = specimen.data(), table["ml"].to_numpy()
     drop = 5.9914645 if name == "Uniform" else 3.8414588
-    for i, limit in [(i, limit) for i in range(len(ml)) for limit in table[["ml_lb", "ml_ub"]].iloc[i]]:
+    for (i, _), limit in np.ndenumerate(table[["ml_lb", "ml_ub"]]):
         if limit not in (ml[i], np.inf, 1):
 
             def height(rest, i=i, limit=limit):
@@ -119,7 +119,7 @@ def test_predictions_agree_with_scipy(name):
 @every_family
 def test_flat_prior_map_is_ml_and_no_prior_moves_ml(name):
     specimen = SPECIMENS[name]
-    flat = {parameter: "Flat" for parameter in fitted(name, True).ml}
+    flat = dict.fromkeys(fitted(name, True).ml, "Flat")
     table = specimen.model(name, **flat).fit(specimen.data(), estimators=["ml", "map"]).summary()
     assert_allclose(table["map"], table["ml"], rtol=1e-9)
     assert_allclose(table["ml"], fitted(name, True).summary()["ml"], rtol=1e-9)

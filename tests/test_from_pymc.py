@@ -85,10 +85,6 @@ def test_a_ridge(combine):
     assert set(fit.problems) == {"ml", "map", "bayes"} and fit.summary()["ml"].isna().all()
 
 
-def test_an_infinite_mean():
-    assert set(be.from_pymc(normal([1, 2, 4])).fit(random_seed=1, progressbar=False).problems) == {"bayes"}
-
-
 def test_a_hierarchy_has_no_ml_and_a_collapsed_mode():
     with pm.Model() as model:
         effects = pm.Normal("effects", pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 5), shape=6)
@@ -105,3 +101,35 @@ def test_what_cannot_be_fitted_is_refused():
     for bad in (model, pm.Model(), "Normal()"):
         with pytest.raises(be.ModelError):
             be.from_pymc(bad)
+
+
+POINTS = [2.1, 7.4, 3.3, 5.8, 0.9]
+
+
+def test_a_support_set_by_a_parameter():
+    with pm.Model() as model:
+        pm.Uniform("y", 0, pm.Pareto("upper", 3, 1), observed=POINTS)
+    row = be.from_pymc(model).fit(random_seed=1, progressbar=False).summary().loc["upper"]
+    assert (row["ml"], row["map"]) == pytest.approx((7.4, 7.4), rel=1e-8)
+    assert abs(row["bayes"] - 7.4 * 8 / 7) < Z * row["mcse_mean"]
+
+
+def test_maxima_with_no_curvature():
+    with pm.Model() as shares:
+        pm.Multinomial("y", 10, pm.Dirichlet("p", [2, 2, 2]), observed=[7, 3, 0])
+    assert_allclose(be.from_pymc(shares).fit(estimators="ml").ml["p"], [0.7, 0.3, 0], rtol=1e-6)
+    with pm.Model() as median:
+        pm.Laplace("y", pm.Flat("mu"), pm.HalfFlat("b"), observed=POINTS)
+    assert be.from_pymc(median).fit(estimators="ml").ml == pytest.approx({"mu": 3.3, "b": 2.04})
+
+
+@pytest.mark.parametrize(("n", "problems"), [(3, {"bayes"}), (4, set())])
+def test_a_mean_is_infinite_exactly_when_it_should_be(n, problems):
+    assert set(be.from_pymc(normal(POINTS[:n])).fit(random_seed=1, progressbar=False).problems) == problems
+
+
+def test_a_sign_that_the_data_cannot_tell():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("m", 0, 10) ** 2, 0.3, observed=POINTS)
+    fit = be.from_pymc(model).fit(random_seed=1)
+    assert set(fit.problems) == {"ml", "map"} and abs(fit.bayes["m"]) < Z * fit.summary()["mcse_mean"].item()

@@ -142,6 +142,10 @@ def test_fractional_counts_are_refused():
         ("bayes", be.StudentT(nu="Flat"), POINTS),
         ("ml map bayes", be.StudentT(), [1, 1, 1, 1, 1, 2, 3]),
         ("map bayes", be.Uniform(0, "Uniform(0, 5)"), [2.1, 7.4, 3.3]),
+        ("bayes", be.StudentT(nu=1, sigma=1), [3]),
+        ("ml map", be.StudentT(nu=1, sigma=0.1), [-1, 1]),
+        ("ml map bayes", be.StudentT(nu=1), [-1, 1]),
+        ("", be.Normal("Normal(0, 10)", "LogNormal(0, 1)"), [2, 2, 2]),
         ("ml map", be.Bernoulli(be.OneOf([0.25, 0.75])), [0, 1]),
     ],
     ids=lambda value: repr(value)[:30],
@@ -150,6 +154,11 @@ def test_what_does_not_exist_is_nan_with_a_reason(lacking, model, data):
     fit = fit_lacking(lacking, model, data)
     assert all(reason in " ".join(repr(fit).split()) for reason in fit.problems.values())
     assert fit.plot().axes
+
+
+def test_one_observation_leaves_the_prior_on_sigma():
+    table = fit_lacking("", be.Normal(sigma="HalfNormal(1)"), [2]).summary()
+    assert (np.abs(table["bayes"] - [2, np.sqrt(2 / np.pi)]) < Z * table["mcse_mean"]).all()
 
 
 def test_endpoints_are_exact():
@@ -219,3 +228,22 @@ def test_infinite_predictive_moments_are_nan():
         row = fit.predict().iloc[0]
     assert np.isnan(row["mean"]) and row["median"] == pytest.approx(stats.gmean(POINTS), rel=0.01)
     assert np.isnan(be.Normal().fit(POINTS[:4]).summary()["sd"]).all()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        [-2.19, -0.64, 5.26, -2.63, 3.05, 3.68, -1.58, 1.24],
+        [-0.55, -34.15, 1.98, -51.52, 3.61, -6.07, -44.86, -3.04],
+    ],
+)
+def test_the_highest_of_a_cauchys_humps(data):
+    grid = np.linspace(-7, 7, 14_001)
+    best = grid[stats.cauchy.logpdf(data, grid[:, None], 0.2).sum(1).argmax()]
+    assert be.StudentT(1, sigma=0.2).fit(data, estimators="ml").ml["mu"] == pytest.approx(best, abs=1e-3)
+
+
+def test_a_gamma_far_from_zero():
+    """The value is from 60-digit arithmetic."""
+    fit = be.Gamma().fit(1e7 + np.array([2.1, 7.4, 3.3, 5.8, 0.9]), estimators="ml")
+    assert fit.ml["alpha"] == pytest.approx(1.7568531605e13, rel=1e-8)

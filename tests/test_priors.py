@@ -140,7 +140,8 @@ def test_text_is_never_run(code, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-NAMES = "Normal Beta Gamma Uniform OneOf Dirichlet MvNormal Mixture Truncated Binomial Categorical InverseWishart Flat Pareto LinearRegression NonlinearRegression Interpolated NormalInverseGamma Wishart MvStudentT"
+NAMES = """Normal Beta Gamma Uniform OneOf Dirichlet MvNormal Mixture Truncated Binomial Categorical InverseWishart
+Flat Pareto LinearRegression NonlinearRegression Interpolated NormalInverseGamma Wishart MvStudentT"""
 KEYS = [
     "",
     "",

@@ -221,3 +221,59 @@ def test_the_check_sees_a_bend_and_a_funnel():
     assert "shape of the curve" in verdict(x**2 + rng.normal(size=200) / 2)
     assert "constant spread" in verdict(x + x * rng.normal(size=200))
     assert verdict(x + rng.normal(size=200)).startswith("No evidence")
+
+
+def test_a_lasso_on_a_ridge_has_no_single_mode():
+    fit_lacking(
+        "ml map", be.LinearRegression("y ~ x + z", "Laplace(0, 1)", 1), LINE | {"z": LINE["x"]}, **MODES
+    )
+
+
+def test_a_one_sided_prior_closes_a_separating_direction():
+    data = {"x": [-2, -1, 1, 2], "y": [1, 1, 0, 0]}
+    assert_allclose(
+        fit_lacking("ml", be.LogisticRegression("y ~ x", "HalfFlat"), data).map["coef"], 0, atol=1e-9
+    )
+    fit_lacking("ml map bayes", be.LogisticRegression("y ~ I(-x)", "HalfFlat"), data)
+
+
+def test_a_vague_prior_against_a_cliff_still_has_a_mean():
+    fit = fit_lacking(
+        "ml", be.PoissonRegression("y ~ g", "Normal(0, 100)"), {"g": list("aabb"), "y": [3, 4, 0, 0]}
+    )
+    grid = np.linspace(-600, 20, 10_000)
+    weights = np.exp(-((grid / 100) ** 2) / 2) / (1 + np.exp(grid)) ** 7  # The intercept integrated out.
+    row = fit.summary().iloc[1]
+    assert abs(row["bayes"] - np.average(grid, weights=weights)) < Z * row["mcse_mean"]
+
+
+def test_several_spiked_priors_give_the_best_combination():
+    means = np.array([5, 0, 2.3, 2.2])
+    data = {"g": np.repeat(list("abcd"), 4), "y": np.repeat(means, 4) + np.tile([-1, 1, 0.5, -0.5], 4)}
+    table = fit_lacking("", be.LinearRegression("y ~ 0 + g", "Cauchy(0, 0.001)", 1), data).summary()
+    grid = np.linspace(-3, 8, 110_001)[:, None]  # The posterior is a product of one factor per group.
+    density = np.exp(-2 * (grid - means) ** 2) / (1 + (grid / 0.001) ** 2)
+    assert_allclose(table["map"], grid[density.argmax(0), 0], atol=1e-4)
+    assert (np.abs(table["bayes"] - (grid * density).sum(0) / density.sum(0)) < Z * table["mcse_mean"]).all()
+
+
+def test_a_mirror_image_counts_under_a_proper_prior():
+    model = be.NonlinearRegression("y ~ a**2 * x", start={"a": 1}, coef={"a": "Normal(0, 5)"}, sigma=0.5)
+    row = fit_lacking("map", model, LINE).summary().iloc[0]
+    assert row["ml"] > 0 and abs(row["bayes"]) < Z * row["mcse_mean"]
+
+
+def test_transforms_see_the_weights():
+    frame, weights = pd.DataFrame(LINE), [3, 1, 1, 2, 5]
+    model = be.LinearRegression("y ~ poly(x, 2)")
+    assert_allclose(
+        model.fit(frame, weights=weights).ml["coef"],
+        model.fit(frame.loc[frame.index.repeat(weights)]).ml["coef"],
+    )
+
+
+def test_an_infinite_predictive_mean_is_nan():
+    """At x = -2 the rate is a**3 / b**2, where b is exponential."""
+    fit = fit_lacking("", be.PoissonRegression("y ~ x"), {"x": [0, 0, 1, 1], "y": [3, 4, 1, 0]})
+    with pytest.warns(be.EstimateWarning, match="no finite mean"):
+        assert fit.predict({"x": [0, -2, -10]})["mean"].isna().tolist() == [False, True, True]

@@ -23,3 +23,9 @@ def compiled[T](key: Hashable, build: Callable[[], T]) -> T:
                 _store.popitem(last=False)
         _store.move_to_end(key)
         return _store[key]
+
+
+def clear() -> None:
+    """Forget every entry, as a new process would have none."""
+    with _lock:
+        _store.clear()

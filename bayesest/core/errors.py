@@ -1,6 +1,8 @@
 """The errors and the warning that users see."""
 
 import difflib
+import functools
+import os
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,7 +22,8 @@ class EstimateWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue an `EstimateWarning` that points at the caller's own line."""
-    warnings.warn(message, EstimateWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+    ours = (str(Path(__file__).parents[1]) + os.sep, functools.__file__.removesuffix(".py"))
+    warnings.warn(message, EstimateWarning, skip_file_prefixes=ours)
 
 
 def listed(names: Iterable[object], most: int = 40) -> str:

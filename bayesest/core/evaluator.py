@@ -150,11 +150,16 @@ def _widened(data: Any) -> Any:
     return data.astype(float) if isinstance(data, np.ndarray) and data.dtype.kind == "f" else data
 
 
+def rewritten(outputs: Sequence[Tensor], rewrite: Any) -> list[Tensor]:
+    """Copies of the graphs, on the same inputs, with one node rewrite applied."""
+    graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False, copy_orphans=False)
+    in2out(rewrite).rewrite(graph)
+    return list(graph.outputs)
+
+
 def unchecked(outputs: Sequence[Tensor]) -> list[Tensor]:
     """The graphs without PyMC's parameter checks, which fail a whole batch for one bad member."""
-    graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False, copy_orphans=False)
-    in2out(local_remove_check_parameter).rewrite(graph)
-    return list(graph.outputs)
+    return rewritten(outputs, local_remove_check_parameter)
 
 
 def symbol(name: str, ndim: int) -> Tensor:

@@ -71,6 +71,8 @@ class Family(ABC):
     discrete: ClassVar[bool] = False
     limits: ClassVar[Literal["profile", "wald"]] = "profile"
     """How confidence limits are found, where `errors` does not give them."""
+    wild_mean: ClassVar[bool] = False
+    """Whether a row's predictive mean may be infinite in ways that only the draws can tell."""
     profile_df: ClassVar[int] = 1
     """The degrees of freedom of twice the drop in the profile log-likelihood."""
 
@@ -136,7 +138,7 @@ class Family(ABC):
         """Standard errors and limits, where the family has its own."""
         return None
 
-    def joint_profile(self, stats: Arrays, index: int, grid: Array) -> Array | None:
+    def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array | None:
         """For drawing: the profile log-likelihood of one element of a parameter whose elements are tied."""
         return None
 

@@ -37,7 +37,7 @@ def probability(name: str, value: Any) -> float:
 def estimator_names(estimators: str | Iterable[str]) -> tuple[str, ...]:
     """The estimators asked for, in the usual order."""
     names = [estimators] if isinstance(estimators, str) else list(estimators)
-    asked = {choice("estimator", name, ESTIMATORS) for name in names or [None]}
+    asked = {choice("estimator", name, ESTIMATORS) for name in names or [""]}
     return tuple(name for name in ESTIMATORS if name in asked)
 
 

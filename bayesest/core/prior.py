@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -139,4 +140,8 @@ def text_of(value: Any) -> str:
         return "{" + ", ".join(f"{text_of(key)}: {text_of(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(text_of, value)) + "]"
+    if isinstance(value, float) and 1e-3 < abs(value) < 1e3 and len(repr(value)) > 15:
+        fraction = Fraction(value).limit_denominator(100)
+        if float(fraction) == value:
+            return str(fraction)
     return repr(value).removesuffix(".0")

@@ -92,7 +92,8 @@ def _columns_in(node: ast.AST, options: bool = False) -> list[str]:
 
 def _most_terms(tree: Any) -> float:
     """A bound on the work of expanding formulaic's tree, found without expanding it."""
-    nodes, size = [tree], {}
+    nodes = [tree]
+    size: dict[int, float] = {}
     for node in nodes:
         nodes.extend(getattr(node, "args", ()))
     for node in reversed(nodes):
@@ -112,6 +113,11 @@ class Coding:
 
     spec: Any
     levels: dict[str, tuple]
+
+    @property
+    def learns(self) -> bool:
+        """Whether a transform takes something, such as a mean, from the rows that it first sees."""
+        return any(not name.startswith("C(") for name in self.spec.transform_state)
 
     @property
     def terms(self) -> dict[str, list[int]]:

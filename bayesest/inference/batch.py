@@ -24,7 +24,8 @@ class Estimates:
 
 def estimate(problem: Problem, estimators: Sequence[str], rng: np.random.Generator, prob: float) -> Estimates:
     """Each estimator asked for, with its interval."""
-    columns, reasons = {}, {}
+    columns: Arrays = {}
+    reasons: Arrays = {}
     if "ml" in estimators:
         ml = maximum_likelihood(problem)
         columns |= dict(

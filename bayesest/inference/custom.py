@@ -1,154 +1,59 @@
 """Modes and draws for an arbitrary PyMC model, where existence can only be judged numerically."""
 
-from dataclasses import replace
-from functools import cached_property
+import itertools
+from typing import NamedTuple
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
-from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
-from pytensor.graph import FunctionGraph, ancestors, graph_replace
-from pytensor.graph.rewriting.basic import in2out
 from scipy.optimize import minimize
 
-from bayesest.core.arrays import Array, Tensor
-from bayesest.core.errors import ModelError, listed
-from bayesest.core.evaluator import Evaluator
+from bayesest.core.arrays import Array
+from bayesest.core.errors import listed
 from bayesest.core.family import Errors
 from bayesest.inference import intervals, nuts
-from bayesest.inference.coordinates import LOG_END, LOGIT_END
+from bayesest.inference.custom_graphs import Graphs, has_flat_prior
 from bayesest.inference.diagnostics import tail_orders
-from bayesest.inference.importance import humps_of
+from bayesest.inference.importance import Humps, humps_of
 from bayesest.inference.modes import not_reached, polish, values_at
 from bayesest.inference.newton import Peaks, climb
-from bayesest.inference.posterior import Integral, from_humps
+from bayesest.inference.posterior import Integral, from_chains, from_humps
 from bayesest.inference.search import Search
-from bayesest.inference.target import Density, Target
-
-__all__ = ["tail_orders"]
+from bayesest.inference.target import ONLY, Target
 
 MAX_COORDINATES = 300
 """Modes are checked against a dense Hessian, which costs two gradients per coordinate."""
-_ONLY = np.zeros(1, dtype=int)
+_FEW, _CORNERED, _PROBED = 20, 6, 8
+"""Up to these sizes: Newton's method runs unaided, corners are sought, and tails are followed."""
+_INSTEAD = "Use the Bayes estimate, under proper priors."
+_UNBOUNDED = (
+    "The {} has no proper mode: it grows without bound, as when a scale collapses to zero. " + _INSTEAD
+)
+_IMPROPER = (
+    "The posterior is improper, or nearly so: it does not fall away in every direction. "
+    "Use proper priors, or add data."
+)
 
 
-def guarded(terms: list[Tensor]) -> list[Tensor]:
-    """Log densities that are -inf for invalid parameters, in place of raising."""
-    graph = FunctionGraph(outputs=terms, clone=True, copy_inputs=False, copy_orphans=False)
-    in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
-    return list(graph.outputs)
+class Mode(NamedTuple):
+    values: Array
+    reason: str = ""
+    peak: Peaks | None = None
 
 
-def has_flat_prior(model: pm.Model) -> bool:
-    return any(isinstance(rv.owner.op, pm.Flat.rv_type | pm.HalfFlat.rv_type) for rv in model.free_RVs)
-
-
-class Graphs:
-    """A model's three log densities, over its own unconstrained values in one vector."""
-
-    def __init__(self, model: pm.Model, start: list[Array]) -> None:
-        self.model, self.start = model, np.concatenate([np.ravel(x) for x in start]).astype(float)
-        self.point = pt.tensor("point", shape=self.start.shape)
-        edges = np.cumsum([0, *(np.size(x) for x in start)])
-        self.spans = [slice(a, b) for a, b in zip(edges[:-1], edges[1:], strict=True)]
-        values = [model.rvs_to_values[rv] for rv in model.free_RVs]
-        self._swap = {
-            v: v.type.filter_variable(self.point[s].reshape(np.shape(x)).astype(v.dtype))
-            for v, s, x in zip(values, self.spans, start, strict=True)
-        }
-        natural = self._on_point(model.replace_rvs_by_values(model.free_RVs))
-        self.shapes = [np.shape(x) for x in Evaluator([self.point], natural)(self.start)]
-        self._packed = pt.concatenate([x.ravel() for x in natural])
-        self._natural = natural
-        self.end = np.concatenate(
-            [
-                np.full(s.stop - s.start, _end(model.rvs_to_transforms[rv], rv))
-                for rv, s in zip(model.free_RVs, self.spans, strict=True)
-            ]
-        )
-
-    def _on_point(self, outputs: list[Tensor]) -> list[Tensor]:
-        return graph_replace(outputs, self._swap, strict=False)
-
-    def _target(self, logp: Tensor) -> Target:
-        [logp] = self._on_point(guarded([logp]))
-        density = Density(self.point, {}, logp + 0 * self.point.sum(), self._packed, vectorise=False)
-        return Target(
-            density, {}, -self.end[None], self.end[None], -self.end, self.end, np.empty((1, len(self.end), 0))
-        )
-
-    @cached_property
-    def likelihood(self) -> Target:
-        return self._target(self.model.logp(self.model.observed_RVs + self.model.potentials, jacobian=False))
-
-    @cached_property
-    def posterior(self) -> Target:
-        return replace(self._target(self.model.logp(jacobian=False)), kinks=self._kinks()[None, :, None])
-
-    @cached_property
-    def sampling(self) -> Target:
-        return self._target(self.model.logp(jacobian=True))
-
-    @cached_property
-    def dependent(self) -> list[str]:
-        """The variables whose priors depend on others."""
-        free = set(self.model.free_RVs)
-        return [rv.name for rv in self.model.free_RVs if free.intersection(ancestors(rv.owner.inputs))]
-
-    def _kinks(self) -> Array:
-        kinks = np.full(len(self.start), np.nan)
-        for rv, span, shape in zip(self.model.free_RVs, self.spans, self.shapes, strict=True):
-            if isinstance(rv.owner.op, pm.Laplace.rv_type) and self.model.rvs_to_transforms[rv] is None:
-                centre = rv.owner.op.dist_params(rv.owner)[0]
-                if not set(self.model.free_RVs).intersection(ancestors([centre])):
-                    kinks[span] = np.broadcast_to(Evaluator([], [centre])()[0], shape).ravel()
-        return kinks
-
-    def search(self, target: Target, peak: Peaks | None, tolerance: float) -> Search:
-        """Climb from the model's own start, from a little beside it, and from the ML estimate."""
-        if target.slope(self.start[None, None], _ONLY)[0][0, 0] == -np.inf and target is not self.likelihood:
-            self._refuse_start(target)
-        size = len(self.start)
-        beside = self.start + np.random.default_rng(0).uniform(-1, 1, (2 if size <= 20 else 1, size))
-        points = np.array([_rough(target, x) for x in (self.start, *beside, *(peak.point if peak else ()))])
-        basis = np.eye(size) * np.where(target.curved, 0.1, np.maximum(np.abs(points) / 100, 0.1))[:, None]
-        peaks = climb(target, np.zeros(len(points), dtype=int), points, basis, tolerance=tolerance, steps=200)
-        peaks.converged &= _determined(peaks)
-        return Search(peaks, np.arange(len(points))[None])
-
-    def _refuse_start(self, target: Target) -> None:
-        raise ModelError(
-            "The model's log density is not finite at its initial point. Give the variables an initval."
-        )
-
-
-def _end(transform: object, rv: Tensor) -> float:
-    """How far a coordinate goes before it stands for an end of its support."""
-    if isinstance(transform, IntervalTransform):
-        return (
-            LOG_END if any(end is None for end in transform.get_a_and_b(rv.owner.inputs)[2:]) else LOGIT_END
-        )
-    return {LogTransform: LOG_END, LogOddsTransform: LOGIT_END}.get(type(transform), np.inf)
+def _none(graphs: Graphs, reason: str) -> Mode:
+    return Mode(np.full(graphs.width, np.nan), reason)
 
 
 def _rough(target: Target, point: Array) -> Array:
     """With many coordinates, a cheap gradient method does most of the climb."""
-    if len(point) <= 20:
-        return point
 
     def loss(x: Array) -> tuple[float, Array]:
-        height, slope = target.slope(x[None, None], _ONLY)
+        height, slope = target.slope(x[None, None], ONLY)
         return min(-height[0, 0], 1e300), -slope[0, 0]
 
-    return minimize(
-        loss,
-        point,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=np.vstack([target.lower, target.upper]).T,
-        options={"maxiter": 500},
-    ).x
+    if len(point) <= _FEW:
+        return point
+    box = np.vstack([target.lower, target.upper]).T
+    return minimize(loss, point, jac=True, method="L-BFGS-B", bounds=box, options={"maxiter": 500}).x
 
 
 def _determined(peaks: Peaks) -> Array:
@@ -158,113 +63,197 @@ def _determined(peaks: Peaks) -> Array:
         return np.linalg.cond(rows) < 1e10
 
 
-def _mode(
-    graphs: Graphs, target: Target, near: Peaks | None, subject: str
-) -> tuple[Array, str, Peaks | None]:
-    nothing = np.full(sum(np.prod(shape, dtype=int) for shape in graphs.shapes), np.nan)
-    if len(graphs.start) > MAX_COORDINATES:
-        return (
-            nothing,
-            f"The model has {len(graphs.start):,} free values, and modes are sought for up to {MAX_COORDINATES}. Use the Bayes estimate.",
-            None,
+def _starts(graphs: Graphs, target: Target) -> Array:
+    """The model's own start and points beside it, moved outwards if the data rule it out."""
+    size, rng = len(graphs.start), np.random.default_rng(0)
+    trials = (
+        graphs.start + rng.uniform(-1, 1, (200, size)) * np.r_[0, 1, 1, np.geomspace(1, 50, 197)][:, None]
+    )
+    trials = np.clip(trials, target.lower, target.upper)
+    feasible = (x for x in trials if target.height(x[None, None], ONLY)[0, 0] > -np.inf)
+    return np.array(list(itertools.islice(feasible, 3 if size <= _FEW else 2)) or trials[:1])
+
+
+def _search(graphs: Graphs, target: Target, ml: Peaks | None) -> Search:
+    """Climb from those starts, and from the ML estimate."""
+    points = np.array([_rough(target, x) for x in (*_starts(graphs, target), *(ml.point if ml else ()))])
+    peaks = _climb(target, points)
+    # A sign that the data cannot tell gives a second peak, which no nearby start finds.
+    best = peaks.point[peaks.height.argmax()]
+    plain = np.diag(~target.curved)[~target.curved]
+    mirrors = np.where(np.vstack([plain[:_FEW], ~target.curved]), -best, best)
+    high = target.height(mirrors[None], ONLY)[0] > peaks.height.max() - 30
+    if (high := high & (mirrors != best).any(1) & peaks.converged.any()).any():
+        peaks = peaks.joined(_climb(target, mirrors[high][:4]))
+    return Search(peaks, np.arange(len(peaks.point))[None])
+
+
+def _climb(target: Target, points: Array) -> Peaks:
+    scales = np.where(target.curved, 0.1, np.maximum(np.abs(points) / 100, 0.1))
+    rows = np.zeros(len(points), dtype=int)
+    peaks = climb(target, rows, points, np.eye(points.shape[1]) * scales[:, None], tolerance=1e-8, steps=200)
+    peaks.converged &= _determined(peaks)
+    return peaks
+
+
+def _corner(graphs: Graphs, target: Target) -> tuple[Array, Array] | None:
+    """The point and values of a maximum at a kink, a jump or an edge, which has no curvature to check.
+
+    It is believed only if searches without gradients, from different starts, end at the same values.
+    On a ridge or on the way to infinity they do not.
+    """
+
+    def loss(x: Array) -> float:
+        return min(-target.height(x[None, None], ONLY)[0, 0], 1e300)
+
+    if len(graphs.start) > _CORNERED or len(points := _starts(graphs, target)) < 3:
+        return None
+    starts = target.values(points[None], ONLY)[0]
+    for i, step in itertools.product(range(3), (1, 0.1, 1e-3, 1e-5)):
+        simplex = points[i] + step * np.maximum(np.abs(points[i]) / 10, 1) * np.eye(
+            points.shape[1] + 1, points.shape[1], -1
         )
-    peak = polish(target, graphs.search(target, near, 1e-6).best())
+        options = {"initial_simplex": simplex, "xatol": 1e-12, "fatol": 1e-14, "maxfev": 300 * len(simplex)}
+        points[i] = minimize(loss, points[i], method="Nelder-Mead", options=options).x
+    heights, values = target.height(points[None], ONLY)[0], target.values(points[None], ONLY)[0]
+    best, tiny = heights.argmax(), 1e-9 * np.abs(starts).max(0)
+    values = np.where(
+        (np.abs(values) < tiny) & (np.ptp(values, axis=0) > 1e-3 * np.abs(values).max(0)), 0, values
+    )
+    agreed = np.ptp(heights) < 1e-8 and np.allclose(values, values[best], rtol=1e-6, atol=0)
+    return (points[best], values[best]) if agreed and np.isfinite(values).all() else None
+
+
+def _mode(graphs: Graphs, target: Target, ml: Peaks | None, subject: str) -> Mode:
+    if (size := len(graphs.start)) > MAX_COORDINATES:
+        return _none(
+            graphs, f"Modes are sought for up to {MAX_COORDINATES} free values, not {size:,}. {_INSTEAD}"
+        )
+    peak, tied = _search(graphs, target, ml).best()
+    if tied[0]:
+        return _none(graphs, not_reached(subject))
+    peak = polish(target, peak)
     peak.converged &= _determined(peak)
+    for kink in np.moveaxis(target.kinks, 2, 0):
+        peak.point[:] = np.where(np.abs(peak.point - kink) <= target.nudge(kink), kink, peak.point)
+    if np.isfinite(values := values_at(target, peak)[0]).all():
+        return Mode(values, "", peak)
+    if graphs.dependent or ((np.abs(peak.slope) > 1e-2) & (np.abs(peak.point) >= graphs.end)).any():
+        return _none(graphs, _UNBOUNDED.format(subject))
     with np.errstate(all="ignore"):
-        peak.point[:] = (
-            np.where(
-                np.abs(peak.point - target.kinks.sum(2)) <= target.nudge(peak.point),
-                target.kinks.sum(2),
-                peak.point,
-            )
-            if target.kinks.size
-            else peak.point
-        )
-        values = values_at(target, peak)[0]
-    if np.isfinite(values).all():
-        return values, "", peak
-    if (np.abs(peak.slope[0]) > 1e-2)[np.abs(peak.point[0]) >= graphs.end].any() or (
-        subject != "likelihood" and graphs.dependent
-    ):
-        return (
-            nothing,
-            f"The {subject} has no proper mode: it grows without bound, as when a scale collapses to zero. Use the Bayes estimate.",
-            None,
-        )
-    return nothing, not_reached(subject), None
+        corner = _corner(graphs, target)
+    if corner and target.height(corner[0][None, None], ONLY)[0, 0] > peak.height[0] - 1e-8:
+        return Mode(corner[1])
+    return _none(graphs, not_reached(subject))
 
 
-def maximum_likelihood(graphs: Graphs) -> tuple[Array, str, Peaks | None]:
-    """The packed estimate, the reason if there is none, and its peak."""
+def maximum_likelihood(graphs: Graphs) -> Mode:
     if graphs.dependent:
-        reason = f"The prior of {listed(graphs.dependent)} depends on other free variables, so it cannot be made flat. Use the Bayes estimate."
-        return np.full(sum(np.prod(shape, dtype=int) for shape in graphs.shapes), np.nan), reason, None
+        cause = f"The prior of {listed(graphs.dependent)} depends on other free variables"
+        return _none(graphs, f"{cause}, so it cannot be made flat. {_INSTEAD}")
     return _mode(graphs, graphs.likelihood, None, "likelihood")
 
 
-def posterior_mode(graphs: Graphs, ml: Peaks | None) -> tuple[Array, str]:
-    values, reason, peak = _mode(graphs, graphs.posterior, ml, "posterior density")
-    if peak and graphs.dependent and _collapses(graphs, peak):
-        return (
-            values * np.nan,
-            "The posterior density grows without bound as a scale collapses to zero. Use the Bayes estimate.",
-        )
-    return values, reason
+def posterior_mode(graphs: Graphs, ml: Peaks | None) -> Mode:
+    mode = _mode(graphs, graphs.posterior, ml, "posterior density")
+    if mode.peak and graphs.dependent and _collapses(graphs.posterior, mode.peak):
+        return _none(graphs, _UNBOUNDED.format("posterior density"))
+    return mode
 
 
-def _collapses(graphs: Graphs, peak: Peaks) -> bool:
-    """Whether a local mode is outdone as some scale shrinks, in steps, with the rest following it."""
-    target = graphs.posterior
+def _collapses(target: Target, peak: Peaks) -> bool:
+    """Whether the density is still rising when some scale has shrunk a millionfold, the rest following it."""
     for index in np.flatnonzero(target.curved)[:10]:
-        pinned, trial = np.arange(len(graphs.start)) == index, peak
+        pinned, trial = np.arange(len(target.curved)) == index, peak
         for _ in range(5):
-            before, trial = (
-                trial.height[0],
-                climb(target, _ONLY, trial.point - 3.0 * pinned, trial.basis, pinned, 1e-3, 15),
-            )
-            if not trial.height[0] > before - 1e3:
+            before = trial.height[0]
+            trial = climb(target, ONLY, trial.point - 3.0 * pinned, trial.basis, pinned, 1e-3, 15)
+            if not trial.height[0] > before - 1e4:
                 break
         if trial.height[0] > before + 1:
             return True
     return False
 
 
-def errors(graphs: Graphs, peak: Peaks | None, values: Array, prob: float) -> tuple[Errors, Array | None]:
-    """Wald limits, which keep to the supports, and the estimates' correlation."""
-    if peak is None:
-        return Errors(*np.full((3, 1, len(values)), np.nan)), None
-    root = intervals.value_root(graphs.likelihood, peak)
-    se = intervals.standard_errors(root)
-    return intervals.wald(values[None], se, prob), intervals.correlation_from(root[0])
+def errors(graphs: Graphs, ml: Mode, prob: float) -> tuple[Errors, Array | None]:
+    """Wald limits, and the estimates' correlation."""
+    if ml.peak is None:
+        return Errors(*np.full((3, 1, graphs.width), np.nan)), None
+    root = intervals.value_root(graphs.likelihood, ml.peak)
+    limits = intervals.wald(ml.values[None], intervals.standard_errors(root), prob)
+    return limits, intervals.correlation_from(root[0])
 
 
 def posterior_draws(
     graphs: Graphs, ml: Peaks | None, rng: np.random.Generator, draws: int, chains: int, progressbar: bool
-) -> Integral:
+) -> tuple[Integral, Array]:
+    """The draws, and for each column the order below which its moments are finite."""
     target, size = graphs.sampling, len(graphs.start)
+    orders, humps = np.full(graphs.width, np.inf), None
     if not graphs.dependent and size <= MAX_COORDINATES:
-        found = graphs.search(target, ml, 1e-6)
-        best = found.best()
-        if best.converged[0] and (np.abs(best.point) < graphs.end).all():
-            return from_humps(target, humps_of(found), rng, draws, chains, progressbar)
-        if has_flat_prior(graphs.model) and not best.held.any() or (np.abs(best.point) >= graphs.end).any():
-            reason = "The posterior is improper, or nearly so: it does not fall away in every direction. Use proper priors, or add data."
-            width = target.values(best.point[:, None], _ONLY).shape[2]
-            return Integral(
-                np.full((1, draws * chains, width), np.nan), np.array([reason], dtype=object), "none"
+        found = _search(graphs, target, ml)
+        best, _ = found.best()
+        inside = (np.abs(best.point) < graphs.end).all()
+        if best.converged[0] and inside:
+            humps = humps_of(found)
+        elif inside and (corner := _corner(graphs, target)):
+            humps = Humps(corner[0][None, None], np.eye(size)[None, None] / 5, np.ones(1, dtype=int))
+        elif has_flat_prior(graphs.model) or not inside:
+            nothing = np.full((chains, draws, graphs.width), np.nan)
+            return from_chains(nuts.Chains(nothing, reason=_IMPROPER)), orders
+    if humps:
+        drawn = from_humps(target, humps, rng, draws, chains, progressbar)
+    else:
+        start, efforts = _starts(graphs, target)[0], nuts.UNWHITENED
+        run = nuts.sample(
+            target,
+            0,
+            start,
+            np.eye(size),
+            rng,
+            draws=draws,
+            chains=chains,
+            progressbar=progressbar,
+            efforts=efforts,
+        )
+        drawn = from_chains(run)
+    if drawn.reasons[0]:
+        return drawn, orders
+    orders = tail_orders(drawn.result[0])
+    if humps and size == graphs.width <= _PROBED:
+        followed = _tail_powers(target, humps.centres[0, 0], humps.bases[0, 0], drawn.result[0])
+        orders = np.where(np.isnan(followed), orders, followed)
+    return drawn, orders
+
+
+def _tail_powers(target: Target, centre: Array, basis: Array, draws: Array) -> Array:
+    """The power at which each marginal's tail mass falls, by Laplace's method far out. NaN if unknown.
+
+    Draws tell a mean that is just infinite from one that is just finite only by luck. A column is
+    followed if its draws show a long tail at all.
+    """
+    first, middle, third = np.quantile(draws, [0.25, 0.5, 0.75], axis=0)
+    powers = np.full(len(centre), np.nan)
+    for i in np.flatnonzero(np.abs(draws - middle).max(0) > 6 * (third - first)):
+        pinned, found = np.arange(len(centre)) == i, []
+        offsets = (
+            np.arange(2.0, 13, 2)
+            if target.curved[i]
+            else np.linalg.norm(basis[i]) * np.exp(np.arange(2.0, 13, 2))
+        )
+        for sign in (-1, 1):
+            point, turned, logs, sizes = centre[None], basis[None], [], []
+            for offset in offsets:
+                peak = climb(
+                    target, ONLY, np.where(pinned, centre + sign * offset, point), turned, pinned, 1e-8, 40
+                )
+                point, turned, root = peak.point, peak.basis, peak.root[0, ~pinned]
+                volume = np.linalg.slogdet(root @ root.T)[1] / 2 + (0 if target.curved[i] else np.log(offset))
+                logs.append(peak.height[0] + volume if peak.converged[0] else np.nan)
+                sizes.append(np.log(np.abs(target.values(point[None], ONLY)[0, 0, i] - middle[i])))
+            growth = sizes[-1] - sizes[-2]
+            found.append(
+                (logs[-2] - logs[-1]) / growth if growth > 1 and peak.height[0] > -np.inf else np.inf
             )
-    centre = graphs.start if graphs.dependent else _rough(target, graphs.start)
-    run = nuts.sample(
-        target,
-        0,
-        centre,
-        np.eye(size),
-        rng,
-        draws=draws,
-        chains=chains,
-        progressbar=progressbar,
-        efforts=nuts.UNWHITENED,
-    )
-    return Integral(
-        run.values.reshape(1, draws * chains, -1), np.array([run.reason], dtype=object), "nuts", run.stats
-    )
+        powers[i] = np.min(found) - 0.01
+    return powers

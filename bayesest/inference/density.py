@@ -21,7 +21,8 @@ type _Term = tuple[str, tuple[int, ...] | None, tuple, tuple[str, ...]]
 
 def _prior_terms(problem: Problem) -> tuple[list[_Term], Arrays]:
     """The priors as a few terms: elements whose priors differ only in their numbers share one."""
-    terms, arrays = [], {}
+    terms: list[_Term] = []
+    arrays: Arrays = {}
     for name, prior in problem.priors.items():
         groups: dict[tuple, list[int]] = {}
         for i, part in enumerate(prior.parts):

@@ -52,21 +52,14 @@ def fault(draws: Array, diverging: Array, last: bool) -> str:
 def tail_orders(draws: Array) -> Array:
     """Where only draws can tell: 1 for a column whose mean cannot be trusted, 2 for its sd, else infinity."""
     orders = np.where(np.isfinite(draws).all(0), np.inf, 1.0)
-    for i in np.flatnonzero(orders > 1):
-        column = np.sort(draws[:, i])
-        tail = int(3 * np.sqrt(len(column)))
-        if len(column) >= 200 and len(np.unique(column)) > len(column) / 10:
-            middle, quartiles = np.median(column), np.ptp(np.quantile(column, [0.25, 0.75]))
-            with warnings.catch_warnings(action="ignore"):
-                sides = [
-                    side
-                    for side, end in (("left", column[0]), ("right", column[-1]))
-                    if abs(end - middle) > 5 * quartiles
-                ]
-                scaled = (column - middle) / np.ptp(column[[tail, -tail]])
-                k = max(
-                    (array_stats.pareto_khat(scaled[None], r_eff=1, tail=side) for side in sides), default=0
-                )
+    if len(draws) < 200:
+        return orders
+    with warnings.catch_warnings(action="ignore"):
+        least, first, middle, third, most = np.quantile(draws, [0, 0.25, 0.5, 0.75, 1], axis=0)
+        long = {"left": middle - least > 8 * (third - first), "right": most - middle > 8 * (third - first)}
+        for i in np.flatnonzero((long["left"] | long["right"]) & (third > first) & (orders > 1)):
+            scaled = (draws[None, :, i] - middle[i]) / (third[i] - first[i])
+            k = max(array_stats.pareto_khat(scaled, r_eff=1, tail=side) for side in long if long[side][i])
             orders[i] = 1 if k > 0.75 else 2 if k > 0.55 else np.inf
     return orders
 

@@ -121,7 +121,7 @@ def _judge_route(verdict: Verdict, problem: Problem, route: Route, subject: str)
         if move.kind in ("grows", "wanders") and not prior.is_known:
             growing.append((move, power + room - share))
     leaving = [move for move in route.moves if move.kind not in ("settles", "wanders")] or route.moves
-    names = listed(problem.name_of(move.name, move.index) for move in route.blames or leaving)
+    names = listed((problem.name_of(move.name, move.index) for move in route.blames or leaving), 12)
     edge = _TIE if route.end == "damped" else -_TIE
 
     def explain(reasons: Array, where: Array, consequence: str) -> None:

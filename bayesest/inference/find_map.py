@@ -14,9 +14,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph import Op
 
 from bayesest.core.arrays import Array, Tensor
-from bayesest.inference.target import Target
-
-_ONLY = np.zeros(1, dtype=int)
+from bayesest.inference.target import ONLY, Target
 
 
 class _LogDensity(Op):
@@ -27,13 +25,13 @@ class _LogDensity(Op):
 
     def __init__(self, target: Target, start: Array, root: Array) -> None:
         self.target, self.start, self.root = target, start, root
-        self.base = target.slope(self.point(np.zeros(root.shape[1])), _ONLY)[0][0, 0]
+        self.base = target.slope(self.point(np.zeros(root.shape[1])), ONLY)[0][0, 0]
 
     def point(self, z: Array) -> Array:
         return np.clip(self.start + self.root @ z, self.target.lower, self.target.upper)[None]
 
     def perform(self, node: Any, inputs: list[Array], outputs: list[list[Array]]) -> None:
-        height, slope = self.target.slope(self.point(inputs[0]), _ONLY)
+        height, slope = self.target.slope(self.point(inputs[0]), ONLY)
         outputs[0][0], outputs[1][0] = np.array(height[0, 0] - self.base), self.root.T @ slope[0, 0]
 
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
@@ -63,5 +61,5 @@ def find_map(target: Target, start: Array, root: Array) -> tuple[Array, float]:
             maxiter=50,
         )
     point = density.point(found["posterior"]["z"].values[0, 0])
-    gain = target.slope(point, _ONLY)[0][0, 0] - density.base
+    gain = target.slope(point, ONLY)[0][0, 0] - density.base
     return (point[0, 0], gain) if gain > 0 else (start, 0.0)

@@ -8,7 +8,7 @@ from arviz_stats.base import array_stats
 from scipy import special
 
 from bayesest.core.arrays import Array, apply, chunks
-from bayesest.inference.search import Search
+from bayesest.inference.search import Search, distance
 from bayesest.inference.target import Target
 
 type Reducer = Callable[[Array, Array], Array]
@@ -28,29 +28,22 @@ class Humps:
     counts: Array
 
 
+@np.errstate(all="ignore")
 def humps_of(search: Search) -> Humps:
     """Keep each mode that is new, and heavy or distant enough to move the mean or the spread."""
     peaks = search.peaks
-    with np.errstate(all="ignore"):
-        mass = np.nan_to_num(peaks.height + np.linalg.slogdet(peaks.basis)[1], nan=-np.inf, neginf=-np.inf)
+    mass = np.nan_to_num(peaks.height + np.linalg.slogdet(peaks.basis)[1], nan=-np.inf, neginf=-np.inf)
     settled = search.table(np.where(peaks.converged, mass, -np.inf))
     heights = search.table(peaks.height)
     highest = np.where(np.arange(heights.shape[1]) == heights.argmax(1)[:, None], heights, -np.inf)
-    mass = np.where(np.isneginf(settled).all(1, keepdims=True), highest, settled)
+    mass = np.where(settled.max(1, keepdims=True) == -np.inf, highest, settled)
     order = np.argsort(-mass, axis=1, kind="stable")
     index, mass = np.take_along_axis(search.index, order, 1), np.take_along_axis(mass, order, 1)
     centres, bases = peaks.point[index], peaks.basis[index]
     keep = mass > -np.inf
     for i in range(index.shape[1] - 1):
-        with np.errstate(all="ignore"):
-            gap = np.linalg.norm(
-                apply(
-                    np.linalg.pinv(np.nan_to_num(bases[:, i : i + 1]), rcond=0),
-                    centres[:, i + 1 :] - centres[:, i : i + 1],
-                ),
-                axis=2,
-            )
-            slight = mass[:, i + 1 :] - mass[:, :1] + 2 * np.log1p(gap) < np.log(1e-4) if i == 0 else False
+        gap = distance(bases[:, i : i + 1], centres[:, i + 1 :] - centres[:, i : i + 1])
+        slight = mass[:, i + 1 :] - mass[:, :1] + 2 * np.log1p(gap) < np.log(1e-4) if i == 0 else False
         keep[:, i + 1 :] &= ~(keep[:, i : i + 1] & ((gap < 0.3) | slight))
     order = np.argsort(~keep, axis=1, kind="stable")
     return Humps(

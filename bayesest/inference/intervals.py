@@ -105,14 +105,16 @@ def profile_curve(problem: Problem, anchor: Array, column: int, grid: Array) -> 
         return (
             None
             if problem.candidates
-            else problem.family.joint_profile(problem.stats, column - unknown.columns.start, grid)
+            else problem.family.joint_profile(
+                problem.stats, problem.priors, column - unknown.columns.start, grid
+            )
         )
     coordinates = Coordinates(problem, sampling=False)
     target = target_of(coordinates, sampling=False)
     lower, upper = (limit[0, column] for limit in problem.supports)
     if (inside := (grid >= lower) & (grid <= upper)).sum() < 2:
         return None
-    knots = np.linspace(*grid[inside][[0, -1]], 120 if target.length < 1000 else 20)
+    knots = np.linspace(grid[inside][0], grid[inside][-1], 120 if target.length < 1000 else 20)
     packed = np.where(np.arange(len(anchor)) == column, knots[:, None], anchor)
     point = np.clip(coordinates.of(packed), target.lower, target.upper)
     basis = np.broadcast_to(

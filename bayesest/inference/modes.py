@@ -12,7 +12,7 @@ from bayesest.inference.find_map import find_map
 from bayesest.inference.newton import Peaks, climb
 from bayesest.inference.problem import Problem
 from bayesest.inference.search import first_basis, search
-from bayesest.inference.target import Target
+from bayesest.inference.target import ONLY, Target
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,9 @@ def modes(problem: Problem, through_pymc: bool = False, subject: str = "posterio
 
 def not_reached(subject: str) -> str:
     return (
-        f"No proper maximum of the {subject} was reached: it may lie at infinity or on a ridge, where the data "
-        "cannot tell parameters apart. Give the parameters proper priors, fix one of them, or add data."
+        f"No single maximum of the {subject} was reached. It may lie at infinity, or the data may not tell "
+        "parameter values apart (a ridge, or equally high peaks), or it is beyond floating-point precision. "
+        "Give the parameters proper priors, fix one of them, or add data."
     )
 
 
@@ -68,24 +69,25 @@ def _locate(problem: Problem, through_pymc: bool) -> Array:
     coordinates = Coordinates(problem, sampling=False)
     target = target_of(coordinates, sampling=False)
     if closed is None:
-        peaks = search(coordinates, target, False, 1e-6 if through_pymc else 1e-20).best()
-        return _values(coordinates, target, polish(target, peaks) if through_pymc else peaks)
+        peaks, tied = search(coordinates, target, False, 1e-8 if through_pymc else 1e-20).best()
+        values = _values(coordinates, target, polish(target, peaks) if through_pymc else peaks)
+        return np.where(tied[:, None], np.nan, values)
     lower, upper = problem.supports
     if not ((closed > lower) & (closed < upper)).all():
         return closed
     point = coordinates.of(closed)
     basis = first_basis(coordinates, point, closed)
     point[0], gain = find_map(target, point[0], basis[0])
-    if gain < 1e-6:  # The closed form is the maximum, and has more correct digits than any search.
+    if gain < 1e-4:  # The closed form is the maximum, and has more correct digits than any search.
         return closed
-    polished = _values(coordinates, target, climb(target, np.zeros(1, dtype=int), point, basis))
+    polished = _values(coordinates, target, climb(target, ONLY, point, basis))
     return closed if np.isnan(polished).any() and gain < 0.1 else polished
 
 
 def polish(target: Target, peak: Peaks) -> Peaks:
     """Hand a rough peak to ``pm.find_MAP``, then refine and check its answer."""
     point, _ = find_map(target, peak.point[0], peak.root[0])
-    return climb(target, np.zeros(1, dtype=int), point[None], peak.basis)
+    return climb(target, ONLY, point[None], peak.basis)
 
 
 def values_at(target: Target, peaks: Peaks) -> Array:

@@ -37,7 +37,13 @@ class Peaks:
     def __getitem__(self, rows: Array) -> "Peaks":
         return Peaks(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def joined(self, other: "Peaks") -> "Peaks":
+        return Peaks(
+            *(np.concatenate([getattr(x, field.name) for x in (self, other)]) for field in fields(self))
+        )
 
+
+@np.errstate(all="ignore")
 def climb(
     target: Target,
     rows: Array,
@@ -56,45 +62,41 @@ def climb(
     peaks = Peaks(
         point, height, slope, basis.copy(), basis.copy(), pinned.copy(), np.zeros(len(rows), dtype=bool)
     )
+    # A weaker push than this holds nothing, so that a ridge along a wall is seen for what it is.
+    slack = 1e-9 / np.linalg.norm(basis, axis=2)
     live, previous = np.flatnonzero(height > -np.inf), np.full(len(rows), np.inf)
-    with np.errstate(all="ignore"):
-        for _ in range(steps + kinks.shape[-1]):
-            if not live.size:
-                break
-            low, high = _piece(target, peaks, live, rows[live], lower[live], upper[live], kinks[live])
-            point, slope = peaks.point[live], peaks.slope[live]
-            level = (np.abs(slope) < 1e-12) & ((point <= target.floor) | (point >= target.ceiling))
-            held = pinned[live] | level | _pushed(point, slope, low, high)
-            basis, root, regular, concave = _curvature(
-                target, rows[live], point, peaks.basis[live], held, low, high
-            )
-            step = _step(root, point, slope, low, high)
-            decrement = (step * slope).sum(1)
-            far = np.abs(step * target.curved).max(1)
-            stalled = (decrement < 1e-7) & (decrement > previous[live] / 4)
-            done = ((decrement < tolerance) | stalled) & (far < max(1e-5, tolerance**0.5 * 10))
-            peaks.basis[live], peaks.root[live], peaks.held[live] = basis, root, held
-            peaks.converged[live], previous[live] = done & regular, decrement
-            step /= np.maximum(1, far / _LONGEST)[:, None]
-            drifting = ((decrement < 1e-10) & concave)[:, None] & target.curved & (np.abs(step) > 0.5)
-            step[drifting] *= 1e3
-            going = np.flatnonzero(~(done & regular) & np.isfinite(decrement))
-            sure = (decrement < 1e-7) & regular
-            moved = _advance(
-                target,
-                peaks,
-                live[going],
-                rows[live[going]],
-                step[going],
-                low[going],
-                high[going],
-                sure[going],
-            )
-            peaks.converged[live[going]] |= (
-                sure[going] & ~moved & (far[going] < 1e-5)
-            )  # No float lies closer.
-            rescaling = ~regular[going] & (np.abs(np.linalg.slogdet(basis[going])[1]) < 2000)
-            live = live[going[moved | rescaling]]
+    for _ in range(steps + kinks.shape[-1]):
+        if not live.size:
+            break
+        low, high = _piece(
+            target, peaks, live, rows[live], lower[live], upper[live], kinks[live], slack[live]
+        )
+        point, slope = peaks.point[live], peaks.slope[live]
+        at_end = (point <= target.floor) | (point >= target.ceiling)
+        pushed = _pushed(point, slope, low, high) & (at_end | (np.abs(slope) > slack[live]))
+        held = pinned[live] | pushed | (at_end & (np.abs(slope) < 1e-12))
+        basis, root, regular, concave = _curvature(
+            target, rows[live], point, peaks.basis[live], held, low, high
+        )
+        peaks.basis[live], peaks.root[live], peaks.held[live] = basis, root, held
+
+        step = _step(root, point, slope, low, high)
+        decrement, far = (step * slope).sum(1), np.abs(step * target.curved).max(1)
+        close = (decrement < 1e-7) & regular
+        stalled = close & (decrement > previous[live] / 4)
+        done = regular & ((decrement < tolerance) | stalled) & (far < max(1e-5, tolerance**0.5 * 10))
+        step /= np.maximum(1, far / _LONGEST)[:, None]
+        # Long steps that gain nothing lead to an endpoint, so go straight there.
+        step[((decrement < 1e-10) & concave)[:, None] & target.curved & (np.abs(step) > 0.5)] *= 1e3
+
+        going, moved = ~done & np.isfinite(decrement), np.zeros(len(live), dtype=bool)
+        moved[going] = _advance(
+            target, peaks, *(x[going] for x in (live, rows[live], step, low, high, close))
+        )
+        at_resolution = close & ~moved & (far < 1e-5)
+        peaks.converged[live], previous[live] = done | at_resolution, decrement
+        rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < 2000)
+        live = live[moved | rescaling]
     return peaks
 
 
@@ -103,7 +105,14 @@ def _pushed(point: Array, direction: Array, low: Array, high: Array) -> Array:
 
 
 def _piece(
-    target: Target, peaks: Peaks, live: Array, rows: Array, lower: Array, upper: Array, kinks: Array
+    target: Target,
+    peaks: Peaks,
+    live: Array,
+    rows: Array,
+    lower: Array,
+    upper: Array,
+    kinks: Array,
+    slack: Array,
 ) -> tuple[Array, Array]:
     """The smooth part of the box around each point, after stepping over any kink that it is pushed against."""
     if not kinks.shape[-1]:
@@ -116,6 +125,7 @@ def _piece(
 
     point = peaks.point[live]
     crossing = _pushed(point, peaks.slope[live], *walls(point)) & (point > lower) & (point < upper)
+    crossing &= np.abs(peaks.slope[live]) > slack
     if crossing.any():
         nearest = np.take_along_axis(
             kinks, np.nan_to_num(np.abs(kinks - point[..., None]), nan=np.inf).argmin(-1)[..., None], -1
@@ -140,6 +150,9 @@ def _curvature(
 ) -> tuple[Array, ...]:
     """The next basis, the root of the inverse curvature, and whether that is regular, and concave."""
     size = point.shape[1]
+    basis = (
+        basis * np.fmax(1, 50 * np.spacing(np.abs(point)) / np.abs(basis).max(2))[..., None]
+    )  # Above rounding.
     projector = _projector(basis, held)
     free = (basis @ projector) * ~held[..., None]
     reach = np.abs(free).max(2)

@@ -1,14 +1,13 @@
 """NUTS through nutpie, in coordinates whitened at the mode, with diagnostics and a harder retry."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
 from bayesest.core.arrays import Array, Arrays
+from bayesest.core.threads import few_threads
 from bayesest.inference import diagnostics
 from bayesest.inference.progress import progress
 from bayesest.inference.target import Target
@@ -68,7 +67,7 @@ def sample(
     model, length = native.model_for(target, row, centre, basis, start), max(draws, _FEWEST_DRAWS)
     for effort in efforts:
         try:
-            with threadpool_limits(1) if target.length > native.LONG_DATA else nullcontext():
+            with few_threads():
                 z, stats = _run(model, effort, length, chains, int(rng.integers(2**32)), progressbar)
         except RuntimeError as error:
             fault = f"it could not run: {str(error).splitlines()[0]}"

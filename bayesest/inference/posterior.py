@@ -15,11 +15,11 @@ from bayesest.inference.existence import judge
 from bayesest.inference.importance import Humps, Reducer
 from bayesest.inference.problem import Problem
 from bayesest.inference.search import search
-from bayesest.inference.target import Target
+from bayesest.inference.target import ONLY, Target
 
 _UNWEIGHED = (
     "The posterior has several modes or candidates whose weights could not be measured. "
-    "Check the prior against the data, which it may contradict."
+    "Check any prior against the data, which it may contradict, or bound the parameters."
 )
 _TOO_LIGHT = (
     "A distant second mode moves the mean, but is too light to appear among this many draws. "
@@ -70,7 +70,7 @@ def from_humps(
     """Draws from one target whose modes have been found."""
     size = draws * count
     if humps.counts[0] != 1:
-        return _integrate(target, humps, rng, *_resampling(size, rng), size)
+        return _resampled(target, humps, rng, size)
     run = nuts.sample(
         target,
         0,
@@ -81,15 +81,23 @@ def from_humps(
         chains=count,
         progressbar=progressbar,
     )
-    return Integral(run.values.reshape(1, size, -1), np.array([run.reason], dtype=object), "nuts", run.stats)
+    if run.reason and not (weighed := _resampled(target, humps, rng, size, then_nuts=False)).reasons[0]:
+        return weighed  # A cliff that NUTS cannot follow is no obstacle to weights.
+    return from_chains(run)
 
 
-def _resampling(size: int, rng: np.random.Generator) -> tuple[int, float, Reducer]:
-    """Enough effective draws that the resampled ones are about as good as independent."""
-    return (
-        2 ** int(np.ceil(np.log2(max(size, 512) * 2))),
-        max(size, 400),
-        partial(faithful, size=size, rng=rng),
+def from_chains(run: nuts.Chains) -> Integral:
+    values = run.values.reshape(1, -1, run.values.shape[2])
+    return Integral(values, np.array([run.reason], dtype=object), "nuts", run.stats)
+
+
+def _resampled(
+    target: Target, humps: Humps, rng: np.random.Generator, size: int, then_nuts: bool = True
+) -> Integral:
+    """Importance sampling with enough effective draws that those resampled are about as good as independent."""
+    proposals = 2 ** int(np.ceil(np.log2(max(size, 512) * 2)))
+    return _integrate(
+        target, humps, rng, proposals, max(size, 400), partial(faithful, size=size, rng=rng), size, then_nuts
     )
 
 
@@ -98,7 +106,7 @@ def draw(problem: Problem, rng: np.random.Generator, size: int) -> Integral:
     if problem.candidates:
         return _mix(problem, rng, size, partial(resample, size=size, rng=rng), size)
     if (known := closed_form(problem)) is None:
-        return _integrate(*_humps(problem), rng, *_resampling(size, rng), size)
+        return _resampled(*_humps(problem), rng, size)
     with np.errstate(over="ignore", divide="ignore"):
         drawn = problem.pack(known.draw(stratified(rng, size, problem.size)), (size, problem.size))
     return Integral(drawn[rng.permutation(size)].swapaxes(0, 1), no_reasons(problem.size), "direct")
@@ -141,10 +149,11 @@ def _integrate(
     least_ess: float,
     reduce: Reducer,
     length: int,
+    then_nuts: bool = True,
 ) -> Integral:
     """Importance sampling, and NUTS for a member with one mode that fails its gate."""
     count = len(humps.counts)
-    width = target.values(humps.centres[:1, :1], np.zeros(1, dtype=int)).shape[2]
+    width = target.values(humps.centres[:1, :1], ONLY).shape[2]
     reasons = np.where(humps.counts > 0, _UNWEIGHED, _NOWHERE).astype(object)
     found = Integral(
         np.full((count, length, width), np.nan), reasons, "importance", evidence=np.full(count, np.nan)
@@ -152,7 +161,7 @@ def _integrate(
     for rows, result, evidence in importance.sample(target, humps, rng, size, least_ess, reduce):
         found.result[rows], found.evidence[rows], reasons[rows] = result, evidence, ""
         reasons[rows[np.isnan(result).any((1, 2))]] = _TOO_LIGHT
-    for row in np.flatnonzero((reasons != "") & (humps.counts == 1)):
+    for row in np.flatnonzero((reasons != "") & (humps.counts == 1) & then_nuts).tolist():
         run = nuts.sample(
             target, row, humps.centres[row, 0], humps.bases[row, 0], rng, draws=max(1000, size // 8)
         )
@@ -171,7 +180,7 @@ def _mix(problem: Problem, rng: np.random.Generator, size: int, reduce: Reducer,
         if not candidate.width:
             scores[:, i] = loglik(candidate, candidate.unpack(drawn[:, 0])) + log_prior
         elif rows.size:
-            found = _integrate(*_humps(candidate.take(rows)), rng, *_resampling(size, rng), size)
+            found = _resampled(*_humps(candidate.take(rows)), rng, size)
             scores[rows, i] = np.where(found.reasons == _NOWHERE, -np.inf, found.evidence + log_prior)
             drawn[rows] = np.nan_to_num(found.result)
         parts.append(problem.adopt(candidate, drawn))

@@ -10,6 +10,7 @@ from scipy.optimize.elementwise import find_root
 from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.family import Family, Posterior
 from bayesest.core.sample import Sample
+from bayesest.inference.diagnostics import tail_orders
 from bayesest.inference.observation import arguments, log_of, simulate
 
 MEASURES = ("mean", "median", "sd", "lb", "ub", "mean_lb", "mean_ub")
@@ -120,6 +121,9 @@ def _summary(family: Family, args: Arrays, count: int, levels: Array, binned: bo
             family, {n: a[:, rows] if a.shape[1] > 1 else a for n, a in args.items()}, len(rows), levels
         )
     median, lb, ub = found
+    if family.wild_mean:
+        orders = tail_orders(means.T)
+        mean, sd = np.where(orders > 1, mean, np.nan), np.where(orders > 2, sd, np.nan)
     return np.column_stack(np.broadcast_arrays(mean, median, sd, lb, ub, *curve))
 
 
@@ -130,6 +134,7 @@ def _bin(draws: Array, seed: int) -> Array:
     return means.T[np.argsort((np.arange(_BINS) + 0.5) * (seed * 0.618034 + 1 / _BINS) % 1)]
 
 
+@np.errstate(all="ignore")
 def quantiles(family: Family, args: Arrays, count: int, levels: Array) -> Array:
     """Invert the mixture's CDF. A few simulated values give the first bracket."""
     level, row = (grid.ravel() for grid in np.meshgrid(levels, np.arange(count), indexing="ij"))

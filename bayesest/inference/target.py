@@ -14,6 +14,9 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
 from bayesest.core.evaluator import Evaluator
 from bayesest.inference.problem import members
 
+ONLY = np.zeros(1, dtype=int)
+"""The rows of a batch of one."""
+
 
 class Density:
     """The graphs of a log density and of the parameters' values, with evaluators built on demand."""
@@ -58,10 +61,14 @@ class Density:
     def packed(self) -> Callable[..., list[Array]]:
         return self._many(self.values)
 
+    @property
+    def gradient(self) -> Tensor:
+        return pt.grad(self.logp, self.point, disconnected_inputs="ignore")
+
     @cached_property
     def single(self) -> Evaluator:
         """The height and slope at one point."""
-        return Evaluator([self.point, *self.inputs.values()], [self.logp, pt.grad(self.logp, self.point)])
+        return Evaluator([self.point, *self.inputs.values()], [self.logp, self.gradient])
 
 
 @dataclass(frozen=True)

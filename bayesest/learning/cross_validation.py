@@ -11,10 +11,10 @@ from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import DataError, ModelError, warn
 from bayesest.core.options import ESTIMATORS, TITLES, Seed, choice, seed_of
 from bayesest.core.sample import Sample
+from bayesest.core.threads import few_threads
 from bayesest.inference.progress import progress
 from bayesest.learning import candidates
 from bayesest.learning.fitted import Fitted
-from bayesest.learning.threads import few_threads
 from bayesest.models.base import Model
 from bayesest.reporting import style
 from bayesest.reporting.result import Page, Result

@@ -11,9 +11,9 @@ from scipy import linalg
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError
 from bayesest.core.options import ESTIMATORS, Seed, seed_of
+from bayesest.core.threads import few_threads
 from bayesest.data.table import Table
 from bayesest.learning import candidates
-from bayesest.learning.threads import few_threads
 from bayesest.models.fitting import checked_problem, outcomes
 from bayesest.models.gaussian import decompose
 from bayesest.models.regression.base import INTERCEPT

@@ -11,11 +11,11 @@ from bayesest.core import options
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError, warn
 from bayesest.core.sample import Sample
+from bayesest.core.threads import few_threads
 from bayesest.data.columns import as_frame, numbers
 from bayesest.inference.progress import progress
 from bayesest.learning import candidates
 from bayesest.learning.fitted import Fitted
-from bayesest.learning.threads import few_threads
 from bayesest.models.base import Model
 from bayesest.priors.special import numeric
 from bayesest.reporting import style

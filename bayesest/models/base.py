@@ -12,6 +12,7 @@ from bayesest.core.errors import ModelError, unknown
 from bayesest.core.options import ESTIMATORS, Seed
 from bayesest.core.prior import FLAT, Prior, Priors, text_of
 from bayesest.core.sample import Sample
+from bayesest.core.threads import few_threads
 from bayesest.data import table as tables
 from bayesest.data.columns import as_frame
 from bayesest.data.table import Table
@@ -134,7 +135,8 @@ class Model(Subject):
             yield np.array([position]), self.encode(table.select(rows))
 
     def fit_table(self, table: Table, settings: Settings, progressbar: bool) -> FamilyFit:
-        return fitting.fit(self, table, settings, progressbar)
+        with few_threads():
+            return fitting.fit(self, table, settings, progressbar)
 
     def fit(
         self,
@@ -231,4 +233,5 @@ class Model(Subject):
         """
         settings = Settings.checked(estimators, sampler, draws, chains, ci_prob, random_seed)
         options = {"column": column, "weights": weights, "censored": censored, "missing": missing}
-        return fitting.fit_groups(self, as_frame(data), by, options, settings, progressbar)
+        with few_threads():
+            return fitting.fit_groups(self, as_frame(data), by, options, settings, progressbar)

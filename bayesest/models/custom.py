@@ -10,6 +10,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from arviz_base import dict_to_dataset
+from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_observations
 from pymc.model.transform.conditioning import remove_value_transforms
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.graph import ancestors
@@ -20,6 +22,7 @@ from bayesest.core.evaluator import Evaluator
 from bayesest.core.options import ESTIMATORS, Seed, within_memory
 from bayesest.data.columns import plain
 from bayesest.inference import custom
+from bayesest.inference.custom_graphs import Graphs, guarded, has_flat_prior
 from bayesest.priors.spellings import as_prior
 from bayesest.results.custom_fit import CustomFit
 from bayesest.results.outcome import Outcome
@@ -94,57 +97,47 @@ class Custom:
         progressbar: bool = True,
     ) -> CustomFit:
         """Estimate the free variables. The arguments are those of a family's ``fit``."""
-        settings, model = (
-            Settings.checked(estimators, sampler, draws, chains, ci_prob, random_seed),
-            self._frozen,
-        )
+        settings = Settings.checked(estimators, sampler, draws, chains, ci_prob, random_seed)
+        model = self._frozen
         with _quietly():
-            graphs = custom.Graphs(model, self._start)
-            observed = pm.to_inference_data(model=model, prior={}, log_likelihood=False)
+            graphs = Graphs(model, self._start)
+        within_memory("The posterior draws", settings.size * graphs.width, "Ask for fewer draws or chains.")
         variables = [
             _variable(model, rv, shape) for rv, shape in zip(model.free_RVs, graphs.shapes, strict=True)
         ]
-        width = sum(len(v.scalar_names) for v in variables)
-        within_memory("The posterior draws", settings.size * width, "Ask for fewer draws or chains.")
-        outcome, peak = Outcome.empty(width), None
+        outcome = Outcome.empty(graphs.width)
+        ml = custom.maximum_likelihood(graphs)  # The other estimators search from it too.
         if "ml" in settings.estimators:
-            values, reason, peak = custom.maximum_likelihood(graphs)
-            outcome.record("ml", values, reason)
+            outcome.record("ml", ml.values, ml.reason)
         if "map" in settings.estimators:
-            outcome.record("map", *custom.posterior_mode(graphs, peak))
+            outcome.record("map", *custom.posterior_mode(graphs, ml.peak)[:2])
         if "bayes" in settings.estimators:
             rng = np.random.default_rng(settings.random_seed)
-            drawn = custom.posterior_draws(graphs, peak, rng, settings.draws, settings.chains, progressbar)
+            with np.errstate(all="ignore"):
+                drawn, outcome.orders = custom.posterior_draws(
+                    graphs, ml.peak, rng, settings.draws, settings.chains, progressbar
+                )
             outcome.record_draws(drawn, 0, settings.chains)
-            if (
-                outcome.draws is not None
-                and (outcome_orders := custom.tail_orders(drawn.result[0])) is not None
-            ):
-                outcome.orders = outcome_orders
-                heavy = [
-                    name
-                    for name, order in zip(
-                        (n for v in variables for n in v.scalar_names), outcome.orders, strict=True
-                    )
-                    if order <= 1
-                ]
-                reason = f"The draws of {listed(heavy)} are too heavy-tailed to have a mean. Use firmer priors, or add data."
-                outcome.record("bayes", outcome.estimates["bayes"], reason if heavy else "")
+        if outcome.draws is not None:
+            heavy = np.array([name for v in variables for name in v.scalar_names])[outcome.orders <= 1]
+            reason = f"The posterior of {listed(heavy)} is too heavy-tailed for a mean. Use firmer priors, or add data."
+            outcome.record("bayes", outcome.estimates["bayes"], reason if heavy.size else "")
         outcome.warn()
-        priors = [
-            _prior_text(rv) for rv, v in zip(model.free_RVs, variables, strict=True) for _ in v.scalar_names
-        ]
-        data = (
-            observed["observed_data"].to_dataset() if "observed_data" in observed.children else xr.Dataset()
+        limits = custom.errors(
+            graphs, ml if "ml" in settings.estimators else custom.Mode(None), settings.ci_prob
         )
-        return CustomFit(
-            self,
-            variables,
-            outcome,
-            settings,
-            *custom.errors(graphs, peak, outcome.estimates["ml"], settings.ci_prob),
-            priors,
-            data,
+        priors = [
+            text for rv, v in zip(model.free_RVs, variables, strict=True) for text in _prior_texts(rv, v)
+        ]
+        return CustomFit(self, variables, outcome, settings, *limits, priors, self._observed())
+
+    def _observed(self) -> xr.Dataset:
+        model = self._frozen
+        return dict_to_dataset(
+            find_observations(model),
+            coords=coords_and_dims_for_inferencedata(model)[0],
+            dims=model.named_vars_to_dims,
+            sample_dims=[],
         )
 
     def log_terms(self, values: Mapping[str, Any]) -> tuple[Array, Array]:
@@ -155,10 +148,10 @@ class Custom:
                 f"Give a value for each of {listed(rv.name for rv in model.free_RVs)}, and nothing else."
             )
         terms = [model.logp(model.free_RVs), model.logp(model.observed_RVs + model.potentials)]
-        evaluator = Evaluator([model.rvs_to_values[rv] for rv in model.free_RVs], custom.guarded(terms))
-        arrays = [(np.asarray(values[rv.name], dtype=float), rv.ndim) for rv in model.free_RVs]
-        lead = np.broadcast_shapes(*(x.shape[: x.ndim - ndim] for x, ndim in arrays))
-        arrays = [np.broadcast_to(x, lead + x.shape[x.ndim - ndim :]) for x, ndim in arrays]
+        evaluator = Evaluator([model.rvs_to_values[rv] for rv in model.free_RVs], guarded(terms))
+        given = [(np.asarray(values[rv.name], dtype=float), rv.ndim) for rv in model.free_RVs]
+        lead = np.broadcast_shapes(*(x.shape[: x.ndim - ndim] for x, ndim in given))
+        arrays = [np.broadcast_to(x, lead + x.shape[x.ndim - ndim :]) for x, ndim in given]
         found = np.reshape([evaluator(*(x[at] for x in arrays)) for at in np.ndindex(lead)], (*lead, 2))
         return found[..., 0][()], found[..., 1][()]
 
@@ -171,7 +164,7 @@ class Custom:
             pm.sample_posterior_predictive(
                 idata, model=model, random_seed=seed, progressbar=False, extend_inferencedata=True
             )
-            if not custom.has_flat_prior(model):
+            if not has_flat_prior(model):
                 idata["prior"] = pm.sample_prior_predictive(1000, model=model, random_seed=seed)["prior"]
         return idata
 
@@ -196,12 +189,14 @@ def _variable(model: pm.Model, rv: pt.TensorVariable, shape: tuple[int, ...]) ->
     )
 
 
-def _prior_text(rv: pt.TensorVariable) -> str:
+def _prior_texts(rv: pt.TensorVariable, variable: Variable) -> list[str]:
+    """The prior of each element."""
+    count = len(variable.scalar_names)
     try:
         prior = as_prior(rv)
     except ModelError:
         parents = [v.name for v in ancestors(rv.owner.inputs) if v.name and v.owner]
-        return type(rv.owner.op).__name__.removesuffix("RV") + (
-            f" given {listed(parents)}" if parents else ""
-        )
-    return repr(prior.parts[0] if len(set(prior.parts)) == 1 else prior)
+        return [
+            type(rv.owner.op).__name__.removesuffix("RV") + (f" given {listed(parents)}" if parents else "")
+        ] * count
+    return [repr(prior.parts[i % len(prior.parts)]) for i in range(count)]

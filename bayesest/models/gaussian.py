@@ -4,6 +4,7 @@ A Normal sample is the case of one constant predictor.
 """
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -100,7 +101,7 @@ class Noise(Model):
         sd = self.sd(values)
         return -count * (pt.log(sd) + LOG_2PI / 2) - squares / (2 * sd**2)
 
-    def widening(self, count: Array, indices: list[int | None], cause: str = FEW) -> Route:
+    def widening(self, count: Array, indices: Sequence[int | None], cause: str = FEW) -> Route:
         """The route on which the noise grows, and the mean may go with it."""
         moves = (
             Move("grows", self.noise, rate=self.power),
@@ -154,8 +155,10 @@ class Gaussian(Noise):
         prior, noise = priors[self.location.name], priors[self.noise]
         root, centre, rss = self.squares(stats)
         size, names = centre.shape[1], {part.name for part in prior.parts}
-        variance = self.sd({self.noise: noise["value"]}) ** 2 if noise.is_known else None
-        rows, goal, count = None, 0, stats["count"]
+        variance: Array = self.sd({self.noise: noise["value"]}) ** 2 if noise.is_known else None
+        rows: Array = None
+        goal: Array = 0
+        count = stats["count"]
         if prior.name == "Conditional":
             rows, goal, count = np.sqrt(prior["kappa"]) * np.eye(size), prior["mu"], count + size
         elif prior.name == "MvNormal" and noise.is_known:

@@ -94,7 +94,7 @@ def outlined(prior: Prior) -> Prior:
         return replace(prior, outline=Outline(lower=float(entry.lower)))
 
     def argument(source: float | str | None, missing: Array) -> Array:
-        return prior.args.get(source, missing) if isinstance(source, str | None) else source
+        return prior.args.get(source or "", missing) if isinstance(source, str | None) else source
 
     inner = [p.outline for p in prior.args.get("comp_dists", [prior["dist"]] if "dist" in prior.args else [])]
     lower = max(np.min(argument(entry.lower, -np.inf)), min((o.lower for o in inner), default=-np.inf))

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesest.core.options import TITLES
+
 
 def number(value: Any, uncertainty: float = math.nan) -> str:
     """Four significant digits, or as many as reach the uncertainty's second."""
@@ -13,6 +15,7 @@ def number(value: Any, uncertainty: float = math.nan) -> str:
         return str(value)
     if not math.isfinite(value) or value == 0:
         return {"nan": "NaN", "-0.0": "0", "0.0": "0"}.get(str(float(value)), str(float(value)))
+    value = float(value)
     whole = math.floor(math.log10(abs(value))) + 1
     reach = whole - math.floor(math.log10(uncertainty)) + 1 if 0 < uncertainty < math.inf else 0
     return f"{value:.{min(16, max(4, reach, whole if whole <= 10 else 0))}g}"
@@ -24,14 +27,13 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
 
 def estimates(summary: pd.DataFrame, estimators: tuple[str, ...], prob: float) -> pd.DataFrame:
     """The compact form of a summary."""
-    titles = {"ml": "ML", "map": "MAP", "bayes": "Bayes"}
     rows = []
     for row in summary.to_dict("records"):
         scale = np.fmin(row["sd"], row["ml_se"])
-        cells = {titles[name]: number(row[name], scale) for name in estimators}
+        cells = {TITLES[name]: number(row[name], scale) for name in estimators}
         for name in (name for name in estimators if name != "map"):
             ends = row[f"{name}_lb"], row[f"{name}_ub"]
             interval = "" if np.isnan(ends).all() else f"[{number(ends[0], scale)}, {number(ends[1], scale)}]"
-            cells[f"{titles[name]} {100 * prob:g}%"] = interval
+            cells[f"{TITLES[name]} {100 * prob:g}%"] = interval
         rows.append(cells | {"prior": row["prior"] if len(row["prior"]) <= 48 else row["prior"][:45] + "..."})
     return pd.DataFrame(rows, summary.index)

@@ -51,9 +51,7 @@ def _flat(table: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
     text = as_text(table.iloc[:most])
     if isinstance(table.index, pd.RangeIndex):
         return text
-    return text.reset_index(names=[name or "" for name in table.index.names], allow_duplicates=True).astype(
-        str
-    )
+    return text.reset_index(names=[name or "" for name in table.index.names], allow_duplicates=True).map(str)
 
 
 def _lines(table: pd.DataFrame) -> list[str]:
@@ -88,7 +86,8 @@ class Result(ABC):
         for i, (caption, table) in enumerate(page.tables.items()):
             lines += ["", *([caption] if i else []), *_lines(table)]
         remarks = [
-            textwrap.fill(remark, 100, subsequent_indent="  ") for remark in (*page.notes, *page.problems)
+            textwrap.fill(remark, 100, subsequent_indent="  ", break_on_hyphens=False)
+            for remark in (*page.notes, *page.problems)
         ]
         return "\n".join(lines + ([""] if remarks else []) + remarks)
 

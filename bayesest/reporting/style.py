@@ -20,11 +20,12 @@ _DASHES, _MARKERS = ("--", "-.", "-", ":"), "so^Dv<>P"
 def look(estimator: str, position: int = 0, marker: bool = False) -> dict[str, Any]:
     """An estimator's colour, line and legend entry. A user's own estimator goes by its `position`."""
     i = list(TITLES).index(estimator) if estimator in TITLES else 3 + position % 5
-    style = {
+    style: dict[str, Any] = {
         "color": PALETTE[i],
         "linestyle": _DASHES[min(i, 3)],
         "label": TITLES.get(estimator, plain(estimator)),
     }
+    style["zorder"] = 3 - i / 10  # Where they coincide, the dashes show on top of the solid line.
     return style | ({"marker": _MARKERS[i], "markersize": 4.5} if marker else {})
 
 

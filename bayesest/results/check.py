@@ -19,6 +19,8 @@ from bayesest.reporting import panels, style
 from bayesest.reporting.result import Page, Result
 from bayesest.results import data_panels
 from bayesest.results import statistics as measure
+from bayesest.results.residual_checks import residual_tests
+from bayesest.results.statistics import Tests
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
 LEVEL = 0.05
 MOST_ROWS = 5_000
 """Longer data are tested on a random subset."""
-type Tests = dict[str, tuple[float, float]]
 type Drawing = Callable[[Any], None]
 
 
@@ -110,7 +111,10 @@ def check(fit: "FamilyFit") -> Check:
     if mode.exact[0]:
         pass
     elif model.conditional:
-        tests, drawings = _residuals(fit, sample, mode.values[0], simulations, rng)
+        many = _simulated(fit, sample, values, simulations, rng)
+        tests, residuals = residual_tests(problem, many, mode.values[0], model.curved)
+        drawings = [partial(data_panels.residuals, fit=fit)]
+        drawings += [] if model.discrete else [partial(normal_quantiles, y=residuals)]
     elif sample.y.ndim > 2 and not model.discrete:
         tests, drawings = (
             measure.normality(sample.y[0][rng.permutation(sample.rows)]),
@@ -183,57 +187,6 @@ def _is_one_choice(model: Any, sample: Sample, trials: Array | None) -> bool:
     if trials is not None:
         return bool(trials.max() == 1)
     return bool(sample.labels) or not np.all(model.possible(Sample(np.full((1, 1), 2.0))))
-
-
-def _residuals(
-    fit: "FamilyFit", sample: Sample, packed: Array, count: int, rng: np.random.Generator
-) -> tuple[Tests, list[Drawing]]:
-    """Simulated residuals are projected off the curve's gradient, which is a refit to first order."""
-    model, problem = fit.model, fit._problem
-
-    def moments(packed: Array) -> tuple[Array, Array]:
-        return model.moments(arguments(model, problem.unpack(packed), sample.given))
-
-    mean, variance = (np.broadcast_to(x, sample.y.shape)[0] for x in moments(packed[None]))
-    sd = np.sqrt(np.maximum(variance, 1e-300))
-    gradient = sample.given["x"][0] * (sd if model.discrete else 1 / sd)[:, None]
-    if model.curved:
-        steps = np.diag(1e-6 * np.maximum(np.abs(packed), 1e-12))
-        gradient = (moments(packed + steps)[0] - moments(packed - steps)[0]).T / sd[:, None]
-    else:
-        gradient = (
-            gradient[:, problem.unknowns[0].free] if problem.unknowns[0].name == "coef" else gradient[:, :0]
-        )
-    gradient = gradient[:, gradient.any(0)]
-    basis = np.linalg.qr(gradient / np.linalg.norm(gradient, axis=0))[0]
-    if sample.rows < basis.shape[1] + 3:
-        return {}, [partial(data_panels.residuals, fit=fit)]
-    residuals = (_simulated(fit, sample, problem.unpack(packed[None]), count, rng).y - mean) / sd
-    residuals -= residuals @ basis @ basis.T
-    squares, tests = (residuals**2).mean(1), {}
-    if not model.discrete:
-        tests |= measure.normality(residuals[0])
-        residuals /= np.sqrt(squares)[:, None]
-    elif sample.y.max() > 1:
-        tests["spread (Pearson)"] = measure.monte_carlo_p(squares, two_sided=True)
-    order = np.argsort(mean, kind="stable")
-    if len(steps_at := np.flatnonzero(np.diff(mean[order]) > 1e-9 * np.ptp(mean))):
-        along = [
-            order,
-            *(np.argsort(column) for column in sample.given["x"][0].T[:10] if len(np.unique(column)) > 2),
-        ]
-        keys = [mean, *(column for column in sample.given["x"][0].T[:10] if len(np.unique(column)) > 2)]
-        wander = sum(
-            (np.cumsum((residuals * sd)[:, o], axis=1)[:, np.diff(k[o], append=np.inf) > 0] ** 2).mean(1)
-            for o, k in zip(along, keys, strict=True)
-        )
-        if len(steps_at) >= basis.shape[1]:
-            tests["shape of the curve (cumulative residuals)"] = measure.monte_carlo_p(wander / (sd @ sd))
-        if not model.discrete:
-            trend = (residuals**2 - 1) @ (mean - mean.mean()) / mean.std()
-            tests["constant spread (Breusch-Pagan)"] = measure.monte_carlo_p(trend**2 / (2 * sample.rows))
-    drawings: list[Drawing] = [partial(data_panels.residuals, fit=fit)]
-    return tests, drawings + ([] if model.discrete else [partial(normal_quantiles, y=residuals[0])])
 
 
 def normal_quantiles(ax: Any, y: Array, title: str = "") -> None:

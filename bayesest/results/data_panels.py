@@ -1,7 +1,6 @@
 """Panels that show the data under the three fits."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -75,7 +74,7 @@ def _histogram(ax: Any, fit: "FamilyFit") -> None:
 def _counts(ax: Any, fit: "FamilyFit") -> None:
     y, weights = fit._sample.y[0], fit._sample.frequencies[0]
     margin = np.ceil(3 * np.sqrt(y.max() + 1) if len(y) < 10 else 0.15 * np.ptp(y) + 1)
-    trials = fit._sample.given.get("n")
+    trials: Array = fit._sample.given.get("n")
     low, high = max(y.min() - margin, 0), min(y.max() + margin, np.inf if trials is None else trials.max())
     edges = np.arange(low - 1, high + (width := np.ceil((high - low + 1) / 50)), width)
     edges = edges[
@@ -90,21 +89,22 @@ def _counts(ax: Any, fit: "FamilyFit") -> None:
         if trials is None
         else np.quantile(trials, (np.arange(20) + 0.5) / 20, method="lower")[:: 1 if np.ptp(trials) else 20]
     )
-    for estimator, predictive in _predictives(fit):
+    for i, (estimator, predictive) in enumerate(_predictives(fit)):
         cdf = np.mean([_at(fit, predictive, "cdf", edges, size) for size in sizes], axis=0)
-        ax.plot(centres, np.diff(cdf), linewidth=1, **look(estimator, marker=True))
+        shift, width_of_line = (style.spread(i, 3), 0) if len(centres) < 6 else (0, 1)
+        ax.plot(centres + shift, np.diff(cdf), linewidth=width_of_line, **look(estimator, marker=True))
     ax.locator_params("x", integer=True)
     ax.set_ylabel("share")
 
 
 def _survival(ax: Any, fit: "FamilyFit") -> None:
-    sample = fit._sample
-    times, survival = kaplan_meier(sample.y[0], sample.censored[0], sample.frequencies[0])
+    sample, censored = fit._sample, np.asarray(fit._sample.censored)
+    times, survival = kaplan_meier(sample.y[0], censored[0], sample.frequencies[0])
     grid = np.linspace(
         min(0, times[0]) if times[0] < 3 * np.ptp(times) else times[0] - 0.2 * np.ptp(times), times[-1], 200
     )
     ax.step(np.r_[grid[0], times], np.r_[1, survival], where="post", color=GREY, label="Kaplan-Meier")
-    marks = sample.y[sample.censored][:300]
+    marks = sample.y[censored][:300]
     ax.plot(marks, survival[np.searchsorted(times, marks, "right") - 1], "|", color=GREY)
     for estimator, predictive in _predictives(fit):
         ax.plot(grid, 1 - _at(fit, predictive, "cdf", grid), **look(estimator))
@@ -149,8 +149,9 @@ def _curves(ax: Any, fit: "FamilyFit") -> None:
     frame, sample, inputs = fit._table.frame, fit._sample, list(fit.model.inputs)
     categories = getattr(sample.coding[0], "levels", {})
     numeric = [name for name in inputs if name not in categories and frame[name].nunique() > 2]
-    along = (numeric or inputs or [None])[0]
+    along = (numeric or inputs or [""])[0]
     typical = frame.iloc[style.some_rows(len(frame))]
+    grid: Any
     if along in numeric:
         x = frame[along].to_numpy(float)
         grid = positions = (
@@ -192,7 +193,7 @@ def _curves(ax: Any, fit: "FamilyFit") -> None:
             else:
                 ax.vlines(positions, *band, color=PALETTE[2], alpha=0.3, linewidth=8, label=label)
     others = ", others at typical values" if len(inputs) > 1 else ""
-    ax.set(xlabel=plain(along or "", 25) + others, ylabel=plain(fit.model.formula.split("~")[0].strip()))
+    ax.set(xlabel=plain(along, 25) + others, ylabel=plain(fit.model.formula.split("~")[0].strip()))
 
 
 def _is_coded(fit: "FamilyFit", name: str) -> bool:
@@ -202,7 +203,7 @@ def _is_coded(fit: "FamilyFit", name: str) -> bool:
 
 def residuals(ax: Any, fit: "FamilyFit") -> None:
     """Pearson residuals against fitted values, under the first estimate that exists. Binary outcomes are binned."""
-    sample = replace(fit._sample.select(style.some_rows(fit._sample.rows, 20_000)))
+    sample = fit._sample.select(style.some_rows(fit._sample.rows, 20_000))
     for _, predictive in list(_predictives(fit))[:1]:
         mean, variance = (x.mean(0) for x in _moments(predictive.thinned(100), sample))
         mean, scaled = np.broadcast_arrays(

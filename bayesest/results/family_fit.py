@@ -163,8 +163,8 @@ class FamilyFit(Fit):
             table[["mean", "sd"][int(order > 1) + int(order > 2) :]] = np.nan
             if lost := [name for name in ("mean", "sd") if table[name].isna().any()]:
                 warn(
-                    f"The predictive distribution has no finite {' or '.join(lost)}: it gives weight, however little, to "
-                    "parameter values with very heavy tails. Use the median and the interval, or a bounded prior."
+                    f"The predictive distribution has no finite {' or '.join(lost)}: it gives weight, however "
+                    "little, to very heavy tails. Use the median and the interval, or a bounded prior."
                 )
         return table if self.model.conditional else table.drop(columns=["mean_lb", "mean_ub"])
 

@@ -100,7 +100,7 @@ def _parameter(ax: Any, fit: "FamilyFit", column: int) -> None:
         curves["likelihood"] = (height := np.exp(logs - logs.max())) / np.trapezoid(height, grid)
     if fit._outcome.draws is not None:
         known = posterior.closed_form(problem)
-        marginal = known.marginals[unknown.name] if known and known.marginals else None
+        marginal: Any = known.marginals[unknown.name] if known and known.marginals else None
         if hasattr(marginal, "pdf"):
             density = marginal.pdf(grid.reshape(-1, *[1] * (1 + len(unknown.shape))))
             curves["posterior"] = density.reshape(len(grid), -1)[

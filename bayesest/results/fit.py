@@ -212,7 +212,7 @@ class Fit(Result):
                 derived.estimates["bayes"] = np.where(derived.orders > 1, drawn.mean(0), np.nan)
             if heavy := [name for name, order in zip(functions, derived.orders, strict=True) if order <= 1]:
                 warn(
-                    f"The posterior of {listed(heavy)} is too heavy-tailed to have a mean, or is not finite. Use the median."
+                    f"The posterior of {listed(heavy)} is too heavy-tailed to have a finite mean. Use the median."
                 )
         steps = np.diag(1e-4 * self._summary["ml_se"].to_numpy())
         with np.errstate(invalid="ignore"):

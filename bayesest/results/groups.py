@@ -48,7 +48,8 @@ class Groups(Result, Mapping[Hashable, FamilyFit]):
         if self.problems:
             first = self._outcomes[next(iter(self.problems))].sentences()[0]
             warn(
-                f"{len(self.problems)} of {len(keys)} groups lack an estimate ({listed(self.problems, 5)}); see .problems. The first: {first}"
+                f"{len(self.problems)} of {len(keys)} groups lack an estimate ({listed(self.problems, 5)}); "
+                f"see .problems. The first: {first}"
             )
 
     def __len__(self) -> int:

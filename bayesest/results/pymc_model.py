@@ -1,9 +1,11 @@
 """A problem as an ordinary PyMC model, on the unreduced data."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import CholeskyCovTransform, Interval
+from pymc.distributions.transforms import CholeskyCovTransform, Interval, log, logodds
 
 from bayesest.core.arrays import Array, Tensor, Tensors
 from bayesest.core.parameter import COVARIANCE, SIMPLEX, Parameter
@@ -14,7 +16,7 @@ from bayesest.priors import catalogue
 
 
 def build(problem: Problem, sample: Sample, typical: Array) -> pm.Model:
-    """The model. Its chains start at the packed `typical` values, where those are finite."""
+    """The model. Where a prior gives no hint, chains start at the packed `typical` values."""
     family, sample = problem.family, sample.expanded()
     lower, upper, start = (
         problem.unpack(x) for x in (problem.supports[0][0], problem.supports[1][0], typical)
@@ -67,39 +69,50 @@ def _variable(name: str, parameter: Parameter, prior: Prior, ends: Array, values
         count = len(prior["values"])
         choice = pm.Categorical(f"{name}_choice", prior.args.get("probs", np.full(count, 1 / count)))
         return pm.Deterministic(name, pt.as_tensor(prior["values"])[choice], dims=dims)
-    first, options = prior.parts[0], {"dims": dims}
+    first, limits = prior.parts[0], tuple(ends.reshape(-1, 3)[0, :2])
     if parameter.domain is SIMPLEX:
-        return pm.Dirichlet(name, prior.args.get("a", np.ones(start.shape)), **options)
-    if parameter.domain is COVARIANCE:
-        options["default_transform"] = CholeskyCovTransform(len(start))
-    elif (limits := tuple(ends.reshape(-1, 3)[0, :2])) != (first.outline.lower, first.outline.upper):
-        log = limits == (0, np.inf)
-        options["default_transform"] = (
-            pm.distributions.transforms.log
-            if log
-            else Interval(*(x if np.isfinite(x) else None for x in limits))
-        )
-    if np.isfinite(start).all() and parameter.allows(start):
-        options["initval"] = start
+        return pm.Dirichlet(name, prior.args.get("a", np.ones(start.shape)), dims=dims)
     if first.name == "Conditional":
-        spread = next(iter(values.values()))
-        if spread.ndim:
-            return pm.MvNormal(name, prior["mu"] * np.ones(start.shape), spread / prior["kappa"], **options)
-        return pm.Normal(name, prior["mu"], pt.sqrt(spread / prior["kappa"]), shape=start.shape, **options)
+        spread = next(iter(values.values())) / prior["kappa"]
+        if parameter.dims and next(iter(values.values())).ndim:
+            return pm.MvNormal(name, prior["mu"] * np.ones(start.shape), spread, dims=dims)
+        return pm.Normal(name, prior["mu"], pt.sqrt(spread), shape=start.shape, dims=dims)
     numbers = [np.concatenate(each) for each in zip(*(part.numbers() for part in prior.parts), strict=True)]
-    numbers = (
-        numbers
-        if prior.name == "Each" and first.name != "Interpolated"
-        else [number[0] for number in numbers]
-    )
-    if first.name == "InverseWishart":
-        variable = pm.Flat(
-            name, shape=start.shape, **options | {"initval": options.get("initval", prior["scale"])}
+    if prior.name != "Each" or first.name == "Interpolated":
+        numbers = [number[0] for number in numbers]
+    transform = _transform(parameter, limits, len(start) if start.ndim else 0)
+    if not (np.isfinite(start).all() and parameter.allows(start)):
+        start = np.eye(len(start)) if parameter.domain is COVARIANCE else _within(limits, start.shape)
+    if first.name in ("Flat", "HalfFlat", "InverseWishart"):
+        # PyMC has no inverse Wishart, and its Flat would start a chain at 0 whatever the data's units.
+        def logp(value: Tensor) -> Tensor:
+            if first.args:
+                return catalogue.log_density(first.skeleton, map(pt.as_tensor, numbers), value)
+            return pt.zeros_like(value)
+
+        variable = pm.DensityDist.dist(
+            logp=logp,
+            support_point=lambda *_: pt.as_tensor(start),
+            shape=start.shape,
+            class_name=first.name,
+            signature="->(i,j)" if first.args else None,
         )
-        pm.Potential(
-            f"{name}_prior", catalogue.log_density(prior.skeleton, map(pt.as_tensor, numbers), variable)
-        )
-        return variable
-    return model.register_rv(
-        catalogue.distribution(first.skeleton, iter(numbers), shape=start.shape), name, **options
+        return model.register_rv(variable, name, dims=dims, default_transform=transform)
+    variable = catalogue.distribution(first.skeleton, iter(numbers), shape=start.shape)
+    if parameter.domain is COVARIANCE or limits == (first.outline.lower, first.outline.upper):
+        return model.register_rv(variable, name, dims=dims)
+    return model.register_rv(variable, name, dims=dims, default_transform=transform, initval=start)
+
+
+def _transform(parameter: Parameter, limits: tuple[float, float], size: int) -> Any:
+    if parameter.domain is COVARIANCE:
+        return CholeskyCovTransform(size)
+    usual = {(-np.inf, np.inf): None, (0, np.inf): log, (0, 1): logodds}
+    return usual[limits] if limits in usual else Interval(*(x if np.isfinite(x) else None for x in limits))
+
+
+def _within(limits: tuple[float, float], shape: tuple[int, ...]) -> Array:
+    lower, upper = limits
+    return np.full(
+        shape, (lower + upper) / 2 if np.isfinite(limits).all() else np.clip(0, lower + 1, upper - 1)
     )

@@ -5,6 +5,9 @@ from scipy import special, stats
 
 from bayesest.core.arrays import Array
 
+type Tests = dict[str, tuple[float, float]]
+"""Each test's statistic and p-value, by name."""
+
 
 def anderson_darling(log_cdf: Array) -> Array:
     """From the log CDF at each observation."""
@@ -66,7 +69,7 @@ def henze_zirkler(y: Array) -> tuple[float, float]:
     return float(statistic), float(special.ndtr(-(np.log(statistic / mean) + spread / 2) / np.sqrt(spread)))
 
 
-def normality(y: Array) -> dict[str, tuple[float, float]]:
+def normality(y: Array) -> Tests:
     """Shapiro-Wilk's test of one column, or Henze-Zirkler's of several. Empty if there is too little to test."""
     y = y.reshape(len(y), -1)
     centred = y - y.mean(0)

@@ -2,22 +2,19 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import cache
 
 import joblib
-from threadpoolctl import ThreadpoolController
 
 from bayesest.core.arrays import Arrays
+from bayesest.core.threads import few_threads
 from bayesest.inference.progress import progress
 from bayesest.studies.checkpoint import Checkpoint
 from bayesest.studies.plan import Plan
 from bayesest.studies.scenario import Scenario
 
-_threads = cache(ThreadpoolController)
-
 
 def _chunk(plan: Plan, scenario: Scenario, place: tuple[int, int]) -> tuple[tuple[int, int], Arrays]:
-    with _threads().limit(limits=1):  # BLAS rounds differently on different numbers of threads.
+    with few_threads():
         return place, plan.run(scenario, place[1])
 
 
@@ -32,7 +29,7 @@ def run(
     done = {place: chunk for place, chunk in saved.items() if chunk is not None}
     tasks = [joblib.delayed(_chunk)(plan, scenarios[place[0]], place) for place in saved if place not in done]
     # The outer limit is for threads, which would otherwise lift one another's.
-    with progress("Replicates", plan.reps * len(scenarios), progressbar) as bar, _threads().limit(limits=1):
+    with progress("Replicates", plan.reps * len(scenarios), progressbar) as bar, few_threads():
         bar.update(sum(len(chunk["truth"]) for chunk in done.values()))
         results = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)(
             tasks

@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
-from scipy import stats
+from scipy import special, stats
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.family import Posterior
@@ -68,8 +68,8 @@ class Gamma(Distribution):
         mean = events.mean_of()
 
         def shortfall(part: Sample) -> Array:
-            ratio = part.y / mean[:, None]
-            return ratio - 1 - np.log(ratio)
+            excess = (part.y - mean[:, None]) / mean[:, None]
+            return excess - np.where(excess > -0.5, np.log1p(excess), np.log(part.y / mean[:, None]))
 
         gap = events.sum_of(shortfall) / np.maximum(
             events.count, 1
@@ -124,6 +124,18 @@ class Gamma(Distribution):
         return gamma_update(priors["beta"], stats["count"] * priors["alpha"]["value"], stats["total"])
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
+        if "bounds" not in stats and priors["alpha"].is_flat and priors["beta"].is_flat:
+            alpha = self.starts(stats, priors)[0]["alpha"]
+            for _ in range(5):  # Newton's method on 1 / alpha, or for a large shape on the equation's series.
+                excess, slope = (
+                    np.log(alpha) - special.digamma(alpha),
+                    1 / alpha - special.polygamma(1, alpha),
+                )
+                series = 1 / (2 * stats["gap"]) * (1 + 1 / (6 * alpha) - 1 / (60 * alpha**3))
+                alpha = np.where(
+                    alpha > 1e3, series, 1 / (1 / alpha + (excess - stats["gap"]) / (alpha**2 * slope))
+                )
+            return {"alpha": alpha, "beta": alpha / stats["mean"]}
         form = self._conjugate(stats, priors)
         return form and {"beta": (form[0] - 1) / form[1]}
 

@@ -106,7 +106,9 @@ class MvNormal(Vector):
             range(size),
             key=lambda i: np.inf if priors["mu"].part(i).is_known else priors["mu"].part(i).outline.tail,
         )
-        singular = "The sample covariance is singular (too few rows, or a column that is constant or follows from others)"
+        singular = (
+            "The sample covariance is singular (too few rows, or a column is constant or follows from others)"
+        )
         return [
             Route(
                 (Move("to_lower", "cov", rate=2),),
@@ -158,6 +160,15 @@ class MvNormal(Vector):
             return Elliptical(mean[0], (1 + 1 / weight[0]) * (scale[0] / df if known is None else known), df)
 
         return Posterior(draw, None, predictive)
+
+    def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array | None:
+        """The limits at each cutoff trace the profile out."""
+        count, cov = stats["count"][0], self._scatter(stats, priors)[0] / stats["count"][0]
+        if is_singular(cov):
+            return None
+        pair, drops = list(divmod(index, len(cov))), np.linspace(0, 6, 40) ** 2
+        lower, upper = covariance_limits(np.tile(cov[np.ix_(pair, pair)], (40, 1, 1)), drops / count)
+        return -np.interp(grid, np.r_[lower[::-1, 0, 1], upper[:, 0, 1]], np.r_[drops[::-1], drops]) / 2
 
     def errors(self, stats: Arrays, priors: Priors, ml: Arrays, prob: float) -> dict[str, Errors] | None:
         count, cov = stats["count"][:, None], ml["cov"]

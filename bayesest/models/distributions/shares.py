@@ -61,7 +61,7 @@ class Shares(Distribution):
         marginal = stats.beta(concentration, concentration.sum(1, keepdims=True) - concentration)
         return Posterior(draw, {"p": marginal}, lambda given: self.predictive(concentration[0], given))
 
-    def joint_profile(self, stats: Arrays, index: int, grid: Array) -> Array:
+    def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array:
         totals = stats["totals"][0]
         return special.xlogy(totals[index], grid) + special.xlog1py(totals.sum() - totals[index], -grid)
 

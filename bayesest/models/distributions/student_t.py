@@ -104,7 +104,14 @@ class StudentT(Distribution):
             hump(4, 0.25, 0.75),
             {"nu": np.inf if priors["nu"].is_flat else 20, "mu": mean, "sigma": sd},
         ]
-        if y.shape[1] < 20 or priors["sigma"].is_known:
+        if priors["sigma"].name != "Flat":  # A small sigma gives the likelihood a hump at every cluster.
+            nu = priors["nu"].args.get("value", 1.1)
+            sigma = priors["sigma"].args.get("value", (*priors["sigma"].outline.centres, 1)[0])
+            points = y[:, np.linspace(0, y.shape[1] - 1, min(y.shape[1], 60)).round().astype(int)]
+            losses = [(weights * np.log1p(((y - x[:, None]) / sigma) ** 2 / nu)).sum(1) for x in points.T]
+            best = np.take_along_axis(points, np.argsort(losses, axis=0).T[:, :6], 1)
+            starts += [{"nu": nu, "mu": mu, "sigma": sigma} for mu in best.T]
+        elif y.shape[1] < 20:
             starts += [hump(1.1, low, low + 0.4) for low in (0.01, 0.2, 0.4, 0.6)]
         return starts
 
@@ -134,6 +141,7 @@ class StudentT(Distribution):
                 end="reachable",
             ),
             Route((Move("grows", "sigma"), Move("wanders", "mu")), -count, FEW, spread=1),
+            Route((Move("grows", "mu"),), -count * (self._least_nu(priors) + 1), FEW, spread=1),
         ]
 
     def predictive_order(self, stats: Arrays, priors: Priors) -> float:

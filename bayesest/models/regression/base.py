@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import DataError, ModelError, unknown
+from bayesest.core.options import within_memory
 from bayesest.core.parameter import REAL, Parameter
 from bayesest.core.prior import FLAT, Priors, each
 from bayesest.core.sample import Sample
@@ -109,6 +110,14 @@ class Regression(Model):
 
     def encode(self, table: Table) -> Sample:
         sample = self._sample(table.frame, (None, None), response=True)
+        if table.weights is not None and getattr(sample.coding[0], "learns", False):
+            within_memory(
+                "The rows that center, scale or poly must see",
+                int(table.weights.sum()) * len(sample.labels["term"]),
+                "Transform the columns yourself.",
+            )
+            repeated = table.frame.iloc[np.repeat(np.arange(sample.rows), table.weights.astype(int))]
+            sample = self._sample(table.frame, (self.predictors(repeated, None)[2], None), response=True)
         return replace(sample, weights=None if table.weights is None else table.weights[None])
 
     def _frame(self, data: Any, names: tuple[str, ...]) -> pd.DataFrame:

@@ -1,8 +1,9 @@
 """Nonlinear least squares for one data set: several starts, then Gauss-Newton to the last digit."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -75,7 +76,7 @@ class Curve:
 
     def local_minima(self, starts: Array, scattered: Array) -> Array:
         """Where each start leads, best first. A later start must be clearly better to go before an earlier one."""
-        ends = [self.descend(start, 1e-8, 200) for start in starts]
+        ends: Array = [self.descend(start, 1e-8, 200) for start in starts]
         if not all(self.settled(end, 1e-3) for end in ends) or len(self.lower) > 2:
             ends = [
                 self.descend(start, 1e-15, 3000, scale) for start in starts for scale in ("jac", 1.0)
@@ -85,7 +86,12 @@ class Curve:
         close = scores <= scores.min() * (1 + 1e-6) + 1e-24 * self.y @ self.y
         ends = ends[np.argsort(np.where(close, 0, scores), kind="stable")]
         ends[0] = self.polish(ends[0])
-        return ends
+        mirrored = ends[0] * np.array(
+            [*itertools.islice(itertools.product((1, -1), repeat=ends.shape[1]), 1024)]
+        )
+        inside = ((mirrored >= self.lower) & (mirrored <= self.upper)).all(1)
+        scores = np.concatenate([self.rss(mirrored[rows]) for rows in chunks(len(mirrored), len(self.y))])
+        return np.vstack([mirrored[inside & (scores <= scores[0] * (1 + 1e-9))], ends])
 
     def _step(self, coef: Array) -> tuple[Array, float]:
         """The Gauss-Newton step, with coefficients held that it would push out, and the fall that it promises."""
@@ -135,6 +141,9 @@ class Curve:
         moves = np.abs(self._step(coef)[0]) / (np.abs(coef) + 1e-300)
         return np.flatnonzero(moves >= min(0.01, moves.max())).tolist()
 
+    def _with(self, index: int, value: float, others: Array) -> Array:
+        return self.function(np.insert(others, index, value, axis=-1))
+
     def far_rss(self, coef: Array, index: int) -> float:
         """The least sum of squares with one coefficient a thousand times as far out, on either open side."""
         others = np.arange(len(coef)) != index
@@ -145,11 +154,6 @@ class Curve:
         best = np.inf
         for far, bound in ((-reach, self.lower[index]), (reach, self.upper[index])):
             if np.isinf(bound):
-                rest = Curve(
-                    lambda b, far=far: self.function(np.insert(b, index, far, axis=-1)),
-                    self.y,
-                    self.lower[others],
-                    self.upper[others],
-                )  # type: ignore[misc]
+                rest = Curve(partial(self._with, index, far), self.y, self.lower[others], self.upper[others])
                 best = min(best, rest.rss(rest.descend(coef[others], 1e-3, 30)))
         return best

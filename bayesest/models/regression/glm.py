@@ -1,8 +1,6 @@
 """What logistic and Poisson regression share: the likelihood y * eta - size * cumulant(eta)."""
 
 from abc import abstractmethod
-from dataclasses import replace
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,7 +12,7 @@ from bayesest.core.sample import Sample
 from bayesest.models.gaussian import minimise
 from bayesest.models.regression.base import COEF, LinearPredictor
 from bayesest.models.regression.least_squares import factorise
-from bayesest.models.regression.ridges import COLLINEAR, null_cone, ridge_routes, separating_cone
+from bayesest.models.regression.ridges import collinear_routes, ridge_routes
 
 _MOST_ROWS_TO_PRUNE = 5_000
 
@@ -115,18 +113,12 @@ class GeneralisedLinear(LinearPredictor):
 
     def routes(self, stats: Arrays, priors: Priors) -> list[Route]:
         root, count = stats["root"][0], len(stats["count"])
-        routes = ridge_routes(priors["coef"], root.shape[1], partial(null_cone, root), COLLINEAR)
-        for row in np.flatnonzero(~np.broadcast_to(stats["exists"], count)):
+        routes = collinear_routes(priors["coef"], root)
+        for row in np.flatnonzero(~stats["exists"]):
             design = stats["basis"][0].T @ root
-            cone = partial(
-                separating_cone, design, *(take(stats[side], [row])[0] for side in ("rises", "falls"))
+            rises, falls = (take(stats[side], [row])[0] for side in ("rises", "falls"))
+            prune = count == 1 and len(design) <= _MOST_ROWS_TO_PRUNE
+            routes += ridge_routes(
+                priors["coef"], design, rises, falls, self.separated, np.arange(count) == row, prune
             )
-            for route in ridge_routes(
-                priors["coef"], root.shape[1], cone, self.separated, np.arange(count) == row
-            ):
-                culprits = list(route.moves)
-                for move in route.moves[::-1] if count == 1 and len(design) <= _MOST_ROWS_TO_PRUNE else ():
-                    if cone([other.index for other in culprits if other is not move])[0]:
-                        culprits.remove(move)
-                routes.append(replace(route, blames=tuple(culprits)))
         return routes

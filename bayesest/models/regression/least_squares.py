@@ -24,7 +24,7 @@ def is_rounding(rss: Array, size: Array) -> Array:
 
 def solve(design: Array, responses: Array, weights: Array | None) -> Arrays:
     """The ``root``, ``centre`` and ``rss`` of each response, a row of `responses`, on one design."""
-    scale = 1.0 if weights is None else np.sqrt(weights)
+    scale: Array = 1.0 if weights is None else np.sqrt(weights)
     q, root, inverse = factorise(design if weights is None else design * scale[:, None])
     centre = (responses * scale) @ q @ inverse.T
     rss = (((responses - centre @ design.T) * scale) ** 2).sum(1)

@@ -1,6 +1,5 @@
 """Linear regression."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from bayesest.core.sample import Sample
 from bayesest.models.gaussian import Gaussian, minimise
 from bayesest.models.regression.base import COEF, LinearPredictor
 from bayesest.models.regression.least_squares import solve, t_errors
-from bayesest.models.regression.ridges import COLLINEAR, null_cone, ridge_routes
+from bayesest.models.regression.ridges import collinear_routes
 
 
 class LinearRegression(LinearPredictor, Gaussian):
@@ -86,9 +85,7 @@ class LinearRegression(LinearPredictor, Gaussian):
         return {"coef": stats["root"] / np.where(sd > 0, sd, 1)[:, None, None]}
 
     def routes(self, stats: Arrays, priors: Priors) -> list[Route]:
-        ridges = ridge_routes(
-            priors["coef"], stats["centre"].shape[1], partial(null_cone, stats["root"][0]), COLLINEAR
-        )
+        ridges = collinear_routes(priors["coef"], stats["root"][0])
         return ridges + self.gaussian_routes(stats, priors, stats["count"])
 
     def errors(self, stats: Arrays, priors: Priors, ml: Arrays, prob: float) -> dict[str, Errors]:

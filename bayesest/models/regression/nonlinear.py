@@ -52,7 +52,7 @@ class NonlinearRegression(Regression, Noise):
     """
 
     location = COEF
-    curved = True
+    curved = wild_mean = True
     curve: Expression
     names: tuple[str, ...]
     _starts: Array
@@ -206,6 +206,11 @@ class NonlinearRegression(Regression, Noise):
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         humps = [(stats["humps"][:, i], stats["hump_rss"][:, i]) for i in range(_HUMPS)]
+        if priors["coef"].is_flat:  # Then an equally good fit is the same curve under other labels.
+            twins = np.isclose(stats["hump_rss"], stats["hump_rss"][:, :1], rtol=1e-6, atol=0)
+            humps = [
+                (np.where(twins[:, i, None], humps[0][0], coef), rss) for i, (coef, rss) in enumerate(humps)
+            ]
         if stats["stuck"].any():
             humps.append((self._starts[0], stats["rss"]))
         return [{"coef": coef} | self.named(rss / stats["count"]) for coef, rss in humps]

@@ -35,6 +35,7 @@ class PoissonRegression(GeneralisedLinear):
     {'Intercept': 0.6931}
     """
 
+    wild_mean = True
     separated = "The counts are all zero in a set of rows picked out by {}"
     offset: Expression | None
 

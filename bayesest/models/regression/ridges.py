@@ -1,7 +1,7 @@
 """Directions in which a linear predictor's likelihood never falls: collinearity and separation."""
 
 import itertools
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.optimize import linprog
@@ -32,10 +32,10 @@ def null_cone(matrix: Array, columns: list[int], tolerance: float = 0) -> Cone:
     ]
 
 
-def separating_cone(design: Array, rises: Array, falls: Array, columns: list[int]) -> Cone:
+def _cone(design: Array, rises: Array, falls: Array, columns: list[int]) -> Cone:
     """The directions that lower no row that `rises` and raise no row that `falls`, by linear programs."""
-    if not columns:
-        return 0, []
+    if not columns or (rises & falls).all():
+        return null_cone(design, columns)
     left, _, rank = decompose(design[:, columns])
     basis = left[:, :rank] * np.sqrt(len(design))
     rows, level = (
@@ -48,25 +48,46 @@ def separating_cone(design: Array, rises: Array, falls: Array, columns: list[int
         if direction is None or not (moved := tight & (rows @ direction > 1e-6)).any():
             break
         tight &= ~moved
-    if tight.all():
-        return 0, []
     return null_cone(design[level[tight]], columns, 1e-10 * np.linalg.norm(design[:, columns], axis=0))
 
 
+def collinear_routes(prior: Prior, root: Array) -> list[Route]:
+    level = np.ones(len(root), dtype=bool)
+    return ridge_routes(prior, root, level, level, COLLINEAR)
+
+
 def ridge_routes(
-    prior: Prior, size: int, cone: Callable[[list[int]], Cone], cause: str, when: Array = True
+    prior: Prior,
+    design: Array,
+    rises: Array,
+    falls: Array,
+    cause: str,
+    when: Array = True,
+    prune: bool = False,
 ) -> list[Route]:
-    """A route for each set of coefficients whose priors are heavy enough to matter."""
-    tails = {i: prior.part(i).outline.tail for i in range(size) if not prior.part(i).is_known}
-    flat, heavy = [i for i, t in tails.items() if t <= 1], [i for i, t in tails.items() if 1 < t < np.inf]
+    """A route for each set of coefficients whose priors are heavy enough to matter.
+
+    To `prune` is to blame only as few columns as still leave a route.
+    """
+    outlines = {i: prior.part(i).outline for i in range(design.shape[1]) if not prior.part(i).is_known}
+    flat = [i for i, outline in outlines.items() if outline.tail <= 1]
+    heavy = [i for i, outline in outlines.items() if 1 < outline.tail < np.inf]
+    if sided := [i for i in flat + heavy if np.isfinite([outlines[i].lower, outlines[i].upper]).any()]:
+        # A prior that is bounded on one side acts as one more row.
+        upwards = np.isfinite([outlines[i].lower for i in sided])
+        design = np.vstack([design, np.diag(np.abs(design).max(0) + (~design.any(0)))[sided]])
+        rises, falls = np.r_[rises, upwards], np.r_[falls, ~upwards]
+    cone = partial(_cone, design, rises, falls)
     if not (widest := cone(sorted(flat + heavy)))[0]:
         return []
     heavy = [i for i in heavy if i in widest[1]]
     extras = [(), *((i,) for i in heavy), *itertools.islice(itertools.combinations(heavy, 2), _MOST_PAIRS)]
-    cones = [cone(sorted([*flat, *extra])) for extra in extras if len(extra) < len(heavy)]
     routes = []
-    for dimension, columns in [*cones, widest]:
-        if dimension:
-            moves = tuple(Move("grows", "coef", i) for i in columns)
-            routes.append(Route(moves, 0, cause, when, dimension - len(columns)))
+    for dimension, columns in [*(cone(sorted([*flat, *e])) for e in extras if len(e) < len(heavy)), widest]:
+        culprits = list(columns)
+        for column in columns[::-1] if prune else ():
+            if cone([other for other in culprits if other != column])[0]:
+                culprits.remove(column)
+        moves, blames = (tuple(Move("grows", "coef", i) for i in each) for each in (columns, culprits))
+        routes += [Route(moves, 0, cause, when, dimension - len(columns), blames=blames)] * bool(dimension)
     return routes

@@ -1,4 +1,8 @@
-"""Keep small matrices on one thread. BLAS's threads wait on each other, at great cost if a core is busy."""
+"""Keep BLAS on one thread.
+
+Its threads wait on each other, at great cost for small matrices if a core is busy, and they round
+differently in different numbers, so a seed would not give one result on every machine.
+"""
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -10,5 +14,5 @@ _WIDE = 256
 _controller = cache(ThreadpoolController)
 
 
-def few_threads(columns: int) -> AbstractContextManager:
+def few_threads(columns: int = 0) -> AbstractContextManager:
     return _controller().limit(limits=1, user_api="blas") if columns < _WIDE else nullcontext()

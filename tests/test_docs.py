@@ -1,0 +1,37 @@
+"""The code in the README and the manual runs, page by page, and so do the notebooks."""
+
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+pytestmark = pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning", "ignore:.*non-interactive")
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples" / "data", tmp_path / "examples" / "data")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+)
+def test_a_pages_code_runs_and_its_links_lead_somewhere(page, capsys):
+    """A text block right after a Python block is what that block prints."""
+    text, namespace = page.read_text(encoding="utf-8"), {"__name__": "page"}
+    for code, output in re.findall(r"```python\n(.*?)```(?:\n+```text\n(.*?)```)?", text, re.DOTALL):
+        capsys.readouterr()
+        exec(code, namespace)
+        assert not output or capsys.readouterr().out.split() == output.split()
+    for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+        assert (page.parent / link).exists()
+
+
+@pytest.mark.parametrize("notebook", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_a_notebook_runs(notebook, capsys):
+    runpy.run_path(str(notebook), run_name="__main__")
+    assert "Bayes" in capsys.readouterr().out
