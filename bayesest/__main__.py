@@ -1,3 +1,3 @@
-from bayesest.cli.main import main
+from bayesest.cli.main import run
 
-main()
+run()

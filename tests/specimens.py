@@ -96,7 +96,10 @@ SCALAR = {
     ),
     "Beta": Specimen(stats.beta, (3, 1.5), {"alpha": SHAPE, "beta": SCALE}),
     "StudentT": Specimen(
-        stats.t, (2, 1, 1.5), {"nu": "Gamma(6, 1)", "mu": REAL, "sigma": SCALE}, powers=(0, 1, 1)
+        lambda nu, mu, sigma: stats.t(np.where(np.asarray(nu) >= 1, nu, np.nan), mu, sigma),
+        (2, 1, 1.5),
+        {"nu": "Gamma(6, 1)", "mu": REAL, "sigma": SCALE},
+        powers=(0, 1, 1),
     ),
     "Uniform": Specimen(
         lambda a, b: stats.uniform(a, b - a), (1, 4), {"lower": REAL, "upper": "Normal(4, 2)"}, powers=(1, 1)

@@ -1,5 +1,7 @@
 """The command's entry point. Whatever goes wrong with the input ends in one line and status 2."""
 
+import atexit
+import gc
 import io
 import re
 import sys
@@ -48,6 +50,15 @@ def reworded(message: object) -> str:
 
 def _show_warning(message: object, *_: Any) -> None:
     click.echo(f"Warning: {reworded(message)}", err=True)
+
+
+def run() -> None:
+    """The process's entry point."""
+    gc.set_threshold(
+        200_000
+    )  # Searching PyMC's modules for cycles, as they load and at exit, would take a second.
+    atexit.register(gc.freeze)
+    main()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -22,6 +22,7 @@ from pytensor.tensor.basic import Alloc
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
 
 from bayesest.core.arrays import Array, Tensor
 
@@ -103,11 +104,34 @@ def _perform(node: Apply, *args: Any) -> list[Any]:
     return [cell[0] for cell in storage]
 
 
+def _draw_category(rng: np.random.Generator, size: Array, p: Array) -> list[Any]:
+    uniforms = rng.random(p.shape[:-1] if size is None else tuple(size))
+    return [
+        rng,
+        sum(
+            (uniforms > edge for edge in np.moveaxis(p.cumsum(-1)[..., :-1], -1, 0)),
+            np.zeros(uniforms.shape, int),
+        ),
+    ]
+
+
+_DRAWS: dict[type, Callable[..., list[Any]]] = {  # PyTensor draws these one at a time.
+    CategoricalRV: _draw_category,
+    MultinomialRV: lambda rng, size, n, p: [
+        rng,
+        rng.multinomial(n, p, None if size is None else tuple(size)),
+    ],
+}
+
+
 def _call_for(node: Apply) -> tuple[Callable[..., Any], bool]:
     """A function that computes the node, and whether it returns a list."""
     if isinstance(node.op, OpFromGraph):
         inner = node.op.fgraph.unfreeze()
         return Evaluator(inner.inputs, inner.outputs), True
+    for kind, draw in _DRAWS.items():
+        if isinstance(node.op, kind):
+            return draw, True
     shortcut = _shortcut(node) if len(node.outputs) == 1 else None
     return (shortcut, False) if shortcut else (partial(_perform, node), True)
 

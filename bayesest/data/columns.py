@@ -154,8 +154,7 @@ def codes(column: pd.Series, labels: tuple) -> Array:
     positions = {folded(label): i for i, label in enumerate(labels)} | {
         label: i for i, label in enumerate(labels)
     }
-    found = np.array(
-        [positions.get(label, positions.get(folded(label), -1)) for label in plain(distinct)], dtype=int
-    )[found]
+    lookup = [positions.get(label, positions.get(folded(label), -1)) for label in plain(distinct)]
+    found = np.array(lookup, dtype=np.int32)[found]
     require(column, found >= 0, f"the levels are {', '.join(map(repr, labels[:40]))}")
     return found

@@ -2,23 +2,31 @@
 
 nutpie's own route from a PyMC model compiles for over a second even with warm caches, most of it
 for things that whitened coordinates do not need. Here there is one function to compile, and it
-reads its centre, basis, data and hyperparameters from one buffer, so it serves every later fit.
+reads its centre, basis, data and hyperparameters from one buffer, so it serves every later fit,
+in this process and, through the disk, in others.
 """
 
+import ctypes
+import hashlib
 import warnings
 from collections.abc import Callable
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from numba import carray, types
+from numba.core.errors import TypingError
 from nutpie.compile_pymc import CompiledPyMCModel
 from nutpie.compiled_pyfunc import from_pyfunc
 from pymc.pytensorf import compile as compile_graph
-from pytensor.graph import graph_replace
+from pytensor.graph import ancestors, graph_replace
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
+from bayesest import __version__
 from bayesest.core.arrays import Array
 from bayesest.inference.target import Density, Target
 
@@ -33,7 +41,8 @@ def _pack(arrays: list[Array]) -> Array:
     return np.concatenate([[len(body) + 1], body])
 
 
-def _compile(density: Density) -> Any:
+def _jit(density: Density) -> Any:
+    """The height and slope as a numba function of z and the buffer."""
     [size], z, buffer = density.point.type.shape, density.point.type(), pt.dvector()
     inputs = list(density.inputs.values())
     header, start = 4, 4 + sum(variable.ndim for variable in inputs)
@@ -51,25 +60,45 @@ def _compile(density: Density) -> Any:
         )
         header, start = header + variable.ndim, stop
     logp = graph_replace(density.logp, swap, strict=False)
-    jitted = compile_graph(
-        [z, buffer], [logp, pt.grad(logp, z)], mode="NUMBA", on_unused_input="ignore"
-    ).vm.jit_fn
+    outputs = [logp, pt.grad(logp, z)]
+    return compile_graph([z, buffer], outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
 
-    @numba.cfunc(types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr))
-    def evaluate(count: Any, z: Any, slope: Any, height: Any, data: Any) -> int:
-        try:
-            value, gradient = jitted(
-                carray(z, count), carray(data, int(carray(data, 1, np.float64)[0]), np.float64)
-            )
-            height[0] = total = value.item()
-            for i in range(count):
-                slope[i] = gradient[i]
-                total += gradient[i]
-        except Exception:
-            return 1
-        return 0 if np.isfinite(total) else 3  # nutpie takes a positive code for a divergence.
 
-    return evaluate
+def _evaluate(count: Any, z: Any, slope: Any, height: Any, data: Any) -> int:
+    """The callback. nutpie takes a positive code for a divergence."""
+    try:
+        buffer = carray(data, int(carray(data, 1, np.float64)[0]), np.float64)
+        value, gradient = jitted(carray(z, count), buffer)  # type: ignore[name-defined]  # noqa: F821
+        height[0] = total = value.item()
+        for i in range(count):
+            slope[i] = gradient[i]
+            total += gradient[i]
+    except Exception:
+        return 1
+    return 0 if np.isfinite(total) else 3
+
+
+def _callback(key: str | None, **names: Any) -> Any:
+    """`_evaluate` with `jitted` among these names, or as PyTensor's disk cache has it under `key`."""
+    function = FunctionType(_evaluate.__code__, globals() | names)
+    if key:
+        CACHED_SRC_FUNCTIONS[function] = key
+    signature = types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
+    return numba.cfunc(signature, cache=bool(key))(function)
+
+
+def _compile(density: Density, agrees: Callable[[Any], bool]) -> Any:
+    """The callback, kept on disk under a digest of the graph. What comes off the disk is used only if it `agrees`."""
+    digest = hashlib.sha256(f"{__version__} {pytensor.__version__} {list(density.inputs)}".encode())
+    digest.update(pytensor.dprint(density.logp, file="str", print_type=True).encode())
+    for constant in (v for v in ancestors([density.logp]) if isinstance(v, pt.TensorConstant)):
+        digest.update(constant.data.tobytes())
+    key = digest.hexdigest() if pytensor.config.numba__cache else None
+    try:
+        stored = _callback(key)
+    except TypingError:  # It was not on the disk, and compiling it needs `jitted`.
+        return _callback(key, jitted=_jit(density))
+    return stored if agrees(stored) else _callback(None, jitted=_jit(density))
 
 
 @cache
@@ -102,14 +131,24 @@ def model_for(target: Target, row: int, centre: Array, basis: Array, start: Call
             ["z"],
             make_initial_point_fn=start,
         )
+    buffer = _pack([centre, basis, *arrays])
+
+    def agrees(callback: Any) -> bool:
+        z, slope, height = start(0), np.empty(size), np.empty(1)
+        pointers = [x.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for x in (z, slope, height)]
+        expected = target.height((centre + basis @ z)[None, None], np.array([row]))[0, 0]
+        return not callback.ctypes(size, *pointers, buffer.ctypes.data) and np.isclose(
+            height[0], expected, 1e-9, 1e-6
+        )
+
     if density.native is None:
         with warnings.catch_warnings(action="ignore"):  # Numba remarks on what it cannot cache or speed up.
-            density.native = _compile(density)
+            density.native = _compile(density, agrees)
     return CompiledPyMCModel(
         compiled_logp_func=density.native,
         compiled_expand_func=_copier(),
         initial_point_func=start,
-        user_data=_pack([centre, basis, *arrays]),
+        user_data=buffer,
         n_expanded=size,
         shape_info=(["z"], [slice(size)], [(size,)]),
         _n_dim=size,

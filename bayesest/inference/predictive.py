@@ -14,7 +14,7 @@ from bayesest.inference.diagnostics import tail_orders
 from bayesest.inference.observation import arguments, log_of, simulate
 
 MEASURES = ("mean", "median", "sd", "lb", "ub", "mean_lb", "mean_ub")
-_MANY_ROWS, _BINS = 500, 64
+_MANY_ROWS, _BINS = 500, 48
 """Past that many rows, a new observation's quantiles come from the means of this many bins of draws."""
 _BLOCK = 2**20
 
@@ -108,7 +108,7 @@ def _summary(family: Family, args: Arrays, count: int, levels: Array, binned: bo
             np.sqrt(np.mean(variances, axis=0) + (means.var(1) if means.shape[1] > 1 else 0)),
         )
     curve = means[:, np.round(levels[1:] * (means.shape[1] - 1)).astype(int)].T
-    if binned and means.shape[1] > _BINS:
+    if binned := binned and means.shape[1] > _BINS:
         args = {
             name: _bin(array, seed) if len(array) > 1 else array
             for seed, (name, array) in enumerate(args.items())
@@ -118,7 +118,11 @@ def _summary(family: Family, args: Arrays, count: int, levels: Array, binned: bo
         rows := np.flatnonzero(np.broadcast_to((sd != 0) & ~(np.isinf(mean) & (means.shape[1] == 1)), count))
     ).size:
         found[:, rows] = quantiles(
-            family, {n: a[:, rows] if a.shape[1] > 1 else a for n, a in args.items()}, len(rows), levels
+            family,
+            {n: a[:, rows] if a.shape[1] > 1 else a for n, a in args.items()},
+            len(rows),
+            levels,
+            1e-5 if binned else 1e-11,
         )
     median, lb, ub = found
     if family.wild_mean:
@@ -135,7 +139,7 @@ def _bin(draws: Array, seed: int) -> Array:
 
 
 @np.errstate(all="ignore")
-def quantiles(family: Family, args: Arrays, count: int, levels: Array) -> Array:
+def quantiles(family: Family, args: Arrays, count: int, levels: Array, tolerance: float = 1e-11) -> Array:
     """Invert the mixture's CDF. A few simulated values give the first bracket."""
     level, row = (grid.ravel() for grid in np.meshgrid(levels, np.arange(count), indexing="ij"))
 
@@ -156,7 +160,7 @@ def quantiles(family: Family, args: Arrays, count: int, levels: Array) -> Array:
                 break
             end[short] += sign * step[short] * 4.0**growth
     if not family.discrete:
-        return find_root(excess, (low, high), args=(level, row), tolerances={"fatol": 1e-11}).x.reshape(
+        return find_root(excess, (low, high), args=(level, row), tolerances={"fatol": tolerance}).x.reshape(
             -1, count
         )
     while (wide := np.flatnonzero(high - low > np.maximum(1, 1e-15 * high))).size:

@@ -12,7 +12,7 @@ from bayesest.reporting.style import GREY, LIGHT, PALETTE, look, plain, some_row
 
 _CURVES: dict[str, dict[str, Any]] = {
     "prior": {"color": GREY, "linestyle": ":"},
-    "likelihood": {"color": PALETTE[0], "linewidth": 1.2},
+    "likelihood": {"color": PALETTE[0], "linewidth": 1.2, "zorder": 2.5},
     "posterior": {"color": PALETTE[2], "linewidth": 1.2},
 }
 
@@ -28,9 +28,11 @@ def densities(
 ) -> None:
     """The prior, the likelihood and the posterior of one parameter, with its estimates."""
     for label, curve in curves.items():
-        ax.plot(grid, curve, label=label, **_CURVES[label])
+        ax.plot(grid, curve, label=None if label == "posterior" else label, **_CURVES[label])
     if "posterior" in curves:
-        ax.fill_between(grid, curves["posterior"], color=PALETTE[2], alpha=0.15, linewidth=0)
+        ax.fill_between(
+            grid, curves["posterior"], color=PALETTE[2], alpha=0.2, linewidth=0, label="posterior"
+        )
     _mark_estimates(ax, estimates)
     top = max(
         (np.nanquantile(curve, 0.99) for curve in curves.values() if np.isfinite(curve).any()), default=1

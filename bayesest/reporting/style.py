@@ -62,6 +62,7 @@ def finish(figure: "Figure", title: str = "") -> "Figure":
     }
     if entries:
         columns = min(len(entries), int(figure.get_figwidth() / (0.65 + 0.065 * max(map(len, entries)))) or 1)
+        columns = -(-len(entries) // -(-len(entries) // columns))  # Rows of even length.
         figure.legend(
             entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
         )

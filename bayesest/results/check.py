@@ -106,6 +106,9 @@ def check(fit: "FamilyFit") -> Check:
         raise ModelError(f"The check tests the ML fit, and there is none. {mode.reasons[0]}")
     values = problem.unpack(mode.values)
     simulations = int(np.clip(400_000 // sample.y.size, 199, 999))
+    notes += [
+        f"Simulated p-values are from {simulations} data sets, so the least is {1 / (simulations + 1):.2g}."
+    ]
     tests: Tests = {}
     drawings: list[Drawing] = [partial(data_panels.fitted, fit=fit)]
     if mode.exact[0]:
@@ -128,6 +131,7 @@ def check(fit: "FamilyFit") -> Check:
             drawings.insert(
                 0, partial(_quantile_plot, family=model.limiting(values), values=values, y=sample.y[0])
             )
+    notes = notes if any("normality" not in name for name in tests) else notes[:-1]
     return Check.of(repr(model), tests, drawings, notes, fit.random_seed)
 
 

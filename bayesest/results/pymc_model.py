@@ -84,20 +84,18 @@ def _variable(name: str, parameter: Parameter, prior: Prior, ends: Array, values
     if not (np.isfinite(start).all() and parameter.allows(start)):
         start = np.eye(len(start)) if parameter.domain is COVARIANCE else _within(limits, start.shape)
     if first.name in ("Flat", "HalfFlat", "InverseWishart"):
-        # PyMC has no inverse Wishart, and its Flat would start a chain at 0 whatever the data's units.
-        def logp(value: Tensor) -> Tensor:
-            if first.args:
-                return catalogue.log_density(first.skeleton, map(pt.as_tensor, numbers), value)
-            return pt.zeros_like(value)
-
-        variable = pm.DensityDist.dist(
-            logp=logp,
+        # PyMC's own Flat would start a chain at 0, whatever the data's units. It has no inverse Wishart.
+        flat = pm.CustomDist.dist(
+            logp=lambda value: pt.zeros_like(value),
             support_point=lambda *_: pt.as_tensor(start),
             shape=start.shape,
-            class_name=first.name,
-            signature="->(i,j)" if first.args else None,
         )
-        return model.register_rv(variable, name, dims=dims, default_transform=transform)
+        variable = model.register_rv(flat, name, dims=dims, default_transform=transform)
+        if first.args:
+            pm.Potential(
+                f"{name}_prior", catalogue.log_density(first.skeleton, map(pt.as_tensor, numbers), variable)
+            )
+        return variable
     variable = catalogue.distribution(first.skeleton, iter(numbers), shape=start.shape)
     if parameter.domain is COVARIANCE or limits == (first.outline.lower, first.outline.upper):
         return model.register_rv(variable, name, dims=dims)

@@ -63,11 +63,8 @@ class Distribution(Model):
         column = frame.iloc[:, 0]
         y = numbers(column, infinite=like is not None)
         if like is None:
-            require(
-                column,
-                self.support.holds(y),
-                f"{type(self).__name__} data must be {self.support.description}",
-            )
+            fine = np.concatenate([self.support.holds(y[rows]) for rows in chunks(len(y), 1)])
+            require(column, fine, f"{type(self).__name__} data must be {self.support.description}")
         return Sample(y[None])
 
     def possible(self, sample: Sample) -> Array:

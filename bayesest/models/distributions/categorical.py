@@ -83,9 +83,11 @@ class Categorical(Shares):
 
     def reduce(self, sample: Sample) -> Arrays:
         size, batch = len(sample.labels["category"]), len(sample.y)
-        cells = (sample.y.astype(int, copy=False) + size * np.arange(batch)[:, None]).ravel()
-        weights = None if sample.weights is None else np.broadcast_to(sample.weights, sample.y.shape).ravel()
-        totals = np.bincount(cells, weights, batch * size).reshape(batch, size).astype(float)
+        totals = np.zeros((batch, size))
+        for part in sample.parts():
+            cells = part.y.astype(int) + size * np.arange(batch)[:, None]
+            weights = np.broadcast_to(part.frequencies, cells.shape)
+            totals += np.bincount(cells.ravel(), weights.ravel(), totals.size).reshape(totals.shape)
         return {"count": sample.count, "totals": totals, "constant": np.zeros(1)}
 
     def predictive(self, concentration: Array, given: Arrays) -> Any:

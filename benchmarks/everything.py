@@ -1,0 +1,122 @@
+"""Time what has no peer: each family's fit and each thing that a fit can do, and the limits of scale.
+
+python benchmarks/everything.py
+"""
+
+import gc
+import resource
+import sys
+import tempfile
+import time
+import tracemalloc
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from calibration import MODELS
+
+import bayesest as be
+from bayesest.inference.observation import arguments, simulate
+from bayesest.inference.prior_draws import draw_parameters
+from bayesest.models.text import parse_model
+
+rng = np.random.default_rng(0)
+
+
+def timed(run):
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def simulated(model, n):
+    design = pd.DataFrame({"x": np.linspace(0, 2, n)})
+    template = model.template(n, {}, design if model.conditional else None)
+    values = draw_parameters(model.problem(replace(template, y=template.y + 0.5)), rng, 1)
+    [y] = simulate(model, arguments(model, values, template.given), (1, n), rng)
+    return design.assign(y=y) if model.conditional else y
+
+
+def operations(model, n, folder):
+    data = simulated(model, n)
+    model.fit(data, progressbar=False)  # NUTS's first compilation is not counted.
+    fit = model.fit(data, progressbar=False)
+    work = {
+        "fit": lambda: model.fit(data, progressbar=False).summary(),
+        "predict": fit.predict,
+        "check": fit.check,
+        "derive": lambda: fit.derive(
+            total=lambda **values: sum(np.sum(np.asarray(x)) for x in values.values())
+        ),
+        "to_arviz": fit.to_arviz,
+        "plot": lambda: plt.close(fit.plot()),
+        "report": lambda: fit.report(folder / "fit.html"),
+        "save": lambda: fit.save(folder / "fit.nc"),
+        "load": lambda: be.load(folder / "fit.nc"),
+    }
+    return {name: timed(run) for name, run in work.items()}
+
+
+def peak(run):
+    """Seconds, and on a second run the peak of memory allocated, in MB."""
+    span = timed(run)
+    tracemalloc.start()
+    run()
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return span, most / 1e6
+
+
+def scale():
+    n = 10**7
+    for model, y in [
+        (be.Normal(), rng.normal(size=n)),
+        (be.Poisson(), rng.poisson(3, n)),
+        (be.Bernoulli(), rng.binomial(1, 0.3, n)),
+        (be.Gamma(), rng.gamma(3, size=n)),
+        (be.LogNormal(), rng.lognormal(size=n)),
+        (be.Categorical(), rng.integers(5, size=n)),
+    ]:
+        model.fit(y[:100], progressbar=False)
+        span, memory = peak(lambda model=model, y=y: model.fit(y).summary())
+        print(
+            f"{model}, ten million rows: {span:.2f} s, {memory / y.nbytes * 1e6:.1f} times the input's memory"
+        )
+    data, new = simulated(parse_model(MODELS[-4]), 100), pd.DataFrame({"x": rng.uniform(0, 2, 10**6)})
+    for model in (be.LinearRegression("y ~ x"), be.LinearRegression("y ~ x", "Normal(0, 5)")):
+        fit = model.fit(data, progressbar=False)
+        tracemalloc.start()
+        span = timed(lambda fit=fit: fit.predict(new))
+        print(
+            f"{model}, predict on a million rows: {span:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
+        )
+        tracemalloc.stop()
+
+
+def growth():
+    """Run first, while the process's peak memory is still its present size."""
+    sizes = []
+    for _ in range(6):
+        for _ in range(100):
+            be.Weibull(f"Gamma(2, {rng.uniform(0.5, 2)})").fit(
+                rng.weibull(2, 30), progressbar=False
+            ).summary()
+        gc.collect()
+        sizes.append(
+            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+        )
+    print(f"500 more Weibull fits, after 100, raise the process's peak by {sizes[-1] - sizes[0]:.0f} MB")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    plt.switch_backend("agg")
+    growth()
+    with tempfile.TemporaryDirectory() as name:
+        for n in (100, 1000):
+            rows = {type(m).__name__: operations(m, n, Path(name)) for m in map(parse_model, MODELS)}
+            print(f"Seconds at n = {n}", pd.DataFrame(rows).T.round(2).to_string(), sep="\n", flush=True)
+    scale()
