@@ -106,13 +106,8 @@ def _perform(node: Apply, *args: Any) -> list[Any]:
 
 def _draw_category(rng: np.random.Generator, size: Array, p: Array) -> list[Any]:
     uniforms = rng.random(p.shape[:-1] if size is None else tuple(size))
-    return [
-        rng,
-        sum(
-            (uniforms > edge for edge in np.moveaxis(p.cumsum(-1)[..., :-1], -1, 0)),
-            np.zeros(uniforms.shape, int),
-        ),
-    ]
+    edges = np.moveaxis(p.cumsum(-1)[..., :-1], -1, 0)
+    return [rng, sum((uniforms > edge for edge in edges), np.zeros(uniforms.shape, int))]
 
 
 _DRAWS: dict[type, Callable[..., list[Any]]] = {  # PyTensor draws these one at a time.

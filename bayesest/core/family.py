@@ -1,6 +1,6 @@
 """The contract that a family fulfils.
 
-Two methods are required: `distribution` and `starts`. The others add what the family knows:
+Three methods are required: `distribution`, `moments` and `starts`. The others add what the family knows:
 a cheaper likelihood, closed forms, and the routes that decide whether an estimate exists.
 Arrays have a leading batch axis. Tensors do not: they describe one data set.
 """

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -128,6 +129,8 @@ class Terms:
     """The checked right-hand side of a formula. `names` are the columns that it reads."""
 
     def __init__(self, text: str) -> None:
+        if "." in re.split(r"[\s+*:()-]+", text):
+            raise ModelError('A formula must name its columns: "." for all the others is not supported.')
         try:
             with warnings.catch_warnings(action="ignore"):
                 if _most_terms(DefaultFormulaParser().get_ast(text)) > 20 * MAX_COLUMNS:

@@ -34,6 +34,8 @@ class Effort:
 
 USUAL = (Effort(200, 0.85), Effort(500, 0.97), Effort(1000, 0.99, 4, "low_rank"))
 """Each is tried until one passes. Whitening does most of the tuning beforehand."""
+BRISK = Effort(150, 0.7)
+"""Tried first on long data, whose posterior is nearly Gaussian and whose gradients are dear."""
 UNWHITENED = (Effort(1000, 0.9), USUAL[-1])
 
 
@@ -65,6 +67,8 @@ def sample(
         return z[np.argmax(target.height((centre + z @ basis.T)[None], np.array([row]))[0] > -np.inf)]
 
     model, length = native.model_for(target, row, centre, basis, start), max(draws, _FEWEST_DRAWS)
+    if efforts is USUAL and target.length > native.LONG_DATA:
+        efforts = (BRISK, *efforts)
     for effort in efforts:
         try:
             with few_threads():
