@@ -234,26 +234,23 @@ def _tail_powers(target: Target, centre: Array, basis: Array, draws: Array) -> A
     """
     first, middle, third = np.quantile(draws, [0.25, 0.5, 0.75], axis=0)
     powers = np.full(len(centre), np.nan)
-    for i in np.flatnonzero(np.abs(draws - middle).max(0) > 6 * (third - first)):
-        pinned, found = np.arange(len(centre)) == i, []
-        offsets = (
-            np.arange(2.0, 13, 2)
-            if target.curved[i]
-            else np.linalg.norm(basis[i]) * np.exp(np.arange(2.0, 13, 2))
+    for i in np.flatnonzero(np.abs(draws - middle).max(0) > 6 * (third - first)).tolist():
+        powers[i] = (
+            np.min([_tail_power(target, centre, basis, i, sign, middle[i]) for sign in (-1, 1)]) - 0.01
         )
-        for sign in (-1, 1):
-            point, turned, logs, sizes = centre[None], basis[None], [], []
-            for offset in offsets:
-                peak = climb(
-                    target, ONLY, np.where(pinned, centre + sign * offset, point), turned, pinned, 1e-8, 40
-                )
-                point, turned, root = peak.point, peak.basis, peak.root[0, ~pinned]
-                volume = np.linalg.slogdet(root @ root.T)[1] / 2 + (0 if target.curved[i] else np.log(offset))
-                logs.append(peak.height[0] + volume if peak.converged[0] else np.nan)
-                sizes.append(np.log(np.abs(target.values(point[None], ONLY)[0, 0, i] - middle[i])))
-            growth = sizes[-1] - sizes[-2]
-            found.append(
-                (logs[-2] - logs[-1]) / growth if growth > 1 and peak.height[0] > -np.inf else np.inf
-            )
-        powers[i] = np.min(found) - 0.01
     return powers
+
+
+def _tail_power(target: Target, centre: Array, basis: Array, i: int, sign: int, median: float) -> float:
+    pinned, curved = np.arange(len(centre)) == i, target.curved[i]
+    point, turned = centre[None], basis[None]
+    masses, sizes = [], []
+    for step in range(2, 13, 2):
+        offset = step if curved else np.linalg.norm(basis[i]) * np.exp(step)
+        peak = climb(target, ONLY, np.where(pinned, centre + sign * offset, point), turned, pinned, 1e-8, 40)
+        point, turned, root = peak.point, peak.basis, peak.root[0, ~pinned]
+        volume = np.linalg.slogdet(root @ root.T)[1] / 2 + (0 if curved else np.log(offset))
+        masses.append(peak.height[0] + volume if peak.converged[0] else np.nan)
+        sizes.append(np.log(np.abs(target.values(point[None], ONLY)[0, 0, i] - median)))
+    growth = sizes[-1] - sizes[-2]
+    return (masses[-2] - masses[-1]) / growth if growth > 1 and peak.height[0] > -np.inf else np.inf
