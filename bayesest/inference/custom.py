@@ -189,7 +189,8 @@ def posterior_draws(
 ) -> tuple[Integral, Array]:
     """The draws, and for each column the order below which its moments are finite."""
     target, size = graphs.sampling, len(graphs.start)
-    orders, humps = np.full(graphs.width, np.inf), None
+    orders: Array = np.full(graphs.width, np.inf)
+    humps = None
     if not graphs.dependent and size <= MAX_COORDINATES:
         found = _search(graphs, target, ml)
         best, _ = found.best()
