@@ -68,14 +68,15 @@ def known():
         (be.Normal(), peers.normal, rng.normal(size=100)),
         (be.Categorical("Dirichlet(2)"), peers.categorical, rng.integers(4, size=100)),
     ]:
-        ours = seconds(partial(summary, model, y, first=True))
+        name, theirs = type(model).__name__, seconds(partial(peers.recipe, build(y)))
         row(
-            f"{type(model).__name__}, n = 100, first fit",
+            f"{name}, n = 100, first fit",
             "the recipe",
-            ours,
-            seconds(partial(peers.recipe, build(y))),
+            seconds(partial(summary, model, y, first=True)),
+            theirs,
             10,
         )
+        row(f"{name}, n = 100, again", "the recipe", seconds(partial(summary, model, y)), theirs, 10)
 
 
 def command():

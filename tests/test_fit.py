@@ -283,3 +283,18 @@ def test_an_interrupted_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         be.Poisson().fit(VALUES).save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_series_of_weights_follows_the_index_if_the_data_have_one():
+    frame = pd.DataFrame({"x": [1, 2, 9], "w": [5, 1, 1]})
+    assert be.Poisson().fit(frame["x"], weights=frame["w"][::-1]).ml["mu"] == 16 / 7
+    assert be.Poisson().fit([9, 2, 1], weights=frame["w"][::-1]).ml["mu"] == 16 / 7
+
+
+def test_long_data_with_a_rare_level_can_be_checked():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": ["a", "b", "c", "d"] + ["e"] * 49_996, "x": rng.normal(size=50_000)})
+    fit = be.LinearRegression("y ~ g + x").fit(
+        frame.assign(y=frame["x"] + rng.normal(size=50_000)), random_seed=1
+    )
+    assert "5,000 of the 50,000" in repr(fit.check()) and fit.check().p_value > 1e-3

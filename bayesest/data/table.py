@@ -60,7 +60,7 @@ class Table:
 
 
 def beside(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
-    """A column of the frame by name, or values given separately, one per row."""
+    """A column of the frame by name, or values given separately, one per row. A Series is aligned."""
     if isinstance(values, str):
         return frame[find(frame, values)]
     given = frame_of(values)
@@ -72,7 +72,7 @@ def beside(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
     shuffled = (
         isinstance(values, pd.Series) and column.index.is_unique and not column.index.equals(frame.index)
     )
-    if shuffled and not isinstance(frame.index, pd.RangeIndex) and column.index.isin(frame.index).all():
+    if shuffled and frame.index.is_unique and column.index.isin(frame.index).all():
         return column.reindex(frame.index)
     return column.set_axis(frame.index)
 

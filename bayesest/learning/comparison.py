@@ -10,7 +10,7 @@ from arviz_stats.base import array_stats
 from scipy import special
 
 from bayesest.core.arrays import Array, chunks
-from bayesest.core.errors import DataError, ModelError, warn
+from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.options import TITLES
 from bayesest.inference.density import loglik
 from bayesest.learning import candidates
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _MOST_K = 0.7
 """Above this Pareto k, importance sampling cannot leave an observation out."""
 _LEAST_DRAWS = 100
+_CLOSE = 4
+"""A lead of less deviance than this is weak evidence."""
 _CRITERIA = {"aic": ("AIC", 1), "bic": ("BIC", 1), "elpd_loo": ("leave-one-out", -2)}
 """Each one's title, and the factor that makes it a deviance."""
 
@@ -71,10 +73,13 @@ class Comparison(Result):
 
     def _page(self) -> Page:
         labels = list(self.models)
-        winners = [
-            f"Best by {title}: {labels[np.where(np.isfinite(gap), gap, np.inf).argmin()]}."
-            for title, gap in self._gaps().items()
-        ]
+        winners = []
+        for title, gap in self._gaps().items():
+            best, *close = (labels[i] for i in np.argsort(gap) if 0 <= gap[i] < _CLOSE)
+            winners.append(
+                f"Best by {title}: {best}"
+                + (f", though not clearly ahead of {listed(close)}." if close else ".")
+            )
         question = (
             "Which model describes these data best, allowing for its complexity? Lower AIC and BIC are "
             "better. So is a higher elpd_loo, each observation's log density as predicted from the others."

@@ -101,6 +101,8 @@ class Model(Subject):
 
     def read(self, data: Any, *, like: Table | None = None, column: Any = None, **options: Any) -> Table:
         frame = self.frame_of(data, like)
+        if not isinstance(data, pd.Series | pd.DataFrame):  # There is no index to align a Series with.
+            options = {name: x.array if isinstance(x, pd.Series) else x for name, x in options.items()}
         if options.get("censored") is not None and not self.censorable:
             raise ModelError(
                 f"{type(self).__name__} does not take censored data. "

@@ -102,13 +102,12 @@ def check(fit: "FamilyFit") -> Check:
     sample = sample.expanded()
     problem = model.problem(sample)
     mode = maximum_likelihood(problem)
+    if mode.reasons[0] and model.conditional and not np.isnan(ml := fit._outcome.estimates["ml"]).any():
+        mode.values[0], mode.reasons[0] = ml, ""  # The subset lacks a rare level.
     if mode.reasons[0]:
         raise ModelError(f"The check tests the ML fit, and there is none. {mode.reasons[0]}")
     values = problem.unpack(mode.values)
     simulations = int(np.clip(400_000 // sample.y.size, 199, 999))
-    notes += [
-        f"Simulated p-values are from {simulations} data sets, so the least is {1 / (simulations + 1):.2g}."
-    ]
     tests: Tests = {}
     drawings: list[Drawing] = [partial(data_panels.fitted, fit=fit)]
     if mode.exact[0]:
@@ -131,7 +130,10 @@ def check(fit: "FamilyFit") -> Check:
             drawings.insert(
                 0, partial(_quantile_plot, family=model.limiting(values), values=values, y=sample.y[0])
             )
-    notes = notes if any("normality" not in name for name in tests) else notes[:-1]
+    if any("normality" not in name for name in tests):
+        notes.append(
+            f"Simulated p-values are from {simulations} data sets, so none is below 1/{simulations + 1}."
+        )
     return Check.of(repr(model), tests, drawings, notes, fit.random_seed)
 
 
@@ -156,7 +158,8 @@ def _bootstrap(
 ) -> Tests:
     model = fit.model
     trials = sample.given.get("n")
-    if sample.rows < 2 + (not model.discrete) or (model.discrete and _is_one_choice(model, sample, trials)):
+    one_choice = model.one_choice or (trials is not None and trials.max() == 1)
+    if one_choice or sample.rows < 2 + (not model.discrete):
         return {}
     many = _simulated(fit, sample, values, count, rng)
     problem = model.problem(many)
@@ -184,13 +187,6 @@ def _bootstrap(
         cdf = np.exp(log_of("cdf", model, {name: x[:, :1] for name, x in args.items()}, grid[None]))
         tests["shape (Anderson-Darling)"] = measure.monte_carlo_p(measure.count_distance(y, grid, cdf))
     return tests
-
-
-def _is_one_choice(model: Any, sample: Sample, trials: Array | None) -> bool:
-    """Whether each observation is one pick among categories, whose shares can fit anything."""
-    if trials is not None:
-        return bool(trials.max() == 1)
-    return bool(sample.labels) or not np.all(model.possible(Sample(np.full((1, 1), 2.0))))
 
 
 def normal_quantiles(ax: Any, y: Array, title: str = "") -> None:

@@ -50,6 +50,9 @@ class Subject(Family):
     curved: ClassVar[bool] = False
     """Whether its predictor is nonlinear in the coefficients."""
 
+    one_choice: ClassVar[bool] = False
+    """Whether an observation is one pick among categories, so that free shares fit any data."""
+
     @abstractmethod
     def read(self, data: Any, *, like: Table | None = None, **options: Any) -> Table:
         """The columns that it needs from the data, read `like` an earlier table if one is given."""

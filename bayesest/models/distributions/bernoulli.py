@@ -31,6 +31,7 @@ class Bernoulli(Trials):
     {'p': 0.25}
     """
 
+    one_choice = True
     support = Support("0 or 1", lambda y: (y == 0) | (y == 1))
 
     def __init__(self, p: Any = None) -> None:

@@ -39,6 +39,7 @@ class Categorical(Shares):
     {'a': 0.25, 'b': 0.75, 'c': 0.0}
     """
 
+    one_choice = True
     categories: tuple | None
 
     def __init__(self, p: Any = None, *, categories: Any = None) -> None:
