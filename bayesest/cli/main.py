@@ -54,9 +54,8 @@ def _show_warning(message: object, *_: Any) -> None:
 
 def run() -> None:
     """The process's entry point."""
-    gc.set_threshold(
-        200_000
-    )  # Searching PyMC's modules for cycles, as they load and at exit, would take a second.
+    # Searching PyMC's modules for cycles, as they load and at exit, would take a second.
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     main()
 

@@ -61,15 +61,22 @@ class Sample:
             mean = mean + self.sum_of(lambda part: function(part) - mean[:, None]) / count  # noqa: B023
         return mean
 
-    def select(self, rows: Array | slice) -> "Sample":
-        """The given rows of every data set."""
+    def _taken(self, index: tuple) -> "Sample":
         return replace(
             self,
-            y=self.y[:, rows],
-            weights=None if self.weights is None else self.weights[:, rows],
-            censored=None if self.censored is None else self.censored[:, rows],
-            given={name: array[:, rows] for name, array in self.given.items()},
+            y=self.y[index],
+            weights=None if self.weights is None else self.weights[index],
+            censored=None if self.censored is None else self.censored[index],
+            given={name: array[index] for name, array in self.given.items()},
         )
+
+    def select(self, rows: Array | slice) -> "Sample":
+        """The given rows of every data set."""
+        return self._taken((slice(None), rows))
+
+    def gathered(self, index: Array) -> "Sample":
+        """A batch drawn from a single data set: each row of `index` lists one member's rows."""
+        return self._taken((0, index))
 
     def expanded(self) -> "Sample":
         """A single data set with each row repeated as often as its weight says."""

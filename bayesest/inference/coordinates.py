@@ -27,11 +27,8 @@ class Coordinates:
         self.problem, self.spans = problem, []
         columns: list[int] = []
         for u in problem.unknowns:
-            count = len(u.free)
-            if u.parameter.domain.joint:
-                count = count - 1 if u.parameter.domain is SIMPLEX else u.shape[0] * (u.shape[0] + 1) // 2
-            self.spans.append((u, slice(len(columns), len(columns) + count)))
-            columns.extend(range(u.columns.start, u.columns.start + count))
+            self.spans.append((u, slice(len(columns), len(columns) + u.dimension)))
+            columns.extend(range(u.columns.start, u.columns.start + u.dimension))
         self.columns = np.array(columns, dtype=int)
         """For each coordinate that is not joint, its packed column."""
         self.parameters = [u.parameter for u, span in self.spans for _ in columns[span]]

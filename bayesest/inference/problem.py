@@ -10,7 +10,7 @@ import numpy as np
 from bayesest.core.arrays import Array, Arrays, take, take_all
 from bayesest.core.errors import ModelError
 from bayesest.core.family import Family, within
-from bayesest.core.parameter import Parameter
+from bayesest.core.parameter import COVARIANCE, SIMPLEX, Parameter
 from bayesest.core.prior import FLAT, Prior, Priors, each, known
 
 MAX_CANDIDATES = 10_000
@@ -30,6 +30,13 @@ class Unknown:
     @property
     def name(self) -> str:
         return self.parameter.name
+
+    @property
+    def dimension(self) -> int:
+        """Its unknown elements, less those that follow from the others."""
+        if self.parameter.domain is COVARIANCE:
+            return self.shape[0] * (self.shape[0] + 1) // 2
+        return len(self.free) - (self.parameter.domain is SIMPLEX)
 
 
 @dataclass(frozen=True)

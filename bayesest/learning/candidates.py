@@ -9,7 +9,6 @@ import pandas as pd
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError
 from bayesest.core.options import whole
-from bayesest.core.parameter import COVARIANCE, SIMPLEX
 from bayesest.inference.problem import Problem
 from bayesest.models.base import Model
 from bayesest.models.gaussian import Noise
@@ -58,12 +57,7 @@ def is_gaussian_regression(model: Model) -> bool:
 
 def free_parameters(problem: Problem) -> int:
     """The unknown numbers, less those that follow from the others."""
-    return sum(
-        u.shape[0] * (u.shape[0] + 1) // 2
-        if u.parameter.domain is COVARIANCE
-        else len(u.free) - (u.parameter.domain is SIMPLEX)
-        for u in problem.unknowns
-    )
+    return sum(u.dimension for u in problem.unknowns)
 
 
 def folds(rows: int, cv: int, seed: int) -> list[Array]:

@@ -1,7 +1,7 @@
 """Choose among models by their error on rows that they were not fitted to."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -207,5 +207,4 @@ def _training_sets(model: Model, sample: Sample, held_out: list[Array]) -> Itera
     for alike in filter(None, (range(longer), range(longer, len(held_out)))):
         for part in chunks(len(alike), 2**20 if model.conditional else sample.y.size, 2**20):
             index = np.array([np.delete(np.arange(sample.rows), held_out[fold]) for fold in alike[part]])
-            given = {name: array[0][index] for name, array in sample.given.items()}
-            yield alike[part], replace(sample, y=sample.y[0][index], given=given)
+            yield alike[part], sample.gathered(index)

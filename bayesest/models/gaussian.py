@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from scipy import special, stats
 
@@ -97,17 +98,26 @@ class Noise(Model):
     def named(self, variance: Array) -> Arrays:
         return {self.noise: variance ** (self.power / 2)}
 
+    def gaussian_scale(self, y: Array) -> Array:
+        return y
+
+    def distribution(self, args: Tensors) -> Tensor:
+        return pm.Normal.dist(args["mu"], self.sd(args))
+
+    def moments(self, args: Arrays) -> tuple[Array, Array]:
+        return args["mu"], self.sd(args) ** 2
+
     def gaussian_loglik(self, values: Tensors, count: Tensor, squares: Tensor) -> Tensor:
         sd = self.sd(values)
         return -count * (pt.log(sd) + LOG_2PI / 2) - squares / (2 * sd**2)
 
-    def widening(self, count: Array, indices: Sequence[int | None], cause: str = FEW) -> Route:
+    def widening(self, count: Array, indices: Sequence[int | None]) -> Route:
         """The route on which the noise grows, and the mean may go with it."""
         moves = (
             Move("grows", self.noise, rate=self.power),
             *(Move("wanders", self.location.name, i) for i in indices),
         )
-        return Route(moves, -count, cause, spread=1)
+        return Route(moves, -count, FEW, spread=1)
 
     def vanishing(self) -> Move:
         return Move("to_lower", self.noise, rate=self.power)

@@ -97,16 +97,8 @@ class Distribution(Model):
             for part in chunks(len(members), 2 ** (bucket + 1) + 256, 2**18):
                 steps = np.arange(sizes[members[part]].max())
                 index = np.array([groups[i][np.where(steps < sizes[i], steps, 0)] for i in members[part]])
-                yield (
-                    members[part],
-                    replace(
-                        whole,
-                        y=whole.y[0][index],
-                        weights=whole.frequencies[0][index] * (steps < sizes[members[part], None]),
-                        censored=None if whole.censored is None else whole.censored[0][index],
-                        given={name: array[0][index] for name, array in whole.given.items()},
-                    ),
-                )
+                batch, real = whole.gathered(index), steps < sizes[members[part], None]
+                yield members[part], replace(batch, weights=batch.frequencies * real)
 
 
 class Vector(Distribution):

@@ -125,16 +125,7 @@ class Gamma(Distribution):
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         if "bounds" not in stats and priors["alpha"].is_flat and priors["beta"].is_flat:
-            alpha = self.starts(stats, priors)[0]["alpha"]
-            for _ in range(5):  # Newton's method on 1 / alpha, or for a large shape on the equation's series.
-                excess, slope = (
-                    np.log(alpha) - special.digamma(alpha),
-                    1 / alpha - special.polygamma(1, alpha),
-                )
-                series = 1 / (2 * stats["gap"]) * (1 + 1 / (6 * alpha) - 1 / (60 * alpha**3))
-                alpha = np.where(
-                    alpha > 1e3, series, 1 / (1 / alpha + (excess - stats["gap"]) / (alpha**2 * slope))
-                )
+            alpha = _ml_shape(stats["gap"], self.starts(stats, priors)[0]["alpha"])
             return {"alpha": alpha, "beta": alpha / stats["mean"]}
         form = self._conjugate(stats, priors)
         return form and {"beta": (form[0] - 1) / form[1]}
@@ -142,6 +133,16 @@ class Gamma(Distribution):
     def posterior(self, statistics: Arrays, priors: Priors) -> Posterior | None:
         form = self._conjugate(statistics, priors)
         return form and Posterior.of("beta", stats.gamma(form[0], scale=1 / form[1]))
+
+
+def _ml_shape(gap: Array, alpha: Array) -> Array:
+    """Solve log(alpha) - digamma(alpha) = gap: by Newton's method on 1 / alpha, or for a large shape by series."""
+    for _ in range(5):
+        excess = np.log(alpha) - special.digamma(alpha)
+        slope = 1 / alpha - special.polygamma(1, alpha)
+        series = 1 / (2 * gap) * (1 + 1 / (6 * alpha) - 1 / (60 * alpha**3))
+        alpha = np.where(alpha > 1e3, series, 1 / (1 / alpha + (excess - gap) / (alpha**2 * slope)))
+    return alpha
 
 
 def _log_upper(alpha: Tensor, x: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pymc as pm
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.family import Posterior
@@ -39,15 +38,6 @@ class Normal(Distribution, Gaussian):
 
     def __init__(self, mu: Any = None, sigma: Any = None, *, variance: Any = None, prior: Any = None) -> None:
         super().__init__({"mu": mu} | self._name_noise(sigma, variance, prior), prior)
-
-    def gaussian_scale(self, y: Array) -> Array:
-        return y
-
-    def distribution(self, args: Tensors) -> Tensor:
-        return pm.Normal.dist(args["mu"], self.sd(args))
-
-    def moments(self, args: Arrays) -> tuple[Array, Array]:
-        return args["mu"], self.sd(args) ** 2
 
     def reduce(self, sample: Sample) -> Arrays:
         events, stats = split_censored(sample)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pymc as pm
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.family import Errors
@@ -53,17 +52,8 @@ class LinearRegression(LinearPredictor, Gaussian):
         self._set_terms(formula)
         super().__init__(formula, coef, self._name_noise(sigma, variance, prior), prior)
 
-    def gaussian_scale(self, y: Array) -> Array:
-        return y
-
     def predictor(self, values: Tensors, given: Tensors) -> Tensors:
         return {"mu": given["x"] @ values["coef"]}
-
-    def distribution(self, args: Tensors) -> Tensor:
-        return pm.Normal.dist(args["mu"], self.sd(args))
-
-    def moments(self, args: Arrays) -> tuple[Array, Array]:
-        return args["mu"], self.sd(args) ** 2
 
     def reduce(self, sample: Sample) -> Arrays:
         weights = None if sample.weights is None else sample.weights[0]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytensor.tensor as pt
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
@@ -113,9 +112,6 @@ class NonlinearRegression(Regression, Noise):
     def structure(self) -> Hashable:
         return super().structure, self.formula, self.names
 
-    def gaussian_scale(self, y: Array) -> Array:
-        return y
-
     def predictors(self, frame: pd.DataFrame, like: Any) -> tuple[Arrays, tuple[str, ...], Any]:
         columns = [numbers(frame[name]) for name in self.inputs] or [np.zeros(len(frame))]
         return {"x": np.stack(columns, axis=1)}, self.names, None
@@ -124,12 +120,6 @@ class NonlinearRegression(Regression, Noise):
         named = {name: values["coef"][i] for i, name in enumerate(self.names)}
         named |= {name: given["x"][:, i] for i, name in enumerate(self.inputs)}
         return {"mu": self.curve(named, pt) + pt.zeros_like(given["x"][:, 0])}
-
-    def distribution(self, args: Tensors) -> Tensor:
-        return pm.Normal.dist(args["mu"], self.sd(args))
-
-    def moments(self, args: Arrays) -> tuple[Array, Array]:
-        return args["mu"], self.sd(args) ** 2
 
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
         return {"coef": tuple(self._bounds)}
