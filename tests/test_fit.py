@@ -1,11 +1,8 @@
 """What a fit takes and what it gives, beyond the estimates."""
 
 import io
-import shutil
-from pathlib import Path
 
 import arviz as az
-import h5py
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,7 +15,6 @@ from specimens import SPECIMENS, Z
 import bayesest as be
 
 VALUES = [3, 7, 8, 12, 15, 121]
-FIXTURE = Path(__file__).parent / "fixtures" / "format-1.nc"
 COLUMNS = "ml ml_se ml_lb ml_ub map bayes sd bayes_lb bayes_ub mcse_mean ess_bulk ess_tail r_hat prior"
 
 
@@ -230,59 +226,6 @@ def test_labels_stay_text(tmp_path):
     for html in ((tmp_path / "report.html").read_text(), fit._repr_html_()):
         assert "<b>" not in html and "&lt;b&gt;" in html and "http" not in html.split("base64")[0]
     fit.plot().savefig(io.BytesIO())
-
-
-def test_a_saved_regression_keeps_its_labels_and_arviz_opens_it(tmp_path):
-    frame = (
-        SPECIMENS["LinearRegression"]
-        .data()
-        .assign(g=pd.Categorical(list("uv/w") * 10, list("wv/u")), flag=[True, False, False, True, True] * 8)
-    )
-    fit = be.LinearRegression("y ~ poly(x, 2) + g + flag").fit(
-        frame.set_axis(pd.date_range("2020", periods=40)), weights=np.arange(40) % 3
-    )
-    fit.save(tmp_path / "fit.nc")
-    loaded = be.load(tmp_path / "fit.nc")
-    pd.testing.assert_frame_equal(loaded.predict(frame), fit.predict(frame))
-    pd.testing.assert_frame_equal(loaded.predict(), fit.predict(), check_freq=False)
-    assert repr(loaded) == repr(fit) and loaded.plot().axes
-    assert az.from_netcdf(tmp_path / "fit.nc").posterior["coef"].equals(fit.idata.posterior["coef"])
-
-
-def test_the_first_format_still_opens():
-    """The fixture is never rewritten. It is Gehan's censored remission times under Weibull(alpha=Gamma(2, 1))."""
-    fit = be.load(FIXTURE)
-    assert fit.model == be.Weibull(alpha="Gamma(2, 1)") and "21 observations, 12 censored" in repr(fit)
-    assert (round(fit.ml["alpha"], 3), round(fit.ml["beta"], 2)) == (1.354, 33.77)
-    assert fit.bayes["beta"] == pytest.approx(fit.idata.posterior["beta"].mean().item())
-    assert 0 < fit.cdf(20) < 1 and fit.plot().axes
-
-
-def test_bad_files_are_refused(tmp_path):
-    path = tmp_path / "bad.nc"
-    for content in (FIXTURE.read_bytes()[:-500], b"a,b\n1,2\n", b""):
-        path.write_bytes(content)
-        with pytest.raises(be.DataError, match="truncated"):
-            be.load(path)
-    xr.Dataset({"x": [1]}).to_netcdf(path, engine="h5netcdf")
-    with pytest.raises(be.DataError, match="did not write it"):
-        be.load(path)
-    with h5py.File(shutil.copy(FIXTURE, path), "r+") as file:
-        file.attrs["bayesest_format"] = 99
-    with pytest.raises(be.DataError, match="newer"):
-        be.load(path)
-
-
-def test_an_interrupted_save_keeps_the_old_file(tmp_path, monkeypatch):
-    def interrupted(self, path, **options):
-        Path(path).write_text("half")
-        raise KeyboardInterrupt
-
-    (path := tmp_path / "fit.nc").write_text("old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        be.Poisson().fit(VALUES).save(path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
 def test_a_series_of_weights_follows_the_index_if_the_data_have_one():

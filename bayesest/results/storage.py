@@ -19,12 +19,13 @@ from bayesest.results.outcome import Outcome
 from bayesest.results.subject import Settings
 from bayesest.results.variables import Variable
 
-FORMAT = 1
+FORMAT = 2
 _GROUP, _VERSION = "bayesest", "bayesest_format"
 
 
 @dataclass(frozen=True)
 class Saved:
+    format: int
     variables: list[Variable]
     outcome: Outcome
     settings: Settings
@@ -110,7 +111,8 @@ def _unpack(tree: xr.DataTree) -> Saved:
         outcome.draws = np.concatenate([x.reshape(*x.shape[:2], -1) for x in drawn], axis=2)
     if "sample_stats" in tree.children:
         outcome.stats = {str(name): x.values for name, x in tree["sample_stats"].data_vars.items()}
-    return Saved(variables, outcome, Settings.checked(**facts["settings"]), facts, arrays, tree)
+    settings = Settings.checked(**facts["settings"])
+    return Saved(int(tree.attrs[_VERSION]), variables, outcome, settings, facts, arrays, tree)
 
 
 def _pack_column(column: pd.Series | pd.Index) -> tuple[dict[str, Any], Array]:
@@ -128,8 +130,8 @@ def _pack_column(column: pd.Series | pd.Index) -> tuple[dict[str, Any], Array]:
 def _unpack_column(form: dict[str, Any], values: Array) -> Any:
     if "labels" not in form:
         return values.view(form["dtype"]) if "dtype" in form else values
-    column = pd.Categorical.from_codes(values, pd.Index(form["labels"]))
-    return column if "dtype" in form else np.asarray(column)
+    labels = pd.Index(form["labels"])
+    return pd.Categorical.from_codes(values, labels) if "dtype" in form else np.asarray(labels)[values]
 
 
 def pack_table(table: Table) -> tuple[dict[str, Any], Arrays]:
