@@ -96,7 +96,7 @@ SCALAR = {
     ),
     "Beta": Specimen(stats.beta, (3, 1.5), {"alpha": SHAPE, "beta": SCALE}),
     "StudentT": Specimen(
-        lambda nu, mu, sigma: stats.t(np.where(np.asarray(nu) >= 1, nu, np.nan), mu, sigma),
+        lambda nu, mu, sigma: stats.t(nu, mu, sigma),
         (2, 1, 1.5),
         {"nu": "Gamma(6, 1)", "mu": REAL, "sigma": SCALE},
         powers=(0, 1, 1),

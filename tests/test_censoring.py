@@ -75,3 +75,17 @@ def test_kaplan_meier_matches_scipy():
     assert_allclose(
         survival[last], stats.ecdf(stats.CensoredData.right_censored(y, flags)).sf.evaluate(times[last])
     )
+
+
+@pytest.mark.parametrize("name", ["Weibull", "Gamma", "LogNormal", "Exponential"])
+def test_a_lifetime_censored_at_zero_says_nothing(name):
+    y, flags, model = [0, 3, 5, 8, 13, 21, 30], [1, 0, 0, 0, 0, 0, 1], getattr(be, name)()
+    ml = model.fit(y, censored=flags, estimators="ml").ml
+    assert ml == pytest.approx(model.fit(y[1:], censored=flags[1:], estimators="ml").ml)
+    assert name != "Weibull" or ml == pytest.approx({"alpha": 1.19601, "beta": 16.2822}, rel=5e-6)
+
+
+@pytest.mark.parametrize("name", ["Weibull", "Gamma", "LogNormal", "Normal"])
+def test_a_single_last_failure_is_named(name):
+    fit = fit_lacking("ml map bayes", getattr(be, name)(), [78, 79, 120, 134, 137], censored=[1, 1, 1, 1, 0])
+    assert "single failure" in fit.problems["ml"]

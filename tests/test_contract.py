@@ -49,7 +49,6 @@ def test_posterior_matches_quadrature(name):
     low, high = draws.min(0) - 2 * draws.std(0), draws.max(0) + 2 * draws.std(0)
     if name == "Uniform":  # Start the grid at the jumps, which no rule integrates across.
         high[0], low[1] = table["ml"]
-    low[0] = max(low[0], 1) if name == "StudentT" else low[0]
     steps = {1: 2000, 2: 200, 3: 36}[len(table)]
     axes = [a + (b - a) * (np.arange(steps) + 0.5) / steps for a, b in zip(low, high, strict=True)]
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(table))
@@ -70,7 +69,7 @@ def test_profile_limits_are_where_the_likelihood_has_dropped(name):
     data, ml = specimen.data(), table["ml"].to_numpy()
     drop = 5.9914645 if name == "Uniform" else 3.8414588
     for (i, _), limit in np.ndenumerate(table[["ml_lb", "ml_ub"]]):
-        if limit not in (ml[i], np.inf, 1):
+        if limit not in (ml[i], np.inf):
 
             def height(rest, i=i, limit=limit):
                 return specimen.loglik(data, np.insert(rest, i, limit))
@@ -117,16 +116,16 @@ def test_predictions_agree_with_scipy(name):
 
 
 @every_family
-def test_flat_prior_map_is_ml_and_no_prior_moves_ml(name):
+def test_with_no_priors_map_is_ml_and_no_prior_moves_ml(name):
     specimen = SPECIMENS[name]
-    flat = dict.fromkeys(fitted(name, True).ml, "Flat")
-    table = specimen.model(name, **flat).fit(specimen.data(), estimators=["ml", "map"]).summary()
+    table = specimen.model(name).fit(specimen.data(), estimators=["ml", "map"]).summary()
     assert_allclose(table["map"], table["ml"], rtol=1e-9)
     assert_allclose(table["ml"], fitted(name, True).summary()["ml"], rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", [name for name, specimen in SPECIMENS.items() if specimen.powers])
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
+@pytest.mark.filterwarnings("ignore:No Bayes estimate of some")
 def test_other_units_give_the_same_answer(name, unit):
     specimen, data = SPECIMENS[name], SPECIMENS[name].data()
     scaled = data.assign(y=data["y"] * unit) if "Regression" in name else data * unit
@@ -134,7 +133,9 @@ def test_other_units_give_the_same_answer(name, unit):
     usual, factor = fitted(name, False).summary(), unit ** np.array(specimen.powers)
     for column in ("ml", "map", "ml_se", "ml_lb", "ml_ub"):
         assert_allclose(table[column] / factor, usual[column], rtol=1e-8 if len(column) < 4 else 1e-4)
-    assert (np.abs(table["bayes"] / factor - usual["bayes"]) < Z * np.sqrt(2) * usual["mcse_mean"]).all()
+    assert table["bayes"].isna().equals(usual["bayes"].isna())
+    gaps = np.abs(table["bayes"] / factor - usual["bayes"]) / (np.sqrt(2) * usual["mcse_mean"])
+    assert (gaps.dropna() < Z).all() and gaps.notna().any()
 
 
 @every_family

@@ -247,3 +247,15 @@ def test_a_gamma_far_from_zero():
     """The value is from 60-digit arithmetic."""
     fit = be.Gamma().fit(1e7 + np.array([2.1, 7.4, 3.3, 5.8, 0.9]), estimators="ml")
     assert fit.ml["alpha"] == pytest.approx(1.7568531605e13, rel=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:1 of 2 groups lack")
+@pytest.mark.parametrize("family", ["LinearRegression", "LogisticRegression", "PoissonRegression"])
+def test_a_column_of_zeros_leaves_its_coefficient_to_the_prior(family):
+    frame = {"g": [0] * 4 + [1] * 4, "x": [0] * 4 + [1, 2, 3, 4], "y": [1, 0, 0, 1] * 2}
+    noise = {"sigma": "HalfNormal(1)"} if family == "LinearRegression" else {}
+    groups = getattr(be, family)("y ~ 0 + x", coef="Normal(0, 5)", **noise).fit_groups(
+        frame, by="g", random_seed=1
+    )
+    row = groups[0].summary().iloc[0]
+    assert groups.problems.keys() == {0} and row["map"] == 0 and row["sd"] == pytest.approx(5, rel=0.05)

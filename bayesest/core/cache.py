@@ -1,13 +1,13 @@
 """The one store of compiled graphs, kept by structure so that new numbers compile nothing."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from bayesest.core.threads import building_graphs
+
 _CAPACITY = 512
 _store: OrderedDict[Hashable, Any] = OrderedDict()
-_lock = threading.RLock()
 compilations = 0
 """How many entries this process has built."""
 
@@ -15,7 +15,7 @@ compilations = 0
 def compiled[T](key: Hashable, build: Callable[[], T]) -> T:
     """The entry for `key`, built on first use. The least recently used entries are dropped."""
     global compilations
-    with _lock:
+    with building_graphs():
         if key not in _store:
             _store[key] = build()
             compilations += 1
@@ -27,5 +27,5 @@ def compiled[T](key: Hashable, build: Callable[[], T]) -> T:
 
 def clear() -> None:
     """Forget every entry, as a new process would have none."""
-    with _lock:
+    with building_graphs():
         _store.clear()

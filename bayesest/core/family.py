@@ -118,6 +118,10 @@ class Family(ABC):
         """Limits on parameters, beyond their domains, that hold for every estimator."""
         return {}
 
+    def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
+        """Values of parameters below which the likelihood degenerates. An estimate that rests on one is none."""
+        return {}
+
     def admits(self, values: Arrays) -> Array:
         """Which parameter values, with one leading axis, the family allows before any data are seen."""
         return within(self.bounds({}), values)

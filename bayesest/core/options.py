@@ -1,5 +1,6 @@
 """Checks on the options that several entry points share."""
 
+import zlib
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -46,6 +47,12 @@ def seed_of(random_seed: Seed) -> int:
     if random_seed is None or isinstance(random_seed, np.random.Generator | np.random.RandomState):
         return int(np.random.default_rng(random_seed).integers(2**32))
     return whole("random_seed", random_seed, 0)
+
+
+def generator_for(seed: int, *arrays: Any) -> np.random.Generator:
+    """A stream that depends on the arrays too, so that fits to different data are independent under one seed."""
+    checksums = (0 if array is None else zlib.crc32(np.ascontiguousarray(array).data) for array in arrays)
+    return np.random.default_rng([seed, *checksums])
 
 
 def within_memory(what: str, count: int, cure: str) -> None:

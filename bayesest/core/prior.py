@@ -42,7 +42,7 @@ class Prior:
     positional: int = 99
     """How many arguments its text gives without their names."""
     default: bool = False
-    """Whether the family chose it. A default's arguments have a leading batch axis."""
+    """Whether the family chose it, for Bayes alone. A default's arguments have a leading batch axis."""
 
     def __getitem__(self, argument: str) -> Any:
         return self.args[argument]
@@ -92,7 +92,7 @@ class Prior:
             return text_of(*self.args.values())
         if self.name == "Conditional":
             return repr(self["joint"])
-        values = [f"{value[0]:.6g}" if self.default else text_of(value) for value in self.args.values()]
+        values = [f"{value[0]:g}" if self.default else text_of(value) for value in self.args.values()]
         named = [f"{name}={value}" for name, value in zip(self.args, values, strict=True)]
         inside = ", ".join(values[: self.positional] + named[self.positional :])
         return f"{self.name}({inside})" if inside else self.name

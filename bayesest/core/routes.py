@@ -56,4 +56,6 @@ class Route:
 
 FEW = "There are too few observations"
 EQUAL = "The observed values are all equal"
+LAST = "There is a single failure, and it is the last: no censored value exceeds it"
+TIED_LAST = "The failures are all at one value, and no censored value exceeds it"
 ALL_CENSORED = "Every value is censored"

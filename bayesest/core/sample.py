@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesest.core.arrays import Array, Arrays, chunks
+from bayesest.core.options import generator_for
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Sample:
         """The number of observations in each data set."""
         total = self.rows if self.weights is None else self.weights.sum(1)
         return np.full(len(self.y), total, dtype=float)
+
+    def generator(self, seed: int) -> np.random.Generator:
+        """The random numbers for fitting these data, whatever the priors."""
+        return generator_for(seed, self.y, self.weights, self.censored, *self.given.values())
 
     def total(self, values: Array) -> Array:
         """The weighted sum over rows."""

@@ -1,18 +1,67 @@
-"""Keep BLAS on one thread.
+"""Settings that belong to the whole process, changed for a while in ways that are safe among threads."""
 
-Its threads wait on each other, at great cost for small matrices if a core is busy, and they round
-differently in different numbers, so a seed would not give one result on every machine.
-"""
-
-from contextlib import AbstractContextManager, nullcontext
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
+import pytensor
 from threadpoolctl import ThreadpoolController
 
 _WIDE = 256
-"""From this many columns, threads earn their keep."""
+"""From this many columns, several BLAS threads are faster than one."""
 _controller = cache(ThreadpoolController)
+_graph_lock, _blas_lock = threading.RLock(), threading.Lock()
+_blas_limits: list[Any] = []
 
 
-def few_threads(columns: int = 0) -> AbstractContextManager:
-    return _controller().limit(limits=1, user_api="blas") if columns < _WIDE else nullcontext()
+@contextmanager
+def few_threads(columns: int = 0) -> Iterator[None]:
+    """Keep BLAS on one thread.
+
+    Its threads wait on each other, at great cost for small matrices if a core is busy, and they round
+    differently in different numbers, so a seed would not give one result on every machine.
+    """
+    if columns >= _WIDE:
+        yield
+        return
+    with _blas_lock:
+        _blas_limits.append(_controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:  # Whoever leaves last restores what the first one found.
+            _blas_limits.pop().restore_original_limits()
+
+
+@contextmanager
+def building_graphs() -> Iterator[None]:
+    """Build PyTensor graphs in float64, whatever the user's setting, and in one thread at a time."""
+    with _graph_lock, pytensor.config.change_flags(floatX="float64"):
+        yield
+
+
+class _ThisThread:
+    """Takes the place of a warning filter's pattern, and matches whatever one thread issues."""
+
+    def __init__(self) -> None:
+        self.thread: int | None = threading.get_ident()
+
+    def match(self, _: str) -> bool:
+        return self.thread == threading.get_ident()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Ignore this thread's warnings. ``catch_warnings`` ignores every thread's, for good if two overlap."""
+    pattern = _ThisThread()
+    filters: Any = warnings.filters
+    filters.insert(0, entry := ("ignore", pattern, Warning, None, 0))
+    try:
+        yield
+    finally:
+        pattern.thread = None
+        if entry in filters:
+            filters.remove(entry)

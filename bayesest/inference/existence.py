@@ -148,7 +148,7 @@ def _judge_route(verdict: Verdict, problem: Problem, route: Route, subject: str)
         columns = np.arange(problem.width)[unknown.columns][
             slice(None) if move.index is None else unknown.free == move.index
         ]
-        verdict.orders[:, columns] = np.minimum(verdict.orders[:, columns], order[:, None])
+        verdict.orders[:, columns] = np.fmin(verdict.orders[:, columns], order[:, None])
         explain(
             verdict.no_mean,
             order <= 1,

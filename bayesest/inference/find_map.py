@@ -4,7 +4,6 @@ The optimiser sees whitened coordinates around a start, so it cannot be misled b
 sees the density as a single operation, so it has next to nothing to compile.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph import Op
 
 from bayesest.core.arrays import Array, Tensor
+from bayesest.core.threads import building_graphs, quietly
 from bayesest.inference.target import ONLY, Target
 
 
@@ -38,6 +38,7 @@ class _LogDensity(Op):
         return [cotangents[0] * outputs[1]]
 
 
+@building_graphs()
 def find_map(target: Target, start: Array, root: Array) -> tuple[Array, float]:
     """Where ``pm.find_MAP`` ends from a start, and how much higher that is."""
     if not (root.any() and np.isfinite(root).all()):
@@ -48,7 +49,7 @@ def find_map(target: Target, start: Array, root: Array) -> tuple[Array, float]:
     with pm.Model(model=None) as model:
         pm.Potential("log_density", density(pt.specify_shape(pm.Flat("z", shape=root.shape[1]), (None,)))[0])
     with (
-        warnings.catch_warnings(action="ignore"),
+        quietly(),
         np.errstate(all="ignore"),
     ):  # Its verdict on itself is unreliable.
         found = pm.find_MAP(

@@ -14,6 +14,11 @@ from bayesest.inference.problem import Problem
 from bayesest.inference.search import first_basis, search
 from bayesest.inference.target import ONLY, Target
 
+DEGENERATE = (
+    "The {0} has no peak: it keeps rising as {1} falls, towards an unbounded spike at one observed value. "
+    "Fix {1}, or give it a prior that is bounded away from 0."
+)
+
 
 @dataclass(frozen=True)
 class Modes:
@@ -33,6 +38,7 @@ def maximum_likelihood(problem: Problem, through_pymc: bool = False) -> Modes:
 
 def modes(problem: Problem, through_pymc: bool = False, subject: str = "posterior density") -> Modes:
     """The highest point of each member's density. A single fit goes `through_pymc`."""
+    problem = problem.for_mode()
     verdict = judge(problem, subject)
     if problem.candidates:
         return _among_candidates(problem, verdict.no_mode, subject)
@@ -44,6 +50,9 @@ def modes(problem: Problem, through_pymc: bool = False, subject: str = "posterio
     if (rows := np.flatnonzero((reasons == "") & ~verdict.exact)).size:
         values[rows] = _locate(problem.take(rows), through_pymc)
     reasons[np.isnan(values).any(1) & (reasons == "")] = not_reached(subject)
+    for name, floor in problem.floors.items():
+        if not problem.priors[name].is_known:
+            reasons[problem.unpack(values)[name] <= floor] = DEGENERATE.format(subject, name)
     values[reasons != ""] = np.nan
     return Modes(values, reasons, verdict.exact)
 

@@ -8,8 +8,8 @@ in this process and, through the disk, in others.
 
 import ctypes
 import hashlib
-import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -28,6 +28,7 @@ from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 from bayesest import __version__
 from bayesest.core.arrays import Array
+from bayesest.core.threads import building_graphs, quietly
 from bayesest.inference.target import Density, Target
 
 LONG_DATA = 10_000
@@ -89,16 +90,21 @@ def _callback(key: str | None, **names: Any) -> Any:
 
 def _compile(density: Density, agrees: Callable[[Any], bool]) -> Any:
     """The callback, kept on disk under a digest of the graph. What comes off the disk is used only if it `agrees`."""
-    digest = hashlib.sha256(f"{__version__} {pytensor.__version__} {list(density.inputs)}".encode())
+    digest = hashlib.sha256(f"strict {__version__} {pytensor.__version__} {list(density.inputs)}".encode())
     digest.update(pytensor.dprint(density.logp, file="str", print_type=True).encode())
     for constant in (v for v in ancestors([density.logp]) if isinstance(v, pt.TensorConstant)):
         digest.update(constant.data.tobytes())
     key = digest.hexdigest() if pytensor.config.numba__cache else None
     try:
-        stored = _callback(key)
+        if agrees(stored := _callback(key)):
+            return stored
     except TypingError:  # It was not on the disk, and compiling it needs `jitted`.
-        return _callback(key, jitted=_jit(density))
-    return stored if agrees(stored) else _callback(None, jitted=_jit(density))
+        with suppress(Exception):
+            return _callback(key, jitted=_jit(density))
+    except Exception:  # An empty or truncated entry, which unpickling reports in many ways.
+        pass
+    with pytensor.config.change_flags(numba__cache=False):
+        return _callback(None, jitted=_jit(density))
 
 
 @cache
@@ -142,7 +148,8 @@ def model_for(target: Target, row: int, centre: Array, basis: Array, start: Call
         )
 
     if density.native is None:
-        with warnings.catch_warnings(action="ignore"):  # Numba remarks on what it cannot cache or speed up.
+        # Fast math rounds differently in fresh and in cached code, so a seed would not give one result.
+        with building_graphs(), quietly(), pytensor.config.change_flags(numba__fastmath=False):
             density.native = _compile(density, agrees)
     return CompiledPyMCModel(
         compiled_logp_func=density.native,

@@ -1,18 +1,21 @@
 """Choose how to get at a posterior: directly, by NUTS, or by importance sampling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from bayesest.core.arrays import Array, Arrays, chunks, no_reasons
+from bayesest.core.errors import listed
 from bayesest.core.family import Posterior
-from bayesest.inference import importance, nuts
+from bayesest.inference import importance, nuts, stretched, tails
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.density import loglik, target_of
 from bayesest.inference.draws import SUMMARY, faithful, resample, stratified, summarise
 from bayesest.inference.existence import judge
 from bayesest.inference.importance import Humps, Reducer
+from bayesest.inference.modes import DEGENERATE
 from bayesest.inference.problem import Problem
 from bayesest.inference.search import search
 from bayesest.inference.target import ONLY, Target
@@ -41,6 +44,8 @@ class Integral:
     evidence: Array = None
     probabilities: Array = None
     """For a `OneOf`, each candidate's posterior probability."""
+    orders: Array = None
+    """By member and column: 1 where a default prior's tail decides the mean, and 2 the sd."""
 
 
 def closed_form(problem: Problem) -> Posterior | None:
@@ -49,10 +54,36 @@ def closed_form(problem: Problem) -> Posterior | None:
         return None if problem.candidates else problem.family.posterior(problem.stats, problem.priors)
 
 
-def _humps(problem: Problem) -> tuple[Target, Humps]:
+def located(problem: Problem) -> tuple[Target, Humps]:
     coordinates = Coordinates(problem, sampling=True)
     target = target_of(coordinates, sampling=True)
     return target, importance.humps_of(search(coordinates, target, True, 1e-3))
+
+
+def _approximated(problem: Problem, integrate: Callable[[Target, Humps], Integral]) -> Integral:
+    """Integrate around the modes, then see how far the answer rests on what the family, not the user, chose."""
+    target, humps = located(problem)
+    found, centre, basis = integrate(target, humps), humps.centres[:, 0], humps.bases[:, 0]
+    found.orders = np.full((problem.size, problem.width), np.inf)
+    for u in problem.unknowns:
+        column, prior = u.columns.start, problem.priors[u.name]
+        if prior.default:
+            found.orders[:, column] = tails.orders_under_default(
+                target, centre, basis, column, prior["mu"], prior["sigma"]
+            )
+        if u.name in problem.floors:
+            resting = tails.rests_on_floor(target, centre, basis, column, problem.floors[u.name])
+            found.result[resting], found.reasons[resting] = np.nan, DEGENERATE.format("posterior", u.name)
+    return found
+
+
+def undecided(problem: Problem, orders: Array) -> str:
+    """Why one member lacks the means that a default prior would decide, if there are any."""
+    names = listed(np.array(problem.scalar_names())[orders <= 1])
+    return names and (
+        f"The data leave {names} so long a tail that the default prior would decide its mean. "
+        f"Use the median and the interval, or give {names} a prior."
+    )
 
 
 def chains(
@@ -61,7 +92,9 @@ def chains(
     """Draws from one proper posterior: direct if it is known, else by NUTS unless that would miss a mode."""
     if problem.candidates or (not force_nuts and closed_form(problem)):
         return draw(problem, rng, draws * count)
-    return from_humps(*_humps(problem), rng, draws, count, progressbar)
+    return _approximated(
+        problem, partial(from_humps, rng=rng, draws=draws, count=count, progressbar=progressbar)
+    )
 
 
 def from_humps(
@@ -106,10 +139,12 @@ def draw(problem: Problem, rng: np.random.Generator, size: int) -> Integral:
     if problem.candidates:
         return _mix(problem, rng, size, partial(resample, size=size, rng=rng), size)
     if (known := closed_form(problem)) is None:
-        return _resampled(*_humps(problem), rng, size)
+        return _approximated(problem, partial(_resampled, rng=rng, size=size))
     with np.errstate(over="ignore", divide="ignore"):
         drawn = problem.pack(known.draw(stratified(rng, size, problem.size)), (size, problem.size))
-    return Integral(drawn[rng.permutation(size)].swapaxes(0, 1), no_reasons(problem.size), "direct")
+    # Stratified draws come in order, so each member needs a shuffle of its own.
+    order = rng.permuted(np.tile(np.arange(size), (problem.size, 1)), axis=1)
+    return Integral(drawn[order, np.arange(problem.size)[:, None]], no_reasons(problem.size), "direct")
 
 
 def summaries(problem: Problem, rng: np.random.Generator, prob: float) -> Integral:
@@ -118,7 +153,8 @@ def summaries(problem: Problem, rng: np.random.Generator, prob: float) -> Integr
     if problem.candidates:
         return _mix(problem, rng, 1024, reduce, len(SUMMARY))
     if (known := closed_form(problem)) is None:
-        return _integrate(*_humps(problem), rng, 1024, 500, reduce, len(SUMMARY))
+        integrate = partial(_integrate, heavy=stretched.heavy_tailed(problem))
+        return _approximated(problem, lambda *found: integrate(*found, rng, 1024, 500, reduce, len(SUMMARY)))
     if known.marginals is None:
         parts = (
             draw(problem.take(rows), rng, 2000).result
@@ -150,6 +186,7 @@ def _integrate(
     reduce: Reducer,
     length: int,
     then_nuts: bool = True,
+    heavy: Array = False,
 ) -> Integral:
     """Importance sampling, and NUTS for a member with one mode that fails its gate."""
     count = len(humps.counts)
@@ -158,7 +195,7 @@ def _integrate(
     found = Integral(
         np.full((count, length, width), np.nan), reasons, "importance", evidence=np.full(count, np.nan)
     )
-    for rows, result, evidence in importance.sample(target, humps, rng, size, least_ess, reduce):
+    for rows, result, evidence in stretched.sample(target, humps, rng, size, least_ess, reduce, heavy):
         found.result[rows], found.evidence[rows], reasons[rows] = result, evidence, ""
         reasons[rows[np.isnan(result).any((1, 2))]] = _TOO_LIGHT
     for row in np.flatnonzero((reasons != "") & (humps.counts == 1) & then_nuts).tolist():
@@ -174,13 +211,16 @@ def _integrate(
 def _mix(problem: Problem, rng: np.random.Generator, size: int, reduce: Reducer, length: int) -> Integral:
     """Weigh the candidates of a `OneOf` by their evidence."""
     parts, scores = [], np.full((problem.size, len(problem.candidates)), -np.inf)
+    orders = np.full((problem.size, problem.width), np.inf)
     for i, (candidate, log_prior) in enumerate(problem.candidates):
+        shared = np.isnan(problem.adopt(candidate, np.full(candidate.width, np.nan)))
         rows = np.flatnonzero(~judge(candidate).impossible & (log_prior > -np.inf))
         drawn = np.zeros((problem.size, size if candidate.width else 1, candidate.width))
         if not candidate.width:
             scores[:, i] = loglik(candidate, candidate.unpack(drawn[:, 0])) + log_prior
         elif rows.size:
-            found = _resampled(*_humps(candidate.take(rows)), rng, size)
+            found = _approximated(candidate.take(rows), partial(_resampled, rng=rng, size=size))
+            orders[np.ix_(rows, shared)] = np.minimum(orders[np.ix_(rows, shared)], found.orders)
             scores[rows, i] = np.where(found.reasons == _NOWHERE, -np.inf, found.evidence + log_prior)
             drawn[rows] = np.nan_to_num(found.result)
         parts.append(problem.adopt(candidate, drawn))
@@ -192,5 +232,9 @@ def _mix(problem: Problem, rng: np.random.Generator, size: int, reduce: Reducer,
     result = np.full((problem.size, length, problem.width), np.nan)
     result[fine] = reduce(np.hstack(parts)[fine], weights[fine])
     return Integral(
-        result, reasons, "importance" if parts[0].shape[1] > 1 else "direct", probabilities=probabilities
+        result,
+        reasons,
+        "importance" if parts[0].shape[1] > 1 else "direct",
+        probabilities=probabilities,
+        orders=orders,
     )

@@ -47,6 +47,8 @@ class Problem:
     stats: Arrays
     priors: Priors
     labels: dict[str, tuple]
+    maximizing: bool = False
+    """Whether a mode is sought, and not an integral."""
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -108,6 +110,11 @@ class Problem:
         stats = take_all(self.stats, rows) | {"count": self.stats["count"][rows]}
         return replace(self, stats=stats, priors=priors)
 
+    def for_mode(self) -> "Problem":
+        """The problem whose mode is the MAP estimate: default priors are for Bayes alone."""
+        priors = {name: FLAT if prior.default else prior for name, prior in self.priors.items()}
+        return replace(self, priors=priors, maximizing=True)
+
     def flat(self) -> "Problem":
         """The problem whose mode is the ML estimate."""
 
@@ -120,7 +127,7 @@ class Problem:
             n: each([*map(flatten, p.parts)]) if p.name == "Each" else flatten(p)
             for n, p in self.priors.items()
         }
-        return replace(self, priors=priors)
+        return replace(self, priors=priors, maximizing=True)
 
     @cached_property
     def candidates(self) -> list[tuple["Problem", float]]:
@@ -153,6 +160,10 @@ class Problem:
         return self.pack(candidate.unpack(packed), packed.shape[:-1])
 
     @cached_property
+    def floors(self) -> Arrays:
+        return self.family.floors(self.stats, self.maximizing)
+
+    @cached_property
     def supports(self) -> tuple[Array, Array]:
         """The packed lower and upper limits that the domains, the data and the priors leave."""
         bounds = self.family.bounds(self.stats)
@@ -161,6 +172,7 @@ class Problem:
             outlines = [part.outline for part in self.priors[u.name].parts]
             shape = u.shape if len(outlines) > 1 else ()
             low, high = bounds.get(u.name, (-np.inf, np.inf))
+            low = np.maximum(low, self.floors.get(u.name, -np.inf))
             lower[u.name] = np.maximum(
                 low, np.reshape([max(o.lower, u.parameter.domain.lower) for o in outlines], shape)
             )

@@ -61,7 +61,7 @@ def first_basis(coordinates: Coordinates, point: Array, packed: Array) -> Array:
             root = np.broadcast_to(
                 np.nan_to_num(root[..., u.free], posinf=1), (problem.size, root.shape[1], size)
             )
-            floor = np.where(root.any(1), 1e-15 * np.abs(root).max(1), 1)
+            floor = np.where(root.any(1), 1e-15 * np.abs(root).max(1, initial=0), 1)
             widths = np.array([prior.outline.scale for prior in priors[u.columns]])
             block = np.linalg.inv(
                 np.linalg.qr(np.hstack([root, np.eye(size) * np.maximum(floor, 1 / widths)[:, None]]), "r")
@@ -154,6 +154,11 @@ def search(coordinates: Coordinates, target: Target, sampling: bool, tolerance: 
             some, pinned = (np.array(column) for column in zip(*more, strict=True))
             found = run(some, np.where(pinned, centres[some], points[0][some]), bases[0][some], pinned)
             peaks, rows = peaks.joined(found), np.r_[rows, some]
+    if problem.floors and not sampling:  # A maximum on a floor counts only where there is no other.
+        values = problem.unpack(target.values(peaks.point[:, None], rows)[:, 0])
+        for name in problem.floors.keys() & {u.name for u in problem.unknowns}:
+            resting = values[name] <= problem.floors[name][rows] * (1 + 1e-9)
+            peaks.height[resting & np.isin(rows, rows[peaks.converged & ~resting])] = -np.inf
     order = np.argsort(rows, kind="stable")
     counts = np.bincount(rows)
     index = np.full((problem.size, counts.max()), -1)

@@ -12,6 +12,7 @@ from pytensor.graph import ancestors, vectorize_graph
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
 from bayesest.core.evaluator import Evaluator
+from bayesest.core.threads import building_graphs
 from bayesest.inference.problem import members
 
 ONLY = np.zeros(1, dtype=int)
@@ -32,6 +33,7 @@ class Density:
         used = set(ancestors([self.logp, values]))
         self.inputs = {name: variable for name, variable in inputs.items() if variable in used}
 
+    @building_graphs()
     def _many(self, output: Tensor, gradient: bool = False) -> Callable[..., list[Array]]:
         """An evaluator of points with the axes (member, point, coordinate)."""
         if not self.vectorise:
@@ -66,6 +68,7 @@ class Density:
         return pt.grad(self.logp, self.point, disconnected_inputs="ignore")
 
     @cached_property
+    @building_graphs()
     def single(self) -> Evaluator:
         """The height and slope at one point."""
         return Evaluator([self.point, *self.inputs.values()], [self.logp, self.gradient])

@@ -12,7 +12,7 @@ from bayesest.core.errors import ModelError, unknown
 from bayesest.core.options import ESTIMATORS, Seed
 from bayesest.core.prior import FLAT, Prior, Priors, text_of
 from bayesest.core.sample import Sample
-from bayesest.core.threads import few_threads
+from bayesest.core.threads import building_graphs, few_threads
 from bayesest.data import table as tables
 from bayesest.data.columns import as_frame
 from bayesest.data.table import Table
@@ -43,6 +43,7 @@ class Model(Subject):
             raise ModelError(f"{cls.__name__} has too many arguments. Give them by name: {', '.join(names)}.")
         return super().__new__(cls)
 
+    @building_graphs()
     def __init__(self, spellings: Mapping[str, Any], prior: Any = None, **options: Any) -> None:
         priors = {}
         for parameter in self.parameters:
@@ -93,6 +94,9 @@ class Model(Subject):
         """The priors of parameters that are left out, where flat would not do."""
         return {}
 
+    def with_priors(self, priors: Mapping[str, Any]) -> "Model":
+        return type(self)(**self._written, **priors) if priors else self
+
     def written_priors(self, sample: Sample) -> Priors:
         return self._priors
 
@@ -120,7 +124,7 @@ class Model(Subject):
     def problem(self, sample: Sample) -> Problem:
         with np.errstate(all="ignore"):
             stats = self.reduce(sample)
-        priors = self.defaults(stats) | self.written_priors(sample)
+            priors = self.defaults(stats) | self.written_priors(sample)
         bound: dict[str, Prior] = {
             p.name: shaped(p, priors.get(p.name, FLAT), tuple(len(sample.labels[dim]) for dim in p.dims))
             for p in self.parameters

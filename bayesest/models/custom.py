@@ -1,7 +1,6 @@
 """The three estimates for a user's own PyMC model."""
 
 import logging
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -19,10 +18,12 @@ from pytensor.graph import ancestors
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.evaluator import Evaluator
-from bayesest.core.options import ESTIMATORS, Seed, within_memory
+from bayesest.core.options import ESTIMATORS, Seed, generator_for, within_memory
+from bayesest.core.threads import building_graphs, quietly
 from bayesest.data.columns import plain
 from bayesest.inference import custom
 from bayesest.inference.custom_graphs import Graphs, guarded, has_flat_prior
+from bayesest.inference.target import ONLY
 from bayesest.priors.spellings import as_prior
 from bayesest.results.custom_fit import CustomFit
 from bayesest.results.outcome import Outcome
@@ -36,7 +37,7 @@ def _quietly() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with building_graphs(), quietly():
             yield
     finally:
         logger.setLevel(level)
@@ -85,6 +86,7 @@ class Custom:
             f"PyMC model of {listed(rv.name for rv in self._frozen.observed_RVs or self._frozen.potentials)}"
         )
 
+    @building_graphs()
     def fit(
         self,
         *,
@@ -112,7 +114,9 @@ class Custom:
         if "map" in settings.estimators:
             outcome.record("map", *custom.posterior_mode(graphs, ml.peak)[:2])
         if "bayes" in settings.estimators:
-            rng = np.random.default_rng(settings.random_seed)
+            rng = generator_for(
+                settings.random_seed, *graphs.likelihood.slope(graphs.start[None, None], ONLY)
+            )
             with np.errstate(all="ignore"):
                 drawn, outcome.orders = custom.posterior_draws(
                     graphs, ml.peak, rng, settings.draws, settings.chains, progressbar
@@ -140,6 +144,7 @@ class Custom:
             sample_dims=[],
         )
 
+    @building_graphs()
     def log_terms(self, values: Mapping[str, Any]) -> tuple[Array, Array]:
         """The log prior and the log-likelihood at values of the free variables, which broadcast."""
         model = remove_value_transforms(self._frozen)
@@ -158,6 +163,7 @@ class Custom:
     def extended(self, idata: xr.DataTree, seed: int) -> xr.DataTree:
         """The draws with the further groups that PyMC can compute."""
         model = self._frozen
+        seed = generator_for(seed, *idata["posterior"].data_vars.values())
         with _quietly():
             pm.compute_log_likelihood(idata, model=model, progressbar=False)
             pm.stats.compute_log_prior(idata, model=model, progressbar=False)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesest.core.arrays import chunks
 from bayesest.core.errors import ModelError
-from bayesest.core.options import within_memory
+from bayesest.core.options import generator_for, within_memory
 from bayesest.core.sample import Sample
 from bayesest.data import table as tables
 from bayesest.data.columns import find
@@ -82,14 +82,22 @@ def outcomes(
         else:
             drawn = posterior.draw(some, rng, settings.size)
         for i, row in enumerate(proper[part]):
-            found[row].record_draws(drawn, i, settings.chains)
+            outcome = found[row]
+            outcome.record_draws(drawn, i, settings.chains)
+            if drawn.orders is not None and "bayes" not in outcome.problems:
+                outcome.orders = np.minimum(outcome.orders, drawn.orders[i])
+                if reason := posterior.undecided(some, outcome.orders):
+                    outcome.estimates["bayes"][outcome.orders <= 1], outcome.problems["bayes"] = (
+                        np.nan,
+                        reason,
+                    )
     return found
 
 
 def fit(model: "Model", table: Table, settings: Settings, progressbar: bool) -> FamilyFit:
     sample = model.encode(table)
     problem = checked_problem(model, sample, settings)
-    [outcome] = outcomes(problem, settings, np.random.default_rng(settings.random_seed), True, progressbar)
+    [outcome] = outcomes(problem, settings, sample.generator(settings.random_seed), True, progressbar)
     outcome.warn()
     return FamilyFit(model, table, sample, problem, outcome, settings)
 
@@ -116,10 +124,11 @@ def fit_groups(
         keys.loc[table.frame.index].groupby(names if len(names) > 1 else names[0], observed=True).indices
     )
     rows = list(members.values())
-    rng, parts = np.random.default_rng(settings.random_seed), []
+    parts = []
     with progress("Fitting groups", len(rows), progressbar) as bar:
         for positions, sample in model.batches(table, rows):
             problem = checked_problem(model, sample, settings)
+            rng = generator_for(int(sample.generator(settings.random_seed).integers(2**63)), positions)
             parts.append((positions, problem, outcomes(problem, settings, rng)))
             bar.update(len(positions))
     dropped = int((~frame.index.isin(table.frame.index)).sum()) if options["missing"] == "drop" else 0

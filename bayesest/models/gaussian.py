@@ -135,15 +135,13 @@ class Gaussian(Noise):
     def _shaped(self, coefficients: Array) -> Array:
         return coefficients if self.location.dims else coefficients[..., 0]
 
-    def gaussian_routes(
-        self, stats: Arrays, priors: Priors, count: Array, when: Array = True, closed: bool = True
-    ) -> list[Route]:
+    def gaussian_routes(self, stats: Arrays, priors: Priors, count: Array) -> list[Route]:
         prior, name = priors[self.location.name], self.location.name
         fit = minimise(*self.squares(stats), prior)
         free = [i for i in range(fit.centre.shape[1]) if not prior.part(i).is_known]
         index = (lambda i: i) if self.location.dims else (lambda i: None)
         routes = [self.widening(count, [*map(index, free)])]
-        if (exact := (fit.rss == 0) & when).any():
+        if (exact := fit.rss == 0).any():
             unique = fit.rank == len(free)
             settle = (Move("settles", name, index(i), at=fit.centre[:, i]) for i in free)
             routes.append(
@@ -152,7 +150,7 @@ class Gaussian(Noise):
                     count,
                     self.exact_cause,
                     exact & unique,
-                    end="exact" if closed else "open",
+                    end="exact",
                 )
             )
             routes.append(

@@ -4,11 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import COVARIANCE, REAL, SIMPLEX, Parameter
 from bayesest.core.prior import LIGHT_TAILED, Prior, each, known, text_of
 from bayesest.priors.catalogue import CATALOGUE
 from bayesest.priors.spellings import named
+
+_LEAST_SIGMA, _ERRORS = 3, 8
+"""A scale's default spans a factor of 20 each way at least, and costs under 1% of the information."""
 
 
 def check_suits(parameter: Parameter, prior: Prior) -> None:
@@ -79,9 +83,16 @@ def split_joint(joint: Prior) -> tuple[Prior, Prior]:
     return mean, named(joint.name.removeprefix("Normal"), *list(joint.args.values())[2:])
 
 
-def default(name: str, *args: float, scaled_by: np.ndarray | float = 1.0) -> Prior:
-    """A family's default prior. Its last argument may be scaled for each member of a batch."""
-    *first, last = args
-    prior = named(name, *first, last * np.ravel(scaled_by)[0])
-    values = [*(np.array([value], dtype=float) for value in first), last * np.ravel(scaled_by)]
-    return replace(prior, args=dict(zip(prior.args, values, strict=True)), default=True)
+def default(median: Array, sigma: Array) -> Prior:
+    """A family's default prior, which is weak on the log scale. Its arguments may vary over a batch."""
+    # Rounded, so that the text in a summary is the prior that was used.
+    args = {
+        "mu": np.log(np.atleast_1d(median)).round(1),
+        "sigma": np.atleast_1d(sigma).astype(float).round(1),
+    }
+    return Prior("LogNormal", args, replace(LIGHT_TAILED, lower=0, at_lower=np.inf), default=True)
+
+
+def default_scale(estimate: Array, log_se: Array) -> Prior:
+    """The default of a parameter that has units: around a rough estimate, and far wider than its error."""
+    return default(estimate, np.maximum(_LEAST_SIGMA, _ERRORS * log_se))

@@ -31,9 +31,11 @@ def estimates(summary: pd.DataFrame, estimators: tuple[str, ...], prob: float) -
     for row in summary.to_dict("records"):
         scale = np.fmin(row["sd"], row["ml_se"])
         cells = {TITLES[name]: number(row[name], scale) for name in estimators}
+        if "bayes" in estimators and np.isnan(row["bayes"]) and not np.isnan(row["median"]):
+            cells["Bayes"] = f"{number(row['median'], scale)} (median)"
         for name in (name for name in estimators if name != "map"):
             ends = row[f"{name}_lb"], row[f"{name}_ub"]
             interval = "" if np.isnan(ends).all() else f"[{number(ends[0], scale)}, {number(ends[1], scale)}]"
             cells[f"{TITLES[name]} {100 * prob:g}%"] = interval
-        rows.append(cells | {"prior": row["prior"] if len(row["prior"]) <= 48 else row["prior"][:45] + "..."})
+        rows.append(cells | {"prior": row["prior"] if len(row["prior"]) <= 50 else row["prior"][:47] + "..."})
     return pd.DataFrame(rows, summary.index)

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesest.core.arrays import Array, Arrays, chunks
-from bayesest.core.options import within_memory
+from bayesest.core.options import generator_for, within_memory
 from bayesest.core.sample import Sample
 from bayesest.inference.observation import arguments, log_of, simulate
 from bayesest.inference.prior_draws import draw_parameters, log_priors
@@ -55,7 +55,7 @@ def groups(
     problem: Problem, sample: Sample, variables: Sequence[Variable], draws: Array, settings: Settings
 ) -> dict[str, xr.Dataset]:
     """Rows are repeated as their weights say, so that leaving one out leaves out one observation."""
-    family, rng = problem.family, np.random.default_rng([settings.random_seed, 1])
+    family, rng = problem.family, generator_for(settings.random_seed, draws)
     within_memory(
         "A prediction for every draw and row",
         len(draws) * int(sample.count[0]) * sample.y[0, 0].size,

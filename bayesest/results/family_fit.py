@@ -1,5 +1,6 @@
 """The fit of one of the package's own families, which can also predict, check and update."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,15 +12,15 @@ import xarray as xr
 from bayesest.core.arrays import Array, take_all
 from bayesest.core.errors import DataError, ModelError, unknown, warn
 from bayesest.core.family import Errors
-from bayesest.core.options import ESTIMATORS, TITLES, choice
+from bayesest.core.options import ESTIMATORS, TITLES, choice, generator_for
 from bayesest.core.sample import Sample
 from bayesest.data.table import Table
-from bayesest.inference import intervals, posterior
+from bayesest.inference import expectations, intervals, posterior
 from bayesest.inference.density import loglik
 from bayesest.inference.predictive import MEASURES, Predictive
 from bayesest.inference.problem import Problem
 from bayesest.reporting.result import Page
-from bayesest.results import export, storage
+from bayesest.results import export, saved_table
 from bayesest.results.check import Check, check
 from bayesest.results.figures import fit_figure
 from bayesest.results.fit import Fit
@@ -46,9 +47,12 @@ class FamilyFit(Fit):
         problem: Problem,
         outcome: Outcome,
         settings: Settings,
+        kept: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(model, variables_of(problem), outcome, settings)
         self._table, self._sample, self._problem = table, sample, problem
+        self._kept = kept or {}
+        """The defaults of the version that made this fit, where they differ from today's."""
 
     @property
     def n(self) -> int:
@@ -190,7 +194,8 @@ class FamilyFit(Fit):
         )
         if new.frame.shape[1] != self._table.frame.shape[1]:
             raise DataError("The new data must have the same columns as the fitted data.")
-        return self.model.fit_table(self._table.joined(new), self._settings, progressbar)
+        model = self.model.with_priors(self._kept.get("priors", {}))
+        return model.fit_table(self._table.joined(new), self._settings, progressbar)
 
     def check(self) -> Check:
         """Test whether data like these could have come from the fitted family, allowing for the estimates."""
@@ -209,8 +214,20 @@ class FamilyFit(Fit):
     def _ml_correlation(self) -> Array:
         return intervals.correlation(self._problem, self._outcome.estimates["ml"])
 
+    def _moments(self, function: Callable[[Array], Array], drawn: Array) -> tuple[Array, Array]:
+        if self._problem.candidates:
+            return super()._moments(function, drawn)
+        rng = generator_for(self.random_seed, self._draws())
+        return expectations.moments(self._problem, function, self._draws(), drawn, self._outcome.orders, rng)
+
     def _prior_texts(self) -> list[str]:
-        return prior_texts(self._problem)
+        names, texts = self._problem.scalar_names(), prior_texts(self._problem)
+        for name in self._kept.get("priors", ()):
+            prior = self._problem.priors[name]
+            texts[names.index(name)] = (
+                f"{prior.name}({', '.join(f'{x:g}' for x in prior.args.values())}) (default)"
+            )
+        return texts
 
     def _known(self) -> dict[str, Any]:
         return {name: prior["value"][()] for name, prior in self._problem.priors.items() if prior.is_known}
@@ -220,8 +237,13 @@ class FamilyFit(Fit):
         return sum(export.log_priors(self._problem, values).values()), loglik(self._problem, values)
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        facts, arrays = storage.pack_table(self._table)
-        return facts | {"model": repr(self.model)}, arrays
+        if not type(self.model).__module__.startswith("bayesest."):
+            raise ModelError(
+                f"{type(self.model).__name__} is your own class, which load could not rebuild. "
+                "Keep the draws with fit.idata.to_netcdf(path), or pickle the fit."
+            )
+        facts, arrays = saved_table.pack_table(self._table)
+        return facts | {"model": repr(self.model), "kept": self._kept}, arrays
 
     @property
     def candidates(self) -> pd.DataFrame:
@@ -262,7 +284,7 @@ def prior_texts(problem: Problem, row: int = 0) -> list[str]:
     for prior in priors:
         if id(prior) not in texts:
             texts[id(prior)] = (
-                f"{replace(prior, args=take_all(prior.args, [row]))} (default)"
+                f"Flat; Bayes: {replace(prior, args=take_all(prior.args, [row]))} (default)"
                 if prior.default
                 else repr(prior)
             )

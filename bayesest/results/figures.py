@@ -1,6 +1,5 @@
 """A fit's figure: what the prior, the likelihood and the posterior say of each parameter."""
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 from bayesest.core.arrays import Array, Arrays
+from bayesest.core.threads import quietly
 from bayesest.inference import intervals, posterior
 from bayesest.inference.prior_draws import draw_parameters
 from bayesest.priors import numeric
@@ -63,7 +63,7 @@ def smoothed(draws: Array, grid: Array) -> Array:
     near = scaled[(scaled > -0.5) & (scaled < 1.5)]
     if len(np.unique(near)) < 10:
         return np.full(len(grid), np.nan)
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         x, density, _ = array_stats.kde(near)
     return np.interp(np.linspace(0, 1, len(grid)), x, density, 0, 0) * len(near) / len(draws) / np.ptp(grid)
 

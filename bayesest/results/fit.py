@@ -25,6 +25,8 @@ from bayesest.results.variables import Variable, dataset, evaluate, split
 if TYPE_CHECKING:
     import pymc as pm
 
+LEAST_ORDER = 1.5
+"""The error of a mean of S draws falls as S ** (1 / order - 1), so at this order 4,000 still leave 6%."""
 QUESTION = (
     "What are the model's parameters, given these data? ML is the value that makes the data most probable. "
     "MAP is the most probable value once the prior is counted too. Bayes is the mean of the posterior."
@@ -179,7 +181,7 @@ class Fit(Result):
         return float(self._events(function).mean())
 
     def derive(self, **functions: Callable[..., Any]) -> pd.DataFrame:
-        """The summary, with the posterior median, of functions of the parameters.
+        """The summary of functions of the parameters.
 
         ``ml`` and ``map`` are the function at those estimates. The ML error is by the delta method,
         with Wald limits. A posterior mean or sd is NaN where the draws' tail is too heavy to have one.
@@ -204,15 +206,15 @@ class Fit(Result):
         derived.estimates |= {name: at(source.estimates[name][None])[0] for name in ("ml", "map")}
         drawn = at(self._draws())
         if source.draws is not None:
-            derived.draws, derived.orders = (
-                drawn.reshape(*source.draws.shape[:2], -1),
-                diagnostics.tail_orders(drawn),
-            )
-            with np.errstate(invalid="ignore"):
-                derived.estimates["bayes"] = np.where(derived.orders > 1, drawn.mean(0), np.nan)
-            if heavy := [name for name, order in zip(functions, derived.orders, strict=True) if order <= 1]:
+            derived.draws = drawn.reshape(*source.draws.shape[:2], -1)
+            derived.orders, moments = self._moments(at, drawn)
+            derived.estimates["bayes"] = np.where(derived.orders > LEAST_ORDER, moments[0], np.nan)
+            if heavy := [
+                name for name, order in zip(functions, derived.orders, strict=True) if order <= LEAST_ORDER
+            ]:
                 warn(
-                    f"The posterior of {listed(heavy)} is too heavy-tailed to have a finite mean. Use the median."
+                    f"The posterior of {listed(heavy)} is too heavy-tailed: it has no finite mean, or none "
+                    "that draws can measure. Use the median."
                 )
         steps = np.diag(1e-4 * self._summary["ml_se"].to_numpy())
         with np.errstate(invalid="ignore"):
@@ -221,8 +223,17 @@ class Fit(Result):
         prob = self._settings.ci_prob
         columns = summary_columns([derived], wald(derived.estimates["ml"][None], se[None], prob), prob)
         table = pd.DataFrame({name: column[0] for name, column in columns.items()}, list(functions))
-        table.insert(table.columns.get_loc("sd"), "median", np.median(drawn, axis=0))
+        if source.draws is not None:
+            refined = pd.DataFrame({"sd": moments[1], "mcse_mean": moments[2]}, table.index)
+            table.update(refined.where(table[list(refined)].notna()))
         return table
+
+    def _moments(self, function: Callable[[Array], Array], drawn: Array) -> tuple[Array, Array]:
+        """The orders below which a function's moments are finite; its mean, and any better sd and error."""
+        with np.errstate(invalid="ignore"):
+            return diagnostics.tail_orders(drawn), np.vstack(
+                [drawn.mean(0), np.full((2, drawn.shape[1]), np.nan)]
+            )
 
     def power_scale(self) -> pd.DataFrame:
         """ArviZ's check of how far each posterior moves when the prior, or the likelihood, is raised to a power.

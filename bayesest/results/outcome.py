@@ -22,6 +22,7 @@ COLUMNS = (
     "ml_ub",
     "map",
     "bayes",
+    "median",
     "sd",
     "bayes_lb",
     "bayes_ub",
@@ -75,7 +76,12 @@ class Outcome:
             )
 
     def sentences(self) -> list[str]:
-        return [f"No {TITLES[name]} estimate. {reason}" for name, reason in self.problems.items()]
+        partly = {
+            name: "" if np.isnan(x).all() else " of some parameters" for name, x in self.estimates.items()
+        }
+        return [
+            f"No {TITLES[name]} estimate{partly[name]}. {reason}" for name, reason in self.problems.items()
+        ]
 
     def warn(self) -> None:
         if self.problems:
@@ -104,10 +110,12 @@ def summary_columns(outcomes: Sequence[Outcome], limits: Errors, prob: float) ->
             continue
         with np.errstate(all="ignore"):
             found = diagnostics.measures(outcome.draws) | {"sd": outcome.draws.std((0, 1), ddof=1)}
-            found["bayes_lb"], found["bayes_ub"] = np.quantile(
-                outcome.draws, [(1 - prob) / 2, (1 + prob) / 2], axis=(0, 1)
+            found["bayes_lb"], found["median"], found["bayes_ub"] = np.quantile(
+                outcome.draws, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=(0, 1)
             )
         for name, values in found.items():
-            infinite = name in ("sd", "mcse_mean") and (outcome.orders <= 2) | ("bayes" in outcome.problems)
+            infinite = name in ("sd", "mcse_mean") and (outcome.orders <= 2) | np.isnan(
+                outcome.estimates["bayes"]
+            )
             columns[name][row] = np.where(infinite, np.nan, values)
     return columns

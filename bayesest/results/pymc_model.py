@@ -11,10 +11,12 @@ from bayesest.core.arrays import Array, Tensor, Tensors
 from bayesest.core.parameter import COVARIANCE, SIMPLEX, Parameter
 from bayesest.core.prior import Prior
 from bayesest.core.sample import Sample
+from bayesest.core.threads import building_graphs
 from bayesest.inference.problem import Problem
 from bayesest.priors import catalogue
 
 
+@building_graphs()
 def build(problem: Problem, sample: Sample, typical: Array) -> pm.Model:
     """The model. Where a prior gives no hint, chains start at the packed `typical` values."""
     family, sample = problem.family, sample.expanded()

@@ -1,6 +1,7 @@
 """What a fit needs from its model, beyond the family contract, and the options that it ran with."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -65,6 +66,10 @@ class Subject(Family):
     def encode_new(self, data: Any, table: Table, sample: Sample, response: bool) -> tuple[Sample, Any]:
         """New rows in a fitted sample's coding, and their index. With no `response`, `y` is only a placeholder."""
 
+    def fitted_inputs(self, table: Table) -> tuple[str, ...]:
+        """The columns that a regression fitted to this table predicts from."""
+        return self.inputs
+
     @abstractmethod
     def problem(self, sample: Sample) -> Problem:
         """The reduced data under the priors in force."""
@@ -72,6 +77,10 @@ class Subject(Family):
     @abstractmethod
     def fit_table(self, table: Table, settings: Settings, progressbar: bool) -> Any:
         """Fit data that have been read."""
+
+    @abstractmethod
+    def with_priors(self, priors: Mapping[str, Any]) -> "Subject":
+        """The same model with priors on parameters that it leaves out."""
 
     def possible(self, sample: Sample) -> Array:
         """Which rows of one data set have a value that the family can produce."""

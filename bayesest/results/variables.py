@@ -2,7 +2,6 @@
 
 import inspect
 import itertools
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ import xarray as xr
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError, unknown
+from bayesest.core.threads import quietly
 from bayesest.inference.problem import Problem
 
 
@@ -120,7 +120,7 @@ def evaluate(
                 else values[v.name].copy()
                 for v in used
             }
-            with warnings.catch_warnings(action="ignore"):
+            with quietly():
                 result = np.asarray(function(**columns, **fixed), dtype=float)
             if result.shape == (len(packed),) and np.allclose(
                 result[probes], expected, rtol=1e-9, atol=0, equal_nan=True

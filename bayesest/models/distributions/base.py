@@ -10,6 +10,7 @@ import pandas as pd
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
 from bayesest.core.errors import DataError, ModelError, listed
 from bayesest.core.prior import Prior, Priors
+from bayesest.core.routes import EQUAL, LAST, TIED_LAST, Move, Route
 from bayesest.core.sample import Sample
 from bayesest.data.columns import as_frame, find, is_count, numbers, plain, require
 from bayesest.data.table import Table
@@ -54,6 +55,17 @@ class Distribution(Model):
                 f"{type(self).__name__} fits one column. Name it with column=, from: {listed(frame.columns)}."
             )
         return frame
+
+    def read(self, data: Any, **options: Any) -> Table:
+        table = super().read(data, **options)
+        if table.censored is None or self.support is not POSITIVES:
+            return table
+        # Every lifetime exceeds 0, so one that is censored there says nothing.
+        informative = ~(table.censored & (numbers(table.frame.iloc[:, 0]) == 0))
+        if not informative.any():
+            raise DataError("Every value is censored at 0, so there are no observations to fit.")
+        kept = table if informative.all() else table.select(informative)
+        return replace(kept, dropped=table.dropped, censored=kept.censored if np.any(kept.censored) else None)
 
     def column_of(self, table: Table) -> Any:
         return table.frame.columns[0]
@@ -181,3 +193,10 @@ def censored_loglik(model: Model, values: Tensors, stats: Tensors) -> Tensor:
 def all_equal(events: Sample, sample: Sample) -> Array:
     """Whether the observed values are all one value, and nothing is known to exceed it."""
     return (events.y.min(1) == sample.y.max(1)) & (events.count > 0)
+
+
+def equal_routes(moves: tuple[Move, ...], power: Array, stats: Arrays) -> list[Route]:
+    """The routes that are open where `all_equal` holds, each with its true cause."""
+    censored = stats["events"] < stats["count"]
+    causes = {LAST: censored & (stats["events"] == 1), TIED_LAST: censored, EQUAL: ~censored}
+    return [Route(moves, power, cause, stats["equal"] & when) for cause, when in causes.items()]

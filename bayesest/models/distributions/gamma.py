@@ -12,13 +12,14 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.family import Posterior
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors, least_value
-from bayesest.core.routes import ALL_CENSORED, EQUAL, Move, Route
+from bayesest.core.routes import ALL_CENSORED, Move, Route
 from bayesest.core.sample import Sample
 from bayesest.models.distributions.base import (
     POSITIVES,
     Distribution,
     all_equal,
     censored_loglik,
+    equal_routes,
     split_censored,
 )
 from bayesest.models.distributions.rate import gamma_update
@@ -104,9 +105,7 @@ class Gamma(Distribution):
         events, least = stats["events"], least_value(priors["alpha"])
         tiny = (Move("to_lower", "beta"),)
         return [
-            Route(
-                (Move("grows", "alpha"), Move("grows", "beta", width=0.5)), events / 2, EQUAL, stats["equal"]
-            ),
+            *equal_routes((Move("grows", "alpha"), Move("grows", "beta", width=0.5)), events / 2, stats),
             Route(tiny, 0, ALL_CENSORED, events == 0, spread=1),
             Route((Move("grows", "alpha"),), 0, ALL_CENSORED, events == 0, spread=1),
             Route(

@@ -10,13 +10,13 @@ from scipy import special
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.family import Family
 from bayesest.core.parameter import POSITIVE, Parameter
-from bayesest.core.prior import Priors, least_value
+from bayesest.core.prior import FLAT, Priors, least_value
 from bayesest.core.routes import Move, Route
 from bayesest.core.sample import Sample
 from bayesest.models.distributions.base import COUNTS, Distribution
 from bayesest.models.distributions.poisson import Poisson
 from bayesest.models.special import log_rising, xlogy
-from bayesest.priors.binding import default
+from bayesest.priors.binding import default, default_scale
 
 
 class NegativeBinomial(Distribution):
@@ -25,9 +25,9 @@ class NegativeBinomial(Distribution):
     Parameters
     ----------
     mu : prior or number, optional
-        The mean. The default prior is HalfNormal(10 x the largest observation).
+        The mean. Unless `alpha` is bounded away from 0, Bayes takes a wide LogNormal by default.
     alpha : prior or number, optional
-        The shape. The default prior is Exponential(0.05). Its ML estimate is infinite if a
+        The shape. Bayes takes LogNormal(0, 5) by default. Its ML estimate is infinite if a
         Poisson fits best.
 
     Examples
@@ -47,8 +47,11 @@ class NegativeBinomial(Distribution):
         super().__init__({"mu": mu, "alpha": alpha})
 
     def defaults(self, stats: Arrays) -> Priors:
-        largest = np.maximum(stats["largest"], 1)
-        return {"mu": default("HalfNormal", 10, scaled_by=largest), "alpha": default("Exponential", 0.05)}
+        shape = {"alpha": default(1, 5)}
+        if least_value(self._priors.get("alpha", FLAT)):
+            return shape
+        mean = np.maximum(stats["mean"], 0.5 / stats["count"])
+        return shape | {"mu": default_scale(mean, np.sqrt(stats["variance"] / stats["count"]) / mean)}
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.NegativeBinomial.dist(mu=args["mu"], alpha=args["alpha"])

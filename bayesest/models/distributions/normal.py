@@ -10,7 +10,7 @@ from bayesest.core.parameter import REAL, Parameter
 from bayesest.core.prior import Priors
 from bayesest.core.routes import ALL_CENSORED, EQUAL, Move, Route
 from bayesest.core.sample import Sample
-from bayesest.models.distributions.base import Distribution, censored_loglik, split_censored
+from bayesest.models.distributions.base import Distribution, censored_loglik, equal_routes, split_censored
 from bayesest.models.gaussian import Gaussian
 
 
@@ -71,9 +71,11 @@ class Normal(Distribution, Gaussian):
             return self.gaussian_routes(stats, priors, stats["count"])
         events = stats["events"]
         unexceeded = (stats["highest"] <= stats["mean"]) & (events > 0)
+        collapse = (self.vanishing(), Move("settles", "mu", at=stats["mean"]))
         return [
             Route((Move("grows", "mu"),), 0, ALL_CENSORED, events == 0),
-            *self.gaussian_routes(stats, priors, events, unexceeded, closed=False),
+            self.widening(events, [None]),
+            *equal_routes(collapse, events, stats | {"equal": unexceeded & (stats["squares"] == 0)}),
         ]
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:

@@ -17,6 +17,9 @@ from bayesest.models.distributions.normal import Normal
 from bayesest.models.special import LOG_2PI, log_rising
 from bayesest.priors.binding import default
 
+_TINY_NU = 1e-3
+"""Below this, values would overflow."""
+
 
 class StudentT(Distribution):
     """Heavy-tailed values: `mu` plus `sigma` times a t with `nu` degrees of freedom.
@@ -24,8 +27,8 @@ class StudentT(Distribution):
     Parameters
     ----------
     nu : prior or number, optional
-        The default prior is Gamma(2, 0.1). Every estimate is at least 1, because the likelihood
-        is unbounded near 0. The ML estimate is infinite if a Gaussian fits best.
+        Bayes takes LogNormal(2, 3) by default. The likelihood has an unbounded spike near 0, so ML
+        is its highest peak apart from that, and is infinite if a Gaussian fits best.
     mu, sigma : prior or number, optional
         The location and the scale.
 
@@ -45,10 +48,13 @@ class StudentT(Distribution):
         super().__init__({"nu": nu, "mu": mu, "sigma": sigma})
 
     def defaults(self, stats: Arrays) -> Priors:
-        return {"nu": default("Gamma", 2, 0.1)}
+        return {"nu": default(np.exp(2), 3)}
 
-    def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
-        return {} if self._priors.get("nu", FLAT).name in ("Known", "OneOf") else {"nu": (1, np.inf)}
+    def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
+        """The spike at three or more equal values has infinite mass too (Fernandez and Steel, 1999)."""
+        if self._priors.get("nu", FLAT).name in ("Known", "OneOf"):
+            return {}
+        return {"nu": np.where(maximizing | (stats["ties"] > 2), stats["floor"], _TINY_NU)}
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.StudentT.dist(args["nu"], mu=args["mu"], sigma=args["sigma"])
@@ -69,11 +75,14 @@ class StudentT(Distribution):
         total = weights.cumsum(1)
         before = np.maximum.accumulate(np.where(np.diff(y, prepend=-np.inf) > 0, total - weights, 0), axis=1)
         tied = (total - before).argmax(1)[:, None]
+        ties = (total - before).max(1)
         return {
+            # The likelihood is unbounded for nu below ties / (count - ties). Stay well clear of that.
+            "floor": np.minimum(1, 2 * ties / (sample.count - ties)),
             "count": sample.count,
             "y": y,
             "weights": weights,
-            "ties": (total - before).max(1),
+            "ties": ties,
             "commonest": np.take_along_axis(y, tied, 1)[:, 0],
         }
 
@@ -119,20 +128,21 @@ class StudentT(Distribution):
         return {"mu": np.sqrt(stats["count"]) / start["sigma"]}
 
     def _least_nu(self, priors: Priors) -> float:
-        return least_value(priors["nu"]) if priors["nu"].is_known else max(least_value(priors["nu"]), 1)
+        return max(least_value(priors["nu"]), _TINY_NU)
 
     def routes(self, stats: Arrays, priors: Priors) -> list[Route]:
         count, ties, at = stats["count"], stats["ties"], stats["commonest"]
         if priors["mu"].is_known:
             at = priors["mu"]["value"]
             ties = (stats["weights"] * (stats["y"] == at)).sum(1)
+        floor = 0 if priors["nu"].is_known else stats["floor"]
         collapse = (Move("to_lower", "sigma"), Move("settles", "mu", at=at))
         return [
             Route(
                 collapse,
-                ties - self._least_nu(priors) * (count - ties),
+                ties - np.maximum(self._least_nu(priors), floor) * (count - ties),
                 "Too large a share of the values are equal",
-                end="damped",
+                end="reachable",
             ),
             Route(
                 (Move("grows", "nu"),),

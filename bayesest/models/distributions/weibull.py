@@ -9,11 +9,17 @@ from scipy import special
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
-from bayesest.core.prior import Priors, least_value
-from bayesest.core.routes import ALL_CENSORED, EQUAL, Move, Route
+from bayesest.core.prior import FLAT, Priors, least_value
+from bayesest.core.routes import ALL_CENSORED, Move, Route
 from bayesest.core.sample import Sample
-from bayesest.models.distributions.base import POSITIVES, Distribution, all_equal, split_censored
-from bayesest.priors.binding import default
+from bayesest.models.distributions.base import (
+    POSITIVES,
+    Distribution,
+    all_equal,
+    equal_routes,
+    split_censored,
+)
+from bayesest.priors.binding import default_scale
 
 
 class Weibull(Distribution):
@@ -24,8 +30,8 @@ class Weibull(Distribution):
     alpha : prior or number, optional
         The shape.
     beta : prior or number, optional
-        The scale. A flat prior would leave the posterior improper, so the default is
-        HalfNormal(10 x the largest observation).
+        The scale. A flat prior leaves the posterior improper unless `alpha` is bounded away from 0,
+        so Bayes then takes a wide LogNormal by default.
 
     Examples
     --------
@@ -41,7 +47,11 @@ class Weibull(Distribution):
         super().__init__({"alpha": alpha, "beta": beta})
 
     def defaults(self, stats: Arrays) -> Priors:
-        return {"beta": default("HalfNormal", 10, scaled_by=stats["largest"])}
+        if least_value(self._priors.get("alpha", FLAT)):
+            return {}
+        [start], events = self.starts(stats, {"alpha": FLAT, "beta": FLAT}), np.maximum(stats["events"], 1)
+        extrapolation = np.hypot(1, np.log(stats["count"] / events))
+        return {"beta": default_scale(start["beta"], extrapolation / (start["alpha"] * np.sqrt(events)))}
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Weibull.dist(args["alpha"], args["beta"])
@@ -95,11 +105,8 @@ class Weibull(Distribution):
             "With a small shape the likelihood hardly falls as beta grows",
         )
         return [
-            Route(
-                (Move("grows", "alpha"), Move("settles", "beta", at=stats["largest"])),
-                events,
-                EQUAL,
-                stats["equal"],
+            *equal_routes(
+                (Move("grows", "alpha"), Move("settles", "beta", at=stats["largest"])), events, stats
             ),
             Route(large, 0, ALL_CENSORED, events == 0, spread=1),
             Route(

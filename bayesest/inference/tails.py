@@ -1,0 +1,117 @@
+"""Follow a posterior into its tails, where no draw goes, to see which means exist.
+
+Each coordinate in turn is walked outwards while the others are maximised over. Laplace's method
+(Tierney and Kadane, 1986) then gives its marginal density along the way.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesest.core.arrays import Array
+from bayesest.inference.newton import climb
+from bayesest.inference.target import Target
+
+_LOG_REACH = np.arange(0, 13, 2.0)
+"""A tail is followed until the parameter has grown by e to these powers."""
+_GROWING = 0.5
+"""A size whose log rises by less than this in a step is bounded, or grows slower than any power."""
+_ROUNDING = 0.01
+"""Orders are measured to about this, and a moment of exactly that order is infinite."""
+_WIDER = 1.5
+_MOST_SHIFT = 0.1
+"""A default prior decides a moment if, made `_WIDER`, it moves that by this many posterior sds."""
+
+
+def marginal_path(
+    target: Target, rows: Array, centre: Array, basis: Array, index: Array, offsets: Array
+) -> tuple[Array, Array]:
+    """The log marginal density of each row's coordinate `index` at its `offsets`, and the points on the way.
+
+    The density is -inf where it vanishes, and NaN where the other coordinates have no maximum.
+    """
+    pinned = np.arange(centre.shape[1]) == np.reshape(index, (-1, 1))
+    point, densities, points = centre, [], []
+    for offset in offsets.T:
+        start = np.where(pinned, centre + offset[:, None], point)
+        peak = climb(target, rows, start, basis, pinned, 1e-4, 40)
+        point, basis = peak.point, peak.basis
+        with np.errstate(all="ignore"):
+            covariance = peak.root @ peak.root.mT + pinned[:, None] * np.eye(point.shape[1])
+            density = peak.height + np.linalg.slogdet(covariance)[1] / 2
+        densities.append(np.where(peak.converged, density, np.where(peak.height > -np.inf, np.nan, -np.inf)))
+        points.append(point)
+    return np.stack(densities, axis=1), np.stack(points, axis=1)
+
+
+@np.errstate(all="ignore")
+def moment_orders(
+    target: Target, centre: Array, basis: Array, function: Callable[[Array], Array], own_orders: Array
+) -> Array:
+    """For each column of a function of the values, the order below which its moments are finite.
+
+    That is the power at which the mass falls against the function's size, at the end of the worst path.
+    No parameter's tail counts as lighter than its `own_orders` say.
+    """
+    size, steps = len(centre), len(_LOG_REACH)
+    index, sign = np.repeat(np.arange(size), 2), np.tile([-1, 1], size)
+    curved, rows = target.curved[index, None], np.zeros(2 * size, dtype=int)
+    reach = np.where(curved, _LOG_REACH, np.linalg.norm(basis[index], axis=1)[:, None] * np.exp(_LOG_REACH))
+    centres, bases = np.tile(centre, (2 * size, 1)), np.tile(basis, (2 * size, 1, 1))
+    density, points = marginal_path(target, rows, centres, bases, index, sign[:, None] * reach)
+    values = target.values(points, rows)
+    fall = -np.diff(density + np.where(curved, 0, np.log(reach)))
+    fall = np.minimum(
+        fall, np.where((growth := _growth(values)) > _GROWING, own_orders * growth, np.inf).min(2)
+    )
+    growth = _growth(function(values.reshape(2 * size * steps, -1)).reshape(2 * size, steps, -1))
+    orders = np.where(growth > _GROWING, fall[..., None] / growth, np.inf)
+    # Judge at the last step at which both are known. An order that is still tumbling there goes to 0.
+    orders = np.where(np.isnan(growth + fall[..., None]), np.nan, orders)
+    last = steps - 2 - np.isnan(orders)[:, ::-1].argmin(1)[:, None]
+    before, final = (np.take_along_axis(orders, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
+    return (
+        np.fmin.reduce(np.where((3 * final < before) & (before < np.inf), 0, final), initial=np.inf)
+        - _ROUNDING
+    )
+
+
+def _growth(values: Array) -> Array:
+    """How much the log of the size rises at each step along axis 1. NaN where it overflows."""
+    return np.diff(np.log(np.abs(np.where(np.isinf(values), np.nan, values))), axis=1)
+
+
+@np.errstate(all="ignore")
+def orders_under_default(
+    target: Target, centre: Array, basis: Array, index: int, mu: Array, sigma: Array
+) -> Array:
+    """1 where the tail of a LogNormal default decides the mean, 2 where it decides the sd, else infinity.
+
+    Coordinate `index` is the parameter's log, and `mu` and `sigma` are the prior's.
+    """
+    rows, sd = np.arange(len(centre)), np.linalg.norm(basis[:, index], axis=1)
+    farthest = np.minimum(
+        np.maximum(2 * (_WIDER * sigma) ** 2, 8 * sd), target.ceiling[index] - centre[:, index]
+    )
+    offsets = np.column_stack([np.zeros(len(rows)), np.geomspace(2 * sd, np.maximum(farthest, 2 * sd), 5).T])
+    density, _ = marginal_path(target, rows, centre, basis, index, offsets)
+    gain = (1 - _WIDER**-2) / 2 * ((centre[:, [index]] + offsets - mu[:, None]) / sigma[:, None]) ** 2
+    added = density - density[:, :1] + gain + np.log(-np.expm1(-gain))
+    widths = np.gradient(offsets, axis=1) / (np.sqrt(2 * np.pi) * sd[:, None])
+    mean, variance = (
+        np.nansum((widths * np.exp(added + order * np.log(np.expm1(offsets) / sd[:, None])))[:, 1:], axis=1)
+        for order in (1, 2)
+    )
+    return np.select([mean > _MOST_SHIFT, variance > 2 * _MOST_SHIFT], [1, 2], np.inf)
+
+
+@np.errstate(all="ignore")
+def rests_on_floor(target: Target, centre: Array, basis: Array, index: int, floor: Array) -> Array:
+    """Whether the density of a parameter's log is still half of its peak's at the floor that cuts it off.
+
+    Coordinate `index` is the log of the distance to the floor.
+    """
+    logs = np.column_stack([centre[:, index], np.log(floor / 100)])
+    density, _ = marginal_path(target, np.arange(len(centre)), centre, basis, index, logs - logs[:, :1])
+    peak, edge = (density + np.log1p(floor[:, None] / np.exp(logs))).T
+    return edge - peak > np.log(0.5)
