@@ -109,7 +109,10 @@ class Decision:
                 sides = [Expression(ast.unparse(side)) for side in (left, *rest)]
 
                 def compare(values: Mapping[str, Any]) -> Any:
-                    x = [side({name: self._value(name, values) for name in side.names}) for side in sides]
+                    x = [
+                        side({name: self._value(name, values) for name in side.names_in(values)})
+                        for side in sides
+                    ]
                     return reduce(
                         operator.and_, (_COMPARISONS[type(op)](*x[i : i + 2]) for i, op in enumerate(ops))
                     )

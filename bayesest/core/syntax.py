@@ -1,7 +1,6 @@
 """Turn users' text into a Python syntax tree of bounded size. Nothing here evaluates it."""
 
 import ast
-import warnings
 
 from bayesest.core.errors import ModelError
 
@@ -15,8 +14,7 @@ def tree_of(text: str, max_length: float = MAX_LENGTH) -> ast.expr:
         raise ModelError(f"The text has {len(text):,} characters, and the limit is {max_length:,}.")
     too_deep = ModelError(f"{text!r:.60} is nested more than {MAX_DEPTH} deep, which is the limit.")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text.strip(), mode="eval").body
+        tree = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError) as error:
         raise ModelError(f"Cannot read {text!r:.200}: {getattr(error, 'msg', error)}.") from None
     except (RecursionError, MemoryError):

@@ -1,9 +1,10 @@
 """Arithmetic on columns and coefficients, interpreted from its syntax tree and never run as Python."""
 
 import ast
+import keyword
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ FUNCTIONS = (
     *("exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "abs"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh"),
 )
-_OPERATORS: dict[type, Callable[..., Any]] = {
+OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -24,21 +25,41 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
     ast.UAdd: lambda x: x,
 }
+CONSTANTS = {"pi": np.float64(np.pi), "np.pi": np.float64(np.pi)}
+"""A column or a coefficient of the same name comes first."""
+QUOTED = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+"""A name in backticks, or a string."""
+_TOKEN = re.compile(rf"{QUOTED}|\^|(?<![\w.])\.?[^\W\d][\w.]*")
+_NAME_KEYWORDS = set(keyword.kwlist) - {"True", "False", "None", "and", "or", "not"}
 
 
 def quoted_tree(text: str) -> ast.expr:
-    """The tree of an expression in which names may be quoted with backticks."""
-    names: dict[str, str] = {}
+    """The tree of an expression in which ``^`` is a power, and names may be dotted, keywords or in backticks.
 
-    def stand_in(match: re.Match[str]) -> str:
-        names[key := f"_quoted_{len(names)}_"] = match[1]
-        return f" {key} "
+    Each name's ``id`` is as it was written, backticks included.
+    """
+    written: dict[str, str] = {}
 
-    tree = tree_of(re.sub(r"`([^`]*)`", stand_in, text))
+    def as_python(match: re.Match[str]) -> str:
+        token = match[0]
+        if token[0] in "'\"" or not (token[0] == "`" or "." in token or token in _NAME_KEYWORDS):
+            return "**" if token == "^" else token
+        written[alias := f"_quoted_{len(written)}_"] = token
+        return f" {alias} "
+
+    try:
+        tree = tree_of(_TOKEN.sub(as_python, text))
+    except ModelError as error:
+        message = re.sub(r" ?(_quoted_\d+_) ?", lambda match: written.get(match[1], match[0]), str(error))
+        raise ModelError(message) from None
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
-            node.id = names.get(node.id, node.id)
+            node.id = written.get(node.id, node.id)
     return tree
+
+
+def unquoted(written: str) -> str:
+    return written[1:-1] if written.startswith("`") else written
 
 
 def function_name(node: ast.expr) -> str:
@@ -46,33 +67,47 @@ def function_name(node: ast.expr) -> str:
     return ast.unparse(node).removeprefix("np.")
 
 
-class Expression:
-    """A checked expression. `names` are its variables, in order of appearance."""
+def split_names(written: Iterable[str], needs_column: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names that need a value, and those that are constants if they have none."""
+    written = dict.fromkeys(written)
+    names = tuple(dict.fromkeys(unquoted(name) for name in written if name not in CONSTANTS))
+    optional = tuple(name for name in written if name in CONSTANTS and name not in names)
+    return (optional, ()) if needs_column and not names else (names, optional)
 
-    def __init__(self, text: str) -> None:
-        self.tree = quoted_tree(text.replace("^", "**"))
+
+class Expression:
+    """A checked expression. `names` are its variables in order of appearance, but for the `optional` ``pi``."""
+
+    def __init__(self, text: str, needs_column: bool = False) -> None:
+        self.tree = quoted_tree(text)
         seen: dict[str, float] = {}
         with np.errstate(all="ignore"):
             _evaluate(self.tree, lambda name: seen.setdefault(name, np.float64(1)), np)
-        self.names, self.is_name = tuple(seen), isinstance(self.tree, ast.Name)
+        self.names, self.optional = split_names(seen, needs_column)
+        self.is_name = isinstance(self.tree, ast.Name)
+
+    def names_in(self, available: Container[str]) -> tuple[str, ...]:
+        """Its variables, given the names that have values."""
+        return (*self.names, *(name for name in self.optional if name in available))
 
     def __call__(self, values: Mapping[str, Any], library: Any = np) -> Any:
         """Its value, with functions from NumPy or PyTensor."""
-        return _evaluate(self.tree, values.__getitem__, library)
+        known = {**CONSTANTS, **values}
+        return _evaluate(self.tree, lambda name: known[unquoted(name)], library)
 
 
 def _evaluate(node: ast.expr, lookup: Callable[[str], Any], library: Any) -> Any:
     match node:
         case ast.Constant(value=int() | float() as value) if abs(value) < 1e308:
             return np.float64(value)
-        case ast.Name(id="pi") | ast.Attribute(value=ast.Name(id="np"), attr="pi"):
-            return np.float64(np.pi)
         case ast.Name(id=name):
             return lookup(name)
-        case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_evaluate(operand, lookup, library))
-        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_evaluate(left, lookup, library), _evaluate(right, lookup, library))
+        case ast.UnaryOp(op=op, operand=operand) if type(op) in OPERATORS:
+            return OPERATORS[type(op)](_evaluate(operand, lookup, library))
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATORS:
+            return OPERATORS[type(op)](_evaluate(left, lookup, library), _evaluate(right, lookup, library))
+        case ast.Call(func=ast.Name(id="I"), args=[argument], keywords=[]):
+            return _evaluate(argument, lookup, library)
         case ast.Call(func=function, args=[argument], keywords=[]):
             if (name := function_name(function)) not in FUNCTIONS:
                 raise ModelError(unknown("function", name, FUNCTIONS))

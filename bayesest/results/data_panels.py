@@ -146,7 +146,7 @@ def _ellipses(ax: Any, fit: "FamilyFit") -> None:
 
 def _curves(ax: Any, fit: "FamilyFit") -> None:
     """The response against the first numeric predictor, with any others held at typical values."""
-    frame, sample, inputs = fit._table.frame, fit._sample, list(fit.model.inputs)
+    frame, sample, inputs = fit._table.frame, fit._sample, list(fit.model.fitted_inputs(fit._table))
     categories = getattr(sample.coding[0], "levels", {})
     numeric = [name for name in inputs if name not in categories and frame[name].nunique() > 2]
     along = (numeric or inputs or [""])[0]
@@ -198,7 +198,10 @@ def _curves(ax: Any, fit: "FamilyFit") -> None:
 
 def _is_coded(fit: "FamilyFit", name: str) -> bool:
     """Whether a formula makes categories of a numeric column, so that it cannot be drawn between its values."""
-    return any(label.startswith("C(") and name in label for label in fit._sample.labels["term"])
+    return any(
+        label.startswith(("C(", "factor(", "as.factor(")) and name in label
+        for label in fit._sample.labels["term"]
+    )
 
 
 def residuals(ax: Any, fit: "FamilyFit") -> None:

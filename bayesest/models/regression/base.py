@@ -17,6 +17,7 @@ from bayesest.core.sample import Sample
 from bayesest.data.columns import as_frame, find, numbers, require
 from bayesest.data.expression import Expression
 from bayesest.data.formula import Terms, sides
+from bayesest.data.predictors import alike
 from bayesest.data.table import Table, read
 from bayesest.models.base import Model
 from bayesest.priors.binding import check_suits
@@ -28,13 +29,13 @@ INTERCEPT = "Intercept"
 
 
 def _key(term: object) -> str:
-    return "".join(str(term).replace("`", "").split())
+    return "".join(str(term).replace("`", "").replace("^", "**").split())
 
 
 def term_indices(sample: Sample, name: str) -> list[int]:
     """The design's columns for a column's or a term's name, however it is spaced."""
     columns = {label: [i] for i, label in enumerate(sample.labels["term"])}
-    terms = columns | {term: at for term, at in getattr(sample.coding[0], "terms", {}).items() if term != "1"}
+    terms = columns | getattr(sample.coding[0], "terms", {})
     matches = (
         [terms[name]]
         if name in terms
@@ -49,7 +50,7 @@ def column_of(expression: Expression, frame: pd.DataFrame, what: str) -> Array:
     """An expression's value in each row."""
     with np.errstate(all="ignore"):
         values = np.broadcast_to(
-            expression({name: numbers(frame[name]) for name in expression.names}), len(frame)
+            expression({name: numbers(frame[name]) for name in expression.names_in(frame)}), len(frame)
         )
     require(
         frame[expression.names[0]] if expression.names else pd.Series(values),
@@ -65,6 +66,8 @@ class Regression(Model):
     conditional = True
     limits = "wald"
     response: Expression
+    optional: tuple[str, ...] = ()
+    """Inputs, such as ``pi``, that are constants if the data have no such column."""
     _by_term: Priors
 
     def __init__(
@@ -78,14 +81,27 @@ class Regression(Model):
             if prior is not None:
                 raise ModelError("Give only one of coef= and prior=.")
             coef, options = None, options | {"coef": by_term}
-        self._set(formula=formula, response=Expression(sides(formula)[0]), _by_term=by_term)
+        self._set(
+            formula=formula, response=Expression(sides(formula)[0], needs_column=True), _by_term=by_term
+        )
         if not self.response.names:
             raise ModelError(f"The response of {formula!r:.100} must use a column.")
         super().__init__({"coef": coef, **spellings}, prior, formula=formula, **options)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.response.names, *self.inputs)))
+        """The columns that the model names."""
+        return tuple(
+            dict.fromkeys((*self.response.names, *self.inputs, *self.response.optional, *self.optional))
+        )
+
+    def inputs_in(self, frame: pd.DataFrame) -> tuple[str, ...]:
+        """The columns of a user's frame that the response depends on."""
+        return (*self.inputs, *(name for name in self.optional if name in frame))
+
+    def fitted_inputs(self, table: Table) -> tuple[str, ...]:
+        outputs = {*self.response.names_in(table.frame)} - {*self.inputs, *self.optional}
+        return tuple(name for name in table.frame.columns if name not in outputs)
 
     @abstractmethod
     def predictors(self, frame: pd.DataFrame, like: Any) -> tuple[Arrays, tuple[str, ...], Any]:
@@ -95,10 +111,16 @@ class Regression(Model):
         """The checked response, and its coding."""
         return column_of(self.response, frame, "the response"), None
 
+    def column_of(self, table: Table) -> Table:
+        """Further data are read by the fitted columns, whatever others they have."""
+        return table
+
     def choose(self, frame: pd.DataFrame, column: Any) -> pd.DataFrame:
+        if isinstance(column, Table):
+            return _named(frame, tuple(column.frame.columns))
         if column is not None:
             raise ModelError("A regression's formula names its columns, so it takes no column=.")
-        return _named(frame, self.columns)
+        return _named(frame, tuple(dict.fromkeys((*self.response.names_in(frame), *self.inputs_in(frame)))))
 
     def _sample(self, frame: pd.DataFrame, like: Any, response: bool) -> Sample:
         given, labels, coding = self.predictors(frame, like[0])
@@ -133,7 +155,7 @@ class Regression(Model):
     def encode_new(self, data: Any, table: Table, sample: Sample, response: bool) -> tuple[Sample, Any]:
         if data is None:
             return sample, table.frame.index
-        frame = self._frame(data, self.columns if response else self.inputs)
+        frame = self._frame(data, tuple(table.frame.columns) if response else self.fitted_inputs(table))
         return self._sample(frame, sample.coding, response), frame.index
 
     def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:
@@ -142,7 +164,7 @@ class Regression(Model):
             raise ModelError(
                 "A regression needs design=: a frame of predictors, or a function from n to one."
             )
-        frame = self._frame(design, self.inputs)
+        frame = self._frame(design, self.inputs_in(as_frame(design)))
         return self._sample(frame.iloc[np.arange(n) % len(frame)], (None, None), response=False)
 
     def written_priors(self, sample: Sample) -> Priors:
@@ -171,13 +193,36 @@ class LinearPredictor(Regression):
 
     terms: Terms
 
-    def _set_terms(self, formula: str, *others: Any) -> None:
-        terms = Terms(sides(formula)[1])
-        self._set(
-            terms=terms,
-            inputs=tuple(dict.fromkeys((*terms.names, *(n for n in others if isinstance(n, str))))),
+    def _set_terms(self, formula: str, others: tuple[str, ...] = (), optional: tuple[str, ...] = ()) -> None:
+        """`others` and `optional` are the columns of the trials or the offset."""
+        left, right = sides(formula)
+        response = Expression(left)
+        terms = Terms(right, taken=(*response.names, *response.optional, *others, *optional))
+        inputs = tuple(dict.fromkeys((*terms.names, *others)))
+        self._set(terms=terms, inputs=inputs, optional=(*terms.optional, *optional))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*super().columns, *self.terms.beside_dot)))
+
+    def inputs_in(self, frame: pd.DataFrame) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.terms.names_in(frame), *super().inputs_in(frame))))
+
+    def frame_of(self, data: Any, like: Table | None) -> pd.DataFrame:
+        frame = as_frame(data)
+        for name in () if like else self.terms.beside_dot:
+            find(frame, name)  # Or a misspelt "- x" would leave x in.
+        return frame
+
+    def read(self, data: Any, *, like: Table | None = None, **options: Any) -> Table:
+        table = super().read(data, like=like, **options)
+        if like is None:
+            return table
+        names = (name for name in self.terms.names_in(like.frame) if name in table.frame)
+        return replace(
+            table, frame=table.frame.assign(**{n: alike(table.frame[n], like.frame[n]) for n in names})
         )
 
     def predictors(self, frame: pd.DataFrame, like: Any) -> tuple[Arrays, tuple[str, ...], Any]:
         design, coding = self.terms.design(frame, like)
-        return {"x": design}, tuple(coding.spec.column_names), coding
+        return {"x": design}, coding.labels, coding

@@ -12,6 +12,7 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.options import whole
 from bayesest.core.sample import Sample
 from bayesest.data.columns import binary, codes, counts, is_count, levels, require, truth_values
+from bayesest.data.predictors import used_levels
 from bayesest.data.table import Table
 from bayesest.models.distributions.binomial import log_choose
 from bayesest.models.regression.glm import GeneralisedLinear
@@ -44,7 +45,7 @@ class LogisticRegression(GeneralisedLinear):
 
     def __init__(self, formula: str = "", coef: Any = None, *, trials: str | int | None = None) -> None:
         self._set(trials=trials if trials is None or isinstance(trials, str) else whole("trials", trials))
-        self._set_terms(formula, trials)
+        self._set_terms(formula, (trials,) if isinstance(trials, str) else ())
         super().__init__(formula, coef, {}, trials=self.trials)
 
     def predictors(self, frame: pd.DataFrame, like: Any) -> tuple[Arrays, tuple[str, ...], Any]:
@@ -74,7 +75,8 @@ class LogisticRegression(GeneralisedLinear):
                 and not (values > np.floor(values)).any()
                 and not np.isinf(values).any()
             )
-            like = levels(column) if labelled and len(levels(column)) == 2 else ()
+            choices = (levels(column), used_levels(column)) if labelled else ()
+            like = next((labels for labels in choices if len(labels) == 2), ())
         y = (
             codes(column, like).astype(float)
             if like

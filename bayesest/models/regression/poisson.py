@@ -43,7 +43,7 @@ class PoissonRegression(GeneralisedLinear):
         if not isinstance(offset, str | None):
             raise ModelError('offset must be the name of a column, or an expression such as "log(years)".')
         self._set(offset=offset and Expression(offset if set(offset) & set("(`") else f"`{offset}`"))
-        self._set_terms(formula, *(self.offset.names if self.offset else ()))
+        self._set_terms(formula, *((self.offset.names, self.offset.optional) if self.offset else ()))
         super().__init__(formula, coef, {}, offset=offset)
 
     def predictors(self, frame: pd.DataFrame, like: Any) -> tuple[Arrays, tuple[str, ...], Any]:
