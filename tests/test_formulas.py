@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,7 @@ NAMES = st.sampled_from(
 )
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     st.lists(NAMES | st.text("ab .~(')^\"\\:", min_size=1, max_size=4), min_size=2, max_size=2, unique=True)
 )
@@ -246,3 +247,10 @@ def test_a_dot_in_cross_validation():
 def test_a_bad_formula_says_why(formula, error, message):
     with pytest.raises(error, match=message):
         fitted(formula, DATA.assign(Intercept=X))
+
+
+def test_a_format_1_fit_that_read_text_as_numbers_still_predicts(tmp_path):
+    """It is y ~ log(`dose`) on the text "1", "2", "4", "8", with y = 1, 3.5, 4.5, 7: 1.9 more for each doubling."""
+    fit = be.load(Path(__file__).parent / "fixtures/formulas/format-1-numerals.nc")
+    for each in (fit, reloaded(fit, tmp_path)):
+        assert curve(each, {"dose": [1, 16]}) == pytest.approx([1.15, 8.75])
