@@ -79,8 +79,96 @@ def test_conflict_against_the_prior_predictive_distribution():
     priors = {mean: be.Normal(mu=be.Normal(mean, 1), sigma=1) for mean in means}
     found = run(priors | {"flat": be.Normal(sigma=1)}, [-1, 1, -0.5, 0.5]).conflicts
     exact = 2 * stats.norm.sf(means / np.sqrt(1 + 1 / 4))
-    assert (abs(found["p_value"][:3] - exact) < 4 * np.sqrt(exact * (2 - exact) / 4000)).all()
-    assert found["conflict"].tolist() == [False, False, True, False]
+    assert found["p_value"][:3].tolist() == pytest.approx(exact)
+    assert found["conflict"].dtype == "boolean"
+    assert found["conflict"][:3].tolist() == [False, False, True]
+    assert found["conflict"].isna().tolist() == [False, False, False, True]
+
+
+def p_values(model, data, **options):
+    return run({"only": model}, data, **options).conflicts["p_value"].to_numpy()
+
+
+def no_likelier(predictive, seen, grid):
+    """The probability of an outcome that is no more probable than the one seen, by brute force."""
+    density = predictive.pmf if hasattr(predictive, "pmf") else predictive.pdf
+    mass = density(grid) * np.gradient(grid)
+    return 1 - mass[density(grid) > density(seen) * (1 + 1e-9)].sum()
+
+
+def test_no_successes_in_ten_is_no_conflict():
+    found = run({"a fifth": be.Bernoulli(p="Beta(20, 80)")}, [0] * 10).conflicts
+    assert found["p_value"][0] == pytest.approx(0.250, abs=5e-4)
+    assert not found["conflict"][0]
+
+
+@settings(derandomize=True, max_examples=15, deadline=None, database=None)
+@given(st.integers(1, 30), st.floats(0, 1), st.floats(1, 50), st.floats(1, 50))
+def test_conflict_is_the_beta_binomial_p_value(n, share, a, b):
+    k = round(share * n)
+    exact = no_likelier(stats.betabinom(n, a, b), k, np.arange(n + 1))
+    assert p_values(be.Binomial(n=n, p=be.Beta(a, b)), [k], draws=10) == pytest.approx([exact], abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "predictive", "seen"),
+    [
+        (be.Poisson(mu="Gamma(20, 10)"), [0, 1], stats.nbinom(20, 10 / 12), 1),
+        (be.Geometric(p="Beta(6, 8)"), [1, 4, 9], stats.betanbinom(3, 6, 8), 11),
+        (be.Categorical(p="Dirichlet([2, 3, 5])"), [0, 1, 2, 2, 0, 0], stats.betabinom(6, 2, 8), 3),
+        (be.Exponential(lam="Gamma(9, 3)"), [1, 2, 0.5], stats.betaprime(9, 3, scale=1), 3 / 3.5),
+        (be.Gamma(alpha=2, beta="Gamma(9, 3)"), [1, 2, 3], stats.betaprime(9, 6, scale=2), 1),
+        (be.Normal(prior="NormalInverseGamma(0, 1, 3, 4)"), [2, 3, 4], stats.t(6, 0, 4 / 3), 3),
+        (be.Normal(mu=0, variance="InverseGamma(3, 4)"), [2, 3, 4], stats.f(3, 6, scale=4 / 3), 29 / 3),
+    ],
+)
+def test_conflict_is_exact_where_the_prior_is_conjugate(model, data, predictive, seen):
+    grid = np.arange(1000) if hasattr(predictive, "pmf") else np.linspace(-50, 50, 400_000)
+    assert p_values(model, data)[0] == pytest.approx(no_likelier(predictive, seen, grid), abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "exact"),
+    [
+        (be.Bernoulli(p="Uniform(0.15, 0.25)"), [0] * 10, 2 * (0.85**11 - 0.75**11) / 1.1),
+        (be.Poisson(mu="Uniform(0.9, 1.1)"), [0, 0], 5 * (np.exp(-1.8) - np.exp(-2.2))),
+        (be.Normal(mu="Normal(0, 0.001)"), [1, 2, 4], stats.ttest_1samp([1, 2, 4], 0).pvalue),
+    ],
+)
+def test_conflict_is_otherwise_simulated(model, data, exact):
+    assert p_values(model, data)[0] == pytest.approx(exact, abs=4 * np.sqrt(exact * (2 - exact) / 2000))
+
+
+def test_conflict_allows_for_censoring():
+    times, model = [4] + [10] * 9, be.Exponential(lam="Gamma(400, 20000)")
+    lam = stats.gamma(400, scale=1 / 20000).ppf((np.arange(100) + 0.5) / 100)
+    at_most = np.mean(np.exp(-100 * lam) + 10 * np.exp(-90 * lam) * (np.exp(-4 * lam) - np.exp(-10 * lam)))
+    [found] = p_values(model, times, censored=np.equal(times, 10))
+    assert found == pytest.approx(2 * at_most, abs=4 * 2 * np.sqrt(at_most * (1 - at_most) / 2000))
+
+
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_a_tipping_point_next_to_a_value_tried(as_dict):
+    values, options = [8, 10, 20, 50], {"decision": lambda p: p > 0.5, "threshold": 0.95}
+    options |= {"models": {k: fair(k) for k in values}} if as_dict else {"models": fair, "values": values}
+    result = run(data=[1] * 59 + [0] * 41, **options)
+    assert result.decisions["verdict"].tolist() == ["yes", "yes", "no", "no"]
+    assert result.tipping_point == pytest.approx(10.5188, abs=4 * result.tipping_points["mcse"][0])
+    assert result.tipping_points["mcse"][0] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "decision", "exact"),
+    [
+        (be.Normal(), [1, 2, 4, 3, 7, 5], lambda mu: mu > 2, stats.t.sf(2, 4, 11 / 3, np.sqrt(70 / 72))),
+        (be.Bernoulli(p="Kumaraswamy(2, 1)"), TOSSES, lambda p: p > 0.6, stats.beta.sf(0.6, 67, 36)),
+    ],
+)
+def test_the_error_of_a_probability_is_its_true_error(model, data, decision, exact):
+    found = [run({"only": model}, data, decision=decision, random_seed=i).decisions for i in range(12)]
+    errors, claimed = np.transpose([(each["probability"][0] - exact, each["mcse"][0]) for each in found])
+    assert 0.3 < np.sqrt(np.mean(errors**2)) / claimed.mean() < 1.9  # Chi-squared on 12: 1 in 10,000.
+    assert claimed.mean() < np.sqrt(exact * (1 - exact) / 4000) / 10
 
 
 def test_a_wide_prior_is_no_conflict_and_an_endpoint_can_be():

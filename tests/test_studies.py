@@ -4,6 +4,8 @@ Statistical checks allow four Monte Carlo errors: a false alarm about once in 16
 """
 
 import json
+import shutil
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import expit
 
 import bayesest as be
 from bayesest.studies import measures, plan
@@ -68,6 +71,7 @@ def test_bayes_is_best_when_the_truth_comes_from_the_prior():
     agrees(row(study.differences, estimator="ml", versus="bayes"), mse_difference=2 / 3 - 2 / 4)
     agrees(row(study.differences, estimator="map", versus="bayes"), mse_difference=1 / 16)
     assert study.table.set_index("estimator")["mse"].idxmin() == "bayes"
+    assert row(study.differences, estimator="ml", versus="bayes")["verdict"] == "worse"
 
 
 def test_importance_sampling_is_calibrated_under_the_prior():
@@ -145,6 +149,92 @@ def test_sources_of_data(model, options, parameter, variance):
     agrees(row(study.table, parameter=parameter), bias=0, variance=variance)
     again = model.fit(study.data(77), estimators="ml").summary()["ml"][parameter]
     assert again == pytest.approx(row(study.replicates, replicate=77, parameter=parameter)["estimate"])
+
+
+def test_a_posterior_with_no_mean_keeps_its_interval():
+    model = be.LogisticRegression("y ~ x", coef={"Intercept": "Normal(0, 2)", "x": "Cauchy(0, 2.5)"})
+    with pytest.warns(be.EstimateWarning, match="no finite posterior mean"):
+        study = run(model, truth={"coef": [0, 3]}, design={"x": [0, 1]}, n=20, reps=100, estimators="bayes")
+    slope = row(study.table, parameter="coef[x]")
+    assert slope["failed"] > 40
+    assert slope["coverage"] == pytest.approx(0.959, abs=4 * np.sqrt(0.959 * 0.041 / 100))
+    assert row(study.table, parameter="coef[Intercept]")["failed"] == 0
+    assert study.replicates["lb"].notna().all()
+    assert (study.replicates["estimate"].isna() == (study.replicates["problem"] != "")).all()
+    counts = [study.data(i).groupby("x")["y"].sum().tolist() for i in range(100)]
+    limits = study.replicates.query("parameter == 'coef[x]'")[[each == [5, 10] for each in counts]]
+    a, levels = np.linspace(-4, 4, 200)[:, None], (np.arange(4000) + 0.5) / 4000
+    b = stats.cauchy.ppf(levels, 0, 2.5)
+    weights = (stats.norm.pdf(a, 0, 2) * (expit(a) * expit(-a)) ** 5 * expit(a + b) ** 10).sum(0)
+    exact = np.interp([0.025, 0.975], weights.cumsum() / weights.sum(), b)
+    assert limits[["lb", "ub"]].mean().tolist() == pytest.approx(exact, rel=0.1)
+
+
+def test_the_other_parameter_keeps_its_mean_in_closed_form():
+    with pytest.warns(be.EstimateWarning, match="no finite posterior mean"):
+        study = run(be.Normal(variance="Flat"), truth={"mu": 0, "sigma": 1}, n=5, estimators="bayes")
+    agrees(row(study.table, parameter="mu"), mse=1 / 5)
+    lower, upper = stats.chi2.interval(0.95, 2)  # The sum of squares has 4 df, and the posterior 2.
+    variance = row(study.table, parameter="variance")
+    agrees(variance, coverage=stats.chi2.cdf(upper, 4) - stats.chi2.cdf(lower, 4))
+    assert variance["failed_share"] == 1
+
+
+def test_rankings_use_the_samples_that_all_answered():
+    def picky(y):
+        return y.mean() if abs(y.mean()) < 0.2 else np.nan
+
+    with pytest.warns(be.EstimateWarning):
+        study = run(be.Normal(sigma=1), truth={"mu": 0}, n=[4, 9], reps=200, extra={"picky": picky})
+    means = np.array([study.data(i, n=4).mean() for i in range(200)])
+    kept, table = means[abs(means) < 0.2], study.table.query("n == 4")
+    assert table["shared_mse"].tolist() == pytest.approx([np.mean(kept**2)] * 4)
+    assert table["failed_share"].tolist() == pytest.approx([0, 0, 0, 1 - len(kept) / 200])
+    assert set(study.differences["verdict"]) == {"tie"}
+    percent = f"{100 - len(kept) / 2:g}%"
+    assert f"({percent})" in repr(study)
+    assert study.plot("distributions").axes[0].get_title() == f"picky failed in {percent}"
+    panels = {ax.get_title(): [line.get_ydata()[0] for line in ax.lines] for ax in study.plot("n").axes}
+    assert panels["mu: mean squared error"] == pytest.approx(table["shared_mse"].tolist())
+    assert panels["mu: share that failed"] == pytest.approx(table["failed_share"].tolist())
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "value", "exact"),
+    [
+        (be.Bernoulli(), "p", 0.5, stats.bernoulli(0.5)),
+        (be.Binomial(n=100), "p", 0.3, stats.binom(100, 0.3)),
+        (be.Binomial(n=10**6), "p", 0.5, stats.binom(10**6, 0.5)),
+        (be.Poisson(), "mu", 10, stats.poisson(10)),
+        (be.Geometric(), "p", 1 / 3, stats.geom(1 / 3)),
+        (be.NegativeBinomial(alpha=2), "mu", 6, stats.nbinom(2, 0.25)),
+        (be.Gamma(beta=2), "alpha", 1, stats.gamma(1, scale=0.5)),
+        (be.Beta(beta=0.7), "alpha", 1, stats.beta(1, 0.7)),
+        (be.StudentT(mu=1, sigma=2), "nu", 2, stats.t(2, 1, 2)),
+    ],
+)
+def test_neighbouring_truths_give_neighbouring_data(model, name, value, exact):
+    study = run(model, truth={name: [value - 1e-9, value + 1e-9]}, n=1000, reps=2, estimators="map")
+    y = study.data(1, point=0)
+    assert study.data(1, point=1) == pytest.approx(y, rel=1e-5, abs=1e-5)
+    for quantile in exact.ppf([0.1, 0.5, 0.9]):
+        assert np.mean(y <= quantile) == pytest.approx(exact.cdf(quantile), abs=4 * 0.5 / np.sqrt(1000))
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "centre", "design"),
+    [
+        (be.LogisticRegression("y ~ x"), "coef", [0, 0], DESIGN),
+        (be.PoissonRegression("y ~ x"), "coef", [np.log(10), 0.5], {"x": [0, 1]}),
+        (be.Multinomial(), "p", [0.5, 0.5], [30, 40]),
+    ],
+)
+def test_neighbouring_vectors_give_the_same_counts(model, name, centre, design):
+    truth = {name: centre + np.array([[1e-9, -1e-9], [-1e-9, 1e-9]])}
+    study = run(model, truth=truth, design=design, n=2000, reps=50, estimators="ml")
+    assert np.array_equal(study.data(1, point=0), study.data(1, point=1))
+    for found in study.table.to_dict("records"):
+        agrees(found, bias=0)
 
 
 def test_a_generator_may_draw_the_predictors():
@@ -246,6 +336,51 @@ def test_a_checkpoint_refuses_another_study(tmp_path, change):
     run(**options)
     with pytest.raises(be.ModelError, match="another study"):
         run(**options | change)
+
+
+RELEASED = Path(__file__).parent / "fixtures" / "checkpoint-1"
+OLD_STUDIES = {
+    "conjugate": {"truth": {"p": [0.3, 0.6]}, "n": 5, "reps": 12},
+    "weibull": {"model": be.Weibull(), "truth": {"alpha": 1.5, "beta": 10}, "n": 8, "reps": 6},
+    "extra": {"model": be.Poisson(mu="Gamma(2, 1)"), "truth": {"mu": 4}, "n": 5, "reps": 12},
+    "unfinished": {"truth": {"p": 0.3}, "n": [5, 9], "reps": 12},
+}
+OLD_STUDIES["extra"]["extra"] = {"median": np.median}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [("conjugate", [1, 0, 0, 0, 1]), ("weibull", [6.3794157, 7.9943211]), ("extra", [0, 7, 5, 3, 3])],
+)
+def test_a_finished_checkpoint_of_format_1_gives_its_table_and_data(tmp_path, recwarn, name, data):
+    folder = shutil.copytree(RELEASED / name, tmp_path / name)
+    study, table = run(checkpoint=folder, **OLD_STUDIES[name]), pd.read_csv(RELEASED / f"{name}.csv")
+    pd.testing.assert_frame_equal(study.table[list(table)], table, rtol=1e-12)
+    assert study.data(3, point=0)[: len(data)] == pytest.approx(data)
+    assert contents(folder) == contents(RELEASED / name)
+    assert ("default priors" in repr(study)) == (name == "weibull")
+    assert any("default priors" in str(each.message) for each in recwarn) == (name == "weibull")
+
+
+def test_an_unfinished_checkpoint_of_format_1_is_refused_and_kept(tmp_path):
+    folder = shutil.copytree(RELEASED / "unfinished", tmp_path / "study")
+    with pytest.raises(be.ModelError, match=r"unfinished.*not be comparable"):
+        run(checkpoint=folder, **OLD_STUDIES["unfinished"])
+    assert contents(folder) == contents(RELEASED / "unfinished")
+
+
+def test_a_checkpoint_goes_by_its_format(tmp_path, monkeypatch):
+    options = {"truth": {"p": 0.5}, "n": 5, "reps": 10, "checkpoint": tmp_path}
+    first = run(**options)
+    monkeypatch.setattr(be, "__version__", "99")
+    assert run(**options).table.equals(first.table)
+    (tmp_path / "study.json").write_text('{"format": 99}')
+    with pytest.raises(be.ModelError, match="format 99, which is newer"):
+        run(**options)
 
 
 def test_a_checkpoint_leaves_other_files_alone(tmp_path):

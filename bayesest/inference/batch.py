@@ -19,7 +19,7 @@ class Estimates:
     columns: Arrays
     """Packed values under the names of a summary's columns, with the axes (member, column)."""
     reasons: dict[str, Array]
-    """By estimator, why each member has no estimate, or an empty string."""
+    """By estimator, why each member lacks some estimate, or an empty string."""
 
 
 def estimate(problem: Problem, estimators: Sequence[str], rng: np.random.Generator, prob: float) -> Estimates:
@@ -36,12 +36,27 @@ def estimate(problem: Problem, estimators: Sequence[str], rng: np.random.Generat
         mode = modes(problem)
         columns["map"], reasons["map"] = mode.values, mode.reasons
     if "bayes" in estimators:
-        verdict = judge(problem)
-        reasons["bayes"] = verdict.no_bayes
-        result = np.full((problem.size, len(SUMMARY), problem.width), np.nan)
-        if (rows := np.flatnonzero(reasons["bayes"] == "")).size:
-            found = posterior.summaries(problem.take(rows), rng, prob)
-            result[rows], reasons["bayes"][rows] = found.result, found.reasons
-        columns |= dict(zip(SUMMARY, result.swapaxes(0, 1), strict=True))
-        columns["sd"][verdict.orders <= 2] = np.nan
+        posteriors, reasons["bayes"] = _bayes(problem, rng, prob)
+        columns |= posteriors
     return Estimates(columns, reasons)
+
+
+def _bayes(problem: Problem, rng: np.random.Generator, prob: float) -> tuple[Arrays, Array]:
+    """Every proper posterior has its intervals, and whichever of its moments are finite."""
+    verdict = judge(problem)
+    reasons, orders = verdict.no_bayes, verdict.orders
+    result = np.full((problem.size, len(SUMMARY), problem.width), np.nan)
+    if (rows := np.flatnonzero(verdict.improper == "")).size:
+        found = posterior.summaries(problem.take(rows), rng, prob)
+        result[rows], reasons[rows] = (
+            found.result,
+            np.where(found.reasons == "", reasons[rows], found.reasons),
+        )
+        if found.orders is not None:
+            orders[rows] = np.minimum(orders[rows], found.orders)
+    for row in np.flatnonzero((reasons == "") & (orders <= 1).any(1)):
+        reasons[row] = posterior.undecided(problem, orders[row])
+    columns = dict(zip(SUMMARY, result.swapaxes(0, 1), strict=True))
+    for name, order in (("bayes", 1), ("sd", 2), ("mcse_mean", 2)):
+        columns[name][orders <= order] = np.nan
+    return columns, reasons

@@ -61,6 +61,17 @@ def log_of(what: Literal["density", "cdf", "survival"], family: Family, args: Ar
     return _cached(what, family, arrays, build)(*arrays.values())[0]
 
 
+def random_variable(family: Family, args: Arrays) -> tuple[str, list[Array]]:
+    """The name that PyTensor gives the distribution, and its parameters in PyTensor's own form."""
+
+    def build(inputs: Tensors) -> tuple[str, Evaluator]:
+        node = family.distribution(inputs).owner
+        return node.op.name, Evaluator(list(inputs.values()), unchecked(node.op.dist_params(node)))
+
+    name, evaluator = _cached("random variable", family, args, build)
+    return name, evaluator(*args.values())
+
+
 def simulate(family: Family, args: Arrays, size: tuple[int, int], rng: np.random.Generator) -> Array:
     """Observations with the axes (draw, row, ...)."""
 

@@ -1,4 +1,4 @@
-"""Whether the data lie where a prior said that they would not."""
+"""Whether the data lie where a prior said that they would not: prior predictive p-values of the ML estimates."""
 
 from dataclasses import replace
 
@@ -8,48 +8,124 @@ from scipy import special
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
 from bayesest.core.family import Errors
+from bayesest.core.parameter import POSITIVE
 from bayesest.core.prior import Prior, each, known
+from bayesest.core.sample import Sample
+from bayesest.inference import observation
+from bayesest.inference.modes import maximum_likelihood
 from bayesest.inference.prior_draws import draw_parameters
 from bayesest.inference.problem import Problem
+from bayesest.models.base import Model
+from bayesest.models.distributions.geometric import Geometric
+from bayesest.models.distributions.rate import Rate
+from bayesest.models.distributions.trials import Trials
 from bayesest.priors import numeric
 from bayesest.priors.catalogue import CATALOGUE
+from bayesest.results.statistics import kaplan_meier
+from bayesest.studies.conjugate_conflict import exact_p_values
+from bayesest.studies.scenario import usable
 
 LEVEL = 0.05
-_DRAWS = 4000
+_DRAWS = 2000
+"""The error of a p-value at the `LEVEL` is then 0.007."""
+_MOST_VALUES = 400
+"""Longer data take too long to refit, and have ML estimates that are nearly Gaussian."""
 
 
 def _testable(prior: Prior) -> bool:
     return prior.is_proper and not prior.default and prior.name not in ("Known", "OneOf")
 
 
-def p_values(problem: Problem, ml: Array, limits: Errors, prob: float, rng: np.random.Generator) -> Array:
-    """For each column, how surprising its ML estimate is under its prior. NaN with no prior, or no estimate.
+def _censoring_times(y: Array, censored: Array, rng: np.random.Generator) -> Array:
+    """A censored row keeps its time. Another draws a later one from the Kaplan-Meier curve of censoring."""
+    times, survival = kaplan_meier(y, ~censored)
+    levels = np.r_[1, survival][np.searchsorted(times, y)] * rng.random((_DRAWS, len(y)))
+    return np.where(censored, y, np.r_[times, np.inf][np.searchsorted(-survival, -levels)])
 
-    This is the two-sided tail area of the difference between a draw from the prior and one from the
-    likelihood, taken as Gaussian on each side with the spread that the ML limits imply. A wide prior that
-    peaks at an end of its range has the estimate in a tail, but no conflict. So the result is never less
-    than the prior probability of a density lower than that at the estimate.
-    """
-    found, priors = np.full(problem.width, np.nan), problem.scalar_priors()
-    if np.isnan(ml).any() or not any(map(_testable, priors)):
+
+def _refitted(
+    model: Model, problem: Problem, sample: Sample, drawn: Array, rng: np.random.Generator
+) -> Array:
+    """The ML estimates of data like the sample, simulated at each row of `drawn`. NaN where there are none."""
+    if isinstance(model, Geometric):  # Counts need only their total, however long the data are.
+        count = sample.count[0]
+        return count / (count + rng.negative_binomial(count, drawn))
+    if isinstance(model, Trials):
+        trials = int(problem.stats["successes"][0] + problem.stats["failures"][0])
+        return rng.binomial(trials, drawn) / trials
+    if isinstance(model, Rate) and model.discrete:
+        return rng.poisson(drawn * sample.count[0]) / sample.count[0]
+    found = np.full_like(drawn, np.nan)
+    if model.curved or sample.count[0] * sample.y[0, 0].size > _MOST_VALUES:
         return found
+    sample = sample.expanded()
+    args = observation.arguments(model, problem.unpack(drawn), sample.given)
+    y, censored = observation.simulate(model, args, (_DRAWS, sample.rows), rng), None
+    if sample.censored is not None:
+        times = _censoring_times(sample.y[0], sample.censored[0], rng)
+        y, censored = np.minimum(y, times), y > times
+    if (rows := usable(model, y)).size:
+        batch = replace(sample, y=y[rows], censored=None if censored is None else censored[rows])
+        found[rows] = maximum_likelihood(model.problem(batch)).values
+    return found
+
+
+def _drawn(model: Model, problem: Problem, sample: Sample, ml: Array, rng: np.random.Generator) -> Array:
+    """Draws from the priors. A parameter with none to test stays near its ML estimate."""
     at_ml, held = problem.unpack(ml), {}
     for name, prior in problem.priors.items():
         values = at_ml[name] if prior.name == "Each" else [at_ml[name]]
         parts = [p if _testable(p) else known(x) for p, x in zip(prior.parts, values, strict=True)]
         held[name] = each(parts) if prior.name == "Each" else parts[0]
+    drawn = problem.pack(draw_parameters(replace(problem, priors=held), rng, _DRAWS), (_DRAWS,))
+    positive = [u.parameter.domain is POSITIVE for u in problem.unknowns for _ in u.free]
+    if (scales := np.logical_and(positive, [not _testable(p) for p in problem.scalar_priors()])).any():
+        # A scale is as uncertain as its bootstrap ratio, which for a Gaussian mean gives Student's t.
+        ratios = ml / _refitted(model, problem, sample, np.tile(ml, (_DRAWS, 1)), rng)
+        drawn = np.where(scales & (ratios > 0) & (ratios < np.inf), ml * ratios, drawn)
+    return drawn
+
+
+def _tails(refitted: Array, drawn: Array, ml: Array, limits: Errors, prob: float) -> Array:
+    """Two-sided tail areas of the ML estimates, among those of the simulated data sets that have any."""
+    refitted = refitted[~np.isnan(refitted).any(1)]
+    if len(refitted) >= _DRAWS / 2:
+        tied = np.isclose(refitted, ml, atol=0)
+        beyond = np.minimum((tied | (refitted > ml)).sum(0), (tied | (refitted < ml)).sum(0))
+        return 2 * (beyond + 1) / (len(refitted) + 1)
+    # Otherwise an estimate is taken as Gaussian on each side, with the spread that its limits imply.
+    reach = np.where(drawn > ml, limits.ub - ml, ml - limits.lb)
+    above = special.ndtr((drawn - ml) / np.abs(reach) * special.ndtri((1 + prob) / 2))
+    above = np.where(drawn == ml, 0.5, above).mean(0)
+    return 2 * np.minimum(above, 1 - above)
+
+
+def p_values(
+    model: Model, sample: Sample, ml: Array, limits: Errors, prob: float, rng: np.random.Generator
+) -> Array:
+    """For each column, how surprising its ML estimate is under its prior. NaN with no prior, or no estimate."""
+    problem = model.problem(sample)
+    priors = problem.scalar_priors()
+    tested = np.array([_testable(prior) for prior in priors]) & ~np.isnan(ml).any()
+    if not tested.any():
+        return np.full(problem.width, np.nan)
     with np.errstate(all="ignore"):
-        try:
-            drawn = problem.pack(draw_parameters(replace(problem, priors=held), rng, _DRAWS), (_DRAWS,))
-        except (ModelError, np.linalg.LinAlgError):  # Too vague, or too far out of bounds, to draw from.
+        censored = sample.censored is not None and sample.censored.any()
+        found = np.where(tested, exact_p_values(problem, ml, censored), np.nan)
+        if not (left := np.flatnonzero(tested & np.isnan(found))).size:
             return found
-        reach = np.where(drawn > ml, limits.ub - ml, ml - limits.lb)
-        above = special.ndtr((drawn - ml) / np.abs(reach) * special.ndtri((1 + prob) / 2))
-        above = np.where(drawn == ml, 0.5, above).mean(0)
-        for i, prior in enumerate(priors):
-            if _testable(prior):
-                found[i] = 2 * min(above[i], 1 - above[i])
-                if found[i] < LEVEL and prior.name in CATALOGUE and not CATALOGUE[prior.name].ndim:
-                    density = numeric.logpdf(prior, np.r_[ml[i], drawn[:, i]])
-                    found[i] = max(found[i], (density[1:] <= density[0]).mean())
+        try:
+            drawn = _drawn(model, problem, sample, ml, rng)
+        except (ModelError, ValueError):  # Too vague, or too far out of bounds, to draw from.
+            return found
+        try:
+            refitted = _refitted(model, problem, sample, drawn, rng)
+        except ValueError:  # A vague prior's counts overflow.
+            refitted = drawn[:0]
+        found[left] = _tails(refitted, drawn, ml, limits, prob)[left].clip(max=1)
+        for i in left[found[left] < LEVEL]:
+            # A wide prior that peaks at an end of its range has the estimate in a tail, but no conflict.
+            if priors[i].name in CATALOGUE and not CATALOGUE[priors[i].name].ndim:
+                density = numeric.logpdf(priors[i], np.r_[ml[i], drawn[:, i]])
+                found[i] = max(found[i], (density[1:] <= density[0]).mean())
     return found

@@ -1,17 +1,24 @@
 """A posterior probability against a threshold, and where along a sweep the answer changes."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.stats import qmc
 
 from bayesest.core.arrays import Array
+from bayesest.core.family import Uniforms
+from bayesest.inference import posterior
+from bayesest.inference.problem import Problem
+from bayesest.studies.measures import MARGIN
 
 YES, NO, CLOSE, NONE = "yes", "no", "too close to call", "no posterior"
-MARGIN = 2
-"""A verdict needs the probability to be this many Monte Carlo errors from the threshold."""
+_REPEATS = 16
+"""Stratified draws are far more accurate than independent ones, by an amount that only repeats can tell."""
+_WIDEST_DIRECT, _WIDEST_WEIGHTED = 50, 3
+"""With more unknowns than these, direct and importance sampling gain little from their strata."""
 
 
 class Tipping(NamedTuple):
@@ -20,9 +27,41 @@ class Tipping(NamedTuple):
     refined: bool
 
 
-def probability(events: Array, ess: float) -> tuple[float, float]:
-    """The share of draws in which a statement holds, and its error, which is above zero even at 0 and 1."""
-    share, ess = float(events.mean()), float(np.fmin(ess, len(events)))
+def _sobol(rng: np.random.Generator, size: int, dimension: int) -> Uniforms:
+    """Uniforms that are stratified jointly, as a statement about several parameters needs."""
+    columns = iter(qmc.Sobol(dimension, bits=52, rng=rng).random(size).T)
+
+    def uniforms(*shape: int, ordered: bool = False) -> Array:
+        return np.transpose([next(columns) for _ in np.ndindex(shape)]).reshape(size, 1, *shape)
+
+    return uniforms
+
+
+def _repeats(problem: Problem, size: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Independent sets of stratified posterior draws."""
+    known = posterior.closed_form(problem)
+    for _ in range(_REPEATS):
+        if known:
+            # A family may take uniforms for its known parameters too, hence the spare dimensions.
+            with np.errstate(over="ignore", divide="ignore"):
+                drawn = known.draw(_sobol(rng, size, 2 * problem.width))
+            yield problem.pack(drawn, (size, 1))[:, 0]
+        elif not (found := posterior.draw(problem, rng, size)).reasons[0]:
+            yield found.result[0]
+
+
+def probability(
+    holds: Callable[[Array], Array], problem: Problem, draws: Array, ess: float, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The probability that a statement `holds` of packed values, and its error, which is above zero even at 0 and 1."""
+    if problem.width <= (_WIDEST_DIRECT if posterior.closed_form(problem) else _WIDEST_WEIGHTED):
+        size = 2 ** int(np.log2(len(draws)))
+        shares = [holds(drawn).mean() for drawn in _repeats(problem, size, rng)]
+        if len(shares) == _REPEATS:
+            # The repeats may all miss a sliver, so the error is at least two draws' worth.
+            error = np.hypot(np.std(shares, ddof=1) / np.sqrt(_REPEATS), 2 / (size * _REPEATS))
+            return float(np.mean(shares)), float(error)
+    share, ess = float(holds(draws).mean()), float(np.fmin(ess, len(draws)))
     shrunk = (share * ess + 2) / (ess + 4)
     return share, float(np.sqrt(shrunk * (1 - shrunk) / ess))
 
@@ -76,5 +115,5 @@ def _refine(
         return 0.0 if np.isnan(seen[value]) else seen[value]
 
     unit = min(x for x in (abs(low), abs(high), high - low) if x > 0)
-    root = brentq(gap, low, high, xtol=1e-3 * unit, rtol=1e-12, maxiter=25, disp=False)
+    root = brentq(gap, low, high, xtol=1e-4 * unit, rtol=1e-12, maxiter=25, disp=False)
     return None if np.isnan(list(seen.values())).any() else root

@@ -1,7 +1,6 @@
 """Compare estimators by simulation."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from bayesest.core.options import ESTIMATORS, Seed
 from bayesest.data.columns import as_frame
 from bayesest.models.base import Model
 from bayesest.studies import runner
-from bayesest.studies.checkpoint import Checkpoint, identity
+from bayesest.studies.checkpoint import OLD_DEFAULTS, Checkpoint, had_old_defaults
 from bayesest.studies.labels import checked_model, labelled_models
 from bayesest.studies.plan import Plan
 from bayesest.studies.scenario import Generator, scenarios_at
@@ -138,11 +137,13 @@ def compare_estimators(
     options.within_memory("The estimates and their limits", count, "Use fewer reps, sizes or true values.")
     store = None
     if checkpoint is not None:
-        store = Checkpoint(checkpoint, identity(plan, models, scenarios), plan.seed, random_seed is not None)
-        plan = replace(plan, seed=store.seed)
+        store = Checkpoint(checkpoint, plan, models, scenarios, random_seed is not None)
+        plan = store.plan
     chunks = runner.run(plan, scenarios, int(n_jobs), store, progressbar)
     series = [plan.series(scenario, list(models), chunks.pop(0)) for scenario in scenarios]
     study = Study(models, labelled, plan, scenarios, series)
+    if had_old_defaults(plan, scenarios):
+        warn(OLD_DEFAULTS)
     if problems := list(study.problems.values()):
-        warn(" ".join(problems[:3]) + " The measures leave these out; see the column failed, and .problems.")
+        warn(" ".join(problems[:3]) + " Rank by shared_mse or .differences; see also .problems.")
     return study

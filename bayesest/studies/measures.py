@@ -13,6 +13,11 @@ MEASURES = {
     "width": "interval width",
 }
 
+MARGIN = 2
+"""Two things differ only if they are this many Monte Carlo errors apart."""
+_SAME = 1e-6
+"""Estimates whose errors agree to this share differ only in where a search stopped."""
+
 type Measured = tuple[float, float]
 """A value and its Monte Carlo standard error."""
 
@@ -49,9 +54,10 @@ def measures(truth: Array, estimate: Array, lb: Array, ub: Array) -> dict[str, f
     """The `MEASURES` of one estimator's replicates, each followed by its ``_mcse``.
 
     The variance is that of the errors, so it leaves out the spread of a truth drawn from a prior.
+    An interval counts even with no estimate: a posterior that has no mean still has quantiles.
     """
     fine = ~np.isnan(estimate)
-    bounded, aimed = fine & ~np.isnan(lb) & ~np.isnan(ub), ~np.isnan(truth)
+    bounded, aimed = ~np.isnan(lb) & ~np.isnan(ub), ~np.isnan(truth)
     with np.errstate(all="ignore"):
         errors = (estimate - truth)[fine & aimed]
         found = {
@@ -68,9 +74,21 @@ def measures(truth: Array, estimate: Array, lb: Array, ub: Array) -> dict[str, f
     return row
 
 
-def paired(truth: Array, first: Array, second: Array) -> dict[str, float]:
+def paired(truth: Array, first: Array, second: Array) -> dict[str, float | str]:
     """The first estimator's MSE less the second's, on the replicates where both answered."""
     both = ~np.isnan(first) & ~np.isnan(second) & ~np.isnan(truth)
     with np.errstate(all="ignore"):
-        value, error = mean(np.where(first == second, 0, (first - truth) ** 2 - (second - truth) ** 2)[both])
-    return {"pairs": int(both.sum()), "mse_difference": float(value), "mse_difference_mcse": float(error)}
+        one, other = (first - truth)[both] ** 2, (second - truth)[both] ** 2
+        value, error = mean(np.where(one == other, 0, one - other))
+    if both.sum() < 2 or np.isnan(value):
+        verdict = "unknown"
+    elif abs(value) <= MARGIN * error + _SAME * other.mean() < np.inf or not value:
+        verdict = "tie"
+    else:
+        verdict = "better" if value < 0 else "worse"
+    return {
+        "pairs": int(both.sum()),
+        "mse_difference": float(value),
+        "mse_difference_mcse": float(error),
+        "verdict": verdict,
+    }

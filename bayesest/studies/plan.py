@@ -16,6 +16,9 @@ CHUNK_REPS = 500
 CHUNK_VALUES = 2**20
 """The most replicates in a chunk, and the most observed numbers unless one replicate is larger."""
 
+FORMAT = 2
+"""Of checkpoints. Raise it whenever a seed comes to give other data or estimates, so that chunks never mix."""
+
 _UNUSABLE = (
     "The simulated data overflowed, or were rounded to the edge of the family's support. "
     "Use less extreme true values, or narrower priors."
@@ -45,6 +48,8 @@ class Plan:
     extra: dict[str, Callable[[Any], Any]]
     ci_prob: float
     seed: int
+    format: int = FORMAT
+    """Lower if the results are those of an old checkpoint. Format 1 did not simulate by inversion."""
 
     def step(self, scenario: Scenario) -> int:
         """The number of replicates in a chunk."""
@@ -57,7 +62,8 @@ class Plan:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(scenario.n, start, stream)))
 
     def simulate(self, scenario: Scenario, start: int) -> tuple[Array, Any]:
-        return scenario.simulate(self._rng(scenario, start, 0), min(self.step(scenario), self.reps - start))
+        reps = min(self.step(scenario), self.reps - start)
+        return scenario.simulate(self._rng(scenario, start, 0), reps, self.format > 1)
 
     def run(self, scenario: Scenario, start: int) -> Arrays:
         """The chunk that begins at replicate `start`, as arrays of numbers and text."""
@@ -138,8 +144,7 @@ class Plan:
                     if named[j][place] or not named[j].any()
                 ]
                 for name, key, estimate, lb, ub in answers:
-                    why = reasons[key]
-                    if (silent := np.isnan(estimate) & (why == "")).any():
-                        why = np.where(silent, _NO_NUMBER, why)
+                    why = np.where(np.isnan(estimate), reasons[key], "")
+                    why[np.isnan(estimate) & (why == "")] = _NO_NUMBER
                     found.append(Series(label, parameter, name, truth[:, place], estimate, lb, ub, why))
         return found

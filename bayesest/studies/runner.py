@@ -1,6 +1,5 @@
 """Run a study's chunks through joblib, and keep each as it arrives."""
 
-import warnings
 from collections.abc import Sequence
 
 import joblib
@@ -28,6 +27,8 @@ def run(
     saved = {place: checkpoint.read(place) if checkpoint else None for row in places for place in row}
     done = {place: chunk for place, chunk in saved.items() if chunk is not None}
     tasks = [joblib.delayed(_chunk)(plan, scenarios[place[0]], place) for place in saved if place not in done]
+    if checkpoint and tasks:
+        checkpoint.check_resumable()
     # The outer limit is for threads, which would otherwise lift one another's.
     with progress("Replicates", plan.reps * len(scenarios), progressbar) as bar, few_threads():
         bar.update(sum(len(chunk["truth"]) for chunk in done.values()))
@@ -40,7 +41,6 @@ def run(
                 if checkpoint:
                     checkpoint.write(place, chunk)
                 bar.update(len(chunk["truth"]))
-        finally:
-            with warnings.catch_warnings(action="ignore"):  # joblib remarks on the tasks that it cancels.
-                results.close()
+        except BaseException as error:
+            results.throw(error)  # joblib cancels its tasks and raises it again. Closing would add a warning.
     return [[done[place] for place in row] for row in places]

@@ -17,7 +17,7 @@ from bayesest.inference.prior_draws import draw_parameters
 from bayesest.inference.problem import Problem
 from bayesest.models.base import Model
 from bayesest.models.fitting import checked_problem
-from bayesest.studies import truths
+from bayesest.studies import inversion, truths
 from bayesest.studies.truths import Names, Scalars
 
 type Generator = Callable[[np.random.Generator, int], Any]
@@ -75,8 +75,8 @@ class Scenario:
         """Every scalar that some model estimates."""
         return list(dict.fromkeys(name for member in self.members for name in member.problem.scalar_names()))
 
-    def simulate(self, rng: np.random.Generator, reps: int) -> tuple[Array, Any]:
-        """The true `parameters` of each replicate, and the raw replicates."""
+    def simulate(self, rng: np.random.Generator, reps: int, inverted: bool) -> tuple[Array, Any]:
+        """The true `parameters` of each replicate, and the raw replicates, `inverted` if the truth is fixed."""
         source, truth = self.source, self.truth
         if not isinstance(source, Member):
             raw = [source(each, self.n) for each in rng.spawn(reps)]
@@ -87,10 +87,11 @@ class Scenario:
                     source.problem.scalar_names(), source.problem.pack(values, (reps,)).T, strict=True
                 )
                 truth = self.names.completed(truth | dict(drawn))
+            simulate = inversion.simulate if inverted and self.values else observation.simulate
             try:
                 with np.errstate(all="ignore"):
                     args = observation.arguments(source.model, values, source.template.given)
-                    raw = observation.simulate(source.model, args, (reps, self.n), rng)
+                    raw = simulate(source.model, args, (reps, self.n), rng)
             except ValueError as error:
                 raise ModelError(
                     f"{source.model} cannot be simulated at this truth ({str(error).splitlines()[0]}). "
@@ -120,10 +121,8 @@ class Scenario:
                 flat = raw.reshape(len(raw), -1)
                 for row in {0, flat.min(1).argmin(), flat.max(1).argmax()}:
                     encode(model, self.data(raw[row]), self.design)
-            rows = Sample(raw.reshape(1, -1, *raw.shape[2:]))
-            possible = np.isfinite(rows.y[0]).reshape(rows.rows, -1).all(1) & model.possible(rows)
-            if (usable := np.flatnonzero(possible.reshape(len(raw), -1).all(1))).size:
-                yield usable, replace(template, y=raw[usable])
+            if (rows := usable(model, raw)).size:
+                yield rows, replace(template, y=raw[rows])
             return
         groups: dict[tuple, list[tuple[int, Sample]]] = {}
         for row, each in enumerate(raw):
@@ -138,6 +137,13 @@ class Scenario:
         for group in groups.values():
             positions, samples = zip(*group, strict=True)
             yield np.array(positions), replace(samples[0], y=np.concatenate([each.y for each in samples]))
+
+
+def usable(model: Model, y: Array) -> Array:
+    """The simulated data sets that neither overflowed nor were rounded out of the model's support."""
+    rows = Sample(y.reshape(1, -1, *y.shape[2:]))
+    possible = np.isfinite(rows.y[0]).reshape(rows.rows, -1).all(1) & model.possible(rows)
+    return np.flatnonzero(possible.reshape(len(y), -1).all(1))
 
 
 def _alike(source: Member, member: Member) -> bool:

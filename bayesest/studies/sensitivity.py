@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,14 +11,17 @@ import numpy as np
 import pandas as pd
 
 from bayesest.core import options
+from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError, listed, warn
 from bayesest.core.family import Errors
 from bayesest.core.options import ESTIMATORS, Seed
+from bayesest.inference import diagnostics
 from bayesest.inference.progress import progress
 from bayesest.models.base import Model
 from bayesest.models.fitting import checked_problem, outcomes
 from bayesest.results.family_fit import FamilyFit
 from bayesest.results.subject import Settings
+from bayesest.results.variables import evaluate
 from bayesest.studies import conflict, decisions
 from bayesest.studies.labels import checked_model, labelled_models
 from bayesest.studies.sensitivity_result import Sensitivity
@@ -26,11 +30,26 @@ from bayesest.studies.sensitivity_result import Sensitivity
 class _Refit(FamilyFit):
     """A fit whose ML limits may have been found under another prior."""
 
+    model: Model
     limits: Errors | None = None
 
     def _limits(self) -> Errors:
         self.limits = self.limits or super()._limits()
         return self.limits
+
+    def probability(self, decision: Callable[..., Any]) -> tuple[float, float]:
+        """With its Monte Carlo error. Every prior uses the same random numbers, which keeps a sweep smooth."""
+        if self._outcome.draws is None:
+            return np.nan, np.nan
+        self.prob(decision)  # It refuses what is not a statement.
+        holds = partial(evaluate, decision, self._variables, known=self._known())
+        ess = diagnostics.measures(self._outcome.draws)["ess_bulk"].min()
+        rng = np.random.default_rng(self.random_seed)
+        return decisions.probability(holds, self._problem, self._draws(), ess, rng)
+
+    def conflict(self) -> Array:
+        ml, rng = self._outcome.estimates["ml"], np.random.default_rng(self.random_seed)
+        return conflict.p_values(self.model, self._sample, ml, self._limits(), self._settings.ci_prob, rng)
 
 
 @dataclass
@@ -42,7 +61,7 @@ class _Refitter:
     settings: Settings
     first: dict[Hashable, _Refit] = field(default_factory=dict)
 
-    def fit(self, model: Model, estimators: tuple[str, ...] = ESTIMATORS) -> FamilyFit:
+    def fit(self, model: Model, estimators: tuple[str, ...] = ESTIMATORS) -> _Refit:
         table = model.read(self.data, **self.reading)
         sample = model.encode(table)
         problem = checked_problem(model, sample, self.settings)
@@ -52,7 +71,7 @@ class _Refitter:
         asked = replace(
             self.settings, estimators=tuple(e for e in estimators if e != "ml" or earlier is None)
         )
-        [outcome] = outcomes(problem, asked, np.random.default_rng(asked.random_seed))
+        [outcome] = outcomes(problem, asked, sample.generator(asked.random_seed))
         fit = _Refit(model, table, sample, problem, outcome, self.settings)
         if earlier is not None:
             ml = earlier._outcome
@@ -78,12 +97,6 @@ def _swept(function: Callable[[Any], Model], values: Any) -> dict[Hashable, Mode
             "A function from a value to a model needs values=: a list of the finite numbers to try."
         )
     return labelled_models({value: function(value) for value in values})
-
-
-def _probability(fit: FamilyFit, decision: Callable[..., Any]) -> tuple[float, float]:
-    if fit._outcome.draws is None:
-        return np.nan, np.nan
-    return decisions.probability(fit._events(decision), fit._summary["ess_bulk"].min())
 
 
 def prior_sensitivity(
@@ -149,10 +162,9 @@ def prior_sensitivity(
     with progress("Priors", len(labelled), progressbar) as bar:
         for label, model in labelled.items():
             fit = fits[label] = refitter.fit(model)
-            rng, ml = np.random.default_rng(settings.random_seed), fit._outcome.estimates["ml"]
-            surprises.append(conflict.p_values(fit._problem, ml, fit._limits(), settings.ci_prob, rng))
+            surprises.append(fit.conflict())
             if decision is not None:
-                rows.append((label, *_probability(fit, decision)))
+                rows.append((label, *fit.probability(decision)))
             bar.update()
     answers, tipping = pd.DataFrame(rows, columns=["prior", "probability", "mcse"]), []
     sweep = len(fits) > 1 and all(map(_is_number, fits))
@@ -163,7 +175,7 @@ def prior_sensitivity(
             fit = refitter.fit(
                 checked_model(function and function(value), f"The model at {value}"), ("bayes",)
             )
-            return np.nan if fit._outcome.draws is None else fit.prob(decision)
+            return fit.probability(decision)[0]
 
         if sweep:
             columns = answers[["prior", "probability", "mcse"]].to_numpy(float).T

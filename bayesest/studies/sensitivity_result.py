@@ -1,7 +1,7 @@
 """The result of refitting under several priors."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from bayesest.reporting.result import Page, Result
 from bayesest.results.family_fit import FamilyFit
 from bayesest.results.subject import Settings
 from bayesest.studies.conflict import LEVEL
-from bayesest.studies.decisions import CLOSE, MARGIN, NO, NONE, YES, Tipping
+from bayesest.studies.decisions import CLOSE, NO, NONE, YES, Tipping
+from bayesest.studies.measures import MARGIN
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,6 +60,7 @@ class Sensitivity(Result):
         The lowest value of a sweep at which the verdict changes. `tipping_points` has them all, with errors.
     conflicts : DataFrame
         For each prior and parameter, the ``p_value`` of the data, and whether it shows ``conflict``.
+        Both are missing where nothing was checked.
     fits : dict
         Each prior's `Fit`.
     random_seed : int
@@ -67,7 +69,7 @@ class Sensitivity(Result):
 
     def __init__(
         self,
-        fits: dict[Hashable, FamilyFit],
+        fits: Mapping[Hashable, FamilyFit],
         p_values: Array,
         decisions: pd.DataFrame,
         decision: Callable[..., Any] | None,
@@ -91,7 +93,7 @@ class Sensitivity(Result):
         self._full = full.reset_index(names="parameter").assign(label=labels, shift_sd=shift)
         self.table = self._full.assign(prior=labels)[_COLUMNS]
         self.conflicts = self.table[["prior", "parameter"]].assign(
-            p_value=p_values, conflict=p_values < LEVEL
+            p_value=p_values, conflict=pd.array(p_values, dtype="Float64") < LEVEL
         )
 
     @property
@@ -165,10 +167,15 @@ class Sensitivity(Result):
                 f"Too close to call means within {MARGIN} Monte Carlo errors. More draws may settle it."
             )
         for value, mcse, refined in self.tipping_points.itertuples(index=False):
-            how = "found by refitting" if refined else "interpolated between the values tried"
-            notes.append(
-                f"The verdict tips at {numbers.number(value, mcse)} (Monte Carlo error {mcse:.2g}), {how}."
-            )
+            if refined:
+                where = f"at {numbers.number(value, mcse)} (Monte Carlo error {mcse:.2g}), found by refitting"
+            else:
+                tried = self.decisions.dropna()["prior"]
+                where = (
+                    f"between {tried[tried <= value].max():g} and {tried[tried >= value].min():g}: "
+                    f"by interpolation, at about {value:.3g}"
+                )
+            notes.append(f"The verdict tips {where}.")
         return notes
 
     def _notes(self) -> list[str]:
@@ -194,10 +201,15 @@ class Sensitivity(Result):
             notes.append("Where there is no ML estimate, conflict with the data is not checked.")
         return notes
 
+    def _flags(self) -> list[str]:
+        return [
+            "unchecked" if flag is pd.NA else "yes" if flag else "no" for flag in self.conflicts["conflict"]
+        ]
+
     def _page(self) -> Page:
         shown = numbers.estimates(self._full, ESTIMATORS, self._prob).drop(columns="prior")
         shown = shown.drop(columns=[name for name in shown if name.startswith("ML ")]).assign(
-            shift_sd=self.table["shift_sd"].round(2), conflict=np.where(self.conflicts["conflict"], "yes", "")
+            shift_sd=self.table["shift_sd"].round(2), conflict=self._flags()
         )
         tables = {"Estimates": pd.concat([self.table[["prior", "parameter"]], shown], axis=1)}
         if self._statement:

@@ -15,8 +15,9 @@ from bayesest.models.base import Model
 from bayesest.reporting.numbers import number
 from bayesest.reporting.result import Page, Result
 from bayesest.studies import study_figures
-from bayesest.studies.measures import MEASURES, measures, paired
-from bayesest.studies.plan import Plan, Series
+from bayesest.studies.checkpoint import OLD_DEFAULTS, had_old_defaults
+from bayesest.studies.measures import MARGIN, MEASURES, measures, paired
+from bayesest.studies.plan import FORMAT, Plan, Series
 from bayesest.studies.scenario import Member, Scenario
 from bayesest.studies.truths import describe
 
@@ -51,8 +52,10 @@ class Study(Result):
     table : DataFrame
         A row for each size, truth, model, parameter and estimator, with the number ``failed`` and
         ``bias``, ``variance``, ``mse``, ``median_ae``, ``coverage`` and ``width``, each with its ``_mcse``.
+        To rank by, ``shared_mse`` is the MSE on the ``shared`` samples, where no estimator failed.
     differences : DataFrame
-        The MSE of ``estimator`` less that of ``versus``, on the samples where both answered.
+        The MSE of ``estimator`` less that of ``versus``, on the samples where both answered, and the
+        ``verdict``: better, worse or a tie.
     replicates : DataFrame
         Every estimate, with its limits ``lb`` and ``ub``, or the ``problem`` that left it NaN.
     problems : dict
@@ -91,12 +94,28 @@ class Study(Result):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            [
-                self._keys(scenario, s) | measures(s.truth, s.estimate, s.lb, s.ub)
-                for scenario, s in self._all()
-            ]
+        rows = [self._keys(each, s) | measures(s.truth, s.estimate, s.lb, s.ub) for each, s in self._all()]
+        table = pd.DataFrame(rows)
+        return table.assign(
+            failed_share=table["failed"] / self._plan.reps,
+            shared=self._shared["shared"],
+            shared_mse=self._shared["mse"],
+            shared_mse_mcse=self._shared["mse_mcse"],
         )
+
+    @cached_property
+    def _shared(self) -> pd.DataFrame:
+        """Each row's measures on the samples where all answered. One that never did is no rival."""
+        rows = []
+        for found in self._series:
+            failed: dict[str, Any] = {s.parameter: np.zeros(self._plan.reps, dtype=bool) for s in found}
+            for s in found:
+                failed[s.parameter] |= np.isnan(s.estimate) & ~np.isnan(s.estimate).all()
+            for s in found:
+                kept = ~failed[s.parameter]
+                row = measures(s.truth[kept], s.estimate[kept], s.lb[kept], s.ub[kept])
+                rows.append(row | {"shared": kept.sum() - row["failed"]})
+        return pd.DataFrame(rows)
 
     @cached_property
     def differences(self) -> pd.DataFrame:
@@ -109,7 +128,7 @@ class Study(Result):
                         keys["estimator"] = keys.pop("estimator")
                         keys |= {"versus_model": b.model} if self._labelled else {}
                         rows.append(keys | {"versus": b.estimator} | paired(a.truth, a.estimate, b.estimate))
-        empty = [*self._keys(*next(self._all())), "versus", "pairs", "mse_difference", "mse_difference_mcse"]
+        empty = [*self._keys(*next(self._all())), "versus", *paired(*np.empty((3, 0)))]
         return pd.DataFrame(rows, columns=None if rows else empty)
 
     @cached_property
@@ -164,7 +183,13 @@ class Study(Result):
         if whole("replicate", replicate, 0) >= self._plan.reps:
             raise ModelError(f"The replicates are numbered from 0 to {self._plan.reps - 1}, not {replicate}.")
         offset = int(replicate) % self._plan.step(scenario)
-        return scenario.data(self._plan.simulate(scenario, int(replicate) - offset)[1][offset])
+        truth, raw = self._plan.simulate(scenario, int(replicate) - offset)
+        first = self._series[self._position(n, point)][0]
+        if not np.allclose(truth[offset, 0], first.truth[replicate], atol=0, equal_nan=True):
+            raise ModelError(
+                "The checkpoint's data cannot be simulated again: its prior is now drawn differently."
+            )
+        return scenario.data(raw[offset])
 
     def plot(self, kind: str = "auto", *, n: int | None = None, point: int | None = None) -> "Figure":
         """Draw the measures against ``"n"`` or the ``"truth"``, or the sampling ``"distributions"``.
@@ -175,7 +200,9 @@ class Study(Result):
         kind = choice("kind of plot", kind, ("auto", "n", "truth", "distributions"))
         kind = self._kinds()[0] if kind == "auto" else kind
         position = self._position(self._sizes[0] if n is None else n, point or 0)
-        scenario, table = self._scenarios[position], self.table
+        # Curves invite a ranking, so they use shared samples. Coverage is judged against its own level.
+        compared = self._shared.drop(columns=["failed", "coverage", "coverage_mcse"])
+        scenario, table = self._scenarios[position], self.table.assign(**compared)
         where = describe(scenario.stated) or ("truth drawn from the prior" if self._drawn else "")
         if kind == "distributions":
             title = f"Sampling distributions: n = {scenario.n}, {where}".rstrip(", ")
@@ -210,24 +237,32 @@ class Study(Result):
         ]
 
     def _details(self) -> dict[str, pd.DataFrame]:
-        caption = "Paired differences in MSE: below zero, the first estimator is the better"
+        caption = f"Paired differences in MSE, with the verdict on the first estimator. A tie is within {MARGIN} errors"
         return {caption: _with_errors(self.differences, ["mse_difference"])} if len(self.differences) else {}
 
     def _notes(self) -> list[str]:
         notes = ["Monte Carlo errors are in brackets."]
-        infinite, unbounded, aimless = Counter[str](), Counter[str](), set()
+        if self._plan.format < FORMAT:
+            notes.append(
+                "These results are those that an earlier version of bayesest left in the checkpoint."
+            )
+        if had_old_defaults(self._plan, self._scenarios):
+            notes.append(OLD_DEFAULTS)
+        if self.problems:
+            notes.append(
+                "Each measure leaves out the samples on which that estimator failed, so it cannot rank them. "
+                "Rank by shared_mse: the MSE on the shared samples, where none failed."
+            )
+        infinite, aimless = Counter[str](), set()
         for _, s in self._all():
-            name = f"{TITLES.get(s.estimator, s.estimator)} {s.parameter}"
-            infinite[name] += int(np.isinf(s.estimate).sum())
-            if s.estimator in ("ml", "bayes"):
-                unbounded[name] += int((~np.isnan(s.estimate) & (np.isnan(s.lb) | np.isnan(s.ub))).sum())
+            infinite[f"{TITLES.get(s.estimator, s.estimator)} {s.parameter}"] += int(
+                np.isinf(s.estimate).sum()
+            )
             aimless |= {s.parameter} if np.isnan(s.truth).all() else set()
-        for counts, text in (
-            (+infinite, "Infinite estimates ({}) make bias, variance and MSE infinite. Compare median_ae."),
-            (+unbounded, "Estimates with no interval ({}) are left out of coverage and width."),
-        ):
-            if counts:
-                notes.append(text.format(listed((f"{name}: {k:,}" for name, k in counts.items()), 6)))
+        if counts := [f"{name}: {count:,}" for name, count in infinite.items() if count]:
+            notes.append(
+                f"Infinite estimates ({listed(counts, 6)}) make bias, variance and MSE infinite. Compare median_ae."
+            )
         if aimless:
             notes.append(
                 f"With no true value for {listed(sorted(aimless), 6)}, only variance and width are given."
@@ -235,13 +270,17 @@ class Study(Result):
         return notes
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        shown = _with_errors(self.table, list(MEASURES))
-        intervals = shown[shown["width"] != ""].reset_index(drop=True)
+        def counted(count: int) -> str:
+            return f"{count:,} ({100 * count / self._plan.reps:.3g}%)" if count else "0"
+
+        shown = _with_errors(self.table, [*MEASURES, "shared_mse"])
+        keys, shared = list(shown.loc[:, :"failed"]), ["shared", "shared_mse"] if self.problems else []
+        estimates = shown[[*keys, *shared, "bias", "variance", "mse", "median_ae"]]
+        unbounded = [counted((np.isnan(s.lb) | np.isnan(s.ub)).sum()) for _, s in self._all()]
+        intervals = shown[[*keys, "coverage", "width"]].assign(failed=unbounded)[shown["width"] != ""]
         tables = {
-            "Estimates": shown.drop(columns=["coverage", "width"]),
-            f"{100 * self._plan.ci_prob:g}% intervals": intervals.drop(
-                columns=["failed", "bias", "variance", "mse", "median_ae"]
-            ),
+            "Estimates": estimates.assign(failed=shown["failed"].map(counted)),
+            f"{100 * self._plan.ci_prob:g}% intervals": intervals.reset_index(drop=True),
         }
         return {caption: table for caption, table in tables.items() if len(table)}
 
@@ -257,8 +296,7 @@ class Study(Result):
             f"How close does each estimator come to the truth? {plan.reps:,} samples of size "
             f"{listed(self._sizes)} were simulated from {source}{truth}. Bias is the average error. "
             "MSE is the average squared error, and median_ae the median absolute error: lower is better. "
-            "Coverage is the share of intervals that hold the truth. "
-            "A measure leaves out the samples on which that estimator failed."
+            "Coverage is the share of intervals that hold the truth."
         )
         models = [
             f"{label}: {model}" if self._labelled else repr(model) for label, model in self._models.items()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesest.core.options import TITLES
 from bayesest.reporting import style
-from bayesest.studies.measures import MEASURES
+from bayesest.studies.measures import MARGIN, MEASURES
 from bayesest.studies.plan import Series
 
 if TYPE_CHECKING:
@@ -47,13 +47,16 @@ def curves(table: pd.DataFrame, axis: str, prob: float, title: str) -> "Figure":
     ]
     if len(groups) == 1:
         shown = [list(MEASURES)]
-    figure, axes = style.panels(sum(map(len, shown)), 3 if len(groups) == 1 else 4, (3.1, 2.5))
+    if failures := bool(table["failed"].any()):
+        shown = [[*names, "failed_share"] for names in shown]
+        title += "\nAll but coverage are on the samples where no estimator failed"
+    figure, axes = style.panels(sum(map(len, shown)), (3 if len(groups) == 1 else 4) + failures, (3.1, 2.5))
     for (parameter, rows), names in zip(groups, shown, strict=True):
         for name in names:
             ax = axes.pop(0)
             for key, line in rows.groupby(["model", "estimator"], sort=False):
                 if (line := line[np.isfinite(line[name])]).size:
-                    x, y, error = line["x"], line[name], 2 * line[f"{name}_mcse"]
+                    x, y, error = line["x"], line[name], MARGIN * line.get(f"{name}_mcse", 0)
                     ax.plot(x, y, **looks[key] | ({"marker": ""} if len(x) > 15 else {}))
                     ax.vlines(x, y - error, y + error, color=looks[key]["color"], linewidth=0.8)
             if name in ("bias", "coverage"):
@@ -65,8 +68,10 @@ def curves(table: pd.DataFrame, axis: str, prob: float, title: str) -> "Figure":
                 ax.set_xticks(sizes, map(str, sizes))
                 ax.set_xticks([], minor=True)
             ax.set_xlabel(style.plain(axis))
-            ax.set_title(f"{style.plain(parameter, 20)}: {MEASURES[name]}", fontsize=10)
-    return style.finish(figure, title)
+            ax.set_title(
+                f"{style.plain(parameter, 20)}: {MEASURES.get(name, 'share that failed')}", fontsize=10
+            )
+    return style.finish(figure, title.strip())
 
 
 def distributions(found: list[Series], drawn: bool, title: str) -> "Figure":
@@ -82,6 +87,12 @@ def distributions(found: list[Series], drawn: bool, title: str) -> "Figure":
             xlabel=("error in " if drawn else "estimate of ") + style.plain(parameter, 30),
             ylabel="share of samples",
         )
+        failures = [
+            f"{looks[series.model, series.estimator]['label']} failed in {100 * share:.3g}%"
+            for series in some
+            if (share := np.isnan(series.estimate).mean())
+        ]
+        ax.set_title("\n".join(failures), fontsize=9)
         if not (pooled := np.concatenate(finite)).size:
             continue
         low, high = np.quantile(pooled, [0.005, 0.995])
