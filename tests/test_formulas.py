@@ -128,6 +128,7 @@ def test_pi_in_a_curve():
 
     assert slope("y ~ b * pi * x", DATA) == pytest.approx(X @ Y / (X @ X) / np.pi)
     assert slope("y ~ b * pi * x", DATA.assign(pi=Z)) == pytest.approx((X * Z) @ Y / ((X * Z) ** 2).sum())
+    assert slope("y ~ exp(`b 1`) * x", DATA, "b 1") == pytest.approx(np.log(X @ Y / (X @ X)))
     assert slope("y ~ pi * x", DATA, "pi") == pytest.approx(X @ Y / (X @ X))
 
 

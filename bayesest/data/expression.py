@@ -85,6 +85,9 @@ class Expression:
             _evaluate(self.tree, lambda name: seen.setdefault(name, np.float64(1)), np)
         self.names, self.optional = split_names(seen, needs_column)
         self.is_name = isinstance(self.tree, ast.Name)
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Name):
+                node.id = unquoted(node.id)
 
     def names_in(self, available: Container[str]) -> tuple[str, ...]:
         """Its variables, given the names that have values."""
@@ -92,8 +95,7 @@ class Expression:
 
     def __call__(self, values: Mapping[str, Any], library: Any = np) -> Any:
         """Its value, with functions from NumPy or PyTensor."""
-        known = {**CONSTANTS, **values}
-        return _evaluate(self.tree, lambda name: known[unquoted(name)], library)
+        return _evaluate(self.tree, {**CONSTANTS, **values}.__getitem__, library)
 
 
 def _evaluate(node: ast.expr, lookup: Callable[[str], Any], library: Any) -> Any:
