@@ -1,7 +1,10 @@
 """Saving and loading, and the files that earlier versions wrote."""
 
+import datetime as dt
 import json
+import os
 import shutil
+from decimal import Decimal
 from pathlib import Path
 
 import arviz as az
@@ -86,13 +89,78 @@ def test_bad_files_are_refused(tmp_path):
         be.load(path)
 
 
-def test_an_interrupted_save_keeps_the_old_file(tmp_path, monkeypatch):
-    def interrupted(self, path, **options):
-        Path(path).write_text("half")
+@pytest.mark.parametrize(
+    ("name", "more", "counts"),
+    [
+        ("labels-cut", pd.cut([1, 12], [0, 5, 10, 15]), [3, 3, 2]),
+        ("labels-date", [dt.date(2024, 1, 1), dt.date(2024, 1, 3)], [2, 2, 4]),
+        ("labels-decimal", [Decimal("0.5"), Decimal("1.50")], [2, 3, 1, 2]),
+    ],
+)
+def test_format_1_labels_are_matched_by_their_text(name, more, counts):
+    assert_allclose(be.load(FORMAT_1 / f"{name}.nc").update(more).ml["p"], np.array(counts) / 8)
+
+
+def test_format_1_keeps_an_index_with_a_gap():
+    index = be.load(FORMAT_1 / "index-gap.nc").predict(estimator="ml").index
+    pd.testing.assert_index_equal(index, pd.Index(["a", "b", None, "d", "e", "f"]))
+
+
+def test_a_class_that_load_could_not_rebuild_is_not_saved(tmp_path):
+    class Counts(be.Poisson):
+        pass
+
+    with pytest.raises(be.ModelError, match="Counts is your own class"):
+        Counts().fit(VALUES, estimators="ml").save(tmp_path / "fit.nc")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture(scope="module", params=["save", "report"])
+def write(request):
+    return getattr(be.Poisson().fit(VALUES, estimators="ml"), request.param)
+
+
+@pytest.fixture
+def old(tmp_path):
+    """A file that must be whole, and alone in its folder, after the test."""
+    (path := tmp_path / "old").write_text("old")
+    yield path
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_write_that_runs_out_of_room_leaves_the_old_file(write, old):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match="too large") as caught:
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+            write(old)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert caught.value.filename == str(old)
+
+
+def test_a_read_only_file_is_not_replaced(write, old):
+    old.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        write(old)
+
+
+def test_an_interrupted_save_keeps_the_old_file(old, monkeypatch):
+    def interrupted(descriptor):
         raise KeyboardInterrupt
 
-    (path := tmp_path / "fit.nc").write_text("old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
+    fit = be.Poisson().fit(VALUES, estimators="ml")
+    monkeypatch.setattr(os, "fsync", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        be.Poisson().fit(VALUES).save(path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+        fit.save(old)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_only_a_regular_file_is_replaced(tmp_path):
+    fit = be.Poisson().fit(VALUES, estimators="ml")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    for target in (pipe, tmp_path):
+        with pytest.raises(OSError, match=r"not a regular file|Is a directory"):
+            fit.save(target)
+    assert pipe.is_fifo() and list(tmp_path.iterdir()) == [pipe]

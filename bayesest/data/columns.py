@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, unknown
@@ -17,7 +18,8 @@ _TRUTH = dict.fromkeys(("1", "true", "yes", "y", "t"), 1.0) | dict.fromkeys(
 def as_frame(data: Any) -> pd.DataFrame:
     """A frame with one column for a vector. It may share memory with `data`."""
     if hasattr(data, "to_pandas"):  # Polars, xarray and Arrow.
-        data = _converted(data.to_pandas)
+        is_arrow = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
+        data = _converted(lambda: from_arrow(data) if is_arrow else data.to_pandas())
     if isinstance(data, pd.Series):
         data = data.to_frame()
     elif isinstance(data, Mapping):
@@ -28,7 +30,29 @@ def as_frame(data: Any) -> pd.DataFrame:
         raise DataError(
             f"Several columns are named {data.columns[data.columns.duplicated()][0]!r}. Rename them."
         )
+    data = data.copy(deep=False)
+    for i, dtype in enumerate(data.dtypes):
+        # Integers stay in Arrow, since a gap would turn them into floats and round long ids.
+        if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "iu":
+            data.isetitem(i, from_arrow(pa.array(data.iloc[:, i])).iloc[:, 0].array)
     return data
+
+
+def from_arrow(data: Any) -> pd.DataFrame:
+    """Polars or Arrow data as a frame.
+
+    Their categoricals list labels in order of appearance, which must not affect a fit, so those are
+    sorted. An ordered one (a Polars Enum) and one that pandas wrote keep their declared levels.
+    """
+    frame = pd.DataFrame(data.to_pandas())
+    metadata = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {}
+    declared = {each["name"] for each in metadata.get("columns", ()) if each["pandas_type"] == "categorical"}
+    for i, (name, column) in enumerate(frame.items()):
+        if isinstance(column.dtype, pd.CategoricalDtype) and not (
+            column.cat.ordered or str(name) in declared
+        ):
+            frame.isetitem(i, column.cat.set_categories(sorted(column.dropna().unique(), key=label_order)))
+    return frame
 
 
 def _converted(convert: Any) -> Any:
@@ -60,6 +84,8 @@ def _from_array(data: Any) -> pd.DataFrame:
         return pd.DataFrame(array)
     if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
         array = np.array(data, dtype=object)  # NumPy would turn a NaN among labels into text.
+    if array.dtype.kind == "f" and isinstance(data, list | tuple) and (abs(array) >= 2**63).any():
+        array = np.array(data, dtype=object)  # NumPy would round long ids into one.
     if array.ndim > 2:
         raise DataError(f"The data have {array.ndim} axes, but may have only rows and columns.")
     if np.ma.is_masked(array):
@@ -85,7 +111,7 @@ def folded(label: object) -> str:
 def place(column: pd.Series, position: int) -> str:
     """A cell, as an error message names it."""
     row = f"{column.index.name or 'row'} {column.index[position]}"
-    return row if column.name in (0, None) else f"{row} of {column.name!r}"
+    return row if column.name in (0, "", None) else f"{row} of {column.name!r}"
 
 
 def require(column: pd.Series, fine: Array, allowed: str) -> None:
@@ -139,13 +165,27 @@ def levels(column: pd.Series) -> tuple:
     """A categorical column's declared levels, or else its distinct values in order."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return plain(column.cat.categories)
-    return tuple(sorted(plain(column.unique()), key=lambda label: (isinstance(label, str), label)))
+    return tuple(sorted(set(plain(column.unique())), key=label_order))
+
+
+def label_order(label: Any) -> tuple:
+    """The key that sorts labels: numbers first, then the rest by their text."""
+    [label] = plain([label])
+    return isinstance(label, str), label
 
 
 def plain(labels: Iterable) -> tuple:
-    """Labels as Python numbers and strings, which can be stored."""
-    items = (label.item() if isinstance(label, np.generic) else label for label in labels)
+    """Labels as Python numbers and strings. Two labels are the same level if these are equal."""
+    items = map(_without_numpy, labels)
     return tuple(label if isinstance(label, int | float | str) else str(label) for label in items)
+
+
+def _without_numpy(label: Any) -> Any:
+    if type(label) is tuple:
+        return tuple(map(_without_numpy, label))
+    if isinstance(label, np.datetime64 | np.timedelta64) and isinstance(label.item(), int):
+        return pd.Index([label])[0]  # NumPy gives nanoseconds as a bare integer.
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def codes(column: pd.Series, labels: tuple) -> Array:

@@ -17,7 +17,7 @@ import pandas as pd
 from bayesest.core.errors import DataError, listed, unknown
 from bayesest.core.files import FilePath
 from bayesest.data import cells
-from bayesest.data.columns import find, folded
+from bayesest.data.columns import find, folded, from_arrow
 from bayesest.data.layout import SAMPLE, Rows, table_of
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -181,7 +181,7 @@ def _parquet(content: bytes, path: FilePath) -> pd.DataFrame:
 
     try:
         table = pq.read_table(pa.BufferReader(content))
-        frame = table.to_pandas()
+        frame = from_arrow(table)
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"Cannot read {path} as Parquet: {error}") from None
     frame = frame.reset_index([name for name in frame.index.names if name and name not in frame])

@@ -11,7 +11,7 @@ from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError
 from bayesest.core.options import choice
 from bayesest.data.columns import as_frame as frame_of
-from bayesest.data.columns import binary, codes, counts, find, place
+from bayesest.data.columns import binary, codes, counts, find, label_order, levels, place, plain
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,23 @@ class Table:
                 [np.full(len(frame), usual) if array is None else array for array, frame in pairs]
             )
 
-        frame = pd.concat([self.frame, other.frame.set_axis(self.frame.columns, axis=1)], ignore_index=True)
+        added = other.frame.set_axis(self.frame.columns, axis=1)
+        frame = pd.concat([self.frame, added], ignore_index=True)
         for name, dtype in self.frame.dtypes.items():
             if isinstance(dtype, pd.CategoricalDtype):
-                frame[name] = pd.Categorical(
-                    frame[name], list(dict.fromkeys([*dtype.categories, *frame[name].unique()]))
-                )
+                frame[name] = _joined_levels(self.frame[name], added[name])
         weights, censored = join(self.weights, other.weights, 1.0), join(self.censored, other.censored, False)
         return Table(frame, weights, censored, self.dropped + other.dropped, self.sources)
+
+
+def _joined_levels(first: pd.Series, second: pd.Series) -> pd.Categorical:
+    """A categorical column and then further rows. Sorted levels stay sorted; otherwise new ones go last."""
+    known, seen = levels(first), set(plain(second.unique()))
+    labels = tuple(dict.fromkeys([*known, *(label for label in levels(second) if label in seen)]))
+    if not first.cat.ordered and list(known) == sorted(known, key=label_order):
+        labels = tuple(sorted(labels, key=label_order))
+    found = np.concatenate([codes(first, labels), codes(second, labels)])
+    return pd.Categorical.from_codes(found, pd.Index(labels, dtype=object), ordered=first.cat.ordered)
 
 
 def beside(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesest.core.errors import DataError, ModelError
+from bayesest.core.errors import DataError
 from bayesest.core.files import FilePath
 from bayesest.core.sample import Sample
 from bayesest.data.predictors import numerals_as_numbers
@@ -55,7 +55,7 @@ def load(path: FilePath) -> Fit:
         if "floor" in kept:
             problem = replace(problem, stats=problem.stats | {"floor": np.array([kept["floor"]])})
         fit = FamilyFit(model, table, sample, problem, saved.outcome, saved.settings, kept)
-    except (KeyError, TypeError, ModelError) as error:
+    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
         raise DataError(f"{path} is a damaged saved fit ({error!r:.200}).") from None
     if fit._variables != saved.variables:
         raise DataError(f"{path} is a damaged saved fit: its estimates do not match its model and data.")

@@ -1,20 +1,18 @@
 """The saved form of a fit: netCDF that holds only numbers, text and JSON."""
 
+import io
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from bayesest.core.arrays import Array, Arrays
+from bayesest.core.arrays import Arrays
 from bayesest.core.errors import DataError
 from bayesest.core.files import FilePath, replacing
 from bayesest.core.options import ESTIMATORS
-from bayesest.data.columns import plain
-from bayesest.data.table import Table
 from bayesest.results.outcome import Outcome
 from bayesest.results.subject import Settings
 from bayesest.results.variables import Variable
@@ -60,14 +58,27 @@ def write(
     own = {
         name: ([f"{name}_{i}" for i in range(np.ndim(x))], x) for name, x in arrays.items() if x is not None
     }
-    tree = xr.DataTree.from_dict(idata.to_dict() | {f"/{_GROUP}": xr.Dataset(own)})
+    groups = {name: _with_text_coords(group) for name, group in idata.to_dict().items()}
+    tree = xr.DataTree.from_dict(groups | {f"/{_GROUP}": xr.Dataset(own)})
     tree.attrs = tree.attrs | {_VERSION: FORMAT}
     checked = {
         node.path: {name: {"fletcher32": True} for name, x in node.data_vars.items() if x.ndim and x.size}
         for node in tree.subtree
     }
+    # h5py can crash the process after a failed write, so it only ever writes to memory.
+    tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=checked)
     with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf", encoding=checked)
+        scratch.write_bytes(content.getvalue())
+
+
+def _with_text_coords(group: xr.Dataset) -> xr.Dataset:
+    """netCDF has no form for coordinates such as intervals, zoned times or very long integers."""
+    texts = {
+        name: (x.dims, x.values.astype(str))
+        for name, x in group.coords.items()
+        if not isinstance(x.dtype, np.dtype) or x.dtype == object
+    }
+    return group.assign_coords(texts)
 
 
 def read(path: FilePath) -> Saved:
@@ -113,50 +124,3 @@ def _unpack(tree: xr.DataTree) -> Saved:
         outcome.stats = {str(name): x.values for name, x in tree["sample_stats"].data_vars.items()}
     settings = Settings.checked(**facts["settings"])
     return Saved(int(tree.attrs[_VERSION]), variables, outcome, settings, facts, arrays, tree)
-
-
-def _pack_column(column: pd.Series | pd.Index) -> tuple[dict[str, Any], Array]:
-    """Numbers as they are; anything else as codes, with the labels for JSON."""
-    if column.dtype.kind in "biuf":
-        return {}, np.asarray(column.to_numpy(dtype=getattr(column.dtype, "numpy_dtype", None)))
-    if column.dtype.kind == "M" and isinstance(column.dtype, np.dtype):
-        return {"dtype": str(column.dtype)}, column.to_numpy().view("int64")
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return {"labels": plain(column.array.categories), "dtype": "category"}, column.array.codes
-    codes, labels = pd.factorize(column, use_na_sentinel=False)
-    return {"labels": plain(labels)}, codes
-
-
-def _unpack_column(form: dict[str, Any], values: Array) -> Any:
-    if "labels" not in form:
-        return values.view(form["dtype"]) if "dtype" in form else values
-    labels = pd.Index(form["labels"])
-    return pd.Categorical.from_codes(values, labels) if "dtype" in form else np.asarray(labels)[values]
-
-
-def pack_table(table: Table) -> tuple[dict[str, Any], Arrays]:
-    frame = table.frame
-    columns = {f"column{i}": frame.iloc[:, i] for i in range(frame.shape[1])}
-    if not frame.index.equals(pd.RangeIndex(len(frame))):
-        columns["index"] = frame.index.to_flat_index()
-    packed = {name: _pack_column(column) for name, column in columns.items()}
-    facts = {
-        "columns": plain(frame.columns),
-        "forms": {name: form for name, (form, _) in packed.items()},
-        "dropped": table.dropped,
-        "sources": table.sources,
-    }
-    return facts, {name: values for name, (_, values) in packed.items()} | {
-        "weights": table.weights,
-        "censored": table.censored,
-    }
-
-
-def unpack_table(facts: dict[str, Any], arrays: Arrays) -> Table:
-    columns = {name: _unpack_column(form, arrays[name]) for name, form in facts["forms"].items()}
-    index = columns.pop("index", None)
-    frame = pd.DataFrame(columns, index)
-    frame.columns = (
-        pd.RangeIndex(frame.shape[1]) if facts["columns"] == list(range(frame.shape[1])) else facts["columns"]
-    )
-    return Table(frame, arrays.get("weights"), arrays.get("censored"), facts["dropped"], facts["sources"])

@@ -129,7 +129,10 @@ class Vector(Distribution):
 
     def choose(self, frame: pd.DataFrame, column: Any) -> pd.DataFrame:
         names = column if isinstance(column, list | tuple) else [column]
-        return frame if column is None else frame[[find(frame, name) for name in names]]
+        if column is None:
+            return frame
+        # By position, since pandas would take the names True and False for a mask.
+        return frame.iloc[:, [frame.columns.get_loc(find(frame, name)) for name in names]]
 
     def column_of(self, table: Table) -> Any:
         return None if isinstance(table.frame.columns, pd.RangeIndex) else list(table.frame.columns)
@@ -143,7 +146,7 @@ class Vector(Distribution):
         return table
 
     def numbers(self, frame: pd.DataFrame, like: Sample | None) -> Sample:
-        columns = [Distribution.numbers(self, frame[[name]], like).y for name in frame.columns]
+        columns = [Distribution.numbers(self, column.to_frame(), like).y for _, column in frame.items()]
         return Sample(np.stack(columns, axis=-1), labels=dict.fromkeys(self.axis, plain(frame.columns)))
 
     def possible(self, sample: Sample) -> Array:
