@@ -43,6 +43,11 @@ class Sample:
         """The random numbers for fitting these data, whatever the priors."""
         return generator_for(seed, self.y, self.weights, self.censored, *self.given.values())
 
+    @property
+    def trials(self) -> Array:
+        """BIC's sample size: `count`, except that a binomial or multinomial row counts once for each trial."""
+        return self.total(self.given["n"]) if "n" in self.given else self.count
+
     def total(self, values: Array) -> Array:
         """The weighted sum over rows."""
         if self.weights is not None:
