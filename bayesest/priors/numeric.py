@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.logprob.utils import ParameterValueError
 from pytensor.graph import ancestors, graph_replace, vectorize_graph
 from pytensor.tensor.random.type import RandomGeneratorType, random_generator_type
 from scipy import stats
+from scipy.special import logsumexp, softmax
 
 from bayesest.core.arrays import Array, Tensor
 from bayesest.core.cache import compiled
@@ -17,6 +19,12 @@ from bayesest.core.evaluator import Evaluator, symbol, unchecked
 from bayesest.core.prior import LIGHT_TAILED, Outline, Prior
 from bayesest.priors import catalogue
 from bayesest.priors.catalogue import CATALOGUE
+from bayesest.priors.special import Truncated
+
+_LOG_RARE = np.log(0.01)
+"""Where a truncation keeps less mass, rejection sampling is slow and a difference of CDFs loses digits."""
+_STEPS = 2.0 ** np.arange(-200, 200, 1 / 8)
+"""Distances at which a density is tabulated: any units, and close enough for five-point quadrature."""
 
 
 def _symbols(prior: Prior) -> list[Tensor]:
@@ -70,6 +78,13 @@ def draw(prior: Prior, rng: np.random.Generator, size: int) -> Array:
         x = np.linspace(prior.outline.lower, prior.outline.upper, 10_001)
         mass = np.cumsum(np.interp((x[1:] + x[:-1]) / 2, prior["x_points"], prior["pdf_points"]))
         return np.interp(rng.uniform(0, mass[-1], size), np.r_[0, mass], x)
+    if prior.name == "Mixture":
+        choices, drawn = rng.choice(len(prior["w"]), size, p=prior["w"] / prior["w"].sum()), np.empty(size)
+        for index, component in enumerate(prior["comp_dists"]):
+            drawn[choices == index] = draw(component, rng, int((choices == index).sum()))
+        return drawn
+    if isinstance(prior, Truncated):
+        return _draw_truncated(prior, rng, size)
 
     def build() -> Evaluator:
         symbols, count = _symbols(prior), pt.lscalar("size")
@@ -78,6 +93,82 @@ def draw(prior: Prior, rng: np.random.Generator, size: int) -> Array:
         )
 
     return compiled(("prior draws", prior.skeleton), build)(rng, np.array(size), *_numbers(prior))[0]
+
+
+def _draw_truncated(prior: Truncated, rng: np.random.Generator, size: int) -> Array:
+    lower, upper = prior.outline.lower, prior.outline.upper
+    if prior.log_mass < _LOG_RARE:
+        edges, log_masses = _tabulated(prior["dist"], lower, upper)
+        return np.interp(rng.random(size), np.r_[0, softmax(log_masses).cumsum()], edges)
+    kept = np.empty(0)
+    while len(kept) < size:
+        drawn = draw(prior["dist"], rng, size)
+        kept = np.r_[kept, drawn[(lower <= drawn) & (drawn <= upper)]]
+    return kept[:size]
+
+
+def _tabulated(prior: Prior, lower: float, upper: float) -> tuple[Array, Array]:
+    """Cells from `lower` to `upper`, finest near modes, corners and ends, and the log of the mass in each."""
+    knots = np.array([lower, upper, *prior.outline.centres, *prior.outline.kinks])
+    edges = np.unique(np.clip(knots[np.isfinite(knots), None] + np.r_[0, _STEPS, -_STEPS], lower, upper))
+    nodes, weights = np.polynomial.legendre.leggauss(5)
+    halves = np.diff(edges)[:, None] / 2
+    points = edges[:-1, None] + halves * (nodes + 1)
+    density = logpdf(prior, points.ravel()).reshape(points.shape)
+    # Some densities overflow far out, or at a pole, in cells that hold no mass to speak of.
+    return edges, logsumexp(np.where(density < np.inf, density, -np.inf), axis=1, b=halves * weights)
+
+
+def _log_mass(prior: Prior, lower: float, upper: float) -> float:
+    """The log of the probability between `lower` and `upper`."""
+    lower, upper = max(lower, prior.outline.lower), min(upper, prior.outline.upper)
+    if not lower < upper:
+        return -np.inf
+    if isinstance(prior, Truncated):
+        return _log_mass(prior["dist"], lower, upper) - prior.log_mass
+    if prior.name == "Mixture":
+        return logsumexp([_log_mass(part, lower, upper) for part in prior["comp_dists"]], b=prior["w"])
+
+    def build() -> Evaluator:
+        symbols, ends = _symbols(prior), symbol("ends", 1)
+        return Evaluator(
+            [ends, *symbols], [pm.logcdf(catalogue.distribution(prior.skeleton, iter(symbols)), ends)]
+        )
+
+    if CATALOGUE[prior.name].has_cdf:  # Quadrature would miss mass at a pole, as of Gamma(0.001, 0.001).
+        ends = np.array([lower, upper])
+        cdf = np.exp(compiled(("prior cdf", prior.skeleton), build)(ends, *_numbers(prior))[0])
+        below, up_to = np.where(ends == [prior.outline.lower, prior.outline.upper], [0, 1], cdf)
+        if up_to - below > np.exp(_LOG_RARE):
+            return np.log(up_to - below)
+    return logsumexp(_tabulated(prior, lower, upper)[1])
+
+
+def is_in_pymc(prior: Prior) -> bool:
+    """Whether PyMC can do every truncation that the prior has."""
+    if isinstance(prior, Truncated):
+        return CATALOGUE[prior["dist"].name].has_cdf and prior.log_mass >= _LOG_RARE
+    return all(map(is_in_pymc, prior.args.get("comp_dists", prior.args.get("parts", ()))))
+
+
+def custom_distribution(prior: Prior, start: Array) -> Tensor:
+    """A prior that is not `is_in_pymc`, as a PyMC distribution with the shape of `start` and no transform."""
+
+    def logp(value: Tensor) -> Tensor:
+        values = [value[..., i] for i in range(len(prior.parts))] if prior.name == "Each" else [value]
+        terms = [
+            catalogue.log_density(part.skeleton, map(pt.as_tensor, _numbers(part)), element)
+            for part, element in zip(prior.parts, values, strict=True)
+        ]
+        return pt.stack(terms, axis=-1) if prior.name == "Each" else terms[0]
+
+    def random(rng: np.random.Generator, size: tuple[int, ...] | None) -> Array:
+        shape = start.shape if size is None else tuple(size)
+        return draw(prior, rng, int(np.prod(shape)) // start.size).reshape(shape)
+
+    return pm.CustomDist.dist(
+        logp=logp, random=random, support_point=lambda *_: pt.as_tensor(start), shape=start.shape
+    )
 
 
 def outlined(prior: Prior) -> Prior:
@@ -101,6 +192,9 @@ def outlined(prior: Prior) -> Prior:
     upper = min(np.max(argument(entry.upper, np.inf)), max((o.upper for o in inner), default=np.inf))
     if not lower < upper:
         raise ModelError(f"{prior} is not a valid prior: its lower end must be below its upper end.")
+    if prior.name == "Truncated":
+        log_mass = float(_log_mass(prior["dist"], lower, upper))
+        prior = Truncated(prior.name, prior.args, positional=prior.positional, log_mass=log_mass)
     kinks = {*np.ravel(argument(entry.kinks, [])), *(k for o in inner for k in (*o.kinks, o.lower, o.upper))}
     centres = [c for o in inner for c in o.centres] or [_typical(prior)]
     step = min([(upper - lower) / 2, *(o.scale for o in inner), *(abs(c) or 1 for c in centres)])

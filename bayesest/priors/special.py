@@ -1,5 +1,7 @@
-"""Priors that PyMC does not have: a list of candidates, and the joint conjugate priors."""
+"""Priors with a record of their own: truncations, mixtures, candidates and the joint conjugate priors."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,26 @@ def covariance(what: str, value: Any) -> Array:
 def inverse_wishart_arguments(name: str, nu: Any, scale: Any) -> dict[str, Array]:
     scale = covariance(f"The scale of {name}", scale)
     return {"nu": numeric(f"The nu of {name}", nu, (0,), len(scale) - 1), "scale": scale}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Truncated(Prior):
+    """A truncated prior with its normalising constant, which is the first of its numbers."""
+
+    log_mass: float = 0.0
+
+    def numbers(self) -> Iterator[Array]:
+        yield np.array([self.log_mass])
+        yield from super().numbers()
+
+
+class Mixture(Prior):
+    """A mixture. The first of its numbers has each component's lower end, a typical value and upper end."""
+
+    def numbers(self) -> Iterator[Array]:
+        outlines = [component.outline for component in self["comp_dists"]]
+        yield np.array([[(each.lower, each.centres[0], each.upper) for each in outlines]])
+        yield from super().numbers()
 
 
 class OneOf(Prior):

@@ -1,29 +1,37 @@
 """Turn each way of writing a prior into the one record."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pymc as pm
-from pytensor.graph import Variable, ancestors
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant, Variable, graph_inputs
 from pytensor.tensor.random.type import RandomGeneratorType
 
-from bayesest.core.arrays import Tensor
+from bayesest.core.arrays import Array, Tensor
 from bayesest.core.errors import ModelError, listed, unknown
 from bayesest.core.evaluator import Evaluator
 from bayesest.core.prior import FLAT, Prior, each, known
+from bayesest.core.threads import building_graphs
 from bayesest.priors import special
 from bayesest.priors.catalogue import ALIASES, CATALOGUE
 from bayesest.priors.grammar import Call, parse
-from bayesest.priors.numeric import outlined
+from bayesest.priors.numeric import draw, logpdf, outlined
 from bayesest.priors.special import numeric
 
 _OWN = {
     cls.__name__: cls for cls in (special.OneOf, special.NormalInverseGamma, special.NormalInverseWishart)
 }
 _NESTED = ("dist", "comp_dists")
+_LISTS = ("w", "comp_dists", "x_points", "pdf_points")
+"""Arguments whose last axis belongs to one distribution. Any other axis runs over a vector's elements."""
+_PROBES, _LOGP_TOLERANCE = 5, 1e-3
+"""A conversion is checked at this many points. The tolerance lets single-precision arguments pass."""
 
 
+@building_graphs()
 def as_prior(spelling: Any) -> Prior:
     """The record for text, a number, an array, or a PyMC, PreliZ or bayesest distribution."""
     if isinstance(spelling, str):
@@ -35,11 +43,14 @@ def as_prior(spelling: Any) -> Prior:
     if isinstance(spelling, Call):
         return named(spelling.name, *spelling.args, **spelling.kwargs)
     if isinstance(spelling, Variable):
-        return _from_pymc(spelling)
+        return _checked(_from_pymc(spelling), lambda x: _evaluated(pm.logp(spelling, x)))
     if hasattr(spelling, "as_prior") and not isinstance(spelling, type):
         return spelling.as_prior()
     if type(spelling).__module__.startswith("preliz."):
-        return _from_preliz(spelling)
+        prior = _from_preliz(spelling)
+        if prior.name == "MvNormal":  # PreliZ's density takes a covariance of mixed units for singular.
+            return prior
+        return _checked(prior, lambda points: [spelling.logpdf(x) for x in points])
     if isinstance(spelling, list | tuple) and not all(map(_is_numeric, spelling)):
         return each([as_prior(part) for part in spelling])
     if not _is_numeric(spelling):
@@ -56,6 +67,7 @@ def _is_numeric(value: Any) -> bool:
     return isinstance(value, int | float) or (hasattr(value, "__array__") and not isinstance(value, Variable))
 
 
+@building_graphs()
 def named(name: str, /, *args: Any, **kwargs: Any) -> Prior:
     """The prior that PyMC calls `name`, with PyMC's arguments."""
     if name not in (*CATALOGUE, *ALIASES, *_OWN):
@@ -69,20 +81,36 @@ def named(name: str, /, *args: Any, **kwargs: Any) -> Prior:
         return outlined(Prior(name, special.inverse_wishart_arguments(name, **given)))
     build = getattr(pm, name).dist
     given = _bind(name, _signature(name), args, kwargs, build)
-    for key, value in given.items():
-        if key == "comp_dists":
-            given[key] = tuple(
-                p for part in (value if isinstance(value, list) else [value]) for p in as_prior(part).parts
-            )
-        else:
-            given[key] = as_prior(value) if key == "dist" else numeric(f"The {key} of {name}", value)
+    given = {key: _argument(name, key, value) for key, value in given.items()}
+    if name == "Wishart" and given.keys() == {"nu", "V"}:  # PyMC would round nu down.
+        given["scale_chol"] = np.linalg.cholesky(given.pop("V"))
     if name in CATALOGUE and (set(given) == set(CATALOGUE[name].arguments) or set(given) & set(_NESTED)):
-        return _record(name, given)
+        return _whole(_records(name, given))
     try:
         with np.errstate(all="ignore"):
             return _from_pymc(build(**given))
     except (TypeError, ValueError, AssertionError, NotImplementedError) as error:
         raise ModelError(f"{name} cannot take these arguments: {error}") from None
+
+
+def _argument(name: str, key: str, value: Any) -> Array:
+    """An argument as an array: of records if it is a distribution, else of numbers."""
+    if key == "comp_dists" and isinstance(value, list) and len(value) > 1:
+        return _stacked([_argument(name, "dist", component) for component in value])
+    if key in _NESTED:
+        prior = as_prior(value[0] if isinstance(value, list) and len(value) == 1 else value)
+        return np.array(prior.parts if prior.name == "Each" else prior, dtype=object)
+    if name in ("MvNormal", "MvStudentT", "Wishart") and key in ("cov", "tau", "scale", "Sigma", "V"):
+        return special.covariance(f"The {key} of {name}", value)
+    return numeric(f"The {key} of {name}", value)
+
+
+def _stacked(components: list[Array]) -> Array:
+    if len({component.shape for component in components} - {(), (1,)}) > 1:
+        raise ModelError(
+            "The components of Mixture must be for single numbers, or for vectors of one length."
+        )
+    return np.stack(np.broadcast_arrays(*components), axis=-1)
 
 
 def _signature(name: str) -> list[str]:
@@ -105,6 +133,37 @@ def _bind(name: str, names: list[str], args: tuple, kwargs: dict[str, Any], like
     return given
 
 
+def _records(name: str, given: dict[str, Array]) -> Array:
+    """An array with a record for each element. The arguments broadcast, as they do in PyMC."""
+    if CATALOGUE[name].ndim:
+        return np.array(_record(name, given), dtype=object)
+    given = {key: np.atleast_1d(value) if key in _LISTS else value for key, value in given.items()}
+    cores = {key: value.shape[-1:] if key in _LISTS else () for key, value in given.items()}
+    try:
+        shape = np.broadcast_shapes(*(v.shape[: v.ndim - len(cores[key])] for key, v in given.items()))
+    except ValueError:
+        raise ModelError(f"The arguments of {name} must be numbers, or lists of one length.") from None
+    records = np.empty(shape, dtype=object)
+    for index in np.ndindex(shape):
+        element: dict[str, Any] = {
+            key: np.broadcast_to(v, shape + cores[key])[*index, ...] for key, v in given.items()
+        }
+        for key in element.keys() & _NESTED:
+            element[key] = tuple(element[key]) if key in _LISTS else element[key].item()
+        records[index] = _record(name, element)
+    return records
+
+
+def _whole(records: Array) -> Prior:
+    """One prior from an array of records."""
+    if records.ndim > 1 or not records.size or (records.ndim and CATALOGUE[records[0].name].ndim):
+        raise ModelError(
+            f"A prior is for one number, one vector or one covariance matrix. "
+            f"This is a batch of distributions with shape {records.shape}."
+        )
+    return each(list(records)) if records.ndim else records.item()
+
+
 def _record(name: str, given: dict[str, Any]) -> Prior:
     """The checked record for a catalogue entry with its own arguments."""
     order = _signature(name)
@@ -114,18 +173,13 @@ def _record(name: str, given: dict[str, Any]) -> Prior:
         if k in given and not (k in ("lower", "upper") and _is_open(name, given[k]))
     }
     positional = next((i for i, (a, b) in enumerate(zip(args, order, strict=False)) if a != b), len(args))
-    numbers = {key: value for key, value in args.items() if key not in _NESTED}
-    for key, value in numbers.items():
-        numeric(f"The {key} of {name}", value.tolist(), above=-np.inf)
-    prior = Prior(name, args, positional=positional)
-    if CATALOGUE[name].ndim or name in ("Mixture", "Interpolated") or "dist" in args:
-        _check_arrays(prior)
-    elif any(value.ndim for value in numbers.values()):
-        sizes = {value.shape for value in numbers.values()} - {(), (1,)}
-        if len(sizes) > 1 or any(value.ndim > 1 for value in numbers.values()):
-            raise ModelError(f"The arguments of {prior} must be numbers, or lists of one length.")
-        columns = zip(*np.broadcast_arrays(*numbers.values()), strict=True)
-        return each([_record(name, dict(zip(numbers, map(np.array, row), strict=True))) for row in columns])
+    for key, value in args.items():
+        if key not in _NESTED:
+            numeric(f"The {key} of {name}", value.tolist(), above=-np.inf)
+    if list(args) == ["dist"]:  # Truncated, with both ends open.
+        return args["dist"]
+    prior = (special.Mixture if name == "Mixture" else Prior)(name, args, positional=positional)
+    _check_arrays(prior)
     return outlined(prior)
 
 
@@ -142,8 +196,8 @@ def _check_arrays(prior: Prior) -> None:
         for p in inner
     ):
         raise ModelError(f"{name} is built from proper distributions of one number, which {prior} is not.")
-    for key in args.keys() & {"nu", "lower", "upper"}:
-        numeric(f"The {key} of {name}", args[key], (0,), 0 if key == "nu" else None)
+    if name == "MvStudentT":
+        numeric("The nu of MvStudentT", args["nu"].tolist(), (0,), 0)
     for key in args.keys() & {"cov", "scale"}:
         size = len(special.covariance(f"The {key} of {name}", args[key]))
         if args["mu"].shape != (size,):
@@ -151,22 +205,50 @@ def _check_arrays(prior: Prior) -> None:
     if name == "Dirichlet":
         numeric("The a of Dirichlet", args["a"].tolist(), (0, 1), 0)
     if name == "Wishart":
-        special.inverse_wishart_arguments(name, args["nu"], np.inner(args["scale_chol"], args["scale_chol"]))
-    if name == "Mixture" and args["w"].shape != (len(inner),):
-        raise ModelError(f"Mixture needs one weight for each of its {len(inner)} components.")
+        root = args["scale_chol"]
+        special.inverse_wishart_arguments(name, args["nu"].tolist(), np.inner(root, root))
+        if np.triu(root, 1).any() or np.diagonal(root).min() <= 0:
+            raise ModelError("The scale_chol of Wishart must be lower triangular, with a positive diagonal.")
+    if name == "Mixture" and (
+        len(args["w"]) != len(inner) or args["w"].min() < 0 or not np.isclose(args["w"].sum(), 1)
+    ):
+        raise ModelError(
+            f"Mixture needs one weight for each of its {len(inner)} components, none negative and summing to 1."
+        )
     if name == "Interpolated":
         x, height = args.values()
-        if (
-            x.ndim != 1
-            or len(x) < 2
-            or x.shape != height.shape
-            or (np.diff(x) <= 0).any()
-            or height.min() < 0
-        ):
+        if len(x) < 2 or x.shape != height.shape or (np.diff(x) <= 0).any() or height.min() < 0:
             raise ModelError("Interpolated needs increasing x_points, and a density of 0 or more at each.")
 
 
+def _checked(prior: Prior, own_logpdf: Callable[[Array], Any]) -> Prior:
+    """The prior, once its density is seen to be that of the object that it was converted from."""
+    if not prior.is_proper:
+        return prior
+    points = draw(prior, np.random.default_rng(0), _PROBES)
+    columns = points.T if prior.name == "Each" else [points]
+    ours = np.column_stack([logpdf(part, x) for part, x in zip(prior.parts, columns, strict=True)])
+    with np.errstate(all="ignore"):
+        try:
+            own = np.reshape(own_logpdf(points), ours.shape)
+        except (NotImplementedError, AttributeError, ValueError):  # The object cannot give its own density.
+            return prior
+        # The object's normalising constant is lost to rounding far out in a tail, so it is left out.
+        gaps = np.where(np.isfinite(ours) & (own < np.inf), own - ours, np.nan)
+        differs = np.isinf(gaps).any() or (np.abs(gaps - gaps[:, None]) > _LOGP_TOLERANCE).any()
+    if differs:
+        raise ModelError(
+            f"This distribution was read as {prior!r:.100}, which has another density. Write the prior as text."
+        )
+    return prior
+
+
 def _from_pymc(variable: Tensor) -> Prior:
+    records = _pymc_records(variable)
+    return _whole(records.reshape(()) if records.shape == (1,) else records)
+
+
+def _pymc_records(variable: Tensor) -> Array:
     node = variable.owner
     op = node and node.op
     name = next((n for n in CATALOGUE if type(op) is getattr(getattr(pm, n, None), "rv_type", None)), None)
@@ -177,39 +259,66 @@ def _from_pymc(variable: Tensor) -> Prior:
             f"{op or variable} cannot be a prior here. Use one of PyMC's continuous distributions, "
             "as in pm.Normal.dist(0, 1), or write the whole model in PyMC and use be.from_pymc."
         )
+    given = {}
     if name == "Mixture":
         _, weights, *components = node.inputs
-        parts = tuple(part for component in components for part in _from_pymc(component).parts)
-        return _record(name, {"w": _constant(weights).ravel(), "comp_dists": parts})
-    if name == "Truncated":
+        parts = [_pymc_records(component) for component in components]
+        given = {"w": _constant(weights), "comp_dists": _stacked(parts) if len(parts) > 1 else parts[0]}
+    elif name == "Truncated":
         *inputs, lower, upper = node.inputs
-        inner = _from_pymc(op.base_rv_op.make_node(*inputs).default_output())
-        return _record(name, {"dist": inner.parts[0], "lower": _constant(lower), "upper": _constant(upper)})
-    given = {}
-    for key, tensor in zip(CATALOGUE[name].inputs.split(), op.dist_params(node), strict=True):
-        value = _constant(tensor)
-        if key.startswith("1/"):
-            value = np.vectorize(lambda x: float(f"{1 / x:.15g}") if x else np.inf)(value)
-        given[key.removeprefix("1/")] = value
-    return _record(name, given)
+        inner = _pymc_records(op.base_rv_op.make_node(*inputs).default_output())
+        given = {"dist": inner, "lower": _constant(lower), "upper": _constant(upper)}
+    else:
+        for key, tensor in zip(CATALOGUE[name].inputs.split(), op.dist_params(node), strict=True):
+            value = _constant(tensor)
+            if key.startswith("1/"):
+                value = np.vectorize(lambda x: float(f"{1 / x:.15g}") if x else np.inf)(value)
+            if key != "_":
+                given[key.removeprefix("1/")] = value
+    records = _records(name, given)
+    shape = variable.type.shape[: variable.ndim - CATALOGUE[name].ndim]
+    if None in shape:
+        shape = tuple(map(int, _evaluated(variable.shape)[: len(shape)]))
+    try:
+        return np.broadcast_to(records, shape)
+    except ValueError:
+        raise ModelError(f"The arguments of this {name} do not fit its shape, {shape}.") from None
 
 
-def _constant(tensor: Tensor) -> Any:
-    if any(isinstance(variable.type, RandomGeneratorType) for variable in ancestors([tensor])):
-        raise ModelError("A prior's arguments must be numbers. For a hierarchical model, use be.from_pymc.")
-    shared = [variable for variable in ancestors([tensor]) if hasattr(variable, "get_value")]
-    value = np.array(
+def _constant(tensor: Tensor) -> Array:
+    for variable in graph_inputs([tensor]):
+        if isinstance(variable.type, RandomGeneratorType) or not isinstance(
+            variable, Constant | SharedVariable
+        ):
+            raise ModelError(
+                "A prior's arguments must be numbers. For a hierarchical model, use be.from_pymc."
+            )
+    return _evaluated(tensor)
+
+
+def _evaluated(tensor: Tensor) -> Array:
+    shared = [variable for variable in graph_inputs([tensor]) if isinstance(variable, SharedVariable)]
+    return np.array(
         Evaluator(shared, [tensor])(*(variable.get_value() for variable in shared))[0], dtype=float
     )
-    return value.reshape(()) if value.shape == (1,) else value
 
 
 def _from_preliz(distribution: Any) -> Prior:
-    if not distribution.is_frozen:
-        raise ModelError(f"The PreliZ {type(distribution).__name__} has no parameter values yet.")
     name = type(distribution).__name__
-    if name in ("Truncated", "Mixture"):
-        return _from_pymc(distribution.to_pymc())
+    if name not in (*CATALOGUE, *ALIASES):
+        raise ModelError(
+            f"PreliZ's {name} cannot be a prior here. Use one of the continuous distributions that PyMC has too, "
+            "or write the whole model in PyMC and use be.from_pymc."
+        )
+    if not distribution.is_frozen:
+        raise ModelError(f"The PreliZ {name} has no parameter values yet.")
+    if name == "Truncated":
+        return named(name, distribution.dist, distribution.lower, distribution.upper)
+    if name == "Mixture":
+        return named(name, distribution.weights, list(distribution.dist))
     if name == "Dirichlet":
         return named(name, *distribution.params)
-    return named(name, **dict(zip(distribution.param_names, distribution.params, strict=True)))
+    given = dict(zip(distribution.param_names, distribution.params, strict=True))
+    if name == "AsymmetricLaplace":  # PreliZ's b is a scale, and PyMC's a rate.
+        given["b"] = 1 / numeric("The b of AsymmetricLaplace", given["b"], above=0)
+    return named(name, **given)

@@ -13,7 +13,7 @@ from bayesest.core.prior import Prior
 from bayesest.core.sample import Sample
 from bayesest.core.threads import building_graphs
 from bayesest.inference.problem import Problem
-from bayesest.priors import catalogue
+from bayesest.priors import catalogue, numeric
 
 
 @building_graphs()
@@ -98,7 +98,12 @@ def _variable(name: str, parameter: Parameter, prior: Prior, ends: Array, values
                 f"{name}_prior", catalogue.log_density(first.skeleton, map(pt.as_tensor, numbers), variable)
             )
         return variable
+    if not numeric.is_in_pymc(prior):
+        variable = numeric.custom_distribution(prior, start)
+        return model.register_rv(variable, name, dims=dims, default_transform=transform)
     variable = catalogue.distribution(first.skeleton, iter(numbers), shape=start.shape)
+    if first.name == "Mixture":  # PyMC finds no transform where the components' supports differ.
+        return model.register_rv(variable, name, dims=dims, default_transform=transform)
     if parameter.domain is COVARIANCE or limits == (first.outline.lower, first.outline.upper):
         return model.register_rv(variable, name, dims=dims)
     return model.register_rv(variable, name, dims=dims, default_transform=transform, initval=start)
