@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from bayesest import DataError
-from bayesest.data.files import Dialect, read_file
+from bayesest.cli.reader.files import Dialect, read_file
 
 CLEAN = "site,dose,mass\nnorth,1,1250.5\nsouth,2,-0.25\nnorth,4,980\n"
 TABLE = {"site": ["north", "south", "north"], "dose": [1, 2, 4], "mass": [1250.5, -0.25, 980]}

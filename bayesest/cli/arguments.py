@@ -10,11 +10,11 @@ from typing import Any
 
 import pandas as pd
 
+from bayesest.cli.reader.files import Dialect, read_file
 from bayesest.core.errors import ModelError, unknown
 from bayesest.core.syntax import tree_of
 from bayesest.data.columns import find
 from bayesest.data.expression import Expression
-from bayesest.data.files import Dialect, read_file
 from bayesest.models.base import Model
 from bayesest.models.text import parse_model
 from bayesest.priors.grammar import Call, parse

@@ -8,8 +8,8 @@ from itertools import islice, zip_longest
 import numpy as np
 import pandas as pd
 
+from bayesest.cli.reader.cells import is_gap, is_number, is_value
 from bayesest.core.errors import DataError, listed
-from bayesest.data.cells import is_gap, is_number, is_value
 from bayesest.data.columns import folded
 
 type Rows = dict[int, list[str]]

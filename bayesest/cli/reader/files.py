@@ -14,11 +14,11 @@ from typing import Any
 
 import pandas as pd
 
+from bayesest.cli.reader import cells
+from bayesest.cli.reader.layout import SAMPLE, Rows, table_of
 from bayesest.core.errors import DataError, listed, unknown
 from bayesest.core.files import FilePath
-from bayesest.data import cells
 from bayesest.data.columns import find, folded, from_arrow
-from bayesest.data.layout import SAMPLE, Rows, table_of
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")

@@ -1,0 +1,1 @@
+"""Read a data file as people save it."""
