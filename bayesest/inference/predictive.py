@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy.optimize.elementwise import find_root
 
 from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.family import Family, Posterior
 from bayesest.core.sample import Sample
 from bayesest.inference.diagnostics import tail_orders
-from bayesest.inference.observation import arguments, log_of, simulate
+from bayesest.inference.observation import arguments, log_of
+from bayesest.inference.quantiles import quantiles
 
 MEASURES = ("mean", "median", "sd", "lb", "ub", "mean_lb", "mean_ub")
-_MANY_ROWS, _BINS = 500, 48
-"""Past that many rows, a new observation's quantiles come from the means of this many bins of draws."""
 _BLOCK = 2**20
 
 
@@ -81,7 +79,7 @@ class Predictive:
         for rows in chunks(count, self.draws, _BLOCK):
             args = arguments(self.family, self.values, _select(given, rows))
             for family, part in self.family.components(args) or [(self.family, args)]:
-                blocks.append(_summary(family, part, rows.stop - rows.start, levels, count > _MANY_ROWS))
+                blocks.append(_summary(family, part, rows.stop - rows.start, levels))
         return np.concatenate(blocks)
 
 
@@ -99,7 +97,7 @@ def _point_masses(what: str, mean: Array, variance: Array, y: Array, logs: Array
     return np.where(variance == 0, certain, logs)
 
 
-def _summary(family: Family, args: Arrays, count: int, levels: Array, binned: bool) -> Array:
+def _summary(family: Family, args: Arrays, count: int, levels: Array) -> Array:
     with np.errstate(all="ignore"):
         means, variances = family.moments(args)
         means = np.sort(np.broadcast_to(means, (len(means), count)).T, axis=1)
@@ -108,63 +106,13 @@ def _summary(family: Family, args: Arrays, count: int, levels: Array, binned: bo
             np.sqrt(np.mean(variances, axis=0) + (means.var(1) if means.shape[1] > 1 else 0)),
         )
     curve = means[:, np.round(levels[1:] * (means.shape[1] - 1)).astype(int)].T
-    if binned := binned and means.shape[1] > _BINS:
-        args = {
-            name: _bin(array, seed) if len(array) > 1 else array
-            for seed, (name, array) in enumerate(args.items())
-        }
     found = np.broadcast_to(mean, (3, count)).copy()
-    if (
-        rows := np.flatnonzero(np.broadcast_to((sd != 0) & ~(np.isinf(mean) & (means.shape[1] == 1)), count))
-    ).size:
-        found[:, rows] = quantiles(
-            family,
-            {n: a[:, rows] if a.shape[1] > 1 else a for n, a in args.items()},
-            len(rows),
-            levels,
-            1e-5 if binned else 1e-11,
-        )
+    certain = (sd == 0) | (np.isinf(mean) & (means.shape[1] == 1))
+    if (rows := np.flatnonzero(~certain)).size:
+        uncertain = {name: array[:, rows] if array.shape[1] > 1 else array for name, array in args.items()}
+        found[:, rows] = quantiles(family, uncertain, len(rows), levels)
     median, lb, ub = found
     if family.wild_mean:
         orders = tail_orders(means.T)
         mean, sd = np.where(orders > 1, mean, np.nan), np.where(orders > 2, sd, np.nan)
     return np.column_stack(np.broadcast_arrays(mean, median, sd, lb, ub, *curve))
-
-
-def _bin(draws: Array, seed: int) -> Array:
-    """The means of equal bins of each row's sorted draws, in an order unrelated to other arguments'."""
-    edges = np.linspace(0, len(draws), _BINS + 1).astype(int)
-    means = np.add.reduceat(np.sort(draws.T, axis=1), edges[:-1], axis=1) / np.diff(edges)
-    return means.T[np.argsort((np.arange(_BINS) + 0.5) * (seed * 0.618034 + 1 / _BINS) % 1)]
-
-
-@np.errstate(all="ignore")
-def quantiles(family: Family, args: Arrays, count: int, levels: Array, tolerance: float = 1e-11) -> Array:
-    """Invert the mixture's CDF. A few simulated values give the first bracket."""
-    level, row = (grid.ravel() for grid in np.meshgrid(levels, np.arange(count), indexing="ij"))
-
-    def excess(y: Array, level: Array, row: Array) -> Array:
-        chosen = {
-            name: array[:, row.astype(int)] if array.shape[1] > 1 else array for name, array in args.items()
-        }
-        return np.exp(log_of("cdf", family, chosen, y[None])).mean(0) - level
-
-    few = {name: array[np.arange(8) % len(array)] for name, array in args.items()}
-    simulated = simulate(family, few, (8, count), np.random.default_rng(0))
-    low, high = simulated.min(0)[row] - family.discrete, simulated.max(0)[row]
-    step = np.maximum(high - low, np.abs(high) * 1e-12)
-    for end, sign in ((low, -1), (high, 1)):
-        short = np.arange(len(row))
-        for growth in range(500):
-            if not (short := short[(excess(end[short], level[short], row[short]) >= 0) == (sign < 0)]).size:
-                break
-            end[short] += sign * step[short] * 4.0**growth
-    if not family.discrete:
-        return find_root(excess, (low, high), args=(level, row), tolerances={"fatol": tolerance}).x.reshape(
-            -1, count
-        )
-    while (wide := np.flatnonzero(high - low > np.maximum(1, 1e-15 * high))).size:
-        middle = (low[wide] + high[wide]) // 2
-        reached = excess(middle, level[wide], row[wide]) >= 0
-        high[wide[reached]], low[wide[~reached]] = middle[reached], middle[~reached]
-    return high.reshape(-1, count)

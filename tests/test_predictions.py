@@ -1,0 +1,68 @@
+"""A row's prediction is that of the mixture over all the draws, whatever rows are beside it."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import bayesest as be
+
+LEVELS = {"lb": 0.025, "median": 0.5, "ub": 0.975}
+CASES = {
+    "normal": (be.LinearRegression("y ~ x", sigma="HalfCauchy(5)"), [0.3, 0.8, 2.4, 2.7, 4.5, 4.8]),
+    "Poisson": (be.PoissonRegression("y ~ x", "Normal(0, 3)"), [1, 0, 3, 2, 6, 9]),
+    "binomial": (be.LogisticRegression("y ~ x", "Normal(0, 3)", trials=50), [9, 14, 22, 24, 35, 41]),
+}
+
+
+@cache
+def fitted(name):
+    model, y = CASES[name]
+    return model.fit({"x": range(6), "y": y}, random_seed=1, progressbar=False)
+
+
+def mixture_cdf(name, x, y):
+    posterior = fitted(name).idata.posterior
+    eta = posterior["coef"].values @ [1, x]
+    if name == "normal":
+        return stats.norm.cdf(y, eta, posterior["sigma"].values).mean()
+    return (
+        (stats.poisson(np.exp(eta)) if name == "Poisson" else stats.binom(50, special.expit(eta)))
+        .cdf(y)
+        .mean()
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The predictive distribution has no finite")
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=4, derandomize=True, deadline=None, database=None)
+@given(x=st.floats(-20, 20), others=st.sampled_from([500, 3]))
+def test_a_row_is_the_same_alone_and_among_others(name, x, others):
+    alone = fitted(name).predict({"x": [x]}).iloc[0]
+    among = fitted(name).predict({"x": [*np.linspace(0, 5, others), x]}).iloc[-1]
+    assert_allclose(among, alone, rtol=1e-9)
+    for column, level in LEVELS.items():
+        if name == "normal":
+            assert mixture_cdf(name, x, among[column]) == pytest.approx(level, abs=1e-8)
+        else:
+            assert mixture_cdf(name, x, among[column] - 1) < level <= mixture_cdf(name, x, among[column])
+
+
+@pytest.mark.filterwarnings("ignore:The predictive distribution has no finite")
+@pytest.mark.parametrize(
+    ("model", "distribution"),
+    [
+        (be.Gamma(alpha=0.02), lambda ml: stats.gamma(0.02, scale=1 / ml["beta"])),
+        (be.StudentT(nu=0.7, sigma=1), lambda ml: stats.t(0.7, ml["mu"])),
+        (be.Weibull(alpha=0.1), lambda ml: stats.weibull_min(0.1, scale=ml["beta"])),
+        (be.Geometric(), lambda ml: stats.geom(ml["p"])),
+    ],
+)
+def test_quantiles_far_from_normal(model, distribution):
+    fit = model.fit([1e9, 1e9 + 1, 1e9 + 3], estimators="ml")
+    row = fit.predict(estimator="ml").iloc[0]
+    assert_allclose(row[list(LEVELS)], distribution(fit.ml).ppf(list(LEVELS.values())), rtol=1e-6)
