@@ -240,4 +240,4 @@ def test_long_data_with_a_rare_level_can_be_checked():
     fit = be.LinearRegression("y ~ g + x").fit(
         frame.assign(y=frame["x"] + rng.normal(size=50_000)), random_seed=1
     )
-    assert "5,000 of the 50,000" in repr(fit.check()) and fit.check().p_value > 1e-3
+    assert fit.check().p_value > 1e-3

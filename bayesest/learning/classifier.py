@@ -22,7 +22,8 @@ from bayesest.learning.family_classes import fit_family
 from bayesest.learning.gaussian_classes import fit_gaussians
 from bayesest.models.distributions.base import Distribution, Vector
 from bayesest.priors.special import numeric
-from bayesest.results.check import MOST_ROWS, Check, Drawing, Tests, normal_quantiles
+from bayesest.results.check import Check, Drawing, Tests, normal_quantiles
+from bayesest.results.large_sample import normal_tails
 from bayesest.results.statistics import normality
 
 if TYPE_CHECKING:
@@ -250,20 +251,16 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         drawings: list[Drawing] = []
         notes = []
         for label in np.unique(y).tolist():
-            rows = np.random.default_rng(0).permutation(x[y == label])[:MOST_ROWS]
-            rows = rows[:, np.ptp(rows, axis=0) > 0]
-            found = normality(rows) if rows.size else {}
-            if not found and (
-                singly := [(test, j) for j, c in enumerate(rows.T) for test in normality(c).values()]
-            ):
-                (statistic, p_value), worst = min(singly, key=lambda each: each[0][1])
-                found = {
-                    "normality (Shapiro-Wilk, worst feature)": (statistic, min(1, p_value * len(singly)))
-                }
-                rows = rows[:, worst]
+            rows = x[y == label]
+            rows, weights = rows[:, np.ptp(rows, axis=0) > 0], np.ones(len(rows))
+            found = _normality(rows, weights) if rows.size else {}
+            singly = [] if found else [(*test, c) for c in rows.T for test in _normality(c, weights).items()]
+            if singly:
+                name, (statistic, p_value), rows = min(singly, key=lambda each: each[1][1])
+                found = {f"{name[:-1]}, worst feature)": (statistic, min(1, p_value * len(singly)))}
             if found:
                 tests |= {f"class {label}: {name}": test for name, test in found.items()}
-                drawings.append(partial(normal_quantiles, y=rows, title=f"class {label}"))
+                drawings.append(partial(normal_quantiles, y=rows, weights=weights, title=f"class {label}"))
             else:
                 notes.append(f"Class {label} has too few distinct rows to test.")
         return Check.of(
@@ -282,6 +279,10 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         """Write the classes, their estimates and the figure as one self-contained HTML file."""
         check_is_fitted(self)
         ClassifierReport(self).report(path)
+
+
+def _normality(rows: Array, weights: Array) -> Tests:
+    return normal_tails(rows, weights) | normality(rows, weights)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
-"""Goodness of fit. P-values come from data simulated at the ML estimate and fitted again."""
+"""Goodness of fit. Every statistic is of all the rows, however many there are."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,16 +11,18 @@ from scipy import special
 
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, listed
+from bayesest.core.family import Family
 from bayesest.core.sample import Sample
 from bayesest.inference.modes import maximum_likelihood
-from bayesest.inference.observation import arguments, log_of, simulate
-from bayesest.inference.predictive import quantiles
+from bayesest.inference.observation import arguments, log_of
+from bayesest.inference.quantiles import quantiles
 from bayesest.reporting import panels, style
 from bayesest.reporting.result import Page, Result
 from bayesest.results import data_panels
-from bayesest.results import statistics as measure
+from bayesest.results.bootstrap import bootstrap_tests, with_simulations
+from bayesest.results.large_sample import normal_tails, order_statistics, ranks, tails
 from bayesest.results.residual_checks import residual_tests
-from bayesest.results.statistics import Tests
+from bayesest.results.statistics import MOST_ROWS, Tests, mahalanobis, normality
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,8 +30,8 @@ if TYPE_CHECKING:
     from bayesest.results.family_fit import FamilyFit
 
 LEVEL = 0.05
-MOST_ROWS = 5_000
-"""Longer data are tested on a random subset."""
+_MOST_POINTS = 500
+"""A Q-Q plot of more rows than this shows evenly spaced ranks, and the extremes."""
 type Drawing = Callable[[Any], None]
 
 
@@ -92,124 +94,92 @@ class Check(Result):
 
 def check(fit: "FamilyFit") -> Check:
     model, sample, rng = fit.model, fit._sample, np.random.default_rng([fit.random_seed, 2])
-    notes = []
-    if fit.n > MOST_ROWS:
-        picks = np.searchsorted(
-            sample.frequencies[0].cumsum(), rng.choice(fit.n, MOST_ROWS, replace=False), "right"
-        )
-        sample = replace(sample.select(picks), weights=None)
-        notes.append(f"The tests use {MOST_ROWS:,} of the {fit.n:,} observations, drawn at random.")
-    sample = sample.expanded()
+    long = fit.n > MOST_ROWS
+    sample = sample.select(sample.frequencies[0] > 0) if long else sample.expanded()
     problem = model.problem(sample)
     mode = maximum_likelihood(problem)
-    if mode.reasons[0] and model.conditional and not np.isnan(ml := fit._outcome.estimates["ml"]).any():
-        mode.values[0], mode.reasons[0] = ml, ""  # The subset lacks a rare level.
     if mode.reasons[0]:
         raise ModelError(f"The check tests the ML fit, and there is none. {mode.reasons[0]}")
-    values = problem.unpack(mode.values)
-    simulations = int(np.clip(400_000 // sample.y.size, 199, 999))
+    values, y, weights = problem.unpack(mode.values), sample.y[0], sample.frequencies[0]
+    family = model.limiting(values)
+    simulations = int(np.clip(400_000 // (fit.n * y[0].size), 199, 999))
     tests: Tests = {}
     drawings: list[Drawing] = [partial(data_panels.fitted, fit=fit)]
     if mode.exact[0]:
         pass
     elif model.conditional:
-        many = _simulated(fit, sample, values, simulations, rng)
+        many = sample if long else with_simulations(family, sample, values, simulations, rng)
         tests, residuals = residual_tests(problem, many, mode.values[0], model.curved)
         drawings = [partial(data_panels.residuals, fit=fit)]
-        drawings += [] if model.discrete else [partial(normal_quantiles, y=residuals)]
-    elif sample.y.ndim > 2 and not model.discrete:
-        tests, drawings = (
-            measure.normality(sample.y[0][rng.permutation(sample.rows)]),
-            [partial(normal_quantiles, y=sample.y[0])],
-        )
-    else:
-        tests = _bootstrap(fit, sample, values, simulations, rng)
+        if model.discrete:
+            tests = _tails(family, values, sample) | tests
+        else:
+            drawings.append(partial(normal_quantiles, y=residuals, weights=weights))
+    elif y.ndim > 1 and not model.discrete:
+        tests = normal_tails(y, weights) | bootstrap_tests(model, sample, values, simulations, rng)
+        tests |= normality(y, weights)
+        drawings = [partial(normal_quantiles, y=y, weights=weights)]
+    elif not (model.one_choice or fit.n < 2 + (not model.discrete) or _one_trial_each(sample)):
+        tests = _tails(family, values, sample) | bootstrap_tests(model, sample, values, simulations, rng)
         if not model.discrete and sample.censored is None:
-            scaled = model.gaussian_scale(sample.y[0])
-            tests |= {} if scaled is None else measure.normality(scaled)
-            drawings.insert(
-                0, partial(_quantile_plot, family=model.limiting(values), values=values, y=sample.y[0])
-            )
-    if any("normality" not in name for name in tests):
-        notes.append(
-            f"Simulated p-values are from {simulations} data sets, so none is below 1/{simulations + 1}."
-        )
-    return Check.of(repr(model), tests, drawings, notes, fit.random_seed)
-
-
-def _simulated(
-    fit: "FamilyFit", sample: Sample, values: Arrays, count: int, rng: np.random.Generator
-) -> Sample:
-    """The data, followed by data sets drawn from the fit and censored in the same way."""
-    family = fit.model.limiting(values)
-    y = simulate(family, arguments(family, values, sample.given), (count, sample.rows), rng)
-    censored = None
-    if sample.censored is not None:
-        # A censored row keeps its limit. Any other gets one from the limits' own Kaplan-Meier curve, beyond its value.
-        times, survival = measure.kaplan_meier(sample.y[0], ~sample.censored[0])
-        reach = np.r_[1, survival][np.searchsorted(times, sample.y[0])] * rng.random(y.shape)
-        limits = np.where(sample.censored, sample.y, np.r_[times, np.inf][np.searchsorted(-survival, -reach)])
-        y, censored = np.minimum(y, limits), np.vstack([sample.censored, y > limits])
-    return replace(sample, y=np.concatenate([sample.y, y]), censored=censored)
-
-
-def _bootstrap(
-    fit: "FamilyFit", sample: Sample, values: Arrays, count: int, rng: np.random.Generator
-) -> Tests:
-    model = fit.model
-    trials = sample.given.get("n")
-    one_choice = model.one_choice or (trials is not None and trials.max() == 1)
-    if one_choice or sample.rows < 2 + (not model.discrete):
-        return {}
-    many = _simulated(fit, sample, values, count, rng)
-    problem = model.problem(many)
-    mode = maximum_likelihood(problem)
-    found = np.flatnonzero((mode.reasons == "") & ~mode.exact)
-    y = many.y[found]
-    refitted = problem.unpack(
-        np.minimum(mode.values[found], np.where(np.isinf(mode.values[found]), 1e7, np.inf))
+            scaled = model.gaussian_scale(y)
+            tests |= {} if scaled is None else normality(scaled, weights)
+            drawings.insert(0, partial(_quantile_plot, family=family, values=values, y=y, weights=weights))
+    notes = [f"Simulated p-values are from {simulations} data sets, so none is below 1/{simulations + 1}."]
+    simulated = any(not name.startswith(("normality", "outliers")) for name in tests) and not (
+        long and model.conditional
     )
-    args = arguments(model, refitted, sample.given)
-    if not model.discrete:
-        log_cdf = log_of("cdf", model, args, y)
-        if many.censored is None:
-            return {"shape (Anderson-Darling)": measure.monte_carlo_p(measure.anderson_darling(log_cdf))}
-        return {
-            "survival curve (Cramer-von Mises)": measure.monte_carlo_p(
-                measure.survival_distance(np.exp(log_cdf), many.censored[found])
-            )
-        }
-    mean, variance = model.moments(args)
-    pearson = ((y - mean) ** 2 / np.maximum(variance, 1e-300)).reshape(len(y), -1).mean(1)
-    tests = {"spread (Pearson)": measure.monte_carlo_p(pearson, two_sided=True)}
-    if y.ndim == 2 and (trials is None or np.ptp(trials) == 0):
-        grid = np.unique(np.quantile(y, np.linspace(0, 1, 201), method="lower"))
-        cdf = np.exp(log_of("cdf", model, {name: x[:, :1] for name, x in args.items()}, grid[None]))
-        tests["shape (Anderson-Darling)"] = measure.monte_carlo_p(measure.count_distance(y, grid, cdf))
-    return tests
+    return Check.of(repr(model), tests, drawings, notes if simulated else [], fit.random_seed)
 
 
-def normal_quantiles(ax: Any, y: Array, title: str = "") -> None:
+def _one_trial_each(sample: Sample) -> bool:
+    return "n" in sample.given and sample.given["n"].max() == 1
+
+
+def _tails(family: Family, values: Arrays, sample: Sample) -> Tests:
+    """The test for outliers. Each count of a vector is tested in its own distribution."""
+    args, weights = arguments(family, values, sample.given), sample.frequencies[0]
+    parts = family.components(args) or [(family, args)]
+    found: list[tuple[str, tuple[float, float]]] = []
+    for (part, args), y in zip(parts, sample.y[0].reshape(sample.rows, -1).T, strict=True):
+        logs = log_of("cdf", part, args, y[None])[0]
+        below = np.exp(logs)
+        above = -np.expm1(log_of("cdf", part, args, y[None] - 1)[0] if part.discrete else logs)
+        if sample.censored is not None:
+            below[sample.censored[0]] = 1
+        if not part.discrete:
+            # ML may put an end of the support on a row. Give that row the mass of a typical gap.
+            gap = np.exp(log_of("density", part, args, y[None])[0]) * np.ptp(y) / weights.sum()
+            below, above = (np.where(side > 0, side, gap.clip(max=1)) for side in (below, above))
+        found += tails(below, above, weights).items()
+    if not found:
+        return {}
+    name, (statistic, p_value) = min(found, key=lambda each: each[1][1])
+    return {name: (statistic, min(1, p_value * len(found)))}
+
+
+def _plotted(y: Array, weights: Array) -> tuple[Array, Array]:
+    """The levels and the sorted values of a Q-Q plot."""
+    count = weights.sum()
+    at = np.union1d(np.linspace(1, count, _MOST_POINTS).round(), ranks(count, step=0.1))
+    return (at - 0.5) / count, order_statistics(y, weights, at)
+
+
+def normal_quantiles(ax: Any, y: Array, weights: Array, title: str = "") -> None:
     """A Q-Q plot of one column against the normal, or of several columns' distances against chi-squared."""
-    y, levels = y.reshape(len(y), -1), (np.arange(len(y)) + 0.5) / len(y)
+    y = y.reshape(len(y), -1)
+    whitened, distances = mahalanobis(y, weights) if np.ptp(y, axis=0).all() else (0 * y, 0 * weights)
     if y.shape[1] == 1:
-        panels.quantiles(
-            ax,
-            special.ndtri(levels),
-            np.sort(y[:, 0] - y.mean()) / (y.std() or 1),
-            ("normal quantile", "standardised value"),
-        )
+        levels, observed = _plotted(whitened[:, 0], weights)
+        panels.quantiles(ax, special.ndtri(levels), observed, ("normal quantile", "standardised value"))
     else:
-        panels.quantiles(
-            ax,
-            special.chdtri(y.shape[1], 1 - levels),
-            np.sort(measure.mahalanobis(y)[1]),
-            ("chi-squared quantile", "squared distance"),
-        )
+        levels, observed = _plotted(distances, weights)
+        expected = special.chdtri(y.shape[1], 1 - levels)
+        panels.quantiles(ax, expected, observed, ("chi-squared quantile", "squared distance"))
     ax.set_title(style.plain(title), fontsize=10)
 
 
-def _quantile_plot(ax: Any, family: Any, values: Arrays, y: Array) -> None:
-    ranks = np.unique(np.linspace(0, len(y) - 1, 500).round().astype(int))
-    expected = quantiles(family, arguments(family, values, {}), 1, (ranks + 0.5) / len(y))[:, 0]
-    panels.quantiles(ax, expected, np.sort(y)[ranks], ("fitted quantile", "observed"))
+def _quantile_plot(ax: Any, family: Family, values: Arrays, y: Array, weights: Array) -> None:
+    levels, observed = _plotted(y, weights)
+    expected = quantiles(family, arguments(family, values, {}), 1, levels)[:, 0]
+    panels.quantiles(ax, expected, observed, ("fitted quantile", "observed"))

@@ -7,12 +7,21 @@ from bayesest.core.arrays import Array
 
 type Tests = dict[str, tuple[float, float]]
 """Each test's statistic and p-value, by name."""
+MOST_ROWS = 5_000
+"""The longest data that are simulated at their own length, or that Shapiro-Wilk's p-value is made for."""
+_MOST_PAIRED_ROWS = 2_000
+"""Henze-Zirkler's test visits every pair of rows."""
+_LEAST_VARIANCE = 0.05
+"""A floor on a count's variance, without which one event in a rare category outweighs all other rows."""
 
 
-def anderson_darling(log_cdf: Array) -> Array:
+def anderson_darling(log_cdf: Array, weights: Array) -> Array:
     """From the log CDF at each observation."""
-    logs, size = np.sort(log_cdf, axis=1).clip(-700, -1e-16), log_cdf.shape[1]
-    return -size - (2 * np.arange(size) + 1) @ (logs + np.log(-np.expm1(logs))[:, ::-1]).T / size
+    order = np.argsort(log_cdf, axis=1)
+    logs, weights = (np.take_along_axis(x, order, 1) for x in (log_cdf.clip(-700, -1e-16), weights))
+    count = weights.sum(1)
+    middle = (weights.cumsum(1) - weights / 2) / count[:, None]
+    return -count - 2 * (weights * (middle * logs + (1 - middle) * np.log(-np.expm1(logs)))).sum(1)
 
 
 def kaplan_meier(y: Array, censored: Array, weights: Array = 1.0) -> tuple[Array, Array]:
@@ -25,32 +34,57 @@ def kaplan_meier(y: Array, censored: Array, weights: Array = 1.0) -> tuple[Array
     return y, np.cumprod(1 - weights * ~censored / at_risk, axis=-1)
 
 
-def survival_distance(cdf: Array, censored: Array) -> Array:
+def survival_distance(cdf: Array, censored: Array, weights: Array) -> Array:
     """The Cramer-von Mises distance between the fit and the Kaplan-Meier curve, over the observed range."""
-    levels, survival = kaplan_meier(cdf, censored)
+    levels, survival = kaplan_meier(cdf, censored, weights)
     edges, heights = (
         np.pad(levels, ((0, 0), (1, 0))),
         1 - np.pad(survival, ((0, 0), (1, 0)), constant_values=1)[:, :-1],
     )
-    return cdf.shape[1] * ((edges[:, 1:] - heights) ** 3 - (edges[:, :-1] - heights) ** 3).sum(1) / 3
+    return weights.sum(1) * ((edges[:, 1:] - heights) ** 3 - (edges[:, :-1] - heights) ** 3).sum(1) / 3
 
 
-def count_distance(y: Array, grid: Array, cdf: Array) -> Array:
+def count_distance(y: Array, grid: Array, cdf: Array, weights: Array) -> Array:
     """The Anderson-Darling distance for counts, from the fitted CDF on a grid."""
-    empirical = np.array([np.searchsorted(row, grid, "right") for row in np.sort(y, axis=1)]) / y.shape[1]
+    cells = [
+        np.bincount(np.searchsorted(grid, row), w, len(grid) + 1) for row, w in zip(y, weights, strict=True)
+    ]
+    empirical = np.cumsum(cells, axis=1)[:, :-1] / weights.sum(1, keepdims=True)
     terms = (empirical - cdf) ** 2 * np.diff(cdf, prepend=0) / np.maximum(cdf * (1 - cdf), 1e-12)
-    return y.shape[1] * terms.sum(1)
+    return weights.sum(1) * terms.sum(1)
 
 
-def mahalanobis(y: Array) -> tuple[Array, Array]:
-    """One data set's whitened rows, and their squared lengths."""
-    whitened = np.linalg.qr(y - y.mean(0))[0] * np.sqrt(len(y))
+def dispersion(y: Array, mean: Array, variance: Array, weights: Array) -> Array:
+    """The sum of squared Pearson residuals, as a multiple of its expectation."""
+    floored = np.broadcast_to(np.maximum(variance, _LEAST_VARIANCE), y.shape)
+    observed, expected = (
+        (weights * (squares / floored).reshape(*weights.shape, -1).sum(2)).sum(1)
+        for squares in ((y - mean) ** 2, variance)
+    )
+    return np.divide(observed, expected, out=np.ones(len(y)), where=expected > 0)
+
+
+def mahalanobis(y: Array, weights: Array) -> tuple[Array, Array]:
+    """One data set's whitened rows, and their squared lengths. Neither depends on the order of the rows."""
+    root = np.sqrt(weights / weights.sum())[:, None]
+    centred = root * (y - np.average(y, axis=0, weights=weights))
+    left, _, right = np.linalg.svd(centred / np.linalg.norm(centred, axis=0), full_matrices=False)
+    whitened = left @ right / root
     return whitened, (whitened**2).sum(1)
+
+
+def jarque_bera(y: Array, weights: Array) -> tuple[float, float]:
+    """Jarque and Bera's test of skewness and kurtosis, summed over one data set's whitened columns."""
+    whitened = mahalanobis(y, weights)[0]
+    squares, count = whitened**2, weights.sum()
+    skewness, kurtosis = weights @ (squares * whitened) / count, weights @ squares**2 / count - 3
+    statistic = count * (skewness**2 / 6 + kurtosis**2 / 24).sum()
+    return statistic, special.chdtrc(2 * y.shape[1], statistic)
 
 
 def henze_zirkler(y: Array) -> tuple[float, float]:
     """The statistic of Henze and Zirkler (1990) for one data set, and its log-normal p-value."""
-    (n, d), (whitened, squared) = y.shape, mahalanobis(y)
+    (n, d), (whitened, squared) = y.shape, mahalanobis(y, np.ones(len(y)))
     b = (n * (2 * d + 1) / 4) ** (2 / (d + 4)) / 2
     distances = squared[:, None] + squared - 2 * whitened @ whitened.T
     a, w = 1 + 2 * b, (1 + b) * (1 + 3 * b)
@@ -69,19 +103,24 @@ def henze_zirkler(y: Array) -> tuple[float, float]:
     return float(statistic), float(special.ndtr(-(np.log(statistic / mean) + spread / 2) / np.sqrt(spread)))
 
 
-def normality(y: Array) -> Tests:
-    """Shapiro-Wilk's test of one column, or Henze-Zirkler's of several. Empty if there is too little to test."""
-    y = y.reshape(len(y), -1)
-    centred = y - y.mean(0)
-    if (
-        len(y) < y.shape[1] + 2
-        or not np.ptp(y, axis=0).all()
-        or np.linalg.matrix_rank(centred / centred.std(0)) < y.shape[1]
-    ):
+def is_spread(y: Array, weights: Array) -> bool:
+    """Whether the rows are enough, and vary in enough directions, to have a shape."""
+    if weights.sum() < y.shape[1] + 2 or not np.ptp(y, axis=0).all():
+        return False
+    return np.linalg.matrix_rank((y - y.mean(0)) / y.std(0)) == y.shape[1]
+
+
+def normality(y: Array, weights: Array) -> Tests:
+    """A test of one column or of several together. Empty if there is too little to test."""
+    if not is_spread(y := y.reshape(len(y), -1), weights):
         return {}
-    if y.shape[1] > 1:
-        return {"normality (Henze-Zirkler)": henze_zirkler(y[:2000])}
-    return {"normality (Shapiro-Wilk)": tuple(map(float, stats.shapiro(centred[:, 0] / centred.std())))}  # type: ignore[dict-item]
+    count, width = weights.sum(), y.shape[1]
+    if count > (MOST_ROWS if width == 1 else _MOST_PAIRED_ROWS):
+        return {"normality (Jarque-Bera)": jarque_bera(y, weights)}
+    rows = np.repeat((y - y.mean(0)) / y.std(0), weights.astype(int), axis=0)
+    if width > 1:
+        return {"normality (Henze-Zirkler)": henze_zirkler(rows)}
+    return {"normality (Shapiro-Wilk)": tuple(stats.shapiro(rows[:, 0]))}
 
 
 def monte_carlo_p(statistics: Array, two_sided: bool = False) -> tuple[float, float]:

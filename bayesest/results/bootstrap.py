@@ -1,0 +1,125 @@
+"""P-values from data sets that are simulated at the ML estimate and fitted again.
+
+Each statistic's distribution settles as the data grow. So the statistic of all the rows of long data is set
+against those of shorter simulations.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesest.core.arrays import Array, Arrays, chunks
+from bayesest.core.family import Family
+from bayesest.core.sample import Sample
+from bayesest.inference.density import loglik
+from bayesest.inference.modes import maximum_likelihood
+from bayesest.inference.observation import arguments, log_of, simulate
+from bayesest.results import statistics as measure
+from bayesest.results.large_sample import order_statistics
+from bayesest.results.statistics import MOST_ROWS, Tests
+from bayesest.results.subject import Subject
+
+_SPREAD = "spread (Pearson)"
+_WANTED_EVENTS, _LEAST_EVENTS = 50, 10
+"""A statistic has settled once a data set has about this many failures, or counts of the rarer values."""
+_LONGEST = 10 * MOST_ROWS
+"""Where those are rare the simulations are longer, up to this many rows."""
+_BLOCK = 2**20
+
+
+def with_simulations(
+    family: Family, sample: Sample, values: Arrays, count: int, rng: np.random.Generator
+) -> Sample:
+    """The data, followed by data sets drawn from the fit."""
+    y = simulate(family, arguments(family, values, sample.given), (count, sample.rows), rng)
+    return replace(sample, y=np.concatenate([sample.y, y]))
+
+
+def bootstrap_tests(
+    model: Subject, sample: Sample, values: Arrays, count: int, rng: np.random.Generator
+) -> Tests:
+    weights, grid = sample.frequencies[0], None
+    total = weights.sum()
+    if model.discrete and sample.y.ndim == 2 and np.ptp(sample.given.get("n", 0)) == 0:
+        grid = np.unique(order_statistics(sample.y[0], weights, np.linspace(1, total, 201)))
+    rows = int(total)
+    if total > MOST_ROWS:
+        share = max(_events(model, sample), 1) / total
+        rows = int(min(total, np.clip(_WANTED_EVENTS / share, MOST_ROWS, _LONGEST)))
+        if rows < total and rows * share < _LEAST_EVENTS:
+            return {}
+    if not (observed := _statistics(model, sample, values, grid)):
+        return {}
+    simulated = []
+    for part in chunks(count, rows * sample.y[0, 0].size, _BLOCK):
+        many = _simulated(model.limiting(values), sample, values, (part.stop - part.start, rows), rng)
+        problem = model.problem(many)
+        mode = maximum_likelihood(problem)
+        if (found := np.flatnonzero((mode.reasons == "") & ~mode.exact)).size:
+            refitted = problem.unpack(np.nan_to_num(mode.values, nan=np.nan, posinf=1e7))
+            simulated.append({name: x[found] for name, x in _statistics(model, many, refitted, grid).items()})
+    tests = {}
+    for name, statistic in observed.items():
+        null = np.concatenate([[], *(each[name] for each in simulated)])
+        if name == _SPREAD:  # It closes in on 1 as the data grow.
+            null = 1 + (null - 1) * np.sqrt(rows / total)
+        tests[name] = measure.monte_carlo_p(np.r_[statistic, null], two_sided=name == _SPREAD)
+    return tests
+
+
+def _events(model: Subject, sample: Sample) -> float:
+    """The number of failures, or of counts other than the two commonest, which any fit can match."""
+    if sample.censored is not None:
+        return sample.total(~sample.censored)[0]
+    if not model.discrete:
+        return sample.count[0]
+    which = np.unique(sample.y.ravel(), return_inverse=True)[1]
+    return np.sort(np.bincount(which, sample.frequencies[0].repeat(sample.y[0, 0].size)))[:-2].sum()
+
+
+def _simulated(
+    family: Family, sample: Sample, values: Arrays, size: tuple[int, int], rng: np.random.Generator
+) -> Sample:
+    """Data sets drawn from the fit, with the data's numbers of trials, and censored in the same way."""
+    weights = sample.frequencies[0]
+    order = np.lexsort([sample.y[0].reshape(sample.rows, -1)[:, 0], *(x[0] for x in sample.given.values())])
+    spaced = (np.arange(size[1]) + 0.5) * weights.sum() / size[1]
+    like = replace(sample.select(order[np.searchsorted(weights[order].cumsum(), spaced)]), weights=None)
+    y = simulate(family, arguments(family, values, like.given), size, rng)
+    if sample.censored is None or like.censored is None:
+        return replace(like, y=y)
+    # A censored row keeps its limit. Any other gets one from the limits' own Kaplan-Meier curve, beyond its value.
+    times, survival = measure.kaplan_meier(sample.y[0], ~sample.censored[0], weights)
+    reach = np.r_[1, survival][np.searchsorted(times, like.y[0])] * rng.random(size)
+    limits = np.where(like.censored, like.y, np.r_[times, np.inf][np.searchsorted(-survival, -reach)])
+    return replace(like, y=np.minimum(y, limits), censored=y > limits)
+
+
+def _statistics(model: Subject, sample: Sample, values: Arrays, grid: Array | None) -> Arrays:
+    """Each test's statistic for a batch of data sets, at their own ML estimates."""
+    family, y, weights = model.limiting(values), sample.y, sample.frequencies
+    args = arguments(family, values, sample.given)
+    if model.discrete:
+        found = {_SPREAD: measure.dispersion(y, *family.moments(args), weights)}
+        if grid is not None:
+            cdf = np.exp(log_of("cdf", family, {name: x[:, :1] for name, x in args.items()}, grid[None]))
+            found["shape (Anderson-Darling)"] = measure.count_distance(y, grid, cdf, weights)
+        return found
+    if y.ndim > 2:
+        return _likelihood_ratio(model, sample, values)
+    log_cdf = log_of("cdf", family, args, y)
+    if sample.censored is None:
+        return {"shape (Anderson-Darling)": measure.anderson_darling(log_cdf, weights)}
+    distance = measure.survival_distance(np.exp(log_cdf), sample.censored, weights)
+    return {"survival curve (Cramer-von Mises)": distance}
+
+
+def _likelihood_ratio(model: Subject, sample: Sample, values: Arrays) -> Arrays:
+    """For normal vectors with a known mean or covariance: how much better they fit with both free."""
+    problem, width = model.problem(sample), sample.y.shape[2]
+    if len(problem.unknowns) == len(model.parameters) or sample.count[0] <= width:
+        return {}
+    centred = (sample.y - sample.mean_of()[:, None]) * np.sqrt(sample.frequencies)[..., None]
+    log_det = np.linalg.slogdet(centred.mT @ centred / sample.count[:, None, None])[1]
+    free = -sample.count / 2 * (log_det + width * np.log(2 * np.pi * np.e))
+    return {"known parameters (likelihood ratio)": 2 * (free - loglik(problem, values))}
