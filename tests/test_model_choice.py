@@ -3,6 +3,7 @@
 import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
@@ -42,6 +43,90 @@ def test_criteria_equal_closed_forms_and_arviz():
     )
     loo = az.loo(fits["normal"].to_arviz(), reff=1)
     assert_allclose(table.loc["normal", ["elpd_loo", "elpd_se"]], [loo.elpd, loo.se])
+
+
+def legend(result):
+    return [text.get_text() for text in result.plot().legends[0].get_texts()]
+
+
+@pytest.mark.filterwarnings("ignore:.*Pareto k", "ignore:Estimated shape")
+def test_elpd_differences_equal_arviz_and_a_tie_is_a_tie():
+    models = {"level": polynomial(0), "cubic": polynomial(3), "quartic": polynomial(4)}
+    fits = {label: model.fit(FRAME, random_seed=1) for label, model in models.items()}
+    result = be.compare_models(fits)
+    loos = {label: az.loo(fit.to_arviz(), reff=1, pointwise=True) for label, fit in fits.items()}
+    expected = az.compare(loos, round_to="none").loc[list(fits), ["elpd_diff", "dse"]]
+    assert_allclose(result.table[["elpd_diff", "elpd_diff_se"]], expected)
+    text = " ".join(repr(result).split())
+    assert "A tie by AIC: cubic, quartic." in text and "A tie by leave-one-out: cubic, quartic." in text
+    assert "a tie for best" in legend(result)
+    clear = be.compare_models({label: fits[label] for label in ("level", "cubic")})
+    assert "tie" not in repr(clear) + "".join(legend(clear)) and "Best by BIC: cubic." in repr(clear)
+
+
+@settings(max_examples=3, derandomize=True, deadline=None, database=None)
+@given(st.integers(0, 99))
+def test_rows_are_paired_whatever_their_order_and_weights(seed):
+    """The tolerance is for the noise of the draws. Rows paired wrongly make the error 1.5 times as large."""
+    rng = np.random.default_rng(seed)
+    frame, weights = FRAME.assign(y=FRAME.y.round()), rng.integers(0, 6, len(X))
+    repeated = frame.iloc[rng.permutation(np.repeat(np.arange(len(X)), weights))]
+    first = polynomial(1).fit(frame, weights=weights, random_seed=1)
+    same, other = (
+        be.compare_models([first, fit]).table["elpd_diff_se"].max()
+        for fit in (
+            polynomial(3).fit(frame, weights=weights, random_seed=1),
+            polynomial(3).fit(repeated, random_seed=1),
+        )
+    )
+    assert other == pytest.approx(same, rel=0.02)
+
+
+def test_rows_that_cannot_be_paired_have_no_paired_error():
+    frame = FRAME.assign(y=FRAME.y.round(), z=X**3)
+    fits = [
+        be.LinearRegression(f).fit(rows, random_seed=1)
+        for f, rows in (("y ~ x", frame), ("y ~ z", frame[::-1]))
+    ]
+    with pytest.warns(be.EstimateWarning, match="same order"):
+        assert be.compare_models(fits).table["elpd_diff_se"].isna().sum() == 1
+
+
+def test_bic_counts_trials_whatever_the_layout():
+    counts = {"x": [0, 1], "y": [13, 23], "n": [163, 148]}
+    cells, weights = pd.DataFrame({"x": [0, 0, 1, 1], "y": [1, 0, 1, 0]}), [13, 150, 23, 125]
+    deviance = stats.chi2_contingency([[13, 150], [23, 125]], correction=False, lambda_=0).statistic
+    for data, trials, options in (
+        (counts, "n", {}),
+        (cells, None, {"weights": weights}),
+        (cells.loc[cells.index.repeat(weights)], None, {}),
+    ):
+        fits = [
+            be.LogisticRegression(f, trials=trials).fit(data, estimators="ml", **options)
+            for f in ("y ~ 1", "y ~ x")
+        ]
+        assert be.compare_models(fits).table["bic"].diff()[1] == pytest.approx(np.log(311) - deviance)
+    with pm.Model() as own:
+        pm.Binomial("y", [163, 148], pm.Beta("p", 1, 1), observed=[13, 23])
+    for fit, penalty in (
+        (be.Binomial(n=10).fit([3, 5], weights=[2, 1], estimators="ml"), np.log(30)),
+        (be.Multinomial().fit([[3, 1, 2], [1, 1, 4]], estimators="ml"), 2 * np.log(12)),
+        (be.from_pymc(own).fit(estimators="ml"), np.log(311)),
+    ):
+        row = be.compare_models([fit]).table.iloc[0]
+        assert row["bic"] + 2 * row["loglik"] == pytest.approx(penalty)
+
+
+def test_cross_validation_names_no_best_among_equals():
+    models = {s: polynomial(3, coef=f"Normal(0, {s})", sigma=0.3) for s in (0.01, 10)}
+    result = be.cross_validate(models | {"level": polynomial(0)}, FRAME, random_seed=1)
+    assert result.best is None and result.simplest is None
+    assert "ML ignores priors" in " ".join(repr(result).split()) and "Best" not in repr(result)
+    assert "a tie" in legend(result) and not {"best", "simplest"} & set(legend(result))
+    result = be.cross_validate(models, FRAME, "map", random_seed=1)
+    assert result.best == 10 and "Best: 10" in repr(result) and "best" in legend(result)
+    assert result.table["error_diff_se"][0.01] == pytest.approx(stats.sem(result.scores.diff().iloc[1]))
+    assert "A tie" in repr(be.cross_validate({d: polynomial(d) for d in (3, 4)}, FRAME, random_seed=1))
 
 
 def test_only_free_parameters_count():

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
-from scipy import special
+from pytensor.tensor.random.basic import BinomialRV, MultinomialRV
 
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.options import TITLES
 from bayesest.inference.density import loglik
 from bayesest.learning import candidates
+from bayesest.learning.leave_one_out import LeaveOneOut, smoothed
 from bayesest.reporting import style
 from bayesest.reporting.result import Page, Result
 from bayesest.results.export import pointwise_loglik
@@ -28,6 +28,8 @@ _MOST_K = 0.7
 _LEAST_DRAWS = 100
 _CLOSE = 4
 """A lead of less deviance than this is weak evidence."""
+_ERRORS = 2
+"""So is a lead of fewer standard errors than this."""
 _CRITERIA = {"aic": ("AIC", 1), "bic": ("BIC", 1), "elpd_loo": ("leave-one-out", -2)}
 """Each one's title, and the factor that makes it a deviance."""
 
@@ -40,7 +42,8 @@ class Comparison(Result):
     ----------
     table : DataFrame
         By model: its number of free ``parameters``; the highest ``loglik``; ``aic`` and ``bic``, for which
-        lower is better; ``elpd_loo``, for which higher is, with its ``elpd_se`` and worst ``pareto_k``.
+        lower is better; ``elpd_loo``, for which higher is, with its ``elpd_se`` and worst ``pareto_k``;
+        ``elpd_diff``, the elpd_loo less the highest, with its paired error ``elpd_diff_se``.
     problems : list of str
         Why an entry is NaN, or is not to be trusted.
     """
@@ -49,37 +52,42 @@ class Comparison(Result):
     problems: list[str]
     models: dict[Hashable, str]
 
-    def _gaps(self) -> dict[str, Array]:
-        """For each criterion that has a value, how far each model is behind the best."""
-        deviances = {
-            title: factor * self.table[name].to_numpy() for name, (title, factor) in _CRITERIA.items()
-        }
-        return {
-            title: values - values[np.isfinite(values)].min()
-            for title, values in deviances.items()
-            if np.isfinite(values).any()
-        }
+    def _standings(self) -> Iterator[tuple[str, Array, Array, Array]]:
+        """For each criterion with a value: its title, the deviances behind the best, their margins, the leaders."""
+        for name, (title, factor) in _CRITERIA.items():
+            deviances = factor * self.table[name].to_numpy()
+            if not (finite := np.isfinite(deviances)).any():
+                continue
+            gaps, margins = deviances - deviances[finite].min(), np.zeros(len(finite))
+            if name == "elpd_loo":  # A paired error is at most the sum of the two models' own.
+                own = self.table["elpd_se"]
+                paired = self.table["elpd_diff_se"].fillna(own + own[gaps == 0].max())
+                margins = _ERRORS * abs(factor) * paired.to_numpy()
+            yield title, gaps, margins, finite & (gaps < np.fmax(margins, _CLOSE))
 
     def plot(self) -> "Figure":
-        """Draw how far each model is behind the best, by each criterion."""
+        """Draw how far each model is behind the best, by each criterion. Models that tie for best are hollow."""
         figure, [ax] = style.panels(1, size=(6, 1.4 + 0.45 * min(len(self.table), 30)))
-        rows, gaps = np.arange(len(self.table)), self._gaps()
-        for i, (title, gap) in enumerate(gaps.items()):
-            ax.plot(gap, rows + style.spread(i, len(gaps)), "so^"[i], color=style.OTHERS[i], label=title)
+        standings = list(self._standings())
+        for i, (title, gaps, margins, leaders) in enumerate(standings):
+            rows, colour = np.arange(len(gaps)) + style.spread(i, len(standings)), style.OTHERS[i]
+            ax.plot(gaps, rows, "so^"[i], color=colour, label=title)
+            if margins.any():
+                label = f"{_ERRORS} paired errors"
+                ax.hlines(rows, gaps - margins, gaps + margins, colour, linewidth=1, label=label)
+            if leaders.sum() > 1:
+                ax.plot(gaps[leaders], rows[leaders], "so^"[i], color=colour, markerfacecolor="white")
+                ax.plot([], [], "o", color=style.GREY, markerfacecolor="white", label="a tie for best")
         ax.axvline(0, color=style.LIGHT, zorder=0)
-        ax.set_yticks(rows, [style.plain(label, 28) for label in self.models])
-        ax.set(xlabel="deviance behind the best model (lower is better)", ylim=(len(rows) - 0.5, -0.5))
+        ax.set_yticks(range(len(self.table)), [style.plain(label, 28) for label in self.models])
+        ax.set(xlabel="deviance behind the best model (lower is better)", ylim=(len(self.table) - 0.5, -0.5))
         return style.finish(figure, "Comparison of models")
 
     def _page(self) -> Page:
-        labels = list(self.models)
-        winners = []
-        for title, gap in self._gaps().items():
-            best, *close = (labels[i] for i in np.argsort(gap) if 0 <= gap[i] < _CLOSE)
-            winners.append(
-                f"Best by {title}: {best}"
-                + (f", though not clearly ahead of {listed(close)}." if close else ".")
-            )
+        winners = [
+            f"{'A tie' if leaders.sum() > 1 else 'Best'} by {title}: {listed(self.table.index[leaders])}."
+            for title, _, _, leaders in self._standings()
+        ]
         question = (
             "Which model describes these data best, allowing for its complexity? Lower AIC and BIC are "
             "better. So is a higher elpd_loo, each observation's log density as predicted from the others."
@@ -117,6 +125,8 @@ def compare_models(fits: Mapping[Any, Fit]) -> Comparison:
                 f"{label!r} is a {type(fit).__name__}, not a fit. Pass what model.fit(data) returns."
             )
     count = _shared_count(named)
+    loos = {label: loo for label, fit in named.items() if (loo := _leave_one_out(fit))}
+    best = max(loos.values(), key=lambda loo: np.nan_to_num(loo.total, nan=-np.inf), default=None)
     rows, problems = [], []
     for label, fit in named.items():
         size, highest = _size_and_loglik(fit)
@@ -127,7 +137,7 @@ def compare_models(fits: Mapping[Any, Fit]) -> Comparison:
                 "aic": 2 * size - 2 * highest,
                 "bic": np.log(count) * size - 2 * highest,
             }
-            | _leave_one_out(fit)
+            | _elpd_columns(loos.get(label), best)
         )
         for estimator, column, lost in (("ml", "aic", "AIC or BIC"), ("bayes", "elpd_loo", "elpd_loo")):
             if np.isnan(rows[-1][column]) and estimator in fit._settings.estimators:
@@ -139,6 +149,11 @@ def compare_models(fits: Mapping[Any, Fit]) -> Comparison:
             problems.append(
                 f"The elpd_loo of model {label} is unreliable: an observation sways its posterior too much "
                 f"(Pareto k = {rows[-1]['pareto_k']:.2f}, above {_MOST_K}). Use cross_validate, which refits."
+            )
+        if np.isfinite(rows[-1]["elpd_se"]) and np.isnan(rows[-1]["elpd_diff_se"]):
+            problems.append(
+                f"Model {label} has no elpd_diff_se: its rows cannot be matched with the best model's. "
+                "Fit both to the same rows in the same order."
             )
     if problems:
         warn(" ".join(problems))
@@ -164,7 +179,7 @@ def _observations(fit: Fit) -> Array:
 
 
 def _shared_count(fits: dict[Hashable, Fit]) -> float:
-    """The number of observations, which must be the same ones for every fit."""
+    """BIC's sample size. The observations must be the same ones for every fit."""
     first, *others = fits
     seen = _observations(fits[first])
     for label in others:
@@ -176,7 +191,24 @@ def _shared_count(fits: dict[Hashable, Fit]) -> float:
     families = [fit for fit in fits.values() if isinstance(fit, FamilyFit)]
     if len({fit.model.discrete for fit in families}) > 1:
         raise ModelError("Some models give probabilities and others densities, which cannot be compared.")
-    return families[0].n if families else seen[1].real.sum() or np.nan
+    trials, rows = np.transpose([_sizes(fit) for fit in families or fits.values()])
+    # Where only some models see trials in the counts, one size must serve for all.
+    return (trials[0] if np.ptp(trials) == 0 else rows[0]) or np.nan
+
+
+def _sizes(fit: Fit) -> tuple[float, float]:
+    """The numbers of trials and of rows."""
+    if isinstance(fit, FamilyFit):
+        return fit._sample.trials[0], fit.n
+    trials = rows = 0
+    for variable in fit.pymc_model.observed_RVs:
+        node, shape = variable.owner, fit.pymc_model.rvs_to_values[variable].shape.eval(mode="FAST_COMPILE")
+        each = np.ones(shape[: len(shape) - getattr(node.op, "ndim_supp", 0)])
+        rows += each.size
+        if isinstance(node.op, BinomialRV | MultinomialRV):
+            each = each * node.op.dist_params(node)[0].eval(mode="FAST_COMPILE")
+        trials += each.sum()
+    return trials, rows
 
 
 def _size_and_loglik(fit: Any) -> tuple[int, float]:
@@ -188,33 +220,48 @@ def _size_and_loglik(fit: Any) -> tuple[int, float]:
     return size, np.nan if np.isnan(fit._outcome.estimates["ml"]).any() else float(fit.loglik(**fit.ml))
 
 
-def _pointwise(fit: Fit) -> Iterator[tuple[Array, Array]]:
-    """Blocks of log-likelihoods with the axes (row, draw), and the rows' frequencies."""
-    draws = fit._draws()
+def _leave_one_out(fit: Fit) -> LeaveOneOut | None:
+    if len(draws := fit._draws()) < _LEAST_DRAWS:
+        return None
     if isinstance(fit, FamilyFit):
-        for rows in chunks(fit._sample.rows, len(draws), 2**21):
-            part = fit._sample.select(rows)
-            yield pointwise_loglik(fit._problem, part, draws).T, part.frequencies[0]
+        sample = fit._sample.select(fit._sample.frequencies[0] > 0)
+        parts = map(sample.select, chunks(sample.rows, len(draws), 2**21))
+        blocks = [smoothed(pointwise_loglik(fit._problem, part, draws).T) for part in parts]
+        keys = {"y": _row_keys(sample.y[0], sample.rows)}
+        if sample.censored is not None:
+            keys["censored"] = sample.censored[0]
+        for name, array in sample.given.items():
+            if name == "x":
+                terms = fit.model.inputs if fit.model.curved else sample.labels["term"]
+                keys |= {f"x[{term}]": column for term, column in zip(terms, array[0].T, strict=False)}
+            else:
+                keys[name] = array[0]
+        weights = sample.frequencies[0]
     else:
-        for values in fit.to_arviz()["log_likelihood"].data_vars.values():
-            logs = values.to_numpy().reshape(len(draws), -1).T
-            yield logs, np.ones(len(logs))
+        tree = fit.to_arviz()
+        logs = {name: x.to_numpy().reshape(len(draws), -1).T for name, x in tree["log_likelihood"].items()}
+        if not logs:
+            return None
+        blocks = [smoothed(x) for x in logs.values()]
+        seen = [
+            _row_keys(tree["observed_data"].get(name, np.zeros(len(x))), len(x)) for name, x in logs.items()
+        ]
+        keys = {"y": np.concatenate(seen)}
+        weights = np.ones(len(keys["y"]))
+    elpd, shapes = map(np.concatenate, zip(*blocks, strict=True))
+    return LeaveOneOut(elpd, shapes, weights, pd.DataFrame(keys))
 
 
-def _leave_one_out(fit: Fit) -> dict[str, float]:
-    if len(fit._draws()) < _LEAST_DRAWS or not (blocks := [(*_smoothed(x), w) for x, w in _pointwise(fit)]):
-        return dict.fromkeys(("elpd_loo", "elpd_se", "pareto_k"), np.nan)
-    elpd, shapes, weights = map(np.concatenate, zip(*blocks, strict=True))
-    with np.errstate(invalid="ignore"):
-        se = np.sqrt(weights @ (elpd - np.average(elpd, weights=weights)) ** 2 / (1 - 1 / weights.sum()))
-    return {"elpd_loo": weights @ elpd, "elpd_se": se, "pareto_k": np.fmax.reduce(shapes)}
+def _row_keys(y: Array, rows: int) -> Array:
+    """One number for each observation, which may be a vector."""
+    frame = pd.DataFrame(np.asarray(y, dtype=float).reshape(rows, -1))
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
 
 
-def _smoothed(logs: Array) -> tuple[Array, Array]:
-    """Each row's leave-one-out log density and Pareto k. Weights with few values have no tail to smooth."""
-    log_weights, shapes = -logs, np.full(len(logs), np.nan)
-    lowest = np.partition(logs, [0, 4], axis=1)
-    with np.errstate(all="ignore"):
-        if (tailed := np.isfinite(logs).all(1) & (lowest[:, 4] > lowest[:, 0])).any():
-            log_weights[tailed], shapes[tailed] = array_stats.psislw(logs[tailed])
-        return special.logsumexp(logs + log_weights, axis=1) - special.logsumexp(log_weights, axis=1), shapes
+@np.errstate(invalid="ignore")
+def _elpd_columns(loo: LeaveOneOut | None, best: LeaveOneOut | None) -> dict[str, float]:
+    names = ("elpd_loo", "elpd_se", "pareto_k", "elpd_diff", "elpd_diff_se")
+    if loo is None or best is None:
+        return dict.fromkeys(names, np.nan)
+    values = loo.total, loo.se, np.fmax.reduce(loo.pareto_k), loo.total - best.total, loo.paired_se(best)
+    return dict(zip(names, values, strict=True))

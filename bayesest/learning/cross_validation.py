@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayesest.core.arrays import Array, chunks
-from bayesest.core.errors import DataError, ModelError, warn
+from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.options import ESTIMATORS, TITLES, Seed, choice, seed_of
 from bayesest.core.sample import Sample
 from bayesest.core.threads import few_threads
@@ -22,6 +23,9 @@ from bayesest.reporting.result import Page, Result
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_SAME = 1e-6
+"""Errors that differ by less than this share of their spread over the folds differ by rounding alone."""
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CrossValidation(Result):
@@ -30,7 +34,8 @@ class CrossValidation(Result):
     Attributes
     ----------
     table : DataFrame
-        By model: its free ``parameters``, its mean ``error`` over the folds, and that mean's ``se``.
+        By model: its free ``parameters``, its mean ``error`` over the folds, and that mean's ``se``;
+        ``error_diff``, the error less the least, and its ``error_diff_se``, paired over the folds.
     scores : DataFrame
         Each model's error in each fold.
     problems : dict
@@ -45,37 +50,66 @@ class CrossValidation(Result):
     measure: str
     random_seed: int
 
-    def _chosen(self) -> tuple[int, int] | None:
-        error, se, size = (self.table[name].to_numpy() for name in ("error", "se", "parameters"))
+    @np.errstate(invalid="ignore")
+    def _equals(self, position: int) -> Array:
+        """Which models have the same error as this one in every fold."""
+        scores = self.scores.to_numpy()
+        own = scores[position]
+        return (np.abs(scores - own) <= _SAME * (own.std() + _SAME * np.abs(own).max())).all(1) | (
+            scores == own
+        ).all(1)
+
+    def _leaders(self) -> tuple[Array, Array, Array]:
+        """The positions of the models with the least error, of those that tie with them, and of the simplest."""
+        error, se, size, gap, paired = (
+            self.table[["error", "se", "parameters", "error_diff", "error_diff_se"]].to_numpy().T
+        )
         if not (error < np.inf).any():
-            return None
-        best = int(np.nanargmin(error))
-        near = np.flatnonzero(error <= error[best] + np.nan_to_num(se[best]))
-        return best, int(min(near, key=lambda i: (size[i], error[i])))
+            return (np.zeros(0, dtype=int),) * 3
+        least = int(np.nanargmin(error))
+        best = self._equals(least)
+        tied = best | (gap <= special.stdtrit(self.scores.shape[1] - 1, 0.975) * paired)
+        near = best | (error <= error[least] + np.nan_to_num(se[least]))
+        simple = min(np.flatnonzero(near).tolist(), key=lambda i: (size[i], error[i]))
+        simplest = self._equals(simple) & (size == size[simple])
+        return np.flatnonzero(best), np.flatnonzero(tied), np.flatnonzero(simplest)
+
+    def _alone(self, positions: Array) -> Any:
+        return list(self.models)[positions[0]] if len(positions) == 1 else None
 
     @property
     def best(self) -> Any:
-        """The label of the model with the least error. None if no model has a finite one."""
-        return (chosen := self._chosen()) and list(self.models)[chosen[0]]
+        """The label of the model with the least error. None if several share it, or none has a finite one."""
+        return self._alone(self._leaders()[0])
 
     @property
     def simplest(self) -> Any:
-        """The label of the model with the fewest parameters within one standard error of the best."""
-        return (chosen := self._chosen()) and list(self.models)[chosen[1]]
+        """The label of the model with the fewest parameters within one standard error of the least error.
+
+        None if several such models have the same error.
+        """
+        return self._alone(self._leaders()[2])
 
     def plot(self) -> "Figure":
-        """Draw each model's error and standard error, and mark the best and the simplest."""
+        """Draw each model's error and standard error, and mark the best, or a tie, and the simplest."""
         figure, [ax] = style.panels(1, size=(6, 3.4))
         error, se = (self.table[name].where(np.isfinite).to_numpy() for name in ("error", "se"))
         ax.errorbar(range(len(error)), error, se, **style.look(self.estimator, marker=True))
-        if chosen := self._chosen():
-            limit = error[chosen[0]] + se[chosen[0]]
-            ax.axhline(limit, color=style.GREY, linestyle=":", label="best + 1 se")
-            for i, name, marker, colour in zip(
-                chosen, ("best", "simplest"), "oD", style.OTHERS, strict=False
-            ):
-                ax.plot(i, error[i], marker, markersize=12, fillstyle="none", color=colour, label=name)
-            if np.nanmax(error) > 20 * error[chosen[0]] > 0:
+        best, tied, simplest = self._leaders()
+        if best.size:
+            ax.axhline(error[best[0]] + se[best[0]], color=style.GREY, linestyle=":", label="least + 1 se")
+            ring = {"markersize": 12, "fillstyle": "none"}
+            ax.plot(
+                tied,
+                error[tied],
+                "o",
+                color=style.OTHERS[0],
+                label="a tie" if tied.size > 1 else "best",
+                **ring,
+            )
+            if simplest.size == 1:
+                ax.plot(simplest, error[simplest], "D", color=style.OTHERS[1], label="simplest", **ring)
+            if np.nanmax(error) > 20 * error[best[0]] > 0:
                 ax.set_yscale("log")
         ax.set_ylabel(self.measure)
         candidates.label_axis(ax, self.models)
@@ -87,17 +121,27 @@ class CrossValidation(Result):
     def _sentences(self) -> list[str]:
         return [f"Model {label} has no error. {reason}" for label, reason in self.problems.items()]
 
+    def _verdicts(self) -> Iterator[str]:
+        best, tied, simplest = (self.table.index[positions] for positions in self._leaders())
+        if best.empty:
+            yield "No model has a finite error."
+        elif len(tied) == 1:
+            yield f"Best: {listed(best)}."
+        elif len(tied) == len(best):
+            yield f"A tie: {listed(tied)} have the same error in every fold."
+        else:
+            yield f"A tie, by the errors paired over the folds: {listed(tied)}. The least is that of {listed(best)}."
+        if len(simplest) == 1:
+            yield f"Simplest within one standard error of the least: {listed(simplest)}."
+        if self.estimator == "ml" and any(self._equals(i).sum() > 1 for i in range(len(self.table))):
+            yield 'ML ignores priors: to compare models that differ only in those, use estimator="bayes" or "map".'
+
     def _page(self) -> Page:
-        verdict = (
-            f"Best: {self.best}. Simplest within one standard error of it: {self.simplest}."
-            if self._chosen()
-            else "No model has a finite error."
-        )
         return Page(
             self._title(),
             "Which model best predicts rows that it was not fitted to? Less error is better.",
             {"Held-out error": self.table},
-            [f"The error is the {self.measure}. {verdict}"],
+            [" ".join([f"The error is the {self.measure}.", *self._verdicts()])],
             self._sentences(),
             candidates.described(self.models),
             self.random_seed,
@@ -172,8 +216,12 @@ def cross_validate(
                         scores[row, fold] = -fitted.logpdf(member, new).mean()
                 bar.update(len(positions))
     index = candidates.index_of(named)
+    errors = candidates.mean_and_error(scores)
+    with np.errstate(invalid="ignore"):
+        paired = candidates.mean_and_error(scores - scores[np.argsort(errors["error"])[0]])
+    errors |= {"error_diff": paired["error"], "error_diff_se": paired["se"]}
     result = CrossValidation(
-        pd.DataFrame({"parameters": sizes} | candidates.mean_and_error(scores), index),
+        pd.DataFrame({"parameters": sizes} | errors, index),
         pd.DataFrame(scores, index).rename_axis(columns="fold"),
         problems,
         named,

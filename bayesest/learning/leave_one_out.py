@@ -1,0 +1,80 @@
+"""Each observation's log density as predicted from the others, and the errors of its sums."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from scipy import special
+
+from bayesest.core.arrays import Array
+
+_ROUNDING = 1e-16
+"""Log densities with less variance than this are equal but for rounding."""
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """One fit's Pareto-smoothed estimates, by row."""
+
+    elpd: Array
+    pareto_k: Array
+    weights: Array
+    keys: pd.DataFrame
+    """What tells the rows apart: the observation as ``y``, and whatever it was conditioned on."""
+
+    @property
+    def total(self) -> float:
+        return self.weights @ self.elpd
+
+    @property
+    def se(self) -> float:
+        """Like ArviZ's, it allows for the estimated mean, and `paired_se` does not."""
+        with np.errstate(invalid="ignore"):
+            return _error_of_sum(self.elpd, self.weights) / np.sqrt(1 - 1 / self.weights.sum())
+
+    def paired_se(self, other: "LeaveOneOut") -> float:
+        """The standard error of the difference in totals. NaN if the rows cannot be matched."""
+        shared = [
+            name
+            for name in self.keys.columns.intersection(other.keys.columns)
+            if name == "y" or np.array_equal(np.unique(self.keys[name]), np.unique(other.keys[name]))
+        ]
+        keys = self.keys[shared], other.keys[shared]
+        if keys[0].equals(keys[1]) and np.array_equal(self.weights, other.weights):
+            return _error_of_sum(self.elpd - other.elpd, self.weights)
+        # The rows are in another order, or merged. Among rows with equal keys it does not matter which
+        # is paired with which, so long as one of the fits gives them all the same density.
+        groups = np.split(pd.concat(keys).groupby(shared).ngroup().to_numpy(), [len(self.keys)])
+        (counts, means, scatter), (other_counts, other_means, other_scatter) = map(
+            _by_group, (self, other), groups
+        )
+        if (
+            not np.array_equal(counts, other_counts)
+            or (np.minimum(scatter, other_scatter) > _ROUNDING * counts).any()
+        ):
+            return np.nan
+        return _error_of_sum(means - other_means, counts, scatter.sum() + other_scatter.sum())
+
+
+def _by_group(loo: LeaveOneOut, groups: Array) -> tuple[Array, Array, Array]:
+    """Each group's number of observations, mean elpd, and sum of squares about that."""
+    counts = np.bincount(groups, loo.weights)
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(groups, loo.weights * loo.elpd) / counts
+        return counts, means, np.bincount(groups, loo.weights * (loo.elpd - means[groups]) ** 2)
+
+
+@np.errstate(invalid="ignore")
+def _error_of_sum(values: Array, weights: Array, scatter: float = 0) -> float:
+    return np.sqrt(scatter + weights @ (values - np.average(values, weights=weights)) ** 2)
+
+
+def smoothed(logs: Array) -> tuple[Array, Array]:
+    """Each row's leave-one-out log density and Pareto k. Weights with few values have no tail to smooth."""
+    log_weights, shapes = -logs, np.full(len(logs), np.nan)
+    lowest = np.partition(logs, [0, 4], axis=1)
+    with np.errstate(all="ignore"):
+        if (tailed := np.isfinite(logs).all(1) & (lowest[:, 4] > lowest[:, 0])).any():
+            log_weights[tailed], shapes[tailed] = array_stats.psislw(logs[tailed])
+        return special.logsumexp(logs + log_weights, axis=1) - special.logsumexp(log_weights, axis=1), shapes
