@@ -1,6 +1,7 @@
 """Nonlinear regression."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,17 @@ from bayesest.core.prior import FLAT, Prior, Priors, known_values
 from bayesest.core.routes import Move, Route
 from bayesest.core.sample import Sample
 from bayesest.data.columns import numbers
-from bayesest.data.expression import Expression
+from bayesest.data.expression import CONSTANTS, Expression
 from bayesest.data.formula import sides
 from bayesest.models.gaussian import Noise, decompose
 from bayesest.models.regression.base import COEF, Regression
 from bayesest.models.regression.curve_fit import Curve
+from bayesest.models.regression.curve_search import Search
 from bayesest.models.regression.least_squares import t_errors
 from bayesest.priors.special import numeric
 
-NEGLIGIBLE = 1e-9
-"""A plateau whose likelihood is below this share of the peak's is not counted against a flat prior."""
-_HUMPS = 4
+_MOST_HUMPS = 64
+"""The local minima that MAP and Bayes start from. Weighing them costs the square of their number."""
 
 
 class NonlinearRegression(Regression, Noise):
@@ -36,7 +37,7 @@ class NonlinearRegression(Regression, Noise):
         Such as ``"y ~ b1 * (1 - exp(-b2 * x))"``.
     start : dict or list of dict
         A starting value for each coefficient; any other name in the formula is a column.
-        Further starts are scattered around it, or within the bounds.
+        The search also covers the bounds, or other scales where there are none.
     bounds : dict, optional
         ``(lower, upper)`` by coefficient, with None for an open side. They hold for every estimator.
     coef, sigma, variance : optional
@@ -54,6 +55,8 @@ class NonlinearRegression(Regression, Noise):
     curved = wild_mean = True
     curve: Expression
     names: tuple[str, ...]
+    variables: tuple[str, ...]
+    """The columns of ``x``. One that is `optional` and not in the data holds its constant."""
     _starts: Array
     _bounds: Array
 
@@ -84,7 +87,7 @@ class NonlinearRegression(Regression, Noise):
         )
         names = tuple(starts[0] | fixed)
         for choices, used in (
-            (curve.names, names),
+            (curve.names_in(names), names),
             (names, bounds or ()),
             (names, coef if isinstance(coef, Mapping) else ()),
         ):
@@ -97,6 +100,8 @@ class NonlinearRegression(Regression, Noise):
         if ((points < limits[0]) | (points > limits[1])).any():
             raise ModelError(f"The start {start} is outside the bounds {bounds}.")
         inputs = tuple(name for name in curve.names if name not in names)
+        optional = tuple(name for name in curve.optional if name not in names)
+        self._set(optional=optional, variables=(*inputs, *optional))
         self._set(curve=curve, names=names, inputs=inputs, _starts=points, _bounds=limits)
         written = [{name: point[names.index(name)] for name in starts[0]} for point in points]
         bounds = bounds and {name: limits[:, names.index(name)] for name in bounds}
@@ -113,12 +118,13 @@ class NonlinearRegression(Regression, Noise):
         return super().structure, self.formula, self.names
 
     def predictors(self, frame: pd.DataFrame, like: Any) -> tuple[Arrays, tuple[str, ...], Any]:
-        columns = [numbers(frame[name]) for name in self.inputs] or [np.zeros(len(frame))]
+        frame = frame.assign(**{name: CONSTANTS[name] for name in self.optional if name not in frame})
+        columns = [numbers(frame[name]) for name in self.variables] or [np.zeros(len(frame))]
         return {"x": np.stack(columns, axis=1)}, self.names, None
 
     def predictor(self, values: Tensors, given: Tensors) -> Tensors:
         named = {name: values["coef"][i] for i, name in enumerate(self.names)}
-        named |= {name: given["x"][:, i] for i, name in enumerate(self.inputs)}
+        named |= {name: given["x"][:, i] for i, name in enumerate(self.variables)}
         return {"mu": self.curve(named, pt) + pt.zeros_like(given["x"][:, 0])}
 
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
@@ -127,27 +133,30 @@ class NonlinearRegression(Regression, Noise):
     def _fixed(self, prior: Prior) -> Array:
         return known_values(prior, len(self.names))
 
+    def _support(self, prior: Prior) -> Array:
+        """The lower and upper ends of what the bounds and the prior both allow."""
+        outlines = [prior.part(i).outline for i in range(len(self.names))]
+        return np.clip(np.transpose([(outline.lower, outline.upper) for outline in outlines]), *self._bounds)
+
     def reduce(self, sample: Sample) -> Arrays:
         """The data, and each data set's least-squares fit with what was learnt on the way."""
         x, scale = sample.given["x"][0], np.sqrt(sample.frequencies[0])
-        fixed = self._fixed(self.written_priors(sample)["coef"])
-        free = np.isnan(fixed)
-
-        def function(coef: Array) -> Array:
-            columns = iter(np.moveaxis(coef, -1, 0)[..., None])
-            named = {
-                name: next(columns) if is_free else value
-                for name, is_free, value in zip(self.names, free, fixed, strict=True)
-            }
-            return np.broadcast_to(
-                self.curve(named | dict(zip(self.inputs, x.T, strict=False))) * scale,
-                (*coef.shape[:-1], len(x)),
-            )
-
+        prior = self.written_priors(sample)["coef"]
+        fixed, noise = self._fixed(prior), self._priors.get(self.noise, FLAT)
+        names = tuple(name for name, value in zip(self.names, fixed, strict=True) if np.isnan(value))
+        known = {name: value for name, value in zip(self.names, fixed, strict=True) if name not in names}
+        columns = dict(zip(self.variables, np.ascontiguousarray(x.T), strict=False))
+        lower, upper = self._bounds[:, np.isnan(fixed)]
+        sd = float(self.sd({self.noise: noise["value"]})) if noise.is_known else None
         fits = [
-            self._fit(Curve(function, y * scale, *self._bounds[:, free]), fixed, sample.count[0])
+            self._fit(Curve(self.curve, names, known, columns, scale, y * scale, lower, upper, sd), prior)
             for y in sample.y
         ]
+        # The data sets share one array, so the best minimum fills up the shorter lists.
+        order = np.arange(min(max(len(fit["humps"]) for fit in fits), _MOST_HUMPS))
+        for fit in fits:
+            rows = np.where(order < len(fit["humps"]), order, 0)
+            fit |= {"humps": fit["humps"][rows], "hump_rss": fit["hump_rss"][rows]}
         data = {
             "count": sample.count,
             "x": x[None],
@@ -157,37 +166,44 @@ class NonlinearRegression(Regression, Noise):
         }
         return data | {name: np.array([fit[name] for fit in fits]) for name in fits[0]}
 
-    def _fit(self, curve: Curve, fixed: Array, count: float) -> Arrays:
-        free, starts = np.flatnonzero(np.isnan(fixed)), self._starts[:, np.isnan(fixed)]
-        ends = curve.local_minima(starts, curve.scattered(starts[0]))
-        if np.isinf(rss := curve.least_rss(ends[0])):
+    def _fit(self, curve: Curve, prior: Prior) -> Arrays:
+        fixed = self._fixed(prior)
+        free = np.flatnonzero(np.isnan(fixed))
+        search = Search(curve, self._starts[:, free])
+        ends, sums = search.minima()
+        if np.isinf(rss := curve.least_rss(best := ends[0])):
             raise DataError(
-                f"The curve is not finite on these data at {self._written['start']}, or near it. Try another start."
+                "The curve is not finite on these data at the start, or wherever else it was tried. Try another."
             )
-        jacobian, humps = np.zeros((len(curve.y), len(fixed))), np.tile(fixed, (_HUMPS, 1))
-        jacobian[:, free] = curve.jacobian(ends[0])
-        _, firsts = np.unique(ends / (np.abs(ends[0]) + 1e-300) // 0.01, axis=0, return_index=True)
-        humps[:, free] = ends[np.resize(np.sort(firsts), _HUMPS)]
-        stuck, plateau = (
-            np.isin(np.arange(len(fixed)), free[curve.undetermined(ends[0], starts[0])]),
-            np.zeros(len(fixed), dtype=bool),
+        # Where the priors point away from the best fit, the posterior may peak at a minimum in their range.
+        lower, upper = np.clip(
+            np.reshape([_bulk(prior.part(i)) for i in free.tolist()], (-1, 2)).T, curve.lower, curve.upper
         )
-        noise = self._priors.get(self.noise, FLAT)
-        for i, index in enumerate(free):
-            far = curve.far_rss(ends[0], i)
-            if noise.is_known:
-                drop = (far - rss) / (2 * self.sd({self.noise: noise["value"]}) ** 2)
-            else:
-                drop = max(count - len(free), 0.01) / 2 * np.log(np.float64(far) / rss)
-            plateau[index] = drop < -np.log(NEGLIGIBLE)
-        root = np.linalg.qr(jacobian, "r")
+        if (((best < lower) | (best > upper)) & ~curve.linear).any() and (lower < upper).all():
+            within = Search(replace(curve, lower=lower, upper=upper), np.clip(search.starts, lower, upper))
+            more, more_sums = within.minima()
+            half = _MOST_HUMPS // 2
+            ends, sums = np.vstack([ends[:half], more]), np.r_[sums[:half], more_sums]
+        jacobian, humps = np.zeros((len(curve.y), len(fixed))), np.tile(fixed, (len(ends), 1))
+        jacobian[:, free], humps[:, free] = curve.jacobian(best), ends
+        stuck, plateau, phases = np.zeros((3, len(fixed)), dtype=bool)
+        stuck[free[curve.undetermined(best, search.starts[0])]] = True
+        plateau[free], phases[free] = curve.plateaus(best, search.phases), search.phases
+        # A plateau that the priors rule out leaves the posterior proper.
+        support, reachable = self._support(prior), plateau.copy()
+        lower, upper = support[:, free]
+        if plateau.any() and ((lower <= best) & (best <= upper)).all():
+            reachable[free] &= replace(curve, lower=lower, upper=upper).plateaus(best, search.phases)
         return {
             "humps": humps,
-            "hump_rss": curve.rss(humps[:, free]),
+            "hump_rss": sums,
             "rss": rss,
-            "root": root,
+            "root": np.linalg.qr(jacobian, "r"),
             "stuck": stuck,
             "plateau": plateau,
+            "reachable": reachable,
+            "support": support,
+            "phases": phases,
         }
 
     def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
@@ -195,12 +211,23 @@ class NonlinearRegression(Regression, Noise):
         return self.gaussian_loglik(values, stats["count"], squares)
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        humps = [(stats["humps"][:, i], stats["hump_rss"][:, i]) for i in range(_HUMPS)]
-        if priors["coef"].is_flat:  # Then an equally good fit is the same curve under other labels.
-            twins = np.isclose(stats["hump_rss"], stats["hump_rss"][:, :1], rtol=1e-6, atol=0)
-            humps = [
-                (np.where(twins[:, i, None], humps[0][0], coef), rss) for i, (coef, rss) in enumerate(humps)
-            ]
+        points, sums = stats["humps"], stats["hump_rss"]
+        parts = [priors["coef"].part(i) for i in range(len(self.names))]
+        flat = np.array([part.is_flat for part in parts])
+        lower, upper = self._support(priors["coef"])
+        allowed = ((lower <= points) & (points <= upper)).all(2)
+        allowed |= ~allowed.any(1, keepdims=True)
+        marks = points
+        if (stats["phases"] & flat).any():  # Half a turn flips a sign, which a prior centred on 0 ignores.
+            marks = np.where([part.outline.centres == (0,) for part in parts], np.abs(points), points)
+        humps = []
+        for i in range(sums.shape[1]):
+            # An equally good fit that no prior tells from an earlier one is the same curve under other labels.
+            same = (np.isclose(marks, marks[:, i, None], rtol=1e-3, atol=0) | flat).all(2)
+            same &= np.isclose(sums, sums[:, i, None], rtol=1e-6, atol=0)
+            first = np.arange(len(points)), (allowed & (same | ~allowed[:, i, None])).argmax(1)
+            if (first[1] == i).any():
+                humps.append((points[first], sums[first]))
         if stats["stuck"].any():
             humps.append((self._starts[0], stats["rss"]))
         return [{"coef": coef} | self.named(rss / stats["count"]) for coef, rss in humps]
@@ -221,14 +248,17 @@ class NonlinearRegression(Regression, Noise):
         routes = []
         for stuck in np.unique(stats["stuck"][stats["stuck"].any(1) & fitted], axis=0):
             moves = tuple(Move("grows", "coef", int(i)) for i in np.flatnonzero(stuck))
-            cause = "The data do not determine {}: the best fit is on a ridge or at infinity, or too far from the start"
+            cause = (
+                "As far as a search from this start can tell, the fit is level or keeps improving along {}"
+            )
             volume = 1 - len(moves) if open_ended[stuck].all() else -np.inf
             routes.append(Route(moves, 0, cause, (stats["stuck"] == stuck).all(1), volume))
+        plateau = stats[
+            "reachable" if (stats["support"] == self._support(priors["coef"])).all() else "plateau"
+        ]
         for i in np.flatnonzero(open_ended):
             cause = "The likelihood levels off instead of vanishing as {} goes to infinity"
-            routes.append(
-                Route((Move("grows", "coef", int(i)),), 0, cause, stats["plateau"][:, i], end="reachable")
-            )
+            routes.append(Route((Move("grows", "coef", int(i)),), 0, cause, plateau[:, i], end="reachable"))
         free = np.flatnonzero(np.isnan(stats["fixed"][0]))
         settle = (Move("settles", "coef", int(i), at=stats["humps"][:, 0, i]) for i in free)
         exact = Route(
@@ -251,6 +281,14 @@ class NonlinearRegression(Regression, Noise):
         return t_errors(
             self, ml, inverse, stats["count"] - rank, stats["count"], priors[self.noise].is_known, prob
         )
+
+
+def _bulk(prior: Prior) -> tuple[float, float]:
+    """The range that holds most of a prior."""
+    outline = prior.outline
+    lower = min(outline.centres, default=-np.inf) - 4 * outline.scale
+    upper = max(outline.centres, default=np.inf) + 4 * outline.scale
+    return max(lower, outline.lower), min(upper, outline.upper)
 
 
 def _bound(name: str, pair: Any) -> Array:

@@ -1,0 +1,144 @@
+"""Nonlinear regression finds the best fit from poor starts, and says truly what exists."""
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize
+from specimens import Z, fit_lacking
+
+import bayesest as be
+
+WAVE, START = "y ~ c + a*sin(2*pi*x/T + p)", {"c": 0, "a": 1, "T": 8, "p": 0}
+DAYS = np.arange(365.0)
+
+
+def wave(x, c, a, period, p):
+    return c + a * np.sin(2 * np.pi * x / period + p)
+
+
+def noisy(function, x, truth, sd):
+    """Data, and SciPy's least-squares fit from the true values."""
+    y = function(x, *truth) + np.random.default_rng(0).normal(0, sd, len(x))
+    options = {"jac": "cs", "x_scale": "jac", "xtol": 1e-14, "ftol": 1e-14, "gtol": 1e-14}
+    return {"x": x, "y": y}, optimize.least_squares(lambda coef: function(x, *coef) - y, truth, **options).x
+
+
+def ml(formula, data, **options):
+    return be.NonlinearRegression(formula, **options).fit(data, estimators="ml").ml["coef"].to_numpy()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bounds": {"T": (2, 60)}},
+        {"bounds": {"T": (2, 60), "a": (0, None), "p": (0, 2 * np.pi)}},
+        {"coef": {"T": "Uniform(2, 60)", "a": "Normal(0, 50)"}},
+    ],
+)
+def test_every_estimator_finds_the_period(options):
+    data, best = noisy(wave, DAYS, (10, 2, 7, 2.5), 1)
+    table = fit_lacking("", be.NonlinearRegression(WAVE, start=START, **options), data).summary()[:4]
+    assert_allclose(table["ml"], best, rtol=1e-6)
+    assert_allclose(table["map"], best, rtol=1e-4)
+    assert (np.abs(table["bayes"] - best) < table["sd"] / 2).all()
+
+
+def test_a_prior_leads_to_the_best_peak_within_its_range():
+    data, _ = noisy(wave, DAYS, (10, 1, 23, 1), 0.5)
+    data["y"] += wave(DAYS, 0, 2, 7, 0)
+    best = optimize.curve_fit(wave, DAYS, data["y"], (10, 1, 23, 1))[0]
+    model = be.NonlinearRegression(WAVE, start=START, coef={"T": "Uniform(20, 40)"})
+    fit = model.fit(data, estimators=("ml", "map"))
+    assert fit.ml["coef"]["T"] == pytest.approx(7, abs=0.01)
+    assert_allclose(fit.map["coef"], best, rtol=1e-4)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(st.floats(2.1, 59), st.integers(-3, 3), st.sampled_from([(2, 60), (0, 60), (0.3, 100), (None, None)]))
+@example(2.25, 0, (2, 60))
+def test_any_period_is_found_rather_than_an_alias(period, phase, bounds):
+    data, best = noisy(wave, DAYS, (10, 2, period, phase), 1)
+    found = ml(WAVE, data, start=START, bounds={"T": bounds})
+    assert_allclose(wave(DAYS, *found), wave(DAYS, *best), atol=1e-5)
+    assert found[2] == pytest.approx(best[2], rel=1e-6)
+
+
+def test_a_period_on_a_long_series():
+    data, best = noisy(wave, np.arange(2000.0), (10, 0.3, 2.7, 1), 1)
+    assert_allclose(ml(WAVE, data, start=START, bounds={"T": (2, 60)}), best, rtol=1e-5)
+
+
+def test_a_wave_without_noise_is_an_exact_fit():
+    data = {"x": DAYS, "y": wave(DAYS, 1, 2, 7, 1)}
+    assert_allclose(ml(WAVE, data, start=START, bounds={"T": (2, 60)}), [1, 2, 7, 1], rtol=1e-10)
+
+
+def test_a_slow_approach_from_below():
+    data = {"x": [1, 15, 30, 45, 60, 90, 120, 180], "y": [0.952, 0.97, 0.982, 0.988, 0.994, 0.998, 0.999, 1]}
+    found = ml("y ~ a*exp(-b*x) + c", data, start={"a": 1, "b": 1, "c": 1})
+    assert_allclose(found, [-0.0497768, 0.0331024, 1.0001926], atol=1e-7)
+
+
+CURVES = {
+    "a*exp(-b*x) + c*exp(-d*x)": (
+        lambda x, a, b, c, d: a * np.exp(-b * x) + c * np.exp(-d * x),
+        (1, 2, 2, 0.2),
+    ),
+    "a*exp(-((x - b)/c)**2) + d": (
+        lambda x, a, b, c, d: a * np.exp(-(((x - b) / c) ** 2)) + d,
+        (1, 7, 0.6, 3),
+    ),
+    "a/(1 + exp(-b*(x - c)))": (lambda x, a, b, c: a / (1 + np.exp(-b * (x - c))), (2, 1.5, 6)),
+    "a*x/(b + x)": (lambda x, a, b: a * x / (b + x), (3, 2)),
+}
+
+
+@pytest.mark.parametrize("formula", CURVES)
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1), (1e3, 1e-5), (1e-4, 1e6)])
+def test_a_start_of_ones_serves_in_any_units(formula, x_unit, y_unit):
+    function, truth = CURVES[formula]
+    data, best = noisy(function, np.linspace(0, 10, 40), truth, 0.02)
+    x, y = data["x"] * x_unit, data["y"] * y_unit
+    found = ml(f"y ~ {formula}", {"x": x, "y": y}, start=dict.fromkeys("abcd"[: len(truth)], 1))
+    assert_allclose(function(x, *found) / y_unit, function(data["x"], *best), atol=1e-6)
+
+
+def test_a_narrow_peak_far_from_its_start():
+    function, _ = CURVES[formula := "a*exp(-((x - b)/c)**2) + d"]
+    data, best = noisy(function, np.arange(4000.0), (5, 3333, 3, 1), 0.5)
+    assert_allclose(ml(f"y ~ {formula}", data, start={"a": 1, "b": 500, "c": 4, "d": 0}), best, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("y", "sigma"), [([0.001, 1, 2], 1), ([0, 1, 2], 1), ([0.01, 0.98, 2.01, 3.02, 3.99, 4.99], None)]
+)
+def test_a_coefficient_near_zero_leaves_the_posterior_proper(y, sigma):
+    x = np.arange(len(y))
+    model = be.NonlinearRegression("y ~ a + b*x", start={"a": 0, "b": 1}, sigma=sigma)
+    table = fit_lacking("", model, {"x": x, "y": y}).summary()[:2]
+    assert (np.abs(table["bayes"] - np.polyfit(x, y, 1)[::-1]) < Z * table["mcse_mean"]).all()
+
+
+def test_a_plateau_counts_unless_a_prior_rules_it_out():
+    data = {"x": [1, 2, 3, 5, 7, 10], "y": [109, 149, 149, 191, 213, 224]}
+    for lowest, improper in ((0, True), (0.1, False)):
+        coef = {"k": f"Uniform({lowest}, 2)"}
+        model = be.NonlinearRegression("y ~ a*(1 - exp(-k*x))", start={"a": 1, "k": 1}, coef=coef)
+        fit_lacking("bayes" * improper, model, data)
+
+
+def test_a_rate_of_exactly_zero_is_an_estimate():
+    found = ml(
+        "y ~ a*exp(k*x)", {"x": [-2, -1, 0, 1, 2], "y": [1.1, 0.9, 1, 0.9, 1.1]}, start={"a": 2, "k": 0}
+    )
+    assert_allclose(found, [1, 0], atol=1e-12)
+
+
+def test_the_search_is_repeatable_and_owns_its_failures():
+    data, _ = noisy(wave, DAYS, (10, 2, 7, 2.5), 1)
+    assert_array_equal(ml(WAVE, data, start=START), ml(WAVE, data, start=START))
+    model = be.NonlinearRegression("y ~ a*exp(-k*x) + c", start={"a": 1, "k": 1, "c": 1})
+    fit = fit_lacking("ml map bayes", model, {"x": range(6), "y": range(6)})
+    assert "search" in fit.problems["ml"]
