@@ -78,6 +78,7 @@ class Terms:
         ]
         self._aliased, self._has_dot = "".join(pieces), "." in pieces
         self._fixed = self._expand([])
+        self.factors = tuple(self._fixed[1].values())
         self.names = _names(self._fixed[1])
         self.optional = tuple(dict.fromkeys(n for f in self._fixed[1].values() for n in f.optional))
         self.beside_dot = _names(self._written) if self._has_dot else ()
