@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayesest.inference.observation import arguments, simulate
-from bayesest.inference.prior_draws import draw_parameters
+from bayesest.builder.observation import arguments, simulate
+from bayesest.builder.prior_draws import draw_parameters
 from bayesest.models.text import families, parse_model
 
 N = 12

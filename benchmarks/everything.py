@@ -19,8 +19,8 @@ import pandas as pd
 from calibration import MODELS
 
 import bayesest as be
-from bayesest.inference.observation import arguments, simulate
-from bayesest.inference.prior_draws import draw_parameters
+from bayesest.builder.observation import arguments, simulate
+from bayesest.builder.prior_draws import draw_parameters
 from bayesest.models.text import parse_model
 
 rng = np.random.default_rng(0)

@@ -53,7 +53,7 @@ DISTRIBUTIONS = {
 def test_any_continuous_distribution_is_a_prior(text):
     prior, scipy, data = as_prior(text), DISTRIBUTIONS[text], np.array([0.2, 0.9, 1.3])
     np.testing.assert_allclose(logpdf(prior, data / 2), scipy.logpdf(data / 2), rtol=1e-7)
-    assert (prior.outline.lower, prior.outline.upper) == scipy.support() and as_prior(repr(prior)) == prior
+    assert (prior.geometry.lower, prior.geometry.upper) == scipy.support() and as_prior(repr(prior)) == prior
     assert stats.kstest(draw(prior, np.random.default_rng(0), 2000), scipy.cdf).pvalue > 1e-4
     best = optimize.minimize_scalar(
         lambda mu: ((data - mu) ** 2).sum() / 2 - scipy.logpdf(mu),

@@ -25,6 +25,12 @@ def take(array: Array, rows: Array | slice) -> Array:
     return array if len(array) == 1 else array[rows]
 
 
+def members(array: Array, rows: Array) -> Array:
+    """`take`, with the result as long as `rows` even if the array is shared."""
+    chosen = take(array, rows)
+    return chosen if len(chosen) == len(rows) else np.broadcast_to(chosen, (len(rows), *array.shape[1:]))
+
+
 def take_all(arrays: Mapping[str, Array], rows: Array | slice) -> Arrays:
     return {name: take(array, rows) for name, array in arrays.items()}
 

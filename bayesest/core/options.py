@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -58,3 +59,37 @@ def generator_for(seed: int, *arrays: Any) -> np.random.Generator:
 def within_memory(what: str, count: int, cure: str) -> None:
     if count > MAX_VALUES:
         raise ModelError(f"{what} would be {count:,} numbers, and the limit is {MAX_VALUES:,}. {cure}")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How the estimators are run."""
+
+    estimators: tuple[str, ...] = ESTIMATORS
+    sampler: str = "auto"
+    draws: int = 1000
+    chains: int = 4
+    ci_prob: float = 0.95
+    random_seed: int = 0
+    target_accept: float | None = None
+    progressbar: bool = False
+    alone: bool = False
+    """Whether there is one data set, and so time for ``pm.find_MAP`` and NUTS."""
+    keep_draws: bool = True
+    """If not, only each posterior's moments and interval are kept."""
+
+    def __post_init__(self) -> None:
+        checked = {
+            "estimators": estimator_names(self.estimators),
+            "sampler": choice("sampler", self.sampler, ("auto", "nuts")),
+            "draws": whole("draws", self.draws, 4),
+            "chains": whole("chains", self.chains),
+            "ci_prob": probability("ci_prob", self.ci_prob),
+        }
+        if self.target_accept is not None:
+            checked["target_accept"] = probability("target_accept", self.target_accept)
+        vars(self).update(checked)
+
+    @property
+    def size(self) -> int:
+        return self.draws * self.chains

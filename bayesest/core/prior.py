@@ -11,7 +11,7 @@ from bayesest.core.arrays import Array
 
 
 @dataclass(frozen=True)
-class Outline:
+class Geometry:
     """What inference needs to know of a prior's shape. The defaults describe a flat prior."""
 
     lower: float = -np.inf
@@ -38,7 +38,7 @@ class Prior:
     name: str
     args: Mapping[str, Any] = field(default_factory=dict)
     """Arrays, or further priors."""
-    outline: Outline = field(default_factory=Outline)
+    geometry: Geometry = field(default_factory=Geometry)
     positional: int = 99
     """How many arguments its text gives without their names."""
     default: bool = False
@@ -107,7 +107,7 @@ class Prior:
 type Priors = dict[str, Prior]
 
 FLAT = Prior("Flat")
-LIGHT_TAILED = Outline(tail=np.inf)
+LIGHT_TAILED = Geometry(tail=np.inf)
 
 
 def known(value: Array) -> Prior:
@@ -116,7 +116,7 @@ def known(value: Array) -> Prior:
 
 def least_value(prior: Prior) -> float:
     """The lowest that a positive parameter can be."""
-    return float(prior["value"]) if prior.is_known else max(prior.outline.lower, 0)
+    return float(prior["value"]) if prior.is_known else max(prior.geometry.lower, 0)
 
 
 def known_values(prior: Prior, size: int) -> Array:

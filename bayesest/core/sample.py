@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesest.core.arrays import Array, Arrays, chunks
+from bayesest.core.arrays import Array, Arrays, chunks, take, take_all
 from bayesest.core.options import generator_for
 
 
@@ -78,6 +78,13 @@ class Sample:
             weights=None if self.weights is None else self.weights[index],
             censored=None if self.censored is None else self.censored[index],
             given={name: array[index] for name, array in self.given.items()},
+        )
+
+    def members(self, rows: Array | slice) -> "Sample":
+        """Some data sets of the batch."""
+        weights, censored = (None if x is None else take(x, rows) for x in (self.weights, self.censored))
+        return replace(
+            self, y=take(self.y, rows), weights=weights, censored=censored, given=take_all(self.given, rows)
         )
 
     def select(self, rows: Array | slice) -> "Sample":

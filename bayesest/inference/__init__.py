@@ -1,1 +1,1 @@
-"""Modes, intervals, samplers and the batch path. Knows no family by name."""
+"""From a PyMC model to estimates. Start with estimate.py."""

@@ -1,50 +1,58 @@
-"""Unconstrained coordinates for a problem's unknowns.
+"""Unconstrained coordinates for a problem's variables, and its log density in them.
 
 Modes are sought in coordinates that remove only the domain's limits; a prior's support is then a
 box, whose walls a mode may touch. Sampling needs coordinates that remove every limit.
 """
 
-from functools import cached_property
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph import graph_replace
 from scipy.special import logit
 
+from bayesest.backends.evaluator import Evaluator, symbol
 from bayesest.core.arrays import Array, Tensor, Tensors
-from bayesest.core.parameter import SIMPLEX
-from bayesest.inference.problem import Problem, Unknown
+from bayesest.core.threads import building_graphs
+from bayesest.core.variables import slices, split
+from bayesest.inference.problem import Problem
+from bayesest.inference.target import Density, Target
 
 FREE, ABOVE, BELOW, BETWEEN, JOINT = range(5)
 """Kinds of coordinate: the value itself, log(value - lower), log(upper - value), a logit, or other."""
-LOG_END, LOGIT_END, INFINITY = 100.0, 34.0, 1e9
-"""Stand-ins for the ends of a domain, and for an estimate that may be infinite."""
+LOG_END, LOGIT_END = 100.0, 34.0
+"""Stand-ins for the ends of a domain. A logit beyond this rounds to the end itself."""
+INFINITY, ROUGH_INFINITY = 1e9, 1e7
+"""Stand-ins for an infinite estimate: in a family's stable density, and in PyMC's, which rounding spoils sooner."""
 
 
 class Coordinates:
-    """The map between coordinates and packed values."""
+    """The map between coordinates and packed values. The columns that are `infinite` end at a stand-in for that."""
 
-    def __init__(self, problem: Problem, sampling: bool) -> None:
-        self.problem, self.spans = problem, []
-        columns: list[int] = []
-        for u in problem.unknowns:
-            self.spans.append((u, slice(len(columns), len(columns) + u.dimension)))
-            columns.extend(range(u.columns.start, u.columns.start + u.dimension))
-        self.columns = np.array(columns, dtype=int)
+    def __init__(self, problem: Problem, sampling: bool, infinite: Array = False) -> None:
+        self.problem, self.sampling = problem, sampling
+        joint, at = problem.unconstrained_shapes, problem.columns
+        self.shapes = {v.name: joint.get(v.name, v.shape) for v in problem.variables}
+        self.spans = slices({name: math.prod(shape) for name, shape in self.shapes.items()})
+        self.columns = np.concatenate(
+            [at[name].start + np.arange(s.stop - s.start) for name, s in self.spans.items()]
+        )
         """For each coordinate that is not joint, its packed column."""
-        self.parameters = [u.parameter for u, span in self.spans for _ in columns[span]]
-        if sampling:
-            self.lower, self.upper = (limit[:, self.columns] for limit in problem.supports)
-        else:
-            self.lower = np.array([[p.domain.lower for p in self.parameters]], dtype=float)
-            self.upper = np.array([[p.domain.upper for p in self.parameters]], dtype=float)
+        limits = problem.supports if sampling else problem.domains
+        self.lower, self.upper = (np.atleast_2d(limit)[:, self.columns] for limit in limits)
         self.kinds = np.isfinite(self.lower[0]) * ABOVE + np.isfinite(self.upper[0]) * BELOW
-        self.kinds[[p.domain.joint for p in self.parameters]] = JOINT
-
-    @cached_property
-    def ends(self) -> tuple[Array, Array]:
-        """The coordinates that stand for the two ends of each domain."""
+        for name in joint:
+            self.kinds[self.spans[name]] = JOINT
         end = np.array([np.inf, LOG_END, LOG_END, LOGIT_END, np.inf])[self.kinds]
-        return -end, np.where([np.inf in p.endpoints for p in self.parameters], np.log(INFINITY), end)
+        infinite = (problem.may_be_infinite | infinite)[self.columns] & (self.kinds == ABOVE)
+        self.floor = -end
+        self.ceiling = np.where(infinite, np.log(INFINITY if problem.has_rules else ROUGH_INFINITY), end)
+
+    def index(self, column: int) -> int:
+        """The coordinate of a packed column that is not joint."""
+        return int(np.flatnonzero(self.columns == column)[0])
 
     def scalar(self, value: Array) -> Array:
         """Coordinates for values with one column per coordinate. NaN outside the limits."""
@@ -55,78 +63,124 @@ class Coordinates:
 
     def of(self, packed: Array) -> Array:
         """Coordinates for packed values."""
-        point = self.scalar(packed[:, self.columns])
-        for u, span in self.spans:
-            if u.parameter.domain.joint:
-                inverse = _from_simplex if u.parameter.domain is SIMPLEX else _from_covariance
-                point[:, span] = inverse(packed[:, u.columns].reshape(-1, *u.shape))
+        problem, point = self.problem, self.scalar(packed[:, self.columns])
+        for name in problem.unconstrained_shapes:
+            inputs, forward = (
+                [problem.graph.values[v.name] for v in problem.variables],
+                problem.graph.transforms[name].forward,
+            )
+            function = _built(problem, ("forward", name), lambda: Evaluator(inputs, [forward.ravel()]))  # noqa: B023
+            rows = [function(*split(problem.variables, row).values())[0] for row in packed]
+            point[:, self.spans[name]] = np.nan_to_num(rows, posinf=LOG_END, neginf=-LOG_END)
         return point
 
-    def values(self, point: Tensor, lower: Tensor, upper: Tensor, fixed: Tensors) -> tuple[Tensors, Tensor]:
-        """Every parameter at a point, and the log Jacobian."""
-        values, jacobian = dict(fixed), 0.0
-        for u, span in self.spans:
-            if u.parameter.domain.joint:
-                values[u.name], term = (_simplex if u.parameter.domain is SIMPLEX else _covariance)(
-                    point[span], u.shape[0]
-                )
-            elif not u.shape:
-                values[u.name], term = _bounded(
-                    self.kinds[span.start], *(x[span.start] for x in (point, lower, upper))
-                )
+    def target(self, within_supports: bool = True) -> Target:
+        """The log posterior density: of the coordinates if `sampling`, else of the variables as named."""
+        problem = self.problem
+        key = (self.sampling, problem.is_flat, self.kinds.tobytes())
+        limits = {"lower limit": self.lower, "upper limit": self.upper}
+        corners = [problem.geometries[column].kinks for column in self.columns]
+        kinks = np.full((max(map(len, corners)), len(corners)), np.nan)
+        for i, corner in enumerate(corners):
+            kinks[: len(corner), i] = corner
+        target = Target(
+            _built(problem, key, self._density),
+            problem.data | limits,
+            self.floor[None],
+            self.ceiling[None],
+            self.floor,
+            self.ceiling,
+            self.scalar(kinks[:, None]).transpose(1, 2, 0),
+        )
+        if self.sampling or not within_supports:
+            return target
+        lower, upper = (self.scalar(limit[:, self.columns]) for limit in problem.supports)
+        return replace(
+            target,
+            lower=np.fmax(lower + target.nudge(lower), self.floor),
+            upper=np.fmin(upper - target.nudge(upper), self.ceiling),
+        )
+
+    def _density(self) -> Density:
+        problem, graph = self.problem, self.problem.graph
+        point = pt.tensor("point", shape=self.kinds.shape)
+        limits = {name: symbol(name, 1) for name in ("lower limit", "upper limit")}
+        if not problem.is_own_code:
+            limits = dict(zip(limits, map(pt.constant, (self.lower[0], self.upper[0])), strict=True))
+        values: Tensors = {}
+        log_jacobian = 0.0
+        for name in (name for name in graph.values if name in self.spans):  # Parents come first.
+            span, shape = self.spans[name], self.shapes[name]
+            if transform := graph.transforms.get(name):
+                known = {graph.values[other]: value for other, value in values.items()}
+                known[transform.unconstrained] = _shaped(point, span, shape, transform.unconstrained)
+                value, term = graph_replace([transform.backward, transform.log_jacobian], known, strict=False)
             else:
-                values[u.name], term = _vector(
-                    u, self.kinds[span], point[span], lower[span], upper[span], fixed[u.name]
-                )
-            jacobian += term
-        return values, jacobian
+                parts = (x[span] if shape else x[span.start] for x in (point, *limits.values()))
+                value, term = _constrained(self.kinds[span], *parts)
+                value = value.reshape(shape) if len(shape) > 1 else value
+            values[name], log_jacobian = _typed(value, graph.values[name]), log_jacobian + term
+        logp = _log_density(problem, values, not problem.is_flat) + (log_jacobian if self.sampling else 0)
+        packed = pt.concatenate(
+            [values[v.name].ravel() if v.axes else values[v.name][None] for v in problem.variables]
+        )
+        inputs = graph.data | (limits if problem.is_own_code else {})
+        return Density(point, inputs, logp, packed, problem.is_own_code)
 
 
-def _bounded(kind: int, point: Tensor, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
-    if kind == FREE:
+def natural_target(problem: Problem, with_priors: bool = False, outputs: Sequence[Tensor] = ()) -> Target:
+    """The log-likelihood, or posterior density, of the packed values themselves. Its values are the `outputs`."""
+
+    def build() -> Density:
+        graph, point = problem.graph, pt.tensor("point", shape=(problem.width,))
+        values = {
+            v.name: _shaped(point, problem.columns[v.name], v.shape, graph.values[v.name])
+            for v in problem.variables
+        }
+        packed = pt.concatenate([x.astype("float64").ravel() for x in outputs]) if outputs else point
+        packed = graph_replace(packed, {graph.values[name]: x for name, x in values.items()}, strict=False)
+        return Density(
+            point, graph.data, _log_density(problem, values, with_priors), packed, problem.is_own_code
+        )
+
+    end = np.full(problem.width, np.inf)
+    density = _built(problem, ("natural", with_priors, *outputs), build)
+    return Target(density, problem.data, -end[None], end[None], -end, end, np.empty((1, problem.width, 0)))
+
+
+def _built[T](problem: Problem, key: Hashable, build: Callable[[], T]) -> T:
+    with building_graphs():
+        if key not in (cache := problem.graph.cache):
+            cache[key] = build()
+        return cache[key]
+
+
+def _log_density(problem: Problem, values: Tensors, with_priors: bool) -> Tensor:
+    graph = problem.graph
+    priors = [term for name, term in graph.log_priors.items() if name in values or name not in graph.values]
+    total = graph.total([*graph.log_likelihoods.values(), *(priors if with_priors else ())])
+    return graph_replace(total, {graph.values[name]: value for name, value in values.items()}, strict=False)
+
+
+def _typed(value: Tensor, like: Tensor) -> Tensor:
+    return like.type.filter_variable(value.astype(like.dtype))
+
+
+def _shaped(point: Tensor, span: slice, shape: tuple[int, ...], like: Tensor) -> Tensor:
+    return _typed(point[span].reshape(shape) if shape else point[span.start], like)
+
+
+def _constrained(kinds: Array, point: Tensor, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
+    """The values at coordinates of these kinds, and the log Jacobian."""
+    if len(distinct := np.unique(kinds)) > 1:
+        groups = [np.flatnonzero(kinds == kind) for kind in distinct]
+        values, terms = zip(
+            *(_constrained(kinds[i], point[i], lower[i], upper[i]) for i in groups), strict=True
+        )
+        return pt.concatenate(values)[np.argsort(np.concatenate(groups))], sum(terms)
+    if kinds[0] == FREE:
         return point, 0.0
-    if kind == BETWEEN:
-        jacobian = pt.log(upper - lower) - pt.softplus(point) - pt.softplus(-point)
-        return lower + (upper - lower) * pt.sigmoid(point), jacobian.sum()
-    return (lower + pt.exp(point) if kind == ABOVE else upper - pt.exp(point)), point.sum()
-
-
-def _vector(
-    u: Unknown, kinds: Array, point: Tensor, lower: Tensor, upper: Tensor, fixed: Tensor
-) -> tuple[Tensor, Tensor]:
-    if len(u.free) == u.shape[0] and len(set(kinds)) == 1:
-        return _bounded(kinds[0], point, lower, upper)
-    pieces, jacobian, source = [fixed], 0.0, np.arange(u.shape[0])
-    for kind in np.unique(kinds):
-        chosen = np.flatnonzero(kinds == kind)
-        piece, term = _bounded(kind, point[chosen], lower[chosen], upper[chosen])
-        source[u.free[chosen]] = u.shape[0] + np.sum(kinds < kind) + np.arange(len(chosen))
-        pieces.append(piece)
-        jacobian += term
-    return pt.concatenate(pieces)[source], jacobian
-
-
-def _simplex(point: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Log odds against the last element."""
-    odds = pt.concatenate([point, np.zeros(1)])
-    logs = odds - pt.log(pt.exp(odds).sum())
-    return pt.exp(logs), logs.sum()
-
-
-def _from_simplex(value: Array) -> Array:
-    logs = np.log(np.maximum(value, 1e-100))
-    return logs[:, :-1] - logs[:, -1:]
-
-
-def _covariance(point: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """The Cholesky factor's log diagonal, then its other entries over the diagonal: free of units."""
-    source = np.eye(size, dtype=int)
-    source[np.tril_indices(size, -1)] = 2 + np.arange(size * (size - 1) // 2)
-    root = pt.exp(point[:size])[:, None] * pt.concatenate([np.arange(2.0), point[size:]])[source]
-    return root @ root.T, (size + 1) * point[:size].sum() + size * np.log(2)
-
-
-def _from_covariance(value: Array) -> Array:
-    root = np.linalg.cholesky(value)
-    diagonal = np.diagonal(root, 0, 1, 2)
-    return np.hstack([np.log(diagonal), (root / diagonal[..., None])[:, *np.tril_indices(root.shape[1], -1)]])
+    if kinds[0] == BETWEEN:
+        log_jacobian = pt.log(upper - lower) - pt.softplus(point) - pt.softplus(-point)
+        return lower + (upper - lower) * pt.sigmoid(point), log_jacobian.sum()
+    return (lower + pt.exp(point) if kinds[0] == ABOVE else upper - pt.exp(point)), point.sum()

@@ -1,11 +1,45 @@
 """Array code on draws: stratified uniforms, resampling and weighted summaries."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
-from bayesest.core.arrays import Array
-from bayesest.core.family import Uniforms
+from bayesest.core.arrays import Array, Arrays, no_reasons
+from bayesest.inference.problem import Uniforms
 
 SUMMARY = ("bayes", "sd", "bayes_lb", "bayes_ub", "mcse_mean")
+
+
+@dataclass
+class PosteriorDraws:
+    """What was made of each member's posterior."""
+
+    result: Array
+    """Draws, or the `SUMMARY`, with the axes (member, draw or measure, column). NaN wherever there is a reason."""
+    reasons: Array
+    """Why there are no draws."""
+    orders: Array
+    """By column, the order below which moments are finite, and are not a default prior's doing."""
+    no_mean: Array
+    predictive_order: Array
+    sampler: Array
+    evidence: Array
+    """Its log, where importance sampling ran."""
+    stats: Arrays = field(default_factory=dict)
+    probabilities: Array = None
+    """For a `OneOf`, each candidate's posterior probability."""
+
+    @classmethod
+    def empty(cls, size: int, length: int, width: int) -> "PosteriorDraws":
+        return cls(
+            result=np.full((size, length, width), np.nan),
+            reasons=no_reasons(size),
+            orders=np.full((size, width), np.inf),
+            no_mean=no_reasons(size),
+            predictive_order=np.full(size, np.inf),
+            sampler=np.full(size, "direct", dtype=object),
+            evidence=np.full(size, np.nan),
+        )
 
 
 def stratified(rng: np.random.Generator, size: int, batch: int) -> Uniforms:
@@ -35,11 +69,11 @@ def resample(values: Array, weights: Array, size: int, rng: np.random.Generator)
     return drawn
 
 
-def faithful(values: Array, weights: Array, size: int, rng: np.random.Generator) -> Array:
-    """`resample`, but NaN for a member whose draws miss the weighted mean by more than they admit."""
+def faithful(values: Array, weights: Array, measured: Array, size: int, rng: np.random.Generator) -> Array:
+    """`resample`, but NaN for a member whose draws miss a `measured` weighted mean by more than they admit."""
     drawn = resample(values, weights, size, rng)
     error = np.abs(weights[:, None] @ (values - drawn.mean(1, keepdims=True)))[:, 0]
-    drawn[(error > 5 * drawn.std(1) / np.sqrt(size)).any(1) & (size >= 100)] = np.nan
+    drawn[(measured & (error > 5 * drawn.std(1) / np.sqrt(size))).any(1) & (size >= 100)] = np.nan
     return drawn
 
 

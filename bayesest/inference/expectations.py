@@ -6,7 +6,6 @@ import numpy as np
 
 from bayesest.core.arrays import Array
 from bayesest.inference import diagnostics, importance, tails
-from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.draws import summarise
 from bayesest.inference.posterior import located
 from bayesest.inference.problem import Problem
@@ -27,27 +26,28 @@ def moments(
     """For each column of a function that is `drawn` at the `draws`: the order below which its moments
     are finite; and its mean, with its sd and Monte Carlo error where the draws' own are too rough.
     """
-    target, humps = located(problem)
-    centre, basis = humps.centres[0, 0], humps.bases[0, 0]
+    coordinates, target, searched = located(problem)
+    modes = importance.distinct_modes(searched)
+    centre, basis = modes.centres[0, 0], modes.bases[0, 0]
     found = np.vstack([drawn.mean(0), np.full((2, drawn.shape[1]), np.nan)])
     orders = tails.moment_orders(target, centre, basis, function, own_orders)
     seen = diagnostics.tail_orders(drawn)
 
     # Wild draws come from a tail, which has been followed, or from a pole, as where a divisor is near 0.
-    wildest = Coordinates(problem, sampling=True).of(
-        draws[np.abs(drawn - np.median(drawn, axis=0)).argmax(0)]
-    )
+    wildest = coordinates.of(draws[np.abs(drawn - np.median(drawn, axis=0)).argmax(0)])
     rays = centre + np.array([1, 1.1, 1.5])[:, None, None] * (wildest - centre)
     along = [np.diagonal(function(target.values(ray[None], ONLY)[0])) for ray in rays]
     outwards = (np.diff(np.abs(along - np.median(drawn, axis=0)), axis=0) > 0).all(0)
     orders = np.where(outwards & np.isfinite(drawn).all(0), orders, np.minimum(orders, seen))
 
-    def reduce(values: Array, weights: Array) -> Array:
+    def reduce(values: Array, weights: Array, _: Array) -> Array:
         counted = weights[0] > 0
         return summarise(function(values[0, counted])[None], weights[:, counted], 0.5)[0, [0, 1, 4]]
 
     if (rough := np.isfinite(seen) & (orders > 1)).any():  # Proposals reach far beyond the draws.
-        for _, weighted, _ in importance.sample(target, humps, rng, _PROPOSALS, len(draws), reduce):
+        for _, weighted, _ in importance.sample(
+            target, modes, rng, _PROPOSALS, len(draws), reduce, own_orders[None] > 2
+        ):
             found[:, rough] = weighted[:, rough]
             break
         else:

@@ -11,17 +11,20 @@ from bayesest.core.arrays import Array, apply, chunks
 from bayesest.inference.search import Search, distance
 from bayesest.inference.target import Target
 
-type Reducer = Callable[[Array, Array], Array]
-"""From values (member, draw, column) and normalised weights (member, draw) to a result per member."""
+type Reducer = Callable[[Array, Array, Array], Array]
+"""From values (member, draw, column), normalised weights (member, draw) and `measured` to a result per member."""
 
 _COMPONENTS = ((13 / 16, 5, 1.0), (3 / 16, 3, 3.0))
 """The share, degrees of freedom and scale of each Student-t in a proposal."""
 _GROWTH = (1, 4, 16)
+"""The multiples of the number of proposals that are tried in turn."""
+_MOST_PARETO_K = 0.7
+"""Weights with a heavier tail than this do not settle (Vehtari and others, 2024)."""
 
 
 @dataclass(frozen=True)
-class Humps:
-    """The distinct modes that carry mass, heaviest first, with the axes (member, hump, ...)."""
+class LocalModes:
+    """The distinct modes that carry mass, heaviest first, with the axes (member, mode, ...)."""
 
     centres: Array
     bases: Array
@@ -29,24 +32,24 @@ class Humps:
 
 
 @np.errstate(all="ignore")
-def humps_of(search: Search) -> Humps:
+def distinct_modes(search: Search) -> LocalModes:
     """Keep each mode that is new, and heavy or distant enough to move the mean or the spread."""
-    peaks = search.peaks
-    mass = np.nan_to_num(peaks.height + np.linalg.slogdet(peaks.basis)[1], nan=-np.inf, neginf=-np.inf)
-    settled = search.table(np.where(peaks.converged, mass, -np.inf))
-    heights = search.table(peaks.height)
-    highest = np.where(np.arange(heights.shape[1]) == heights.argmax(1)[:, None], heights, -np.inf)
+    maxima = search.maxima
+    mass = np.nan_to_num(maxima.logp + np.linalg.slogdet(maxima.basis)[1], nan=-np.inf, neginf=-np.inf)
+    settled = search.table(np.where(maxima.converged, mass, -np.inf))
+    logps = search.table(maxima.logp)
+    highest = np.where(np.arange(logps.shape[1]) == logps.argmax(1)[:, None], logps, -np.inf)
     mass = np.where(settled.max(1, keepdims=True) == -np.inf, highest, settled)
     order = np.argsort(-mass, axis=1, kind="stable")
     index, mass = np.take_along_axis(search.index, order, 1), np.take_along_axis(mass, order, 1)
-    centres, bases = peaks.point[index], peaks.basis[index]
+    centres, bases = maxima.point[index], maxima.basis[index]
     keep = mass > -np.inf
     for i in range(index.shape[1] - 1):
         gap = distance(bases[:, i : i + 1], centres[:, i + 1 :] - centres[:, i : i + 1])
         slight = mass[:, i + 1 :] - mass[:, :1] + 2 * np.log1p(gap) < np.log(1e-4) if i == 0 else False
         keep[:, i + 1 :] &= ~(keep[:, i : i + 1] & ((gap < 0.3) | slight))
     order = np.argsort(~keep, axis=1, kind="stable")
-    return Humps(
+    return LocalModes(
         np.take_along_axis(centres, order[..., None], 1),
         np.take_along_axis(bases, order[..., None, None], 1),
         keep.sum(1),
@@ -82,16 +85,16 @@ def _log_proposal(squared: Array, dimension: int) -> Array:
 
 
 def _propose(standard: Array, centres: Array, bases: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Points, and their log density under each hump's proposal, with the axes (member, hump, point)."""
-    count, humps, dimension = centres.shape
+    """Points, and their log density under each mode's proposal, with the axes (member, mode, point)."""
+    count, modes, dimension = centres.shape
     turn, signs = np.linalg.qr(rng.standard_normal(bases.shape))  # Members then share no error.
     turn = turn * np.sign(np.diagonal(signs, 0, 2, 3))[:, :, None]
     points = (centres[:, :, None] + standard @ (bases @ turn).mT).reshape(count, -1, dimension)
-    if humps == 1:
+    if modes == 1:
         squared = (standard**2).sum(1)
     else:
         squared = (((points[:, None] - centres[:, :, None]) @ np.linalg.inv(bases).mT) ** 2).sum(-1)
-    return points, _log_proposal(squared, dimension) - np.linalg.slogdet(bases)[1][..., None] - np.log(humps)
+    return points, _log_proposal(squared, dimension) - np.linalg.slogdet(bases)[1][..., None] - np.log(modes)
 
 
 def _passes(values: Array, weights: Array, log_weights: Array, least_ess: float) -> Array:
@@ -102,12 +105,15 @@ def _passes(values: Array, weights: Array, log_weights: Array, least_ess: float)
     for row in np.flatnonzero(
         passed & (weights.max(1) * weights.shape[1] > 5)
     ):  # Smaller weights have no tail to fit.
-        passed[row] = array_stats.psislw(-np.maximum(log_weights[row], log_weights[row].max() - 700))[1] < 0.7
+        passed[row] = (
+            array_stats.psislw(-np.maximum(log_weights[row], log_weights[row].max() - 700))[1]
+            < _MOST_PARETO_K
+        )
     return passed
 
 
 def _adapt(points: Array, weights: Array, shares: Array, centres: Array, bases: Array) -> tuple[Array, Array]:
-    """Move each proposal towards the weighted mean and covariance of its own points."""
+    """Limit each proposal towards the weighted mean and covariance of its own points."""
     weights = np.nan_to_num(weights[:, None] * shares / (weights[:, None] * shares).sum(2, keepdims=True))
     whitened = (points[:, None] - centres[:, :, None]) @ np.linalg.inv(bases).mT
     mean = weights[:, :, None] @ whitened
@@ -119,17 +125,23 @@ def _adapt(points: Array, weights: Array, shares: Array, centres: Array, bases: 
 
 
 def sample(
-    target: Target, humps: Humps, rng: np.random.Generator, size: int, least_ess: float, reduce: Reducer
+    target: Target,
+    modes: LocalModes,
+    rng: np.random.Generator,
+    size: int,
+    least_ess: float,
+    reduce: Reducer,
+    measured: Array,
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yield members that pass the gate, their reduced draws and their log evidence.
 
     A member that fails is tried again with adapted proposals and more draws. Those that never
-    pass are not yielded.
+    pass are not yielded. `measured` marks, by member and column, the values that have a mean and an sd.
     """
-    dimension = humps.centres.shape[2]
-    for count in np.unique(humps.counts[humps.counts > 0]):
-        rows = np.flatnonzero(humps.counts == count)
-        centres, bases = humps.centres[rows, :count], humps.bases[rows, :count]
+    dimension = modes.centres.shape[2]
+    for count in np.unique(modes.counts[modes.counts > 0]):
+        rows = np.flatnonzero(modes.counts == count)
+        centres, bases = modes.centres[rows, :count], modes.bases[rows, :count]
         for growth in _GROWTH:
             standard, failed = (
                 _standard_points(size * growth, dimension, rng),
@@ -139,13 +151,15 @@ def sample(
                 with np.errstate(all="ignore"):
                     points, proposals = _propose(standard, centres[part], bases[part], rng)
                     proposal = np.logaddexp.reduce(proposals, axis=1)
-                    log_weights = target.height(points, rows[part]) - proposal
+                    log_weights = target.logp(points, rows[part]) - proposal
                     top = log_weights.max(1, keepdims=True)
                     weights = np.exp(log_weights - top)
                     evidence = top[:, 0] + np.log(weights.mean(1))
                     weights /= weights.sum(1, keepdims=True)
                     values = np.where(weights[..., None] > 0, target.values(points, rows[part]), 0)
-                    passed = _passes(values, weights, log_weights, least_ess)
+                    passed = _passes(
+                        np.where(measured[rows[part], None], values, 0), weights, log_weights, least_ess
+                    )
                     failed[part] = ~passed
                     if (again := part.start + np.flatnonzero(~passed)).size:
                         shares = np.exp(proposals[~passed] - proposal[~passed, None])
@@ -153,7 +167,11 @@ def sample(
                             points[~passed], weights[~passed], shares, centres[again], bases[again]
                         )
                 if passed.any():
-                    yield rows[part][passed], reduce(values[passed], weights[passed]), evidence[passed]
+                    yield (
+                        rows[part][passed],
+                        reduce(values[passed], weights[passed], measured[rows[part][passed]]),
+                        evidence[passed],
+                    )
             rows, centres, bases = rows[failed], centres[failed], bases[failed]
             if not rows.size:
                 break

@@ -4,20 +4,40 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, no_reasons
+from bayesest.inference import probes
 from bayesest.inference.coordinates import Coordinates
-from bayesest.inference.density import loglik, target_of
-from bayesest.inference.existence import judge
 from bayesest.inference.find_map import find_map
-from bayesest.inference.newton import Peaks, climb
+from bayesest.inference.newton import Maxima, Status
 from bayesest.inference.problem import Problem
-from bayesest.inference.search import first_basis, search
-from bayesest.inference.target import ONLY, Target
+from bayesest.inference.search import inside, search
+from bayesest.inference.target import Target
 
 DEGENERATE = (
     "The {0} has no peak: it keeps rising as {1} falls, towards an unbounded spike at one observed value. "
     "Fix {1}, or give it a prior that is bounded away from 0."
 )
+_CURE = "Give the parameters proper priors, fix one of them, or add data."
+_TIED = "The {} has several equally high peaks, so the data cannot tell them apart. Constrain or order the parameters."
+_FAILURES = {
+    Status.CONVERGED: "The {} has no maximum: it is highest, or unbounded, at an edge of the parameters' range. "
+    + _CURE,
+    Status.INFEASIBLE: "No parameter values were found at which the {} is above 0. Check the priors and known values.",
+    Status.DIVERGING: "No single maximum of the {} was reached: it keeps rising as the parameters run off. "
+    + _CURE,
+    Status.SINGULAR: "No single maximum of the {} was reached: it is level along a ridge or towards infinity. "
+    + _CURE,
+    Status.STALLED: "No single maximum of the {} was reached: it has a corner, or is beyond floating-point precision. "
+    + _CURE,
+}
+_LEVEL = 1e-2
+"""A gradient below this, along a log or a logit at the end of its range, is that of a finite limit."""
+_SAME = 1e-3
+"""``pm.find_MAP`` stops at about this relative error, so it then agrees with a closed form."""
+_BETTER = 1e-4
+"""A search must gain this much log density on a closed form, which has more correct digits, to replace it."""
+_MOST_FOR_PYMC = 2000
+"""A closed form with more columns than this, as for a wide covariance, is not searched for as well."""
 
 
 @dataclass(frozen=True)
@@ -28,131 +48,113 @@ class Modes:
     reasons: Array
     exact: Array
     """Whether the model fits exactly."""
-    heights: Array = None
+    logps: Array = None
     """For a `OneOf`, each candidate's highest log density, without its prior probability."""
 
 
-def maximum_likelihood(problem: Problem, through_pymc: bool = False) -> Modes:
-    return modes(problem.flat(), through_pymc, "likelihood")
+def maximum_likelihood(problem: Problem) -> Modes:
+    return modes(problem.flat(), "likelihood")
 
 
-def modes(problem: Problem, through_pymc: bool = False, subject: str = "posterior density") -> Modes:
-    """The highest point of each member's density. A single fit goes `through_pymc`."""
-    problem = problem.for_mode()
-    verdict = judge(problem, subject)
+def modes(problem: Problem, objective: str, through_pymc: bool = False) -> Modes:
+    """The highest point of each member's density, which messages call the `objective`."""
+    existence = problem.existence(objective)
     if problem.candidates:
-        return _among_candidates(problem, verdict.no_mode, subject)
-    values, reasons = np.full((problem.size, problem.width), np.nan), verdict.no_mode
+        return _among_candidates(problem, existence.no_mode, objective)
+    values, reasons = np.full((problem.size, problem.width), np.nan), existence.no_mode
     if not problem.width:
-        return Modes(values, reasons, verdict.exact)
-    if (rows := np.flatnonzero(verdict.exact)).size:
-        values[rows] = _closed_form(problem.take(rows).flat())
-    if (rows := np.flatnonzero((reasons == "") & ~verdict.exact)).size:
-        values[rows] = _locate(problem.take(rows), through_pymc)
-    reasons[np.isnan(values).any(1) & (reasons == "")] = not_reached(subject)
-    for name, floor in problem.floors.items():
-        if not problem.priors[name].is_known:
-            reasons[problem.unpack(values)[name] <= floor] = DEGENERATE.format(subject, name)
+        return Modes(values, reasons, existence.exact)
+    if (rows := np.flatnonzero(existence.exact)).size:
+        values[rows] = problem.take(rows).flat().closed_mode()
+    if (rows := np.flatnonzero((reasons == "") & ~existence.exact)).size:
+        for part in [rows] if problem.has_rules else rows[:, None]:
+            values[part], reasons[part] = _locate(problem.take(part), objective, through_pymc)
+    for column, floor in problem.floors.items():
+        reasons[values[:, column] <= floor] = DEGENERATE.format(objective, problem.scalar_names()[column])
+    reasons[np.isnan(values).any(1) & (reasons == "")] = _FAILURES[Status.STALLED].format(objective)
     values[reasons != ""] = np.nan
-    return Modes(values, reasons, verdict.exact)
+    return Modes(values, reasons, existence.exact)
 
 
-def not_reached(subject: str) -> str:
-    return (
-        f"No single maximum of the {subject} was reached. It may lie at infinity, or the data may not tell "
-        "parameter values apart (a ridge, or equally high peaks), or it is beyond floating-point precision. "
-        "Give the parameters proper priors, fix one of them, or add data."
-    )
-
-
-def _closed_form(problem: Problem) -> Array | None:
-    with np.errstate(all="ignore"):
-        values = problem.family.mode(problem.stats, problem.priors)
-    return None if values is None else problem.pack(values)
-
-
-def _locate(problem: Problem, through_pymc: bool) -> Array:
-    closed = _closed_form(problem)
-    if closed is not None and not through_pymc:
-        return closed
+def _locate(problem: Problem, objective: str, through_pymc: bool) -> tuple[Array, Array]:
+    closed, (lower, upper) = problem.closed_mode(), problem.supports
+    if closed is not None:  # No gradient leads to an endpoint, so one is taken as it is.
+        reachable = (
+            through_pymc and ((closed > lower) & (closed < upper)).all() and problem.width <= _MOST_FOR_PYMC
+        )
+        if not reachable:
+            return closed, no_reasons(problem.size)
+    starts = problem.starts()
+    if through_pymc:
+        starts[0] = find_map(problem, inside(problem, starts[0]))
+        if closed is not None and np.allclose(starts[0], closed, rtol=_SAME, atol=0):
+            return closed, no_reasons(1)
     coordinates = Coordinates(problem, sampling=False)
-    target = target_of(coordinates, sampling=False)
-    if closed is None:
-        peaks, tied = search(coordinates, target, False, 1e-8 if through_pymc else 1e-20).best()
-        values = _values(coordinates, target, polish(target, peaks) if through_pymc else peaks)
-        return np.where(tied[:, None], np.nan, values)
-    lower, upper = problem.supports
-    if not ((closed > lower) & (closed < upper)).all():
-        return closed
-    point = coordinates.of(closed)
-    basis = first_basis(coordinates, point, closed)
-    point[0], gain = find_map(target, point[0], basis[0])
-    if gain < 1e-4:  # The closed form is the maximum, and has more correct digits than any search.
-        return closed
-    polished = _values(coordinates, target, climb(target, ONLY, point, basis))
-    return closed if np.isnan(polished).any() and gain < 0.1 else polished
+    target = coordinates.target()
+    if closed is not None:
+        found, known = target.logp_at(np.vstack([coordinates.of(starts[0]), coordinates.of(closed)]))
+        if not found > known + _BETTER:
+            return closed, no_reasons(1)
+    best, tied = search(coordinates, target, starts).best()
+    if not problem.has_rules:
+        target, best = probes.level_limit(coordinates, target, best)
+    values = values_at(problem, target, best)
+    reasons = np.where(np.isnan(values).any(1), [_FAILURES[status] for status in best.status], "").astype(
+        object
+    )
+    reasons[tied] = _TIED
+    if not problem.has_rules:
+        values[0], reasons[0] = probes.checked_mode(coordinates, target, best, values[0], reasons[0], tied[0])
+    elif closed is not None and reasons[0]:
+        return closed, no_reasons(1)
+    return values, np.array([reason.replace("{}", objective) for reason in reasons], dtype=object)
 
 
-def polish(target: Target, peak: Peaks) -> Peaks:
-    """Hand a rough peak to ``pm.find_MAP``, then refine and check its answer."""
-    point, _ = find_map(target, peak.point[0], peak.root[0])
-    return climb(target, ONLY, point[None], peak.basis)
-
-
-def values_at(target: Target, peaks: Peaks) -> Array:
-    """The packed values at each member's peak, with endpoints exact. NaN unless it is a maximum."""
-    ends = np.where(peaks.point <= target.floor, -1, peaks.point >= target.ceiling)
-    level = (np.abs(peaks.slope * ends) < 1e-2).all(1)
-    values = target.values(
-        np.where(ends, np.copysign(np.inf, ends), peaks.point)[:, None], np.arange(len(ends))
-    )[:, 0]
-    return np.where((peaks.converged & level)[:, None], values, np.nan)
+def values_at(problem: Problem, target: Target, maxima: Maxima) -> Array:
+    """The packed values at each member's maximum, with endpoints exact. NaN unless it is one."""
+    ends = np.where(maxima.point <= target.floor, -1, maxima.point >= target.ceiling)
+    level = (np.abs(maxima.gradient * ends) < _LEVEL).all(1)
+    points = np.where(ends, np.copysign(np.inf, ends), maxima.point)
+    values = snapped(problem, target.values(points[:, None], np.arange(len(ends)))[:, 0])
+    return np.where((maxima.converged & level & problem.allows(values))[:, None], values, np.nan)
 
 
 def snapped(problem: Problem, values: Array) -> Array:
     """Packed values, with those within rounding of a limit or a kink put exactly on it."""
     for limit in problem.supports:
         values = np.where(np.isclose(values, limit, rtol=1e-14, atol=1e-140), limit, values)
-    for column, prior in enumerate(problem.scalar_priors()):
-        for kink in prior.outline.kinks:
+    for column, geometry in enumerate(problem.geometries):
+        for kink in geometry.kinks:
             values[np.isclose(values[:, column], kink, rtol=1e-14, atol=1e-140), column] = kink
     return values
 
 
-def _values(coordinates: Coordinates, target: Target, peaks: Peaks) -> Array:
-    problem = coordinates.problem
-    values = snapped(problem, values_at(target, peaks))
-    named = problem.unpack(values)
-    allowed = np.all([u.parameter.allows(named[u.name]) for u in problem.unknowns], axis=0)
-    return np.where(allowed[:, None], values, np.nan)
-
-
-def _among_candidates(problem: Problem, reasons: Array, subject: str) -> Modes:
-    found, heights = [], []
+def _among_candidates(problem: Problem, reasons: Array, objective: str) -> Modes:
+    found, logps = [], []
     for candidate, log_prior in problem.candidates:
-        mode = modes(candidate, subject=subject)
-        counts = (reasons == "") & ~judge(candidate).impossible & (log_prior > -np.inf)
+        mode = modes(candidate, objective)
+        counts = (reasons == "") & ~candidate.existence().impossible & (log_prior > -np.inf)
         reasons = np.where(counts, mode.reasons, reasons)
         found.append(problem.adopt(candidate, mode.values))
-        heights.append(np.where(mode.reasons == "", _height(candidate, mode.values), -np.inf))
-    scores = np.transpose(heights) + [log_prior for _, log_prior in problem.candidates]
+        logps.append(np.where(mode.reasons == "", _logp(candidate, mode.values), -np.inf))
+    scores = np.transpose(logps) + [log_prior for _, log_prior in problem.candidates]
     top = scores.max(1, keepdims=True)
     reasons[(reasons == "") & np.isneginf(top[:, 0])] = (
         "No candidate could have given these data. Add others."
     )
     reasons[(reasons == "") & (np.isclose(scores, top, rtol=1e-13, atol=1e-13).sum(1) > 1)] = (
-        f"The {subject} is equally high at several candidates, so the data cannot tell them apart. "
+        f"The {objective} is equally high at several candidates, so the data cannot tell them apart. "
         "Use the Bayes estimate, or add data."
     )
     values = np.stack(found, axis=1)[np.arange(problem.size), scores.argmax(1)]
     values[reasons != ""] = np.nan
-    return Modes(values, reasons, np.zeros(problem.size, dtype=bool), np.transpose(heights))
+    return Modes(values, reasons, np.zeros(problem.size, dtype=bool), np.transpose(logps))
 
 
-def _height(problem: Problem, packed: Array) -> Array:
-    if all(prior.is_flat for prior in problem.scalar_priors()):
-        return loglik(problem, problem.unpack(packed))
+def _logp(problem: Problem, packed: Array) -> Array:
+    if problem.is_flat:
+        return problem.loglik(packed)
     coordinates = Coordinates(problem, sampling=False)
-    target = target_of(coordinates, sampling=False)
+    target = coordinates.target()
     point = np.clip(coordinates.of(packed), target.lower, target.upper)
-    return target.height(point[:, None], np.arange(problem.size))[:, 0]
+    return target.logp(point[:, None], np.arange(problem.size))[:, 0]

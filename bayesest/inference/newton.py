@@ -2,49 +2,74 @@
 
 The Hessian comes from differences of the gradient along a basis that is whitened anew at each
 step, so neither the units nor the conditioning of a problem matter. A coordinate at a wall or at
-a kink is held there while the slope pushes it outwards.
+a kink is held there while the gradient pushes it outwards.
 """
 
 from dataclasses import dataclass, fields
+from enum import IntEnum
 
 import numpy as np
 
-from bayesest.core.arrays import Array, apply
-from bayesest.inference.problem import members
+from bayesest.core.arrays import Array, apply, members
 from bayesest.inference.target import Target
 
 _DIFFERENCE = 1e-3
 """The step for differences, in standard deviations."""
 _WIDEST, _LONGEST = 10.0, 3.0
 """Caps on the basis and on a step, along logs and logits."""
+_SURE = 1e-7
+"""Below this Newton decrement, in squared sds, rounding in the log density can hide what a step gains."""
+_WORST_CONDITION = 1e10
+"""A curvature this near to singular, for coordinates in like units, is the rounding error along a ridge."""
+
+
+class Status(IntEnum):
+    """How a search ended."""
+
+    CONVERGED = 0
+    """The gradient is zero and the curvature is that of a proper maximum."""
+    INFEASIBLE = 1
+    DIVERGING = 2
+    SINGULAR = 3
+    STALLED = 4
 
 
 @dataclass
-class Peaks:
-    """Where each climb stands."""
+class Maxima:
+    """Where each search stands."""
 
     point: Array
-    height: Array
-    slope: Array
+    logp: Array
+    gradient: Array
     basis: Array
     """Columns along which the density has about unit curvature."""
     root: Array
     """``root @ root.T`` is the inverse curvature, with held coordinates fixed."""
     held: Array
-    converged: Array
-    """The slope is zero and the curvature is that of a proper maximum."""
+    status: Array
 
-    def __getitem__(self, rows: Array) -> "Peaks":
-        return Peaks(*(getattr(self, field.name)[rows] for field in fields(self)))
+    @property
+    def converged(self) -> Array:
+        return self.status == Status.CONVERGED
 
-    def joined(self, other: "Peaks") -> "Peaks":
-        return Peaks(
+    def without_ridges(self) -> "Maxima":
+        """With a curvature that is singular but for rounding counted as singular."""
+        with np.errstate(all="ignore"):
+            rows = np.nan_to_num(self.basis / np.linalg.norm(self.basis, axis=2, keepdims=True))
+            self.status[self.converged & ~(np.linalg.cond(rows) < _WORST_CONDITION)] = Status.SINGULAR
+        return self
+
+    def __getitem__(self, rows: Array) -> "Maxima":
+        return Maxima(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def joined(self, other: "Maxima") -> "Maxima":
+        return Maxima(
             *(np.concatenate([getattr(x, field.name) for x in (self, other)]) for field in fields(self))
         )
 
 
 @np.errstate(all="ignore")
-def climb(
+def maximize(
     target: Target,
     rows: Array,
     point: Array,
@@ -52,52 +77,64 @@ def climb(
     pinned: Array = False,
     tolerance: float = 1e-20,
     steps: int = 300,
-) -> Peaks:
-    """Climb from each point on the data of its row. `tolerance` is a squared number of standard deviations."""
+) -> Maxima:
+    """Search from each point on the data of its row. `tolerance` is a squared number of standard deviations."""
     lower, upper, kinks = (members(array, rows) for array in (target.lower, target.upper, target.kinks))
     point = np.clip(point, lower, upper)
     point = np.where((kinks == point[..., None]).any(-1), point + target.nudge(point), point)
     pinned = np.broadcast_to(pinned, point.shape)
-    height, slope = (array[:, 0] for array in target.slope(point[:, None], rows))
-    peaks = Peaks(
-        point, height, slope, basis.copy(), basis.copy(), pinned.copy(), np.zeros(len(rows), dtype=bool)
+    logp, gradient = (array[:, 0] for array in target.logp_and_gradient(point[:, None], rows))
+    maxima = Maxima(
+        point,
+        logp,
+        gradient,
+        basis.copy(),
+        basis.copy(),
+        pinned.copy(),
+        np.full(len(rows), Status.INFEASIBLE),
     )
     # A weaker push than this holds nothing, so that a ridge along a wall is seen for what it is.
     slack = 1e-9 / np.linalg.norm(basis, axis=2)
-    live, previous = np.flatnonzero(height > -np.inf), np.full(len(rows), np.inf)
+    live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
     for _ in range(steps + kinks.shape[-1]):
         if not live.size:
             break
         low, high = _piece(
-            target, peaks, live, rows[live], lower[live], upper[live], kinks[live], slack[live]
+            target, maxima, live, rows[live], lower[live], upper[live], kinks[live], slack[live]
         )
-        point, slope = peaks.point[live], peaks.slope[live]
+        point, gradient = maxima.point[live], maxima.gradient[live]
         at_end = (point <= target.floor) | (point >= target.ceiling)
-        pushed = _pushed(point, slope, low, high) & (at_end | (np.abs(slope) > slack[live]))
-        held = pinned[live] | pushed | (at_end & (np.abs(slope) < 1e-12))
-        basis, root, regular, concave = _curvature(
-            target, rows[live], point, peaks.basis[live], held, low, high
+        pushed = _pushed(point, gradient, low, high) & (at_end | (np.abs(gradient) > slack[live]))
+        held = pinned[live] | pushed | (at_end & (np.abs(gradient) < 1e-12))
+        basis, root, regular, least = _curvature(
+            target, rows[live], point, maxima.basis[live], held, low, high
         )
-        peaks.basis[live], peaks.root[live], peaks.held[live] = basis, root, held
+        maxima.basis[live], maxima.root[live], maxima.held[live] = basis, root, held
 
-        step = _step(root, point, slope, low, high)
-        decrement, far = (step * slope).sum(1), np.abs(step * target.curved).max(1)
-        close = (decrement < 1e-7) & regular
+        step = _step(root, point, gradient, low, high)
+        decrement, far = (step * gradient).sum(1), np.abs(step * target.curved).max(1)
+        close = (decrement < _SURE) & regular
         stalled = close & (decrement > previous[live] / 4)
         done = regular & ((decrement < tolerance) | stalled) & (far < max(1e-5, tolerance**0.5 * 10))
         step /= np.maximum(1, far / _LONGEST)[:, None]
         # Long steps that gain nothing lead to an endpoint, so go straight there.
-        step[((decrement < 1e-10) & concave)[:, None] & target.curved & (np.abs(step) > 0.5)] *= 1e3
+        step[((decrement < 1e-10) & (least > 0))[:, None] & target.curved & (np.abs(step) > 0.5)] *= 1e3
+        # No gradient leads off a saddle, but the direction of most negative curvature does.
+        step += root[..., 0] / 2 * ((decrement < _SURE) & (least < -0.25))[:, None]
 
         going, moved = ~done & np.isfinite(decrement), np.zeros(len(live), dtype=bool)
         moved[going] = _advance(
-            target, peaks, *(x[going] for x in (live, rows[live], step, low, high, close))
+            target, maxima, *(x[going] for x in (live, rows[live], step, low, high, close))
         )
         at_resolution = close & ~moved & (far < 1e-5)
-        peaks.converged[live], previous[live] = done | at_resolution, decrement
+        endings = [done | at_resolution, ~regular & (decrement < 1e-3), moved]
+        maxima.status[live] = np.select(
+            endings, [Status.CONVERGED, Status.SINGULAR, Status.DIVERGING], Status.STALLED
+        )
+        previous[live] = decrement
         rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < 2000)
         live = live[moved | rescaling]
-    return peaks
+    return maxima
 
 
 def _pushed(point: Array, direction: Array, low: Array, high: Array) -> Array:
@@ -106,7 +143,7 @@ def _pushed(point: Array, direction: Array, low: Array, high: Array) -> Array:
 
 def _piece(
     target: Target,
-    peaks: Peaks,
+    maxima: Maxima,
     live: Array,
     rows: Array,
     lower: Array,
@@ -114,7 +151,7 @@ def _piece(
     kinks: Array,
     slack: Array,
 ) -> tuple[Array, Array]:
-    """The smooth part of the box around each point, after stepping over any kink that it is pushed against."""
+    """The smooth part of the box around each point, after stepping over any kink that it is pushed up."""
     if not kinks.shape[-1]:
         return lower, upper
 
@@ -123,16 +160,28 @@ def _piece(
         above = np.where(kinks > point[..., None], kinks, np.inf).min(-1)
         return np.maximum(lower, below + target.nudge(below)), np.minimum(upper, above - target.nudge(above))
 
-    point = peaks.point[live]
-    crossing = _pushed(point, peaks.slope[live], *walls(point)) & (point > lower) & (point < upper)
-    crossing &= np.abs(peaks.slope[live]) > slack
+    point = maxima.point[live]
+    crossing = _pushed(point, maxima.gradient[live], *walls(point)) & (point > lower) & (point < upper)
+    crossing &= np.abs(maxima.gradient[live]) > slack
     if crossing.any():
         nearest = np.take_along_axis(
             kinks, np.nan_to_num(np.abs(kinks - point[..., None]), nan=np.inf).argmin(-1)[..., None], -1
         )[..., 0]
-        point = np.where(crossing, nearest + np.sign(nearest - point) * target.nudge(nearest), point)
-        height, slope = target.slope(point[:, None], rows)
-        peaks.point[live], peaks.height[live], peaks.slope[live] = point, height[:, 0], slope[:, 0]
+        beyond = nearest + np.sign(nearest - point) * target.nudge(nearest)
+        # All at once, and where the density jumps down on the way, one at a time.
+        for columns in (True, *np.eye(point.shape[1], dtype=bool)[crossing.any(0)]):
+            if not (some := np.flatnonzero((crossing & columns).any(1))).size:
+                continue
+            trial, before = np.where(crossing & columns, beyond, point)[some], maxima.logp[live[some]]
+            logp, gradient = (x[:, 0] for x in target.logp_and_gradient(trial[:, None], rows[some]))
+            kept = logp >= before - _SURE * (1 + np.abs(before))
+            point[some[kept]], crossing[some[kept]] = trial[kept], (crossing & ~np.array(columns))[some[kept]]
+            taken = live[some[kept]]
+            maxima.point[taken], maxima.logp[taken], maxima.gradient[taken] = (
+                trial[kept],
+                logp[kept],
+                gradient[kept],
+            )
     return walls(point)
 
 
@@ -148,7 +197,7 @@ def _projector(basis: Array, held: Array) -> Array:
 def _curvature(
     target: Target, rows: Array, point: Array, basis: Array, held: Array, low: Array, high: Array
 ) -> tuple[Array, ...]:
-    """The next basis, the root of the inverse curvature, and whether that is regular, and concave."""
+    """The next basis, the root of the inverse curvature, whether that is regular, and its least eigenvalue."""
     size = point.shape[1]
     basis = (
         basis * np.fmax(1, 50 * np.spacing(np.abs(point)) / np.abs(basis).max(2))[..., None]
@@ -162,31 +211,30 @@ def _curvature(
     delta = np.minimum(delta, ((high - low) / (4 * reach)).min(1))[:, None, None]
     centre = np.clip(point, low + delta[:, 0] * reach, high - delta[:, 0] * reach)[:, None]
     ahead, behind = centre + delta * free.mT, centre - delta * free.mT
-    height, slope = target.slope(np.concatenate([ahead, behind, centre], axis=1), rows)
+    logp, gradient = target.logp_and_gradient(np.concatenate([ahead, behind, centre], axis=1), rows)
     free = (ahead - behind).mT / (2 * delta)  # The steps as they were rounded.
     forward, backward = (
-        (slope[:, part] - slope[:, -1:]) @ free / delta for part in (slice(size), slice(size, -1))
+        (gradient[:, part] - gradient[:, -1:]) @ free / delta for part in (slice(size), slice(size, -1))
     )
     hessian = (backward - forward) / 2
     hessian = (hessian + hessian.mT) / 2 + np.eye(size) - projector
-    broken = ~(np.isfinite(height).all(1) & np.isfinite(hessian).all((1, 2)))
+    broken = ~(np.isfinite(logp).all(1) & np.isfinite(hessian).all((1, 2)))
     hessian[broken] = 100 * np.eye(size)
     values, vectors = np.linalg.eigh(hessian)
     stretch = np.maximum(np.abs(values), 1e-15 * np.maximum(values[:, -1:], 1)) ** -0.5
     turned = (free + basis - basis @ projector) @ vectors
     room = _WIDEST / np.abs(turned * target.curved[:, None]).max(1)
-    concave = values[:, 0] > 0
     whitened = ((values < 4) & ((values > 0.25) | (room < 2))).all(1)
     symmetric = np.abs(forward + backward).max((1, 2)) < 0.1
     basis = turned * np.minimum(np.minimum(stretch, room), 1e3)[:, None]
-    return basis, free @ vectors * stretch[:, None], concave & whitened & symmetric, concave
+    return basis, free @ vectors * stretch[:, None], (values[:, 0] > 0) & whitened & symmetric, values[:, 0]
 
 
-def _step(root: Array, point: Array, slope: Array, low: Array, high: Array) -> Array:
+def _step(root: Array, point: Array, gradient: Array, low: Array, high: Array) -> Array:
     """The Newton step, with any coordinate fixed that it would take straight out of the box."""
     blocked = np.zeros(point.shape, dtype=bool)
     while True:
-        step = apply(root, apply(_projector(root, blocked), apply(root.mT, slope))) * ~blocked
+        step = apply(root, apply(_projector(root, blocked), apply(root.mT, gradient))) * ~blocked
         outward = _pushed(point, step, low, high) & (step != 0) & ~blocked & np.isfinite(step)
         if not outward.any():
             return step
@@ -194,10 +242,17 @@ def _step(root: Array, point: Array, slope: Array, low: Array, high: Array) -> A
 
 
 def _advance(
-    target: Target, peaks: Peaks, live: Array, rows: Array, step: Array, low: Array, high: Array, sure: Array
+    target: Target,
+    maxima: Maxima,
+    live: Array,
+    rows: Array,
+    step: Array,
+    low: Array,
+    high: Array,
+    sure: Array,
 ) -> Array:
-    """Take as much of each step as goes uphill. A `sure` step is too small for heights to judge."""
-    start, moved = peaks.point[live], np.zeros(len(live), dtype=bool)
+    """Take as much of each step as goes uphill. A `sure` step is too small for logps to judge."""
+    start, moved = maxima.point[live], np.zeros(len(live), dtype=bool)
     to_wall = np.where(step == 0, np.inf, (np.where(step > 0, high, low) - start) / step).min(
         1, initial=np.inf
     ) * (1 + 1e-9)
@@ -206,14 +261,14 @@ def _advance(
         if not trying.size:
             break
         point = np.clip(start[trying] + length[trying, None] * step[trying], low[trying], high[trying])
-        height, slope = (array[:, 0] for array in target.slope(point[:, None], rows[trying]))
-        before = peaks.height[live[trying]]
-        better = height >= before - np.where(sure[trying], 1e-4, 0) - 1e-14 * np.abs(before)
+        logp, gradient = (array[:, 0] for array in target.logp_and_gradient(point[:, None], rows[trying]))
+        before = maxima.logp[live[trying]]
+        better = logp >= before - np.where(sure[trying], 1e-4, 0) - 1e-14 * np.abs(before)
         taken = live[trying[better]]
-        peaks.point[taken], peaks.height[taken], peaks.slope[taken] = (
+        maxima.point[taken], maxima.logp[taken], maxima.gradient[taken] = (
             point[better],
-            height[better],
-            slope[better],
+            logp[better],
+            gradient[better],
         )
         moved[trying[better]] = (point != start[trying]).any(1)[better]
         trying = trying[~better]

@@ -1,19 +1,29 @@
 """NUTS through nutpie, in coordinates whitened at the mode, with diagnostics and a harder retry."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pymc as pm
+import pytensor
+from pytensor.graph import graph_replace
 
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.threads import few_threads
+from bayesest.core.options import Settings
+from bayesest.core.threads import building_graphs, few_threads, quietly
 from bayesest.inference import diagnostics
+from bayesest.inference.problem import Problem
 from bayesest.inference.progress import progress
 from bayesest.inference.target import Target
 
+LONG_DATA = 10_000
+"""Beyond this many rows, NumPy's vectorised exp and log beat compiled scalar code."""
 _FEWEST_DRAWS = 250
 """Shorter chains cannot be diagnosed, so they are run this long and then cut."""
+_FAILED = "The sampler failed even when tried harder ({}). Give the parameters firmer priors, or add data."
 _STATS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -42,7 +52,7 @@ UNWHITENED = (Effort(1000, 0.9), USUAL[-1])
 @dataclass(frozen=True)
 class Chains:
     values: Array
-    """Packed, with the axes (chain, draw, column)."""
+    """Packed, with the axes (chain, draw, column). None if there is a reason."""
     stats: Arrays = field(default_factory=dict)
     reason: str = ""
 
@@ -52,39 +62,114 @@ def sample(
     row: int,
     centre: Array,
     basis: Array,
+    settings: Settings,
     rng: np.random.Generator,
-    *,
-    draws: int = 1000,
-    chains: int = 4,
-    progressbar: bool = False,
     efforts: tuple[Effort, ...] = USUAL,
 ) -> Chains:
     """Draws for one member, or the reason why none can be trusted."""
-    from bayesest.inference import native  # nutpie takes a second to import, which direct draws need not pay.
-
-    def start(seed: int) -> Array:
-        z = np.random.default_rng(seed).uniform(-1, 1, len(centre)) * [[1], [0.1], [0.001]]
-        return z[np.argmax(target.height((centre + z @ basis.T)[None], np.array([row]))[0] > -np.inf)]
-
-    model, length = native.model_for(target, row, centre, basis, start), max(draws, _FEWEST_DRAWS)
-    if efforts is USUAL and target.length > native.LONG_DATA:
+    model, draws, chains = _whitened(target, row, centre, basis), settings.draws, settings.chains
+    if settings.target_accept:
+        first, *others = efforts
+        harder = (
+            replace(each, target_accept=max(each.target_accept, settings.target_accept)) for each in others
+        )
+        efforts = (replace(first, target_accept=settings.target_accept), *harder)
+    elif efforts is USUAL and target.length > LONG_DATA:
         efforts = (BRISK, *efforts)
     for effort in efforts:
         try:
             with few_threads():
-                z, stats = _run(model, effort, length, chains, int(rng.integers(2**32)), progressbar)
+                z, stats = _run(
+                    model,
+                    effort,
+                    max(draws, _FEWEST_DRAWS),
+                    chains,
+                    int(rng.integers(2**32)),
+                    settings.progressbar,
+                )
         except RuntimeError as error:
             fault = f"it could not run: {str(error).splitlines()[0]}"
             continue
         values = target.values(centre + z @ basis.T, np.full(chains, row))
         if not (fault := diagnostics.fault(values, stats["diverging"], last=effort is efforts[-1])):
             return Chains(values[:, :draws], {name: stat[:, :draws] for name, stat in stats.items()})
-    reason = f"The sampler failed even when tried harder ({fault}). Give the parameters firmer priors, or add data."
-    return Chains(
-        np.full((chains, draws, target.values(centre[None, None], np.array([row])).shape[-1]), np.nan),
-        {},
-        reason,
+    return Chains(None, reason=_FAILED.format(fault))
+
+
+def sample_without_gradients(problem: Problem, settings: Settings, rng: np.random.Generator) -> Chains:
+    """``pm.sample`` with its own choice of steps, for discrete variables or a density with no derivative."""
+    length = max(settings.draws, _FEWEST_DRAWS)
+    for thin in (2, 10):
+        with building_graphs(), quietly():
+            options = {
+                "chains": settings.chains,
+                "cores": 1,
+                "quiet": True,
+                "compute_convergence_checks": False,
+            }
+            drawn = pm.sample(
+                length * thin, model=problem.model, random_seed=rng, nuts_sampler="pymc", **options
+            )
+        named = {v.name: drawn["posterior"][v.name].values[:, ::thin] for v in problem.variables}
+        values = problem.pack(named, (settings.chains, length))
+        if not (fault := diagnostics.fault(values, np.zeros(values.shape[:2]), last=True)):
+            return Chains(values[:, : settings.draws])
+    return Chains(None, reason=_FAILED.format(fault))
+
+
+def _whitened(target: Target, row: int, centre: Array, basis: Array) -> Any:
+    """nutpie's model of z, for one member's density at ``centre + basis @ z``."""
+    from nutpie.compiled_pyfunc import (
+        from_pyfunc,  # nutpie takes a second to import, which direct draws need not pay.
     )
+
+    density, arrays, size = target.density, target.member(row), len(centre)
+
+    def logp(z: Array) -> tuple[float, Array]:
+        value, gradient = density.single(centre + basis @ z, *arrays)
+        return float(value), gradient @ basis
+
+    def start(seed: int) -> Array:
+        z = np.random.default_rng(seed).uniform(-1, 1, size) * [[1], [0.1], [0.001]]
+        return z[np.argmax(target.logp((centre + z @ basis.T)[None], np.array([row]))[0] > -np.inf)]
+
+    routes: list[Callable[[], Any]] = [lambda: _through_pymc(target, arrays, centre, basis)]
+    if density.own_code:
+        routes = [lambda: _native(density, arrays, centre, basis, logp, start), *routes] * (
+            target.length <= LONG_DATA
+        )
+    for route in routes:
+        with suppress(Exception):  # Such as changed internals, a damaged cache, or code that numba refuses.
+            return route()
+    expand = lambda *_: lambda z: {"z": z}  # noqa: E731
+    return from_pyfunc(
+        size, lambda: logp, expand, [np.dtype(float)], [(size,)], ["z"], make_initial_point_fn=start
+    )
+
+
+def _native(*arguments: Any) -> Any:
+    from bayesest.backends import native
+
+    return native.compiled_model(*arguments)
+
+
+def _through_pymc(target: Target, arrays: list[Array], centre: Array, basis: Array) -> Any:
+    """The same by PyMC's and nutpie's public calls alone."""
+    import nutpie
+
+    density = target.density
+    # Fast math rounds differently in fresh and in cached code, so a seed would not give one result.
+    with building_graphs(), quietly(), pytensor.config.change_flags(numba__fastmath=False):
+        with pm.Model(model=None) as model:
+            z = pm.Flat("z", shape=len(centre))
+            step = z if np.array_equal(basis, np.eye(len(basis))) else (pm.Data("basis", basis) * z).sum(1)
+            given = {
+                x: x.type.filter_variable(array)
+                for x, array in zip(density.inputs.values(), arrays, strict=True)
+            }
+            given[density.point] = density.point.type.filter_variable(pm.Data("centre", centre) + step)
+            pm.Potential("logp", graph_replace(density.logp, given, strict=False))
+        return nutpie.compile_pymc_model(model)
 
 
 def _run(

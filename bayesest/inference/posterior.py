@@ -1,25 +1,30 @@
 """Choose how to get at a posterior: directly, by NUTS, or by importance sampling."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesest.core.arrays import Array, Arrays, chunks, no_reasons
+from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import listed
-from bayesest.core.family import Posterior
-from bayesest.inference import importance, nuts, stretched, tails
+from bayesest.core.options import Settings
+from bayesest.inference import nuts, probes, stretched, tails
 from bayesest.inference.coordinates import Coordinates
-from bayesest.inference.density import loglik, target_of
-from bayesest.inference.draws import SUMMARY, faithful, resample, stratified, summarise
-from bayesest.inference.existence import judge
-from bayesest.inference.importance import Humps, Reducer
+from bayesest.inference.diagnostics import tail_orders
+from bayesest.inference.draws import SUMMARY, PosteriorDraws, faithful, resample, stratified, summarise
+from bayesest.inference.importance import LocalModes, distinct_modes
 from bayesest.inference.modes import DEGENERATE
-from bayesest.inference.problem import Problem
-from bayesest.inference.search import search
-from bayesest.inference.target import ONLY, Target
+from bayesest.inference.problem import Posterior, Problem
+from bayesest.inference.search import Search, search
+from bayesest.inference.target import Target
 
+MAX_COORDINATES = 300
+"""Modes are checked against a dense Hessian, which costs two gradients per coordinate."""
+_ROUGH = 1e-3
+"""Samplers need their centre only to this many squared sds."""
+_BLOCK = 2**22
+"""The most drawn numbers that are worked on at once."""
+_FOR_SUMMARY = 2000
+"""Draws from a closed form, or twice the proposals, behind a summary: its errors are about 2% of an sd."""
 _UNWEIGHED = (
     "The posterior has several modes or candidates whose weights could not be measured. "
     "Check any prior against the data, which it may contradict, or bound the parameters."
@@ -33,208 +38,209 @@ _NOWHERE = (
 )
 
 
-@dataclass
-class Integral:
-    """What was made of each member's posterior. NaN wherever there is a reason."""
-
-    result: Array
-    reasons: Array
-    sampler: str
-    stats: Arrays = field(default_factory=dict)
-    evidence: Array = None
-    probabilities: Array = None
-    """For a `OneOf`, each candidate's posterior probability."""
-    orders: Array = None
-    """By member and column: 1 where a default prior's tail decides the mean, and 2 the sd."""
-
-
-def closed_form(problem: Problem) -> Posterior | None:
-    """The family's own posterior, for a problem whose members all have a proper one."""
-    with np.errstate(all="ignore"):
-        return None if problem.candidates else problem.family.posterior(problem.stats, problem.priors)
+def posterior(problem: Problem, settings: Settings, rng: np.random.Generator) -> PosteriorDraws:
+    """The draws, or their summary, of each member whose posterior is proper."""
+    existence, sampler = problem.existence(), _Sampler(settings, rng)
+    found = sampler.empty(problem)
+    found.reasons, found.no_mean, found.orders = existence.improper, existence.no_mean, existence.orders
+    found.predictive_order = existence.predictive_order
+    proper = np.flatnonzero(found.reasons == "")
+    singly = sampler.prefers_nuts or not problem.has_rules
+    for part in chunks(len(proper), _BLOCK if singly else sampler.length * problem.width, _BLOCK):
+        if (rows := proper[part]).size:
+            _fill(found, rows, sampler.run(problem.take(rows), found.orders[rows]))
+    return found
 
 
-def located(problem: Problem) -> tuple[Target, Humps]:
+def _fill(found: PosteriorDraws, rows: Array, part: PosteriorDraws) -> None:
+    found.result[rows], found.reasons[rows], found.sampler[rows] = part.result, part.reasons, part.sampler
+    found.orders[rows] = np.minimum(found.orders[rows], part.orders)
+    found.no_mean[rows] = np.where(found.no_mean[rows] == "", part.no_mean, found.no_mean[rows])
+    for name, stat in part.stats.items():
+        found.stats.setdefault(name, np.zeros((len(found.reasons), *stat.shape), stat.dtype))[rows] = stat
+    if part.probabilities is not None:
+        if found.probabilities is None:
+            found.probabilities = np.full((len(found.reasons), part.probabilities.shape[1]), np.nan)
+        found.probabilities[rows] = part.probabilities
+
+
+def located(problem: Problem) -> tuple[Coordinates, Target, Search]:
+    """The density that samplers see, and its local modes."""
     coordinates = Coordinates(problem, sampling=True)
-    target = target_of(coordinates, sampling=True)
-    return target, importance.humps_of(search(coordinates, target, True, 1e-3))
+    target = coordinates.target()
+    return coordinates, target, search(coordinates, target, problem.starts(), _ROUGH)
 
 
-def _approximated(problem: Problem, integrate: Callable[[Target, Humps], Integral]) -> Integral:
-    """Integrate around the modes, then see how far the answer rests on what the family, not the user, chose."""
-    target, humps = located(problem)
-    found, centre, basis = integrate(target, humps), humps.centres[:, 0], humps.bases[:, 0]
-    found.orders = np.full((problem.size, problem.width), np.inf)
-    for u in problem.unknowns:
-        column, prior = u.columns.start, problem.priors[u.name]
-        if prior.default:
-            found.orders[:, column] = tails.orders_under_default(
-                target, centre, basis, column, prior["mu"], prior["sigma"]
-            )
-        if u.name in problem.floors:
-            resting = tails.rests_on_floor(target, centre, basis, column, problem.floors[u.name])
-            found.result[resting], found.reasons[resting] = np.nan, DEGENERATE.format("posterior", u.name)
-    return found
+@dataclass(frozen=True)
+class _Sampler:
+    settings: Settings
+    rng: np.random.Generator
 
+    @property
+    def length(self) -> int:
+        return self.settings.size if self.settings.keep_draws else len(SUMMARY)
 
-def undecided(problem: Problem, orders: Array) -> str:
-    """Why one member lacks the means that a default prior would decide, if there are any."""
-    names = listed(np.array(problem.scalar_names())[orders <= 1])
-    return names and (
-        f"The data leave {names} so long a tail that the default prior would decide its mean. "
-        f"Use the median and the interval, or give {names} a prior."
-    )
+    @property
+    def prefers_nuts(self) -> bool:
+        return self.settings.alone or self.settings.sampler == "nuts"
 
+    def empty(self, problem: Problem) -> PosteriorDraws:
+        return PosteriorDraws.empty(problem.size, self.length, problem.width)
 
-def chains(
-    problem: Problem, rng: np.random.Generator, draws: int, count: int, force_nuts: bool, progressbar: bool
-) -> Integral:
-    """Draws from one proper posterior: direct if it is known, else by NUTS unless that would miss a mode."""
-    if problem.candidates or (not force_nuts and closed_form(problem)):
-        return draw(problem, rng, draws * count)
-    return _approximated(
-        problem, partial(from_humps, rng=rng, draws=draws, count=count, progressbar=progressbar)
-    )
-
-
-def from_humps(
-    target: Target, humps: Humps, rng: np.random.Generator, draws: int, count: int, progressbar: bool
-) -> Integral:
-    """Draws from one target whose modes have been found."""
-    size = draws * count
-    if humps.counts[0] != 1:
-        return _resampled(target, humps, rng, size)
-    run = nuts.sample(
-        target,
-        0,
-        humps.centres[0, 0],
-        humps.bases[0, 0],
-        rng,
-        draws=draws,
-        chains=count,
-        progressbar=progressbar,
-    )
-    if run.reason and not (weighed := _resampled(target, humps, rng, size, then_nuts=False)).reasons[0]:
-        return weighed  # A cliff that NUTS cannot follow is no obstacle to weights.
-    return from_chains(run)
-
-
-def from_chains(run: nuts.Chains) -> Integral:
-    values = run.values.reshape(1, -1, run.values.shape[2])
-    return Integral(values, np.array([run.reason], dtype=object), "nuts", run.stats)
-
-
-def _resampled(
-    target: Target, humps: Humps, rng: np.random.Generator, size: int, then_nuts: bool = True
-) -> Integral:
-    """Importance sampling with enough effective draws that those resampled are about as good as independent."""
-    proposals = 2 ** int(np.ceil(np.log2(max(size, 512) * 2)))
-    return _integrate(
-        target, humps, rng, proposals, max(size, 400), partial(faithful, size=size, rng=rng), size, then_nuts
-    )
-
-
-def draw(problem: Problem, rng: np.random.Generator, size: int) -> Integral:
-    """Equally weighted draws from each member's proper posterior, with the axes (member, draw, column)."""
-    if problem.candidates:
-        return _mix(problem, rng, size, partial(resample, size=size, rng=rng), size)
-    if (known := closed_form(problem)) is None:
-        return _approximated(problem, partial(_resampled, rng=rng, size=size))
-    with np.errstate(over="ignore", divide="ignore"):
-        drawn = problem.pack(known.draw(stratified(rng, size, problem.size)), (size, problem.size))
-    # Stratified draws come in order, so each member needs a shuffle of its own.
-    order = rng.permuted(np.tile(np.arange(size), (problem.size, 1)), axis=1)
-    return Integral(drawn[order, np.arange(problem.size)[:, None]], no_reasons(problem.size), "direct")
-
-
-def summaries(problem: Problem, rng: np.random.Generator, prob: float) -> Integral:
-    """The `SUMMARY` of each member's proper posterior, with the axes (member, measure, column)."""
-    reduce = partial(summarise, prob=prob)
-    if problem.candidates:
-        return _mix(problem, rng, 1024, reduce, len(SUMMARY))
-    if (known := closed_form(problem)) is None:
-        integrate = partial(_integrate, heavy=stretched.heavy_tailed(problem))
-        return _approximated(problem, lambda *found: integrate(*found, rng, 1024, 500, reduce, len(SUMMARY)))
-    if known.marginals is None:
-        parts = (
-            draw(problem.take(rows), rng, 2000).result
-            for rows in chunks(problem.size, 2000 * problem.width, 2**22)
-        )
-        result = np.concatenate([reduce(drawn, np.full(drawn.shape[:2], 1 / 2000)) for drawn in parts])
-    else:
-        measures = (
-            lambda m: m.mean(),
-            lambda m: m.std(),
-            lambda m: m.ppf((1 - prob) / 2),
-            lambda m: m.ppf((1 + prob) / 2),
-            lambda m: 0,
-        )
+    def reduce(self, values: Array, weights: Array, measured: Array) -> Array:
         with np.errstate(all="ignore"):
-            result = np.stack(
-                [problem.pack({n: measure(m) for n, m in known.marginals.items()}) for measure in measures],
-                axis=1,
+            if self.settings.keep_draws:
+                return faithful(values, weights, measured, self.length, self.rng)
+            return summarise(values, weights, self.settings.ci_prob)
+
+    def run(self, problem: Problem, orders: Array) -> PosteriorDraws:
+        if problem.candidates:
+            return self.among_candidates(problem)
+        if self.settings.sampler != "nuts" and (known := problem.closed_posterior()):
+            return self.directly(problem, known)
+        return self.with_rules(problem, orders) if problem.has_rules else self.with_probes(problem)
+
+    def directly(self, problem: Problem, known: Posterior) -> PosteriorDraws:
+        found, size, prob = self.empty(problem), problem.size, self.settings.ci_prob
+        with np.errstate(all="ignore"):
+            if self.settings.keep_draws:
+                drawn = problem.pack(known.draw(stratified(self.rng, self.length, size)), (self.length, size))
+                # Stratified draws come in order, so each member needs a shuffle of its own.
+                order = self.rng.permuted(np.tile(np.arange(self.length), (size, 1)), axis=1)
+                found.result = drawn[order, np.arange(size)[:, None]]
+            elif known.marginals:
+                measures = {
+                    name: (x.mean(), x.std(), x.ppf((1 - prob) / 2), x.ppf((1 + prob) / 2), 0)
+                    for name, x in known.marginals.items()
+                }
+                for i in range(len(SUMMARY)):
+                    found.result[:, i] = problem.pack({name: each[i] for name, each in measures.items()})
+            else:
+                drawing = _Sampler(Settings(draws=_FOR_SUMMARY, chains=1), self.rng)
+                for rows in chunks(size, _FOR_SUMMARY * problem.width, _BLOCK):
+                    drawn = drawing.run(problem.take(rows), found.orders[rows]).result
+                    found.result[rows] = summarise(drawn, np.full(drawn.shape[:2], 1 / _FOR_SUMMARY), prob)
+        return found
+
+    def with_rules(self, problem: Problem, orders: Array) -> PosteriorDraws:
+        """Sample a posterior that is known to be proper, and see how far it rests on what the user did not choose."""
+        coordinates, target, searched = located(problem)
+        modes, found, names = distinct_modes(searched), self.empty(problem), np.array(problem.scalar_names())
+        around = (target, modes.centres[:, 0], modes.bases[:, 0])
+        for column, (mu, sigma) in problem.default_priors.items():
+            found.orders[:, column] = tails.orders_under_default(
+                *around, coordinates.index(column), mu, sigma
             )
-    return Integral(result, no_reasons(problem.size), "direct")
+        for row in np.flatnonzero((found.orders <= 1).any(1)):
+            found.no_mean[row] = (
+                f"The data leave {(which := listed(names[found.orders[row] <= 1]))} so long a tail that the default prior "
+                f"would decide its mean. Use the median and the interval, or give {which} a prior."
+            )
+        self.around_modes(found, problem, target, modes, np.minimum(orders, found.orders))
+        for column, floor in problem.floors.items():
+            resting = tails.rests_on_floor(*around, coordinates.index(column), floor)
+            found.result[resting], found.reasons[resting] = (
+                np.nan,
+                DEGENERATE.format("posterior", names[column]),
+            )
+        return found
 
+    def with_probes(self, problem: Problem) -> PosteriorDraws:
+        """Sample one data set's posterior, unless the probes find that it is of no use."""
+        found, coordinates = self.empty(problem), Coordinates(problem, sampling=True)
+        orders, modes = np.full(problem.width, np.nan), None
+        if problem.discrete or (target := coordinates.target()).density.gradient is None:
+            self.record(found, 0, nuts.sample_without_gradients(problem, self.settings, self.rng))
+        else:
+            if not problem.is_hierarchy and problem.dimension <= MAX_COORDINATES:
+                found.reasons[0], modes, orders = probes.checked_posterior(*located(problem))
+            if found.reasons[0]:
+                return found
+            if modes:
+                self.around_modes(
+                    found, problem, target, modes, np.nan_to_num(orders[None], nan=np.inf, posinf=np.inf)
+                )
+            else:
+                start, basis = coordinates.of(problem.starts()[0])[0], np.eye(problem.dimension)
+                self.record(
+                    found, 0, nuts.sample(target, 0, start, basis, self.settings, self.rng, nuts.UNWHITENED)
+                )
+        if self.settings.keep_draws and not found.reasons[0]:
+            orders = np.where(np.isnan(orders), tail_orders(found.result[0]), orders)
+        found.orders[0] = np.where(np.isnan(orders), np.inf, orders)
+        if heavy := listed(np.array(problem.scalar_names())[found.orders[0] <= 1]):
+            found.no_mean[0] = (
+                f"The posterior of {heavy} is too heavy-tailed for a mean. Use firmer priors, or add data."
+            )
+        return found
 
-def _integrate(
-    target: Target,
-    humps: Humps,
-    rng: np.random.Generator,
-    size: int,
-    least_ess: float,
-    reduce: Reducer,
-    length: int,
-    then_nuts: bool = True,
-    heavy: Array = False,
-) -> Integral:
-    """Importance sampling, and NUTS for a member with one mode that fails its gate."""
-    count = len(humps.counts)
-    width = target.values(humps.centres[:1, :1], ONLY).shape[2]
-    reasons = np.where(humps.counts > 0, _UNWEIGHED, _NOWHERE).astype(object)
-    found = Integral(
-        np.full((count, length, width), np.nan), reasons, "importance", evidence=np.full(count, np.nan)
-    )
-    for rows, result, evidence in stretched.sample(target, humps, rng, size, least_ess, reduce, heavy):
-        found.result[rows], found.evidence[rows], reasons[rows] = result, evidence, ""
-        reasons[rows[np.isnan(result).any((1, 2))]] = _TOO_LIGHT
-    for row in np.flatnonzero((reasons != "") & (humps.counts == 1) & then_nuts).tolist():
-        run = nuts.sample(
-            target, row, humps.centres[row, 0], humps.bases[row, 0], rng, draws=max(1000, size // 8)
+    def around_modes(
+        self, found: PosteriorDraws, problem: Problem, target: Target, modes: LocalModes, orders: Array
+    ) -> None:
+        """NUTS and importance sampling, each where the other fails. Only the second can weigh several modes."""
+
+        def by_nuts(rows: Array) -> None:
+            for row in np.flatnonzero(rows & (modes.counts == 1)).tolist():
+                centre, basis = modes.centres[row, 0], modes.bases[row, 0]
+                self.record(found, row, nuts.sample(target, row, centre, basis, self.settings, self.rng))
+
+        found.reasons[:] = np.where(modes.counts > 0, _UNWEIGHED, _NOWHERE)
+        by_nuts(np.full(problem.size, self.prefers_nuts))
+        # Resampled draws are about as good as independent if there are as many effective ones.
+        size = max(self.settings.size, 512) if self.settings.keep_draws else _FOR_SUMMARY // 4
+        proposals, waiting = (
+            2 ** int(np.ceil(np.log2(2 * size))),
+            replace(modes, counts=modes.counts * (found.reasons != "")),
         )
-        values, reasons[row] = run.values.reshape(1, -1, width), run.reason
-        if not run.reason:
-            found.result[row] = reduce(values, np.full(values.shape[:2], 1 / values.shape[1]))[0]
-    return found
+        heavy = stretched.heavy_tailed(problem, orders)
+        for rows, result, evidence in stretched.sample(
+            target, waiting, self.rng, proposals, size, self.reduce, orders > 2, heavy
+        ):
+            found.result[rows], found.evidence[rows], found.sampler[rows] = result, evidence, "importance"
+            found.reasons[rows] = np.where(np.isnan(result).all((1, 2)), _TOO_LIGHT, "")
+        by_nuts((found.reasons != "") & (not self.prefers_nuts))
 
+    def record(self, found: PosteriorDraws, row: int, chains: nuts.Chains) -> None:
+        found.reasons[row], found.sampler[row] = chains.reason, "nuts" if chains.stats else "pymc"
+        if not chains.reason:
+            values = chains.values.reshape(1, -1, chains.values.shape[2])
+            weights = np.full(values.shape[:2], 1 / values.shape[1])
+            found.result[row] = (
+                values[0] if self.settings.keep_draws else self.reduce(values, weights, True)[0]
+            )
+            found.stats = chains.stats if self.prefers_nuts else {}
 
-def _mix(problem: Problem, rng: np.random.Generator, size: int, reduce: Reducer, length: int) -> Integral:
-    """Weigh the candidates of a `OneOf` by their evidence."""
-    parts, scores = [], np.full((problem.size, len(problem.candidates)), -np.inf)
-    orders = np.full((problem.size, problem.width), np.inf)
-    for i, (candidate, log_prior) in enumerate(problem.candidates):
-        shared = np.isnan(problem.adopt(candidate, np.full(candidate.width, np.nan)))
-        rows = np.flatnonzero(~judge(candidate).impossible & (log_prior > -np.inf))
-        drawn = np.zeros((problem.size, size if candidate.width else 1, candidate.width))
-        if not candidate.width:
-            scores[:, i] = loglik(candidate, candidate.unpack(drawn[:, 0])) + log_prior
-        elif rows.size:
-            found = _approximated(candidate.take(rows), partial(_resampled, rng=rng, size=size))
-            orders[np.ix_(rows, shared)] = np.minimum(orders[np.ix_(rows, shared)], found.orders)
-            scores[rows, i] = np.where(found.reasons == _NOWHERE, -np.inf, found.evidence + log_prior)
-            drawn[rows] = np.nan_to_num(found.result)
-        parts.append(problem.adopt(candidate, drawn))
-    top = scores.max(1, keepdims=True)
-    reasons = np.select([np.isnan(top[:, 0]), np.isinf(top[:, 0])], [_UNWEIGHED, _NOWHERE], "").astype(object)
-    with np.errstate(invalid="ignore"):
-        probabilities = np.exp(scores - top) / np.exp(scores - top).sum(1, keepdims=True)
-    weights, fine = np.repeat(probabilities, parts[0].shape[1], axis=1) / parts[0].shape[1], reasons == ""
-    result = np.full((problem.size, length, problem.width), np.nan)
-    result[fine] = reduce(np.hstack(parts)[fine], weights[fine])
-    return Integral(
-        result,
-        reasons,
-        "importance" if parts[0].shape[1] > 1 else "direct",
-        probabilities=probabilities,
-        orders=orders,
-    )
+    def among_candidates(self, problem: Problem) -> PosteriorDraws:
+        """Weigh the candidates of a `OneOf` by their evidence."""
+        found, size = (
+            self.empty(problem),
+            self.settings.size if self.settings.keep_draws else _FOR_SUMMARY // 2,
+        )
+        weighing = _Sampler(Settings(draws=size, chains=1), self.rng)
+        parts, scores = [], np.full((problem.size, len(problem.candidates)), -np.inf)
+        for i, (candidate, log_prior) in enumerate(problem.candidates):
+            existence, drawn = (
+                candidate.existence(),
+                np.zeros((problem.size, size if candidate.width else 1, candidate.width)),
+            )
+            if not candidate.width:
+                scores[:, i] = candidate.loglik(drawn[:, 0]) + log_prior
+            elif (rows := np.flatnonzero(~existence.impossible & (log_prior > -np.inf))).size:
+                part = weighing.with_rules(candidate.take(rows), existence.orders[rows])
+                scores[rows, i] = np.where(part.reasons == _NOWHERE, -np.inf, part.evidence + log_prior)
+                drawn[rows], found.sampler[rows] = np.nan_to_num(part.result), "importance"
+                shared = np.ix_(rows, np.isnan(problem.adopt(candidate, np.full(candidate.width, np.nan))))
+                found.orders[shared] = np.minimum(found.orders[shared], part.orders)
+                found.no_mean[rows] = np.where(part.no_mean == "", found.no_mean[rows], part.no_mean)
+            parts.append(problem.adopt(candidate, drawn))
+        top = scores.max(1, keepdims=True)
+        found.reasons[:] = np.select([np.isnan(top[:, 0]), np.isinf(top[:, 0])], [_UNWEIGHED, _NOWHERE], "")
+        with np.errstate(invalid="ignore"):
+            found.probabilities = np.exp(scores - top) / np.exp(scores - top).sum(1, keepdims=True)
+        fine, count = found.reasons == "", parts[0].shape[1]
+        values, weights = np.hstack(parts)[fine], np.repeat(found.probabilities, count, axis=1)[fine] / count
+        keep = self.settings.keep_draws
+        found.result[fine] = (
+            resample(values, weights, size, self.rng) if keep else self.reduce(values, weights, True)
+        )
+        return found

@@ -1,208 +1,256 @@
-"""A family, its priors and a batch of reduced data: all that an estimator needs."""
+"""What the estimators work on: a PyMC model, a batch of data for it, and any shortcuts."""
 
-import itertools
-import math
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+import pymc as pm
+from scipy import special
 
-from bayesest.core.arrays import Array, Arrays, take, take_all
-from bayesest.core.errors import ModelError
-from bayesest.core.family import Family, within
-from bayesest.core.parameter import COVARIANCE, SIMPLEX, Parameter
-from bayesest.core.prior import FLAT, Prior, Priors, each, known
-
-MAX_CANDIDATES = 10_000
+from bayesest.core.arrays import Array, Arrays, no_reasons
+from bayesest.core.prior import Geometry
+from bayesest.core.variables import Variable, columns_of, scalar_names
+from bayesest.inference.graph import ModelGraph
 
 
-@dataclass(frozen=True)
-class Unknown:
-    """A parameter with elements to estimate."""
+class Uniforms(Protocol):
+    def __call__(self, *shape: int, ordered: bool = False) -> Array:
+        """Stratified uniforms with the axes (draw, batch, *shape).
 
-    parameter: Parameter
-    shape: tuple[int, ...]
-    free: Array
-    """The flat indices of its elements that are not known."""
-    columns: slice
-    """Where those stand among all the unknown scalars."""
-
-    @property
-    def name(self) -> str:
-        return self.parameter.name
-
-    @property
-    def dimension(self) -> int:
-        """Its unknown elements, less those that follow from the others."""
-        if self.parameter.domain is COVARIANCE:
-            return self.shape[0] * (self.shape[0] + 1) // 2
-        return len(self.free) - (self.parameter.domain is SIMPLEX)
+        They increase from draw to draw if `ordered`. Otherwise neighbouring draws mirror one
+        another, so that a product with an ordered quantity averages out too.
+        """
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Estimates are packed: a column for each unknown scalar, in the order of `unknowns`."""
+class Posterior:
+    """A posterior in closed form. Its distributions are SciPy's, with the batch as first axis."""
 
-    family: Family
-    stats: Arrays
-    priors: Priors
-    labels: dict[str, tuple]
-    maximizing: bool = False
-    """Whether a mode is sought, and not an integral."""
+    draw: Callable[[Uniforms], Arrays]
+    marginals: dict[str, Any] | None = None
+    predictive: Callable[[Arrays], Any] | None = None
+    """The distribution of a new observation, from what its row is given."""
+    curve: Callable[[Arrays], Any] | None = None
+    """The distribution of a regression's mean, likewise."""
 
-    @cached_property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {p.name: tuple(len(self.labels[dim]) for dim in p.dims) for p in self.family.parameters}
+    @classmethod
+    def of(cls, name: str, marginal: Any, predictive: Callable[[Arrays], Any] | None = None) -> "Posterior":
+        """The posterior of a single scalar."""
+        return cls(lambda uniforms: {name: marginal.ppf(uniforms())}, {name: marginal}, predictive)
+
+
+class Intervals(NamedTuple):
+    """Standard errors and confidence limits of ML estimates."""
+
+    se: Array
+    lb: Array
+    ub: Array
+
+
+@dataclass
+class Existence:
+    """What is known to exist before any search, for each member of a batch. A reason is empty where it does."""
+
+    impossible: Array
+    """The priors or known values give the data no probability."""
+    no_mode: Array
+    exact: Array
+    """The mode is an exact fit."""
+    improper: Array
+    no_mean: Array
+    orders: Array
+    """For each packed column, posterior moments are finite below this order."""
+    predictive_order: Array
+
+    @classmethod
+    def unrestricted(cls, size: int, width: int) -> "Existence":
+        return cls(
+            impossible=np.zeros(size, dtype=bool),
+            no_mode=no_reasons(size),
+            exact=np.zeros(size, dtype=bool),
+            improper=no_reasons(size),
+            no_mean=no_reasons(size),
+            orders=np.full((size, width), np.inf),
+            predictive_order=np.full(size, np.inf),
+        )
+
+
+class Problem(ABC):
+    """Values are packed: a column for each scalar of `variables`. Arrays have a leading batch axis.
+
+    The abstract members describe the model. The others are shortcuts, and without them the answers
+    are the same, only slower.
+    """
+
+    @property
+    @abstractmethod
+    def model(self) -> pm.Model:
+        """The model of the batch's first member, which is what ``pm.find_MAP`` optimises."""
+
+    @property
+    @abstractmethod
+    def graph(self) -> ModelGraph: ...
+
+    @property
+    @abstractmethod
+    def variables(self) -> list[Variable]:
+        """The free variables that are estimated."""
+
+    @property
+    @abstractmethod
+    def unconstrained_shapes(self) -> dict[str, tuple[int, ...]]:
+        """For each variable that has a joint transform."""
+
+    @property
+    @abstractmethod
+    def domains(self) -> tuple[Array, Array]:
+        """Each column's limits in the likelihood, with no batch axis."""
+
+    @property
+    @abstractmethod
+    def supports(self) -> tuple[Array, Array]:
+        """Each column's limits under the priors too."""
+
+    @property
+    @abstractmethod
+    def geometries(self) -> list[Geometry]:
+        """Each column's."""
+
+    @property
+    @abstractmethod
+    def is_flat(self) -> bool:
+        """Whether the posterior density is the likelihood."""
+
+    @property
+    @abstractmethod
+    def observations(self) -> Array:
+        """The first member's observed values."""
+
+    @abstractmethod
+    def loglik(self, packed: Array) -> Array:
+        """With constants, for one row of values a member, or any number for a single member."""
+
+    @abstractmethod
+    def flat(self) -> Self:
+        """The problem whose mode is the ML estimate."""
+
+    @abstractmethod
+    def starts(self) -> list[Array]:
+        """Packed values to search from, the most promising first."""
+
+    @abstractmethod
+    def existence(self, objective: str = "posterior density") -> Existence:
+        """`objective` names the function whose maximum the mode is."""
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether `existence` is complete. If not, the numerical probes decide the rest."""
+        return False
+
+    @property
+    def discrete(self) -> list[str]:
+        return []
+
+    @property
+    def is_hierarchy(self) -> bool:
+        """Whether some variables reach the data only through the priors of others."""
+        return False
+
+    @property
+    def is_own_code(self) -> bool:
+        """Whether its graphs are this package's, which can be vectorised and kept on disk."""
+        return False
+
+    @property
+    def data(self) -> Arrays:
+        """The values of the graph's `data`."""
+        return {}
+
+    @property
+    def counts(self) -> Array:
+        """Each member's number of observations, or a guess that only sets the size of the first steps."""
+        return np.array([25])
 
     @property
     def size(self) -> int:
-        return len(self.stats["count"])
+        return len(self.counts)
 
     @cached_property
-    def unknowns(self) -> list[Unknown]:
-        unknowns, start = [], 0
-        for parameter in self.family.parameters:
-            prior, shape = self.priors[parameter.name], self.shapes[parameter.name]
-            free = [i for i in range(math.prod(shape)) if not prior.part(i).is_known]
-            if free:
-                unknowns.append(Unknown(parameter, shape, np.array(free), slice(start, start + len(free))))
-                start += len(free)
-        return unknowns
+    def columns(self) -> dict[str, slice]:
+        return columns_of(self.variables)
 
     @property
     def width(self) -> int:
-        return self.unknowns[-1].columns.stop if self.unknowns else 0
+        return max((columns.stop for columns in self.columns.values()), default=0)
 
-    @cached_property
-    def fixed(self) -> Arrays:
-        """Every parameter's known elements, with zero for the others."""
-        return {
-            name: np.reshape([p["value"] if p.is_known else 0.0 for p in prior.parts], self.shapes[name])
-            if prior.name in ("Known", "Each")
-            else np.zeros(self.shapes[name])
-            for name, prior in self.priors.items()
-        }
+    @property
+    def dimension(self) -> int:
+        """The number of unknowns, less those that follow from the others."""
+        tied = {name: np.prod(shape, dtype=int) for name, shape in self.unconstrained_shapes.items()}
+        return int(sum(tied.get(name, at.stop - at.start) for name, at in self.columns.items()))
+
+    def scalar_names(self) -> list[str]:
+        return scalar_names(self.variables)
 
     def pack(self, values: Arrays, lead: tuple[int, ...] | None = None) -> Array:
         """Values by name as one array. `lead` gives the leading axes, by default the batch."""
         lead = (self.size,) if lead is None else lead
-        columns = [
-            np.broadcast_to(values[u.name], lead + u.shape).reshape(*lead, math.prod(u.shape))[..., u.free]
-            for u in self.unknowns
-        ]
-        return np.concatenate([np.empty((*lead, 0)), *columns], axis=-1)
+        parts = [np.broadcast_to(values[v.name], lead + v.shape).reshape(*lead, -1) for v in self.variables]
+        return np.concatenate(parts, axis=-1, dtype=float)
 
-    def unpack(self, packed: Array) -> Arrays:
-        """Values by name, known ones included."""
-        lead = packed.shape[:-1]
-        values = {name: np.broadcast_to(value, lead + value.shape) for name, value in self.fixed.items()}
-        for u in self.unknowns:
-            value = values[u.name].reshape(*lead, math.prod(u.shape)).copy()
-            value[..., u.free] = packed[..., u.columns]
-            values[u.name] = value.reshape(lead + u.shape)
-        return values
-
-    def take(self, rows: Array | slice) -> "Problem":
+    def take(self, rows: Array | slice) -> Self:
         """Some members of the batch."""
-        priors = {
-            n: replace(p, args=take_all(p.args, rows)) if p.default else p for n, p in self.priors.items()
-        }
-        stats = take_all(self.stats, rows) | {"count": self.stats["count"][rows]}
-        return replace(self, stats=stats, priors=priors)
+        return self
 
-    def for_mode(self) -> "Problem":
-        """The problem whose mode is the MAP estimate: default priors are for Bayes alone."""
-        priors = {name: FLAT if prior.default else prior for name, prior in self.priors.items()}
-        return replace(self, priors=priors, maximizing=True)
+    def for_mode(self) -> Self:
+        """The problem whose mode is the MAP estimate."""
+        return self
 
-    def flat(self) -> "Problem":
-        """The problem whose mode is the ML estimate."""
+    @property
+    def may_be_infinite(self) -> Array:
+        """The columns whose estimate is known to be infinite for some data."""
+        return np.zeros(self.width, dtype=bool)
 
-        def flatten(prior: Prior) -> Prior:
-            if prior.name == "OneOf":
-                return Prior("OneOf", {"values": prior["values"]}, prior.outline)
-            return prior if prior.is_known else FLAT
+    def allows(self, packed: Array) -> Array:
+        """Whether values at the ends of their domains are estimates."""
+        return np.ones(len(packed), dtype=bool)
 
-        priors = {
-            n: each([*map(flatten, p.parts)]) if p.name == "Each" else flatten(p)
-            for n, p in self.priors.items()
-        }
-        return replace(self, priors=priors, maximizing=True)
+    @property
+    def floors(self) -> dict[int, Array]:
+        """By column, values below which the likelihood degenerates. An estimate that rests on one is none."""
+        return {}
 
-    @cached_property
-    def candidates(self) -> list[tuple["Problem", float]]:
-        """For each combination of `OneOf` values, the problem with them known, and its log prior."""
-        places = [
-            (n, i) for n, prior in self.priors.items() for i, p in enumerate(prior.parts) if p.name == "OneOf"
-        ]
-        if not places:
-            return []
-        lists = [self.priors[name].part(i) for name, i in places]
-        if (count := math.prod(len(prior["values"]) for prior in lists)) > MAX_CANDIDATES:
-            raise ModelError(
-                f"The OneOf priors give {count:,} combinations, and the limit is {MAX_CANDIDATES:,}."
-            )
-        candidates = []
-        for picks in itertools.product(*(range(len(prior["values"])) for prior in lists)):
-            priors, probability = dict(self.priors), 1.0
-            for (name, i), prior, pick in zip(places, lists, picks, strict=True):
-                parts = list(priors[name].parts)
-                parts[i] = known(prior["values"][pick])
-                priors[name] = each(parts) if priors[name].name == "Each" else parts[0]
-                probability *= prior["probs"][pick] if "probs" in prior.args else 1 / len(prior["values"])
-            candidates.append(
-                (replace(self, priors=priors), math.log(probability) if probability else -np.inf)
-            )
-        return candidates
+    @property
+    def default_priors(self) -> dict[int, tuple[Array, Array]]:
+        """By column, the mu and sigma of each LogNormal prior that the user did not choose."""
+        return {}
 
-    def adopt(self, candidate: "Problem", packed: Array) -> Array:
+    @property
+    def candidates(self) -> list[tuple[Any, float]]:
+        """If some parameters take a few values only: a problem with each combination known, and its log prior."""
+        return []
+
+    def adopt(self, candidate: Any, packed: Array) -> Array:
         """A candidate's packed values in this problem's columns."""
-        return self.pack(candidate.unpack(packed), packed.shape[:-1])
+        raise NotImplementedError
 
-    @cached_property
-    def floors(self) -> Arrays:
-        return self.family.floors(self.stats, self.maximizing)
+    def information_roots(self, packed: Array) -> Arrays:
+        """For real variables, a matrix R such that R'R is roughly the information at these values."""
+        return {}
 
-    @cached_property
-    def supports(self) -> tuple[Array, Array]:
-        """The packed lower and upper limits that the domains, the data and the priors leave."""
-        bounds = self.family.bounds(self.stats)
-        lower, upper = {}, {}
-        for u in self.unknowns:
-            outlines = [part.outline for part in self.priors[u.name].parts]
-            shape = u.shape if len(outlines) > 1 else ()
-            low, high = bounds.get(u.name, (-np.inf, np.inf))
-            low = np.maximum(low, self.floors.get(u.name, -np.inf))
-            lower[u.name] = np.maximum(
-                low, np.reshape([max(o.lower, u.parameter.domain.lower) for o in outlines], shape)
-            )
-            upper[u.name] = np.minimum(
-                high, np.reshape([min(o.upper, u.parameter.domain.upper) for o in outlines], shape)
-            )
-        return self.pack(lower), self.pack(upper)
+    def closed_mode(self) -> Array | None:
+        return None
 
-    def name_of(self, name: str, index: int | None) -> str:
-        """A parameter's name, or that of its element at a flat index, as ArviZ writes it."""
-        dims = next(p.dims for p in self.family.parameters if p.name == name)
-        if index is None or not dims:
-            return name
-        at = np.unravel_index(index, self.shapes[name])
-        return f"{name}[{', '.join(str(self.labels[dim][i]) for dim, i in zip(dims, at, strict=True))}]"
+    def closed_posterior(self) -> Posterior | None:
+        """For a batch whose members all have a proper posterior."""
+        return None
 
-    def scalar_names(self) -> list[str]:
-        """The name of each packed column."""
-        return [self.name_of(u.name, i) for u in self.unknowns for i in u.free]
+    def closed_intervals(self, ml: Array, prob: float) -> Intervals | None:
+        return None
 
-    def scalar_priors(self) -> list[Prior]:
-        """The prior of each packed column."""
-        return [self.priors[u.name].part(i) for u in self.unknowns for i in u.free]
-
-    def within_bounds(self, values: Arrays) -> Array:
-        """Whether values, with one leading axis, respect the family's bounds."""
-        return within(self.family.bounds(self.stats), values)
-
-
-def members(array: Array, rows: Array) -> Array:
-    """`take`, with the result as long as `rows` even if the array is shared."""
-    chosen = take(array, rows)
-    return chosen if len(chosen) == len(rows) else np.broadcast_to(chosen, (len(rows), *array.shape[1:]))
+    def cutoff(self, ml: Array, prob: float) -> Array:
+        """Twice the drop in the log-likelihood at a confidence limit."""
+        return special.chdtri(1, 1 - prob)

@@ -1,4 +1,4 @@
-"""Find every hump of a posterior: start from the data's estimates and from the priors' centres."""
+"""Find every mode of a posterior: start from the data's estimates and from the priors' centres."""
 
 import itertools
 from dataclasses import dataclass
@@ -7,35 +7,40 @@ import numpy as np
 
 from bayesest.core.arrays import Array, apply
 from bayesest.inference.coordinates import FREE, JOINT, Coordinates
-from bayesest.inference.newton import Peaks, climb
+from bayesest.inference.newton import Maxima, Status, maximize
+from bayesest.inference.problem import Problem
 from bayesest.inference.target import Target
 
-_MOST_SINGLY, _MOST_CLIMBS = 30, 200
+_MOST_SINGLY, _MOST_SEARCHES = 30, 200
+"""Caps on the coordinates that jump to their priors' centres alone, and on the searches for one member."""
+_MOST_IMAGES = 6
+_FAR_BELOW = 30
+"""A start this much lower in log density than the best mode is no mirror image of it."""
 
 
 @dataclass(frozen=True)
 class Search:
-    """The end of each climb, and for each member and start, which climb that was."""
+    """The end of each search, and for each member and start, which search that was."""
 
-    peaks: Peaks
+    maxima: Maxima
     index: Array
     """With the axes (member, start); -1 where a member did not need the start."""
 
     def table(self, values: Array) -> Array:
         return np.where(self.index >= 0, values[self.index], -np.inf)
 
-    def best(self) -> tuple[Peaks, Array]:
+    def best(self) -> tuple[Maxima, Array]:
         """Each member's highest peak, and whether another, elsewhere, is just as high.
 
-        It has not converged if any climb got clearly higher without converging.
+        It has not converged if any search got clearly higher without converging.
         """
-        peaks = self.peaks
-        tie = 1e-6 + 1e-12 * np.abs(np.nan_to_num(peaks.height))
-        ranks = self.table(peaks.height + tie * peaks.converged)
+        maxima = self.maxima
+        tie = 1e-6 + 1e-12 * np.abs(np.nan_to_num(maxima.logp))
+        ranks = self.table(maxima.logp + tie * maxima.converged)
         chosen = np.take_along_axis(self.index, ranks.argmax(1)[:, None], 1)
-        rivals = self.table(np.where(peaks.converged, peaks.height, -np.inf)) >= (peaks.height - tie)[chosen]
-        apart = distance(peaks.basis[chosen], peaks.point[self.index] - peaks.point[chosen]) > 0.02
-        return peaks[chosen[:, 0]], (rivals & apart).any(1) & peaks.converged[chosen[:, 0]]
+        rivals = self.table(np.where(maxima.converged, maxima.logp, -np.inf)) >= (maxima.logp - tie)[chosen]
+        apart = distance(maxima.basis[chosen], maxima.point[self.index] - maxima.point[chosen]) > 0.02
+        return maxima[chosen[:, 0]], (rivals & apart).any(1) & maxima.converged[chosen[:, 0]]
 
 
 @np.errstate(all="ignore")
@@ -47,95 +52,108 @@ def distance(basis: Array, gap: Array) -> Array:
     )
 
 
-def first_basis(coordinates: Coordinates, point: Array, packed: Array) -> Array:
+def first_basis(coordinates: Coordinates, packed: Array) -> Array:
     """A guess at the directions and lengths of one standard deviation."""
     problem = coordinates.problem
-    basis = np.eye(point.shape[1]) * (0.5 / np.sqrt(np.maximum(problem.stats["count"], 1)))[:, None, None]
+    basis = np.eye(len(coordinates.kinds)) * (0.5 / np.sqrt(np.maximum(problem.counts, 1)))[:, None, None]
     with np.errstate(all="ignore"):
-        sharpness = problem.family.sharpness(problem.stats, problem.unpack(packed))
-    priors = problem.scalar_priors()
-    for u, span in coordinates.spans:
-        if u.name in sharpness:
-            size = len(u.free)
-            root = sharpness[u.name] if u.shape else sharpness[u.name][:, None, None]
-            root = np.broadcast_to(
-                np.nan_to_num(root[..., u.free], posinf=1), (problem.size, root.shape[1], size)
-            )
-            floor = np.where(root.any(1), 1e-15 * np.abs(root).max(1, initial=0), 1)
-            widths = np.array([prior.outline.scale for prior in priors[u.columns]])
-            block = np.linalg.inv(
-                np.linalg.qr(np.hstack([root, np.eye(size) * np.maximum(floor, 1 / widths)[:, None]]), "r")
-            )
-            basis[:, span, span] = np.where(
-                (coordinates.kinds[span] == FREE)[:, None], block, basis[:, span, span]
-            )
+        roots = problem.information_roots(packed)
+    for name in roots.keys() - problem.unconstrained_shapes.keys():
+        span, root = coordinates.spans[name], np.nan_to_num(roots[name], posinf=1)
+        root = np.broadcast_to(root, (problem.size, *root.shape[1:]))
+        floor = np.where(root.any(1), 1e-15 * np.abs(root).max(1, initial=0), 1)
+        widths = np.array([geometry.scale for geometry in problem.geometries[problem.columns[name]]])
+        prior = np.eye(len(widths)) * np.maximum(floor, 1 / widths)[:, None]
+        block = np.linalg.inv(np.linalg.qr(np.hstack([root, prior]), "r"))
+        basis[:, span, span] = np.where(
+            (coordinates.kinds[span] == FREE)[:, None], block, basis[:, span, span]
+        )
     return basis
 
 
-def _inside(coordinates: Coordinates, target: Target, packed: Array, sampling: bool) -> Array:
-    """Coordinates of a start, moved inside the support if it is not."""
-    problem, columns = coordinates.problem, coordinates.columns
-    lower, upper = (limit[:, columns] for limit in problem.supports)
-    outlines = [prior.outline for prior in problem.scalar_priors()]
-    value = packed[:, columns]
-    with np.errstate(all="ignore"):
-        margin = np.fmin((upper - lower) / 10, [outlines[column].scale / 3 for column in columns])
-        edge = np.where(value > lower, upper, lower)
-        margin = np.where(
-            np.isfinite(margin), margin, np.where(np.isfinite(edge) & (edge != 0), np.abs(edge) / 10, 1)
-        )
-        moved = np.where(
-            np.isfinite(edge), edge + np.where(value > lower, -margin, margin), np.maximum(lower, 0) + 30
-        )
-    point = coordinates.of(packed)
-    endpoint = (
-        np.isinf(point)
-        & (not sampling)
-        & (np.where(point > 0, target.upper == target.ceiling, target.lower == target.floor))
+@np.errstate(all="ignore")
+def inside(problem: Problem, packed: Array) -> Array:
+    """Packed values, moved strictly inside the supports where they are not."""
+    lower, upper = problem.supports
+    margin = np.fmin((upper - lower) / 10, [geometry.scale / 3 for geometry in problem.geometries])
+    edge = np.where(packed > lower, upper, lower)
+    margin = np.where(
+        np.isfinite(margin), margin, np.where(np.isfinite(edge) & (edge != 0), np.abs(edge) / 10, 1)
     )
-    keep = (value > lower) & (value < upper) | endpoint | (coordinates.kinds == JOINT)
-    return np.clip(np.where(keep, point, coordinates.scalar(moved)), target.lower, target.upper)
+    moved = np.where(
+        np.isfinite(edge), edge + np.where(packed > lower, -margin, margin), np.maximum(lower, 0) + 30
+    )
+    return np.where((packed > lower) & (packed < upper), packed, moved)
+
+
+def _start_point(coordinates: Coordinates, target: Target, packed: Array) -> Array:
+    """The coordinates of a start. Only a search for a mode may start at an endpoint of the domain."""
+    point, moved = (
+        coordinates.of(packed),
+        coordinates.scalar(inside(coordinates.problem, packed)[:, coordinates.columns]),
+    )
+    reachable = np.where(point > 0, target.upper == target.ceiling, target.lower == target.floor)
+    keep = (np.isinf(point) & reachable & (not coordinates.sampling)) | (coordinates.kinds == JOINT)
+    return np.clip(np.where(keep, point, moved), target.lower, target.upper)
+
+
+def _symmetric_images(problem: Problem, packed: Array) -> Array:
+    """Packed values with signs changed, or with the first two components of some variables switched."""
+    signed = problem.supports[0][0] < 0
+    images = [np.where(signs, -packed, packed) for signs in (signed, *np.diag(signed)[signed][:_MOST_SINGLY])]
+    for length in {n for v in problem.variables for n in v.shape if n > 1}:
+        order, swap = np.arange(problem.width), np.r_[1, 0, 2:length]
+        for v in (v for v in problem.variables if length in v.shape):
+            at = problem.columns[v.name]
+            order[at] = order[at].reshape(v.shape).take(swap, v.shape.index(length)).ravel()
+        images.append(packed[order])
+    return np.array(images)
 
 
 def _conflicts(coordinates: Coordinates, packed: Array) -> list[tuple[Array, Array, list[int]]]:
-    """For each hump of the priors: its centre, where the data point elsewhere, and what may jump there alone."""
-    priors = coordinates.problem.scalar_priors()
-    outlines = [priors[column].outline for column in coordinates.columns]
+    """For each mode of the priors: its centre, where the data point elsewhere, and what may jump there alone."""
+    problem = coordinates.problem
+    geometries = [problem.geometries[column] for column in coordinates.columns]
+    scalars = [coordinates.spans[v.name].start for v in problem.variables if not v.axes]
     conflicts = []
-    for hump in range(max(len(outline.centres) for outline in outlines)):
-        centres = np.array([o.centres[hump] if hump < len(o.centres) else np.nan for o in outlines])
-        scales = np.array([o.scale if len(o.centres) == 1 else 0 for o in outlines])
+    for mode in range(max(len(geometry.centres) for geometry in geometries)):
+        centres = np.array([o.centres[mode] if mode < len(o.centres) else np.nan for o in geometries])
+        scales = np.array([o.scale if len(o.centres) == 1 else 0 for o in geometries])
         point = coordinates.scalar(centres[None])
         apart = (np.abs(packed[:, coordinates.columns] - centres) > scales) & np.isfinite(point)
         singly = [
             i
             for i in np.flatnonzero(apart.any(0)).tolist()
-            if not coordinates.parameters[i].dims or outlines[i].tail < np.inf or len(outlines[i].centres) > 1
+            if i in scalars or geometries[i].tail < np.inf or len(geometries[i].centres) > 1
         ]
         conflicts.append((np.broadcast_to(point, apart.shape), apart, singly[:_MOST_SINGLY]))
     return conflicts
 
 
-def search(coordinates: Coordinates, target: Target, sampling: bool, tolerance: float) -> Search:
-    """Climb from every start."""
-    problem, everyone = coordinates.problem, np.arange(coordinates.problem.size)
-    with np.errstate(all="ignore"):
-        starts = [problem.pack(start) for start in problem.family.starts(problem.stats, problem.priors)]
-    points = [_inside(coordinates, target, start, sampling) for start in starts]
-    bases = [first_basis(coordinates, x, target.values(x[:, None], everyone)[:, 0]) for x in points]
+def search(coordinates: Coordinates, target: Target, starts: list[Array], tolerance: float = 1e-20) -> Search:
+    """Maximize from every packed start, from the priors' centres and, with no rules, from mirror images."""
+    problem, everyone, sampling = (
+        coordinates.problem,
+        np.arange(coordinates.problem.size),
+        coordinates.sampling,
+    )
+    points = [_start_point(coordinates, target, start) for start in starts]
+    bases = [first_basis(coordinates, target.values(x[:, None], everyone)[:, 0]) for x in points]
     free = np.zeros(points[0].shape, dtype=bool)
 
-    def run(rows: Array, point: Array, basis: Array, pinned: Array) -> Peaks:
+    def run(rows: Array, point: Array, basis: Array, pinned: Array) -> Maxima:
         """Let the other coordinates settle around the pinned ones, then let those go."""
         if (some := pinned.any(1) & ~pinned.all(1)).any():
-            point[some] = climb(target, rows[some], point[some], basis[some], pinned[some], 1e-2, 30).point
-        peaks = climb(target, rows, point, basis, tolerance=tolerance)
+            point[some] = maximize(target, rows[some], point[some], basis[some], pinned[some], 1e-2, 30).point
+        maxima = maximize(target, rows, point, basis, tolerance=tolerance)
+        maxima = maxima if problem.has_rules else maxima.without_ridges()
         if (
             sampling
-        ):  # A funnel has mass but no mode. The start is a better guide to it than where the climb ended.
-            lost = ~peaks.converged | (np.abs(peaks.point) >= -target.floor).any(1)
-            peaks.point[lost], peaks.basis[lost], peaks.converged[lost] = point[lost], basis[lost], False
-        return peaks
+        ):  # A funnel has mass but no mode. The start is a better guide to it than where the search ended.
+            maxima.status[(np.abs(maxima.point) >= -target.floor).any(1)] = Status.DIVERGING
+            lost = ~maxima.converged
+            maxima.point[lost], maxima.basis[lost] = point[lost], basis[lost]
+        return maxima
 
     trials = [(everyone, point, basis, free) for point, basis in zip(points, bases, strict=True)]
     conflicts = _conflicts(coordinates, starts[0])
@@ -145,45 +163,65 @@ def search(coordinates: Coordinates, target: Target, sampling: bool, tolerance: 
             some = np.flatnonzero(pinned.any(1))
             trials.append((some, np.where(pinned, centres, points[0])[some], bases[0][some], pinned[some]))
     rows, *first = (np.concatenate(arrays) for arrays in zip(*trials, strict=True))
-    peaks = run(rows, *first)
+    maxima = run(rows, *first)
     for centres, apart, singly in conflicts:
         tried: set[tuple] = set()
         while len(singly) > 1 and (
-            more := _neighbours(peaks, rows, points[0], centres, apart, singly, tried)
+            more := _neighbours(maxima, rows, points[0], centres, apart, singly, tried)
         ):
             some, pinned = (np.array(column) for column in zip(*more, strict=True))
             found = run(some, np.where(pinned, centres[some], points[0][some]), bases[0][some], pinned)
-            peaks, rows = peaks.joined(found), np.r_[rows, some]
-    if problem.floors and not sampling:  # A maximum on a floor counts only where there is no other.
-        values = problem.unpack(target.values(peaks.point[:, None], rows)[:, 0])
-        for name in problem.floors.keys() & {u.name for u in problem.unknowns}:
-            resting = values[name] <= problem.floors[name][rows] * (1 + 1e-9)
-            peaks.height[resting & np.isin(rows, rows[peaks.converged & ~resting])] = -np.inf
+            maxima, rows = maxima.joined(found), np.r_[rows, some]
+    if not problem.has_rules and maxima.converged.any():
+        best = maxima[np.where(maxima.converged, maxima.logp, -np.inf).argmax(keepdims=True)]
+        images = coordinates.of(_symmetric_images(problem, target.values_at(best.point)[0]))
+        images = images[(target.logp_at(images) > best.logp - _FAR_BELOW) & (images != best.point).any(1)][
+            :_MOST_IMAGES
+        ]
+        if count := len(images):
+            found = run(
+                np.zeros(count, dtype=int),
+                images,
+                best.basis.repeat(count, axis=0),
+                free.repeat(count, axis=0),
+            )
+            maxima, rows = maxima.joined(found), np.r_[rows, [0] * count]
+    for column, floor in (
+        () if sampling else problem.floors.items()
+    ):  # A maximum there counts only if there is no other.
+        resting = target.values(maxima.point[:, None], rows)[:, 0, column] <= floor[rows] * (1 + 1e-9)
+        maxima.logp[resting & np.isin(rows, rows[maxima.converged & ~resting])] = -np.inf
     order = np.argsort(rows, kind="stable")
     counts = np.bincount(rows)
     index = np.full((problem.size, counts.max()), -1)
     index[np.arange(counts.max()) < counts[:, None]] = order
-    return Search(peaks, index)
+    return Search(maxima, index)
 
 
 def _neighbours(
-    peaks: Peaks, rows: Array, own: Array, centres: Array, apart: Array, singly: list[int], tried: set[tuple]
+    maxima: Maxima,
+    rows: Array,
+    own: Array,
+    centres: Array,
+    apart: Array,
+    singly: list[int],
+    tried: set[tuple],
 ) -> list[tuple[int, Array]]:
-    """Untried sets of coordinates to put at their priors' centres, one change away from a high peak.
+    """Untried sets of coordinates to put at their priors' centres, one change away from a high found.
 
-    Where several heavy-tailed priors each have a hump, every combination may be a mode.
+    Where several heavy-tailed priors each have a mode, every combination may be a mode.
     """
-    stayed = apart[rows] & (np.abs(peaks.point - centres[rows]) < np.abs(peaks.point - own[rows]))
+    stayed = apart[rows] & (np.abs(maxima.point - centres[rows]) < np.abs(maxima.point - own[rows]))
     tried.update((row, pattern.tobytes()) for row, pattern in zip(rows, stayed, strict=True))
-    heights = np.where(peaks.converged, peaks.height, -np.inf)
+    logps = np.where(maxima.converged, maxima.logp, -np.inf)
     more = []
     for row in np.unique(rows[stayed.any(1)]):
         mine = np.flatnonzero(rows == row)
-        mine = mine[np.argsort(-heights[mine])]
-        room = _MOST_CLIMBS - len(mine)
+        mine = mine[np.argsort(-logps[mine])]
+        room = _MOST_SEARCHES - len(mine)
         if (stayed[mine] == stayed[mine[0]]).all():
             continue
-        for at, i in itertools.product(mine[heights[mine] > heights[mine[0]] - 25], singly):
+        for at, i in itertools.product(mine[logps[mine] > logps[mine[0]] - 25], singly):
             pattern = stayed[at] ^ (apart[row] & (np.arange(apart.shape[1]) == i))
             if room > 0 and (row, pattern.tobytes()) not in tried:
                 tried.add((row, pattern.tobytes()))

@@ -8,8 +8,7 @@ import numpy as np
 
 from bayesest.core.arrays import Array
 from bayesest.inference import importance
-from bayesest.inference.existence import judge
-from bayesest.inference.importance import Humps, Reducer
+from bayesest.inference.importance import LocalModes, Reducer
 from bayesest.inference.problem import Problem
 from bayesest.inference.target import Target
 
@@ -30,38 +29,43 @@ class _Stretched:
     def _points(self, z: Array, rows: Array) -> Array:
         return self.centres[rows, None] + self.scales[rows, None] * np.sinh(z)
 
-    def height(self, z: Array, rows: Array) -> Array:
+    def logp(self, z: Array, rows: Array) -> Array:
         log_jacobian = np.log(self.scales[rows, None] * np.cosh(z)).sum(2)
-        logp = self.target.height(self._points(z, rows), rows) + log_jacobian
+        logp = self.target.logp(self._points(z, rows), rows) + log_jacobian
         return np.where((np.abs(z) < _FARTHEST).all(2), logp, -np.inf)
 
     def values(self, z: Array, rows: Array) -> Array:
         return self.target.values(self._points(z, rows), rows)
 
 
-def heavy_tailed(problem: Problem) -> Array:
+def heavy_tailed(problem: Problem, orders: Array) -> Array:
     """The members with a power-law tail in some parameter that no log or logit tames."""
     lower, upper = problem.supports
-    return ((judge(problem).orders <= _LIGHT) & np.isinf(lower) & np.isinf(upper)).any(1)
+    return ((orders <= _LIGHT) & np.isinf(lower) & np.isinf(upper)).any(1)
 
 
 def sample(
     target: Target,
-    humps: Humps,
+    modes: LocalModes,
     rng: np.random.Generator,
     size: int,
     least_ess: float,
     reduce: Reducer,
+    measured: Array,
     heavy: Array,
 ) -> Iterator[tuple[Array, Array, Array]]:
     """`importance.sample`, first on the sinh scale for `heavy` members, whose tails its proposals would cut short."""
-    counts = humps.counts.copy()
+    counts = modes.counts.copy()
     if (chosen := heavy & (counts == 1)).any():
-        scales = np.linalg.norm(humps.bases[:, 0], axis=2)
-        stretched = cast("Target", _Stretched(target, humps.centres[:, 0], scales))
+        scales = np.linalg.norm(modes.bases[:, 0], axis=2)
+        stretched = cast("Target", _Stretched(target, modes.centres[:, 0], scales))
         with np.errstate(all="ignore"):
-            standard = Humps(np.zeros_like(humps.centres), humps.bases / scales[:, None, :, None], 1 * chosen)
-        for found in importance.sample(stretched, standard, rng, size, least_ess, reduce):
+            standard = LocalModes(
+                np.zeros_like(modes.centres), modes.bases / scales[:, None, :, None], 1 * chosen
+            )
+        for found in importance.sample(stretched, standard, rng, size, least_ess, reduce, measured):
             counts[found[0]] = 0
             yield found
-    yield from importance.sample(target, replace(humps, counts=counts), rng, size, least_ess, reduce)
+    yield from importance.sample(
+        target, replace(modes, counts=counts), rng, size, least_ess, reduce, measured
+    )

@@ -9,14 +9,19 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesest.core.arrays import Array
-from bayesest.inference.newton import climb
+from bayesest.inference.newton import maximize
 from bayesest.inference.target import Target
 
 _LOG_REACH = np.arange(0, 13, 2.0)
 """A tail is followed until the parameter has grown by e to these powers."""
+_DOUBLINGS = np.array([1, 2, 4, 8, 16.0])
+_STEEP = 5
+"""A tail that falls faster than this power where it was last seen is taken to go on falling."""
+_ABYSS = 3000
+"""No range of floating-point numbers makes up for a log density this far below the peak."""
 _GROWING = 0.5
 """A size whose log rises by less than this in a step is bounded, or grows slower than any power."""
-_ROUNDING = 0.01
+_ROUNDING = 0.03
 """Orders are measured to about this, and a moment of exactly that order is infinite."""
 _WIDER = 1.5
 _MOST_SHIFT = 0.1
@@ -30,18 +35,50 @@ def marginal_path(
 
     The density is -inf where it vanishes, and NaN where the other coordinates have no maximum.
     """
-    pinned = np.arange(centre.shape[1]) == np.reshape(index, (-1, 1))
-    point, densities, points = centre, [], []
-    for offset in offsets.T:
-        start = np.where(pinned, centre + offset[:, None], point)
-        peak = climb(target, rows, start, basis, pinned, 1e-4, 40)
-        point, basis = peak.point, peak.basis
-        with np.errstate(all="ignore"):
-            covariance = peak.root @ peak.root.mT + pinned[:, None] * np.eye(point.shape[1])
-            density = peak.height + np.linalg.slogdet(covariance)[1] / 2
-        densities.append(np.where(peak.converged, density, np.where(peak.height > -np.inf, np.nan, -np.inf)))
-        points.append(point)
-    return np.stack(densities, axis=1), np.stack(points, axis=1)
+    pinned = np.broadcast_to(np.arange(centre.shape[1]) == np.reshape(index, (-1, 1)), centre.shape)
+    densities, points = np.full(offsets.shape, -np.inf), np.empty((*offsets.shape, centre.shape[1]))
+    point, basis, live = centre.copy(), basis.copy(), np.arange(len(rows))
+    lowest = target.logp(centre[:, None], rows)[:, 0] - _ABYSS
+    for step, offset in enumerate(offsets.T):
+        point = np.where(pinned, centre + offset[:, None], point)
+        if live.size:
+            found = maximize(target, rows[live], point[live], basis[live], pinned[live], 1e-4, 40)
+            point[live], basis[live] = found.point, found.basis
+            with np.errstate(all="ignore"):
+                covariance = found.root @ found.root.mT + pinned[live, None] * np.eye(point.shape[1])
+                density = found.logp + np.linalg.slogdet(covariance)[1] / 2
+            going = found.logp > lowest[live]
+            densities[live, step] = np.where(found.converged, density, np.where(going, np.nan, -np.inf))
+            live = live[going]
+        points[:, step] = point
+    return densities, points
+
+
+@np.errstate(all="ignore")
+def mass_falls(target: Target, centre: Array, basis: Array, index: Array, sign: Array, grows: Array) -> Array:
+    """For each coordinate and direction, the power of the parameter at which the mass falls far out. NaN if unknown.
+
+    A parameter that `grows` may be one whose likelihood falls only as a power of its log. The fall
+    then halves as that log doubles, and the limit is taken by Richardson's extrapolation.
+    """
+    if not (count := len(index)):
+        return np.empty(0)
+    curved = target.curved[index, None]
+    logs = np.where(curved, 2, 1) * _DOUBLINGS
+    reach = np.where(curved, logs, np.linalg.norm(basis[index], axis=1)[:, None] * np.exp(logs))
+    centres, bases = np.tile(centre, (count, 1)), np.tile(basis, (count, 1, 1))
+    density, _ = marginal_path(
+        target, np.zeros(count, dtype=int), centres, bases, index, sign[:, None] * reach
+    )
+    falls = -np.diff(density + np.where(curved, 0, logs)) / np.diff(logs)
+    falls[np.isneginf(density[:, 1:])] = np.inf
+    last = falls.shape[1] - 1 - np.isnan(falls)[:, ::-1].argmin(1)[:, None]
+    before, final = (np.take_along_axis(falls, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
+    halving = grows & curved[:, 0] & (last[:, 0] > 1) & (final + 1 < 0.7 * (before + 1)) & (before < np.inf)
+    return (
+        np.where(halving, -1, np.where(last[:, 0] > 1, final, np.where(final > _STEEP, final, np.nan)))
+        - _ROUNDING
+    )
 
 
 @np.errstate(all="ignore")
@@ -113,5 +150,5 @@ def rests_on_floor(target: Target, centre: Array, basis: Array, index: int, floo
     """
     logs = np.column_stack([centre[:, index], np.log(floor / 100)])
     density, _ = marginal_path(target, np.arange(len(centre)), centre, basis, index, logs - logs[:, :1])
-    peak, edge = (density + np.log1p(floor[:, None] / np.exp(logs))).T
-    return edge - peak > np.log(0.5)
+    top, edge = (density + np.log1p(floor[:, None] / np.exp(logs))).T
+    return edge - top > np.log(0.5)

@@ -1,6 +1,7 @@
-"""A log density over unconstrained coordinates, in the forms that optimisers and samplers call."""
+"""A log density over a vector of coordinates, in the forms that optimisers and samplers call."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,70 +9,99 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import ancestors, vectorize_graph
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph import Constant, ancestors, vectorize_graph
 
-from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
-from bayesest.core.evaluator import Evaluator
+from bayesest.backends.evaluator import Evaluator
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks, members
 from bayesest.core.threads import building_graphs
-from bayesest.inference.problem import members
+
+type ArrayFunction = Callable[..., list[Array]]
 
 ONLY = np.zeros(1, dtype=int)
 """The rows of a batch of one."""
+_DIFFERENCE = 1e-5
+"""The relative step that stands in for a missing gradient: about the cube root of the rounding error."""
 
 
 class Density:
-    """The graphs of a log density and of the parameters' values, with evaluators built on demand."""
+    """The graphs of a log density and of the variables' values, with evaluators built on demand."""
 
     native: Any = None
     """Its machine code, once NUTS has needed that."""
 
-    def __init__(
-        self, point: Tensor, inputs: Tensors, logp: Tensor, values: Tensor, vectorise: bool = True
-    ) -> None:
-        self.point, self.vectorise = point, vectorise
+    def __init__(self, point: Tensor, inputs: Tensors, logp: Tensor, values: Tensor, own_code: bool) -> None:
+        self.point, self.own_code = point, own_code
         self.logp, self.values = rewrite_pregrad(logp), values
         used = set(ancestors([self.logp, values]))
         self.inputs = {name: variable for name, variable in inputs.items() if variable in used}
-
-    @building_graphs()
-    def _many(self, output: Tensor, gradient: bool = False) -> Callable[..., list[Array]]:
-        """An evaluator of points with the axes (member, point, coordinate)."""
-        if not self.vectorise:
-            one = self.single if gradient else Evaluator([self.point], [output])
-
-            def loop(points: Array) -> list[Array]:
-                results = zip(*map(one, points.reshape(-1, points.shape[-1])), strict=True)
-                return [np.reshape(each, points.shape[:2] + np.shape(each[0])) for each in results]
-
-            return loop
-        points = pt.tensor(shape=(None, None, *self.point.type.shape))
-        inputs = {x: pt.tensor(shape=(None, 1, *x.type.shape)) for x in self.inputs.values()}
-        many = vectorize_graph(output, {self.point: points, **inputs})
-        return Evaluator(
-            [points, *inputs.values()], [many, pt.grad(many.sum(), points)] if gradient else [many]
-        )
+        self.length = max((np.size(x.data) for x in used if isinstance(x, Constant)), default=1)
+        """The size of the largest array that is built in."""
 
     @cached_property
-    def heights(self) -> Callable[..., list[Array]]:
+    @building_graphs()
+    def gradient(self) -> Tensor | None:
+        """None if some operation has no derivative."""
+        with suppress(NotImplementedError, NullTypeGradError):
+            return pt.grad(self.logp, self.point, disconnected_inputs="ignore")
+        return None
+
+    @cached_property
+    @building_graphs()
+    def single(self) -> ArrayFunction:
+        """The log density and its gradient at one point."""
+        inputs = [self.point, *self.inputs.values()]
+        if self.gradient is not None:
+            return Evaluator(inputs, [self.logp, self.gradient])
+        logp = Evaluator(inputs, [self.logp])
+
+        def by_differences(x: Array) -> list[Array]:
+            steps = _DIFFERENCE * np.maximum(np.abs(x), 1)
+            rises = [logp(x + step)[0] - logp(x - step)[0] for step in np.diag(steps)]
+            return [logp(x)[0], np.array(rises) / (2 * steps)]
+
+        return by_differences
+
+    def _vectorized(self, output: Tensor, gradient: bool) -> Evaluator:
+        points = pt.tensor(shape=(None, None, *self.point.type.shape))
+        inputs = {x: pt.tensor(shape=(None, 1, *x.type.shape), dtype=x.dtype) for x in self.inputs.values()}
+        many = vectorize_graph(output, {self.point: points, **inputs})
+        gradients = [pt.grad(many.sum(), points, disconnected_inputs="ignore")] if gradient else []
+        return Evaluator([points, *inputs.values()], [many, *gradients])
+
+    @building_graphs()
+    def _many(self, output: Tensor, gradient: bool = False) -> ArrayFunction:
+        """A function of points with the axes (member, point, coordinate)."""
+        if self.own_code:
+            return self._vectorized(output, gradient)
+        one = self.single if gradient else Evaluator([self.point], [output])
+
+        def loop(points: Array) -> list[Array]:
+            results = zip(*map(one, points.reshape(-1, points.shape[-1])), strict=True)
+            return [np.reshape(each, points.shape[:2] + np.shape(each[0])) for each in results]
+
+        # Not every operation can be vectorised, and those that cannot fail in many ways.
+        with suppress(Exception):
+            many, trial = (
+                self._vectorized(output, gradient),
+                np.random.default_rng(0).uniform(0.1, 0.9, (2, 3, *self.point.type.shape)),
+            )
+            pairs = zip(many(trial), loop(trial), strict=True)
+            if all(a.shape == b.shape and np.allclose(a, b, equal_nan=True) for a, b in pairs):
+                return many
+        return loop
+
+    @cached_property
+    def logps(self) -> ArrayFunction:
         return self._many(self.logp)
 
     @cached_property
-    def slopes(self) -> Callable[..., list[Array]]:
+    def gradients(self) -> ArrayFunction:
         return self._many(self.logp, gradient=True)
 
     @cached_property
-    def packed(self) -> Callable[..., list[Array]]:
+    def packed(self) -> ArrayFunction:
         return self._many(self.values)
-
-    @property
-    def gradient(self) -> Tensor:
-        return pt.grad(self.logp, self.point, disconnected_inputs="ignore")
-
-    @cached_property
-    @building_graphs()
-    def single(self) -> Evaluator:
-        """The height and slope at one point."""
-        return Evaluator([self.point, *self.inputs.values()], [self.logp, self.gradient])
 
 
 @dataclass(frozen=True)
@@ -97,7 +127,8 @@ class Target:
     @cached_property
     def length(self) -> int:
         """The longest axis of the data: roughly the cost of one point."""
-        return max((max(self.arrays[name].shape[1:], default=1) for name in self.density.inputs), default=1)
+        lengths = (max(self.arrays[name].shape[1:], default=1) for name in self.density.inputs)
+        return max(self.density.length, *lengths, 1)
 
     def member(self, row: int) -> list[Array]:
         """One member's inputs."""
@@ -106,31 +137,36 @@ class Target:
             for name in self.density.inputs
         ]
 
-    def _run(
-        self, evaluator: Callable[..., list[Array]], points: Array, rows: Array, cost: int
-    ) -> list[Array]:
+    def _run(self, function: ArrayFunction, points: Array, rows: Array, cost: int) -> list[Array]:
         blocks = []
         cost = max(cost, points.shape[2])
         for some in chunks(len(rows), points.shape[1] * cost):
             arrays = [members(self.arrays[name], rows[some])[:, None] for name in self.density.inputs]
-            parts = [evaluator(points[some, part], *arrays) for part in chunks(points.shape[1], cost)]
+            parts = [function(points[some, part], *arrays) for part in chunks(points.shape[1], cost)]
             blocks.append([np.concatenate(output, axis=1) for output in zip(*parts, strict=True)])
         return [np.concatenate(output) for output in zip(*blocks, strict=True)]
 
-    def height(self, points: Array, rows: Array) -> Array:
+    def logp(self, points: Array, rows: Array) -> Array:
         """The log density at points with the axes (row, point, coordinate); -inf where undefined."""
-        [height] = self._run(self.density.heights, points, rows, self.length)
-        return np.where(np.isfinite(height), height, -np.inf)
+        [logp] = self._run(self.density.logps, points, rows, self.length)
+        return np.where(np.isfinite(logp), logp, -np.inf)
 
-    def slope(self, points: Array, rows: Array) -> tuple[Array, Array]:
-        """The log density and its gradient. The density is -inf where either is undefined."""
-        height, slope = self._run(self.density.slopes, points, rows, self.length)
-        defined = np.isfinite(height) & np.isfinite(slope).all(-1)
-        return np.where(defined, height, -np.inf), np.where(defined[..., None], slope, 0)
+    def logp_and_gradient(self, points: Array, rows: Array) -> tuple[Array, Array]:
+        """The density is -inf where either is undefined."""
+        logp, gradient = self._run(self.density.gradients, points, rows, self.length)
+        defined = np.isfinite(logp) & np.isfinite(gradient).all(-1)
+        return np.where(defined, logp, -np.inf), np.where(defined[..., None], gradient, 0)
 
     def values(self, points: Array, rows: Array) -> Array:
-        """The packed parameter values at the points."""
+        """The packed values at the points."""
         return self._run(self.density.packed, points, rows, 1)[0]
+
+    def logp_at(self, points: Array) -> Array:
+        """For the first member, at points with the axes (point, coordinate)."""
+        return self.logp(points[None], ONLY)[0]
+
+    def values_at(self, points: Array) -> Array:
+        return self.values(points[None], ONLY)[0]
 
     def nudge(self, coordinates: Array) -> Array:
         """A distance that takes a point just clear of a wall or a kink, whatever the rounding."""

@@ -9,9 +9,8 @@ import pandas as pd
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError
 from bayesest.core.options import whole
-from bayesest.inference.problem import Problem
+from bayesest.families.gaussian import Noise
 from bayesest.models.base import Model
-from bayesest.models.gaussian import Noise
 from bayesest.models.text import parse_model
 from bayesest.reporting.style import plain
 
@@ -53,11 +52,6 @@ def label_axis(ax: Any, labels: Any) -> None:
 
 def is_gaussian_regression(model: Model) -> bool:
     return model.conditional and isinstance(model, Noise)
-
-
-def free_parameters(problem: Problem) -> int:
-    """The unknown numbers, less those that follow from the others."""
-    return sum(u.dimension for u in problem.unknowns)
 
 
 def folds(rows: int, cv: int, seed: int) -> list[Array]:

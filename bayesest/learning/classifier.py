@@ -16,11 +16,11 @@ from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.files import FilePath
 from bayesest.core.options import ESTIMATORS, choice, seed_of
 from bayesest.core.threads import few_threads
+from bayesest.families.base import Distribution, Vector
 from bayesest.learning.candidates import as_model
 from bayesest.learning.classifier_figures import ClassifierReport
 from bayesest.learning.family_classes import fit_family
 from bayesest.learning.gaussian_classes import fit_gaussians
-from bayesest.models.distributions.base import Distribution, Vector
 from bayesest.priors.special import numeric
 from bayesest.results.check import Check, Drawing, Tests, normal_quantiles
 from bayesest.results.large_sample import normal_tails

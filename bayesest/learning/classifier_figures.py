@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from bayesest.core.arrays import Array
 from bayesest.core.options import TITLES
-from bayesest.models.distributions.base import REALS, Vector
+from bayesest.families.base import REALS, Vector
 from bayesest.reporting import style
 from bayesest.reporting.result import Page, Result
 

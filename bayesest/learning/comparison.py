@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pytensor.tensor.random.basic import BinomialRV, MultinomialRV
 
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.options import TITLES
-from bayesest.inference.density import loglik
 from bayesest.learning import candidates
 from bayesest.learning.leave_one_out import LeaveOneOut, smoothed
 from bayesest.reporting import style
 from bayesest.reporting.result import Page, Result
 from bayesest.results.export import pointwise_loglik
-from bayesest.results.family_fit import FamilyFit
+from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
+from bayesest.results.model_record import ModelRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -129,19 +128,30 @@ def compare_models(fits: Mapping[Any, Fit]) -> Comparison:
     best = max(loos.values(), key=lambda loo: np.nan_to_num(loo.total, nan=-np.inf), default=None)
     rows, problems = [], []
     for label, fit in named.items():
-        size, highest = _size_and_loglik(fit)
+        size, highest = fit.record.require_problem().dimension, fit.loglik()
         rows.append(
             {
                 "parameters": size,
                 "loglik": highest,
-                "aic": 2 * size - 2 * highest,
+                "aic": fit.aic,
                 "bic": np.log(count) * size - 2 * highest,
             }
             | _elpd_columns(loos.get(label), best)
         )
+        if potentials := _potentials(fit):
+            problems.append(
+                f"Model {label} has no BIC or elpd_loo: part of its likelihood is in {listed(potentials)}, and a "
+                "pm.Potential has no rows to count or leave out. Write it as an observed variable, as with pm.Censored."
+            )
         for estimator, column, lost in (("ml", "aic", "AIC or BIC"), ("bayes", "elpd_loo", "elpd_loo")):
-            if np.isnan(rows[-1][column]) and estimator in fit._settings.estimators:
-                reason = fit.problems.get(estimator, f"It needs at least {_LEAST_DRAWS} draws.")
+            if (
+                np.isnan(rows[-1][column])
+                and estimator in fit.record.settings.estimators
+                and not (potentials and estimator == "bayes")
+            ):
+                reason = fit.record.estimates.problems().get(
+                    estimator, f"It needs at least {_LEAST_DRAWS} draws."
+                )
                 problems.append(
                     f"Model {label} has no {lost}, which uses the {TITLES[estimator]} fit. {reason}"
                 )
@@ -163,12 +173,12 @@ def compare_models(fits: Mapping[Any, Fit]) -> Comparison:
 
 def _observations(fit: Fit) -> Array:
     """The distinct values, whether each is censored, and how often each was seen."""
-    if isinstance(fit, FamilyFit):
-        sample = fit._sample
+    if isinstance(fit.record, FamilyRecord):
+        sample = fit.record.sample
         y, weights = sample.y[0].reshape(sample.rows, -1), sample.frequencies[0, :, None]
         flags = False if sample.censored is None else sample.censored[0, :, None]
     else:
-        observed = fit._data_groups()["observed_data"].values()
+        observed = fit.record.data_groups()["observed_data"].values()
         y, weights, flags = (
             np.concatenate([[], *(np.ravel(values) for values in observed)]),
             np.ones(1),
@@ -188,45 +198,25 @@ def _shared_count(fits: dict[Hashable, Fit]) -> float:
                 f"{first!r} and {label!r} were fitted to different observations, so their likelihoods "
                 "cannot be compared. Fit every model to the same rows and the same response."
             )
-    families = [fit for fit in fits.values() if isinstance(fit, FamilyFit)]
+    families = [fit for fit in fits.values() if isinstance(fit.record, FamilyRecord)]
     if len({fit.model.discrete for fit in families}) > 1:
         raise ModelError("Some models give probabilities and others densities, which cannot be compared.")
-    trials, rows = np.transpose([_sizes(fit) for fit in families or fits.values()])
+    trials, rows = np.transpose([fit.record.sizes() for fit in families or fits.values()])
     # Where only some models see trials in the counts, one size must serve for all.
     return (trials[0] if np.ptp(trials) == 0 else rows[0]) or np.nan
 
 
-def _sizes(fit: Fit) -> tuple[float, float]:
-    """The numbers of trials and of rows."""
-    if isinstance(fit, FamilyFit):
-        return fit._sample.trials[0], fit.n
-    trials = rows = 0
-    for variable in fit.pymc_model.observed_RVs:
-        node, shape = variable.owner, fit.pymc_model.rvs_to_values[variable].shape.eval(mode="FAST_COMPILE")
-        each = np.ones(shape[: len(shape) - getattr(node.op, "ndim_supp", 0)])
-        rows += each.size
-        if isinstance(node.op, BinomialRV | MultinomialRV):
-            each = each * node.op.dist_params(node)[0].eval(mode="FAST_COMPILE")
-        trials += each.sum()
-    return trials, rows
-
-
-def _size_and_loglik(fit: Any) -> tuple[int, float]:
-    if isinstance(fit, FamilyFit):
-        problem = fit._problem
-        values = problem.unpack(fit._outcome.estimates["ml"][None])
-        return candidates.free_parameters(problem), float(loglik(problem, values)[0])
-    size = sum(np.size(value) for value in fit.pymc_model.initial_point().values())
-    return size, np.nan if np.isnan(fit._outcome.estimates["ml"]).any() else float(fit.loglik(**fit.ml))
+def _potentials(fit: Fit) -> list[str]:
+    return fit.record.potentials if isinstance(fit.record, ModelRecord) else []
 
 
 def _leave_one_out(fit: Fit) -> LeaveOneOut | None:
-    if len(draws := fit._draws()) < _LEAST_DRAWS:
+    if len(draws := fit.record.draws()) < _LEAST_DRAWS or _potentials(fit):
         return None
-    if isinstance(fit, FamilyFit):
-        sample = fit._sample.select(fit._sample.frequencies[0] > 0)
+    if isinstance(fit.record, FamilyRecord):
+        sample = fit.record.sample.select(fit.record.sample.frequencies[0] > 0)
         parts = map(sample.select, chunks(sample.rows, len(draws), 2**21))
-        blocks = [smoothed(pointwise_loglik(fit._problem, part, draws).T) for part in parts]
+        blocks = [smoothed(pointwise_loglik(fit.record.problem, part, draws).T) for part in parts]
         keys = {"y": _row_keys(sample.y[0], sample.rows)}
         if sample.censored is not None:
             keys["censored"] = sample.censored[0]

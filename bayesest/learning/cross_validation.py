@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SAME = 1e-6
-"""Errors that differ by less than this share of their spread over the folds differ by rounding alone."""
+"""Intervals that differ by less than this share of their spread over the folds differ by rounding alone."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -202,7 +202,7 @@ def cross_validate(
     widest = max((len(labels) for sample in samples for labels in sample.labels.values()), default=1)
     with progress("Cross-validating", scores.size, progressbar) as bar, few_threads(widest):
         for row, ((label, model), sample) in enumerate(zip(named.items(), samples, strict=True)):
-            sizes.append(candidates.free_parameters(model.problem(sample)))
+            sizes.append(model.problem(sample).dimension)
             rng = np.random.default_rng(seed)
             for positions, training in _training_sets(model, sample, held_out):
                 fitted = Fitted.of(model.problem(training), estimator, rng)

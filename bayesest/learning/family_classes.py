@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesest.builder.observation import arguments, log_of
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import DataError, ModelError
-from bayesest.core.options import TITLES
+from bayesest.core.options import TITLES, Settings
 from bayesest.core.sample import Sample
 from bayesest.data.columns import require
-from bayesest.inference import batch, posterior
-from bayesest.inference.observation import arguments, log_of
+from bayesest.families.base import Distribution, Vector
+from bayesest.inference.estimate import estimate
 from bayesest.learning.fitted import Fitted
-from bayesest.models.distributions.base import Distribution, Vector
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class FamilyClasses:
                 values = fitted.values[:, 0]
             else:
                 rng = np.random.default_rng(self.seed)
-                values = batch.estimate(fitted.problem, ["bayes"], rng, 0.95).columns["bayes"]
+                values = estimate(fitted.problem, Settings(("bayes",), keep_draws=False), rng).values["bayes"]
             for j, row in zip(block.columns, values, strict=False):
                 for scalar, value in zip(fitted.problem.scalar_names(), row, strict=True):
                     name, _, rest = scalar.partition("[")
@@ -129,7 +129,7 @@ def _log_density(fitted: Fitted, new: Sample) -> Array:
     plug_in = fitted.values is not None and fitted.values.shape[1] == 1 and np.isfinite(fitted.values).all()
     if new.labels or not (plug_in or fitted.values is None):
         return sum(fitted.logpdf(i, replace(new, y=new.y[i : i + 1])) for i in range(problem.size))
-    known: Any = None if plug_in else posterior.closed_form(problem)
+    known: Any = None if plug_in else problem.closed_posterior()
     for rows in chunks(new.rows, problem.size, 2**19):
         part = new.select(rows)
         if fitted.values is None:

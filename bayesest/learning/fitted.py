@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesest.builder.family import Family
+from bayesest.builder.family_problem import FamilyProblem
+from bayesest.builder.observation import arguments
+from bayesest.builder.predictive import Predictive
 from bayesest.core.arrays import Array, Arrays, chunks
-from bayesest.core.family import Family
+from bayesest.core.options import Settings
 from bayesest.core.sample import Sample
-from bayesest.inference import posterior
-from bayesest.inference.existence import judge
-from bayesest.inference.modes import maximum_likelihood, modes
-from bayesest.inference.observation import arguments
-from bayesest.inference.predictive import Predictive
-from bayesest.inference.problem import Problem
+from bayesest.inference.estimate import estimate
 
 DRAWS = 1000
 """How many posterior draws stand in for a predictive distribution that has no closed form."""
@@ -20,7 +19,7 @@ DRAWS = 1000
 
 @dataclass(frozen=True)
 class Fitted:
-    problem: Problem
+    problem: FamilyProblem
     values: Array | None
     """Packed, with the axes (member, draw, column). A mode is one draw. None if the predictive is exact."""
     reasons: Array
@@ -28,24 +27,21 @@ class Fitted:
     """Whether each member's mode fits its data exactly."""
 
     @classmethod
-    def of(cls, problem: Problem, estimator: str, rng: np.random.Generator) -> "Fitted":
+    def of(cls, problem: FamilyProblem, estimator: str, rng: np.random.Generator) -> "Fitted":
         if estimator != "bayes" or not problem.width:
-            mode = (maximum_likelihood if estimator == "ml" else modes)(problem)
-            return cls(problem, mode.values[:, None], mode.reasons, mode.exact)
-        reasons = judge(problem).improper
-        if not (rows := np.flatnonzero(reasons == "")).size:
+            found = estimate(problem, Settings((name := "ml" if estimator == "ml" else "map",)), rng)
+            return cls(problem, found.values[name][:, None], found.reasons[name], found.exact)
+        reasons = problem.existence().improper
+        proper = np.flatnonzero(reasons == "")
+        if not proper.size or ((known := problem.take(proper).closed_posterior()) and known.predictive):
             return cls(problem, None, reasons)
-        if (known := posterior.closed_form(problem.take(rows))) and known.predictive:
-            return cls(problem, None, reasons)
-        values = np.full((problem.size, DRAWS, problem.width), np.nan)
-        drawn = posterior.draw(problem.take(rows), rng, DRAWS)
-        values[rows], reasons[rows] = drawn.result, drawn.reasons
-        return cls(problem, values, reasons)
+        found = estimate(problem, Settings(("bayes",), draws=DRAWS, chains=1), rng)
+        return cls(problem, found.draws[:, 0], np.where(found.samplers == "none", found.reasons["bayes"], ""))
 
     def predictive(self, member: int) -> Predictive:
         family = self.problem.family
         if self.values is None:
-            return Predictive(family, {}, posterior.closed_form(self.problem.take(np.array([member]))))
+            return Predictive(family, {}, self.problem.take(np.array([member])).closed_posterior())
         values = self.problem.unpack(self.values[member])
         return Predictive(family.limiting(values), values)
 
@@ -61,7 +57,7 @@ class Fitted:
         if (
             self.values is None
         ):  # The posterior of the coefficients is symmetric, and the mean linear in them.
-            known = posterior.closed_form(problem.take(found))
+            known = problem.take(found).closed_posterior()
             assert known and known.marginals
             result[found] = known.marginals["coef"].median() @ new.given["x"][0].T
         elif self.values.shape[1] == 1 or not getattr(problem.family, "curved", False):

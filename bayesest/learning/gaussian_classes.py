@@ -14,9 +14,9 @@ from bayesest.core.arrays import Array, Arrays, chunks, take_all
 from bayesest.core.errors import DataError
 from bayesest.core.prior import FLAT, Prior, Priors, known
 from bayesest.core.sample import Sample
-from bayesest.models.distributions.covariance import Elliptical, is_singular
-from bayesest.models.distributions.mvnormal import MvNormal
-from bayesest.models.distributions.normal import Normal
+from bayesest.families.covariance import Elliptical, is_singular
+from bayesest.families.mvnormal import MvNormal
+from bayesest.families.normal import Normal
 
 KAPPA = 0.01
 """The default prior of a class's mean is worth this many rows."""

@@ -10,19 +10,18 @@ from scipy import linalg
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError
-from bayesest.core.options import ESTIMATORS, Seed, seed_of
+from bayesest.core.options import Seed, Settings, seed_of
 from bayesest.core.threads import few_threads
 from bayesest.data.table import Table
+from bayesest.families.gaussian import decompose
+from bayesest.families.regression.base import INTERCEPT
+from bayesest.families.regression.linear import LinearRegression
 from bayesest.learning import candidates
-from bayesest.models.fitting import checked_problem, outcomes
-from bayesest.models.gaussian import decompose
-from bayesest.models.regression.base import INTERCEPT
-from bayesest.models.regression.linear import LinearRegression
 from bayesest.priors.special import numeric
 from bayesest.reporting import style
 from bayesest.reporting.result import Page, Result
-from bayesest.results.family_fit import FamilyFit
-from bayesest.results.subject import Settings
+from bayesest.results.family_record import FamilyRecord
+from bayesest.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -102,15 +101,11 @@ class Penalty(Result):
         return self.path.loc[self.gamma].rename("coef")
 
     @cached_property
-    def fit(self) -> FamilyFit:
+    def fit(self) -> Fit:
         """The fit of `model` to all the data. Its ``map`` is penalised, and its ``ml`` is not."""
-        settings = Settings.checked(ESTIMATORS, "auto", 1000, 4, 0.95, self.random_seed)
-        sample = self.model.encode(self._data)
-        with few_threads(len(self.coef)):
-            problem = checked_problem(self.model, sample, settings)
-            [outcome] = outcomes(problem, settings, np.random.default_rng(self.random_seed))
-        outcome.warn()
-        return FamilyFit(self.model, self._data, sample, problem, outcome, settings)
+        return Fit.announced(
+            FamilyRecord.fitted(self.model, self._data, Settings(random_seed=self.random_seed))
+        )
 
     def plot(self) -> "Figure":
         """Draw the error and the coefficients against gamma."""

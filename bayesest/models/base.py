@@ -1,31 +1,33 @@
 """What every model shares: an immutable description, and the ways to fit it."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from bayesest.core.arrays import Array, Arrays
+from bayesest.builder.family_problem import FamilyProblem
+from bayesest.builder.specification import Specification
+from bayesest.core.arrays import Arrays
 from bayesest.core.errors import ModelError, unknown
-from bayesest.core.options import ESTIMATORS, Seed
+from bayesest.core.options import ESTIMATORS, Seed, Settings, estimator_names, seed_of
 from bayesest.core.prior import FLAT, Prior, Priors, text_of
 from bayesest.core.sample import Sample
 from bayesest.core.threads import building_graphs, few_threads
 from bayesest.data import table as tables
 from bayesest.data.columns import as_frame
 from bayesest.data.table import Table
-from bayesest.inference.problem import Problem
 from bayesest.models import fitting
 from bayesest.priors.binding import check_suits, shaped, split_joint
 from bayesest.priors.spellings import as_prior
-from bayesest.results.family_fit import FamilyFit
+from bayesest.results.family_record import FamilyRecord
+from bayesest.results.fit import Fit
 from bayesest.results.groups import Groups
-from bayesest.results.subject import Settings, Subject
 
 
-class Model(Subject):
+class Model(Specification):
     """A family with its priors. Each parameter is a keyword: left out, a number, or a prior."""
 
     censorable: ClassVar[bool] = False
@@ -121,7 +123,7 @@ class Model(Subject):
         """The value of ``column=`` that reads further data as this table was read."""
         return None
 
-    def problem(self, sample: Sample) -> Problem:
+    def problem(self, sample: Sample) -> FamilyProblem:
         with np.errstate(all="ignore"):
             stats = self.reduce(sample)
             priors = self.defaults(stats) | self.written_priors(sample)
@@ -129,20 +131,7 @@ class Model(Subject):
             p.name: shaped(p, priors.get(p.name, FLAT), tuple(len(sample.labels[dim]) for dim in p.dims))
             for p in self.parameters
         }
-        return Problem(self, stats, bound, sample.labels)
-
-    def for_groups(self, table: Table) -> Table:
-        """The table with whatever coding its groups must share."""
-        return table
-
-    def batches(self, table: Table, groups: list[Array]) -> Iterator[tuple[Array, Sample]]:
-        """The groups of rows as samples, each with the positions of the groups that it holds."""
-        for position, rows in enumerate(groups):
-            yield np.array([position]), self.encode(table.select(rows))
-
-    def fit_table(self, table: Table, settings: Settings, progressbar: bool) -> FamilyFit:
-        with few_threads():
-            return fitting.fit(self, table, settings, progressbar)
+        return FamilyProblem(self, stats, bound, sample.labels, sample)
 
     def fit(
         self,
@@ -157,9 +146,10 @@ class Model(Subject):
         draws: int = 1000,
         chains: int = 4,
         ci_prob: float = 0.95,
+        target_accept: float | None = None,
         random_seed: Seed = None,
         progressbar: bool = True,
-    ) -> FamilyFit:
+    ) -> Fit:
         """Estimate the unknown parameters by ML, MAP and the posterior mean.
 
         Parameters
@@ -182,6 +172,8 @@ class Model(Subject):
             Posterior draws in each chain, and the number of chains.
         ci_prob : float
             The probability of every interval.
+        target_accept : float, optional
+            The acceptance rate that NUTS tunes for. A run that fails is repeated with a higher one.
         random_seed : int or Generator, optional
             Without one, the seed that was drawn is in ``fit.random_seed``.
         progressbar : bool
@@ -198,9 +190,18 @@ class Model(Subject):
         >>> [round(estimate["p"], 4) for estimate in (fit.ml, fit.map, fit.bayes)]
         [0.65, 0.6471, 0.6442]
         """
-        settings = Settings.checked(estimators, sampler, draws, chains, ci_prob, random_seed)
+        settings = Settings(
+            estimator_names(estimators),
+            sampler,
+            draws,
+            chains,
+            ci_prob,
+            seed_of(random_seed),
+            target_accept,
+            progressbar,
+        )
         table = self.read(data, column=column, weights=weights, censored=censored, missing=missing)
-        return self.fit_table(table, settings, progressbar)
+        return Fit.announced(FamilyRecord.fitted(self, table, replace(settings, alone=True)))
 
     def fit_groups(
         self,
@@ -216,6 +217,7 @@ class Model(Subject):
         draws: int = 1000,
         chains: int = 4,
         ci_prob: float = 0.95,
+        target_accept: float | None = None,
         random_seed: Seed = None,
         progressbar: bool = True,
     ) -> Groups:
@@ -237,7 +239,16 @@ class Model(Subject):
         >>> be.Poisson().fit_groups(frame, by="site").summary()["ml"].tolist()
         [2.0, 6.0]
         """
-        settings = Settings.checked(estimators, sampler, draws, chains, ci_prob, random_seed)
+        settings = Settings(
+            estimator_names(estimators),
+            sampler,
+            draws,
+            chains,
+            ci_prob,
+            seed_of(random_seed),
+            target_accept,
+            progressbar,
+        )
         options = {"column": column, "weights": weights, "censored": censored, "missing": missing}
         with few_threads():
-            return fitting.fit_groups(self, as_frame(data), by, options, settings, progressbar)
+            return fitting.fit_groups(self, as_frame(data), by, options, settings)

@@ -5,18 +5,26 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayesest.core.errors import DataError
 from bayesest.core.files import FilePath
 from bayesest.core.sample import Sample
 from bayesest.data.predictors import numerals_as_numbers
+from bayesest.inference.intervals import intervals
+from bayesest.inference.problem import Intervals
 from bayesest.models.base import Model
-from bayesest.models.regression.base import LinearPredictor
 from bayesest.models.text import parse_model
 from bayesest.results import saved_table, storage
-from bayesest.results.custom_fit import CustomFit
-from bayesest.results.family_fit import FamilyFit
+from bayesest.results.family_record import FamilyRecord, prior_texts
 from bayesest.results.fit import Fit
+from bayesest.results.model_record import ModelRecord
+
+
+class _ModelText(str):
+    """Stands in for a user's PyMC model, which is code and so is not in a file."""
+
+    __repr__ = str.__str__
 
 
 def _format_1_defaults(model: Model, sample: Sample) -> dict[str, Any]:
@@ -41,22 +49,53 @@ def load(path: FilePath) -> Fit:
     """
     saved = storage.read(path)
     try:
-        if "model" not in saved.facts:
-            return CustomFit.restored(saved)
-        model, table = (
-            parse_model(saved.facts["model"], math.inf),
-            saved_table.unpack_table(saved.facts, saved.arrays),
-        )
-        if saved.format == 1 and isinstance(model, LinearPredictor):
-            table = replace(table, frame=numerals_as_numbers(table.frame))
-        sample = model.encode(table)
-        kept = _format_1_defaults(model, sample) if saved.format == 1 else saved.facts["kept"]
-        problem = model.with_priors(kept.get("priors", {})).problem(sample)
-        if "floor" in kept:
-            problem = replace(problem, stats=problem.stats | {"floor": np.array([kept["floor"]])})
-        fit = FamilyFit(model, table, sample, problem, saved.outcome, saved.settings, kept)
+        record = _family_record(saved) if "model" in saved.facts else _model_record(saved)
     except (LookupError, TypeError, ValueError, ArithmeticError) as error:
         raise DataError(f"{path} is a damaged saved fit ({error!r:.200}).") from None
-    if fit._variables != saved.variables:
+    if record.variables != saved.variables:
         raise DataError(f"{path} is a damaged saved fit: its estimates do not match its model and data.")
-    return fit
+    return Fit(record)
+
+
+def _model_record(saved: storage.Saved) -> ModelRecord:
+    unknown = np.full((len(saved.arrays["ml"]),) * 2, np.nan)
+    return ModelRecord(
+        model=_ModelText(saved.facts["custom"]),
+        problem=None,
+        variables=saved.variables,
+        estimates=saved.estimates,
+        settings=saved.settings,
+        given=saved.given | {"correlation": saved.arrays.get("correlation", unknown)},
+        observed=saved.tree["observed_data"].to_dataset(),
+    )
+
+
+def _family_record(saved: storage.Saved) -> FamilyRecord:
+    model, table = (
+        parse_model(saved.facts["model"], math.inf),
+        saved_table.unpack_table(saved.facts, saved.arrays),
+    )
+    if saved.format == 1 and model.conditional and not model.curved:
+        table = replace(table, frame=numerals_as_numbers(table.frame))
+    sample = model.encode(table)
+    kept = _format_1_defaults(model, sample) if saved.format == 1 else saved.facts["kept"]
+    problem = model.with_priors(kept.get("priors", {})).problem(sample)
+    if "floor" in kept:
+        problem = replace(problem, stats=problem.stats | {"floor": np.array([kept["floor"]])})
+    record = FamilyRecord.of(
+        model, table, problem, estimates=saved.estimates, settings=saved.settings, kept=kept
+    )
+    return replace(record, given=_format_1_summary(record) if saved.format == 1 else saved.given)
+
+
+def _format_1_summary(record: FamilyRecord) -> dict[str, Any]:
+    """What format 1 left to be worked out, as it was then: the priors' text, and Wald limits for a GLM."""
+    problem, texts = record.problem, prior_texts(record.problem)
+    for name in record.kept["priors"]:
+        numbers = ", ".join(f"{x:g}" for x in problem.priors[name].args.values())
+        texts[problem.columns[name].start] = f"{problem.priors[name].name}({numbers}) (default)"
+    if not (record.model.conditional and record.model.discrete) or problem.candidates:
+        return {"prior_texts": texts}
+    se, ml = intervals(problem, record.estimates, record.settings.ci_prob).se, record.value("ml")
+    margin = special.ndtri((1 + record.settings.ci_prob) / 2) * se
+    return {"prior_texts": texts, "intervals": Intervals(se, ml - margin, ml + margin)}

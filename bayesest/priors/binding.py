@@ -47,7 +47,7 @@ def _suits(parameter: Parameter, prior: Prior) -> bool:
     ndim = CATALOGUE[prior.name].ndim
     if ndim or domain is COVARIANCE:
         return ndim == len(parameter.dims) and (domain is REAL or domain is COVARIANCE)
-    return domain.lower <= prior.outline.lower and prior.outline.upper <= domain.upper
+    return domain.lower <= prior.geometry.lower and prior.geometry.upper <= domain.upper
 
 
 def shaped(parameter: Parameter, prior: Prior, shape: tuple[int, ...]) -> Prior:

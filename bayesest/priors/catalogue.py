@@ -149,10 +149,3 @@ def _inverse_wishart(value: Tensor, nu: Tensor, scale: Tensor) -> Tensor:
     )
     logs = nu * pt.log(pt.diagonal(scale_root)) - (nu + size + 1) * pt.log(pt.diagonal(root))
     return logs.sum() - trace / 2 - constant
-
-
-def conditional_log_density(value: Tensor, mu: Tensor, kappa: Tensor, spread: Tensor) -> Tensor:
-    """The mean's half of a joint conjugate prior, given the variance or the covariance."""
-    if spread.ndim:
-        return pm.logp(pm.MvNormal.dist(mu, spread / kappa), value)
-    return pm.logp(pm.Normal.dist(mu, pt.sqrt(spread / kappa)), value)

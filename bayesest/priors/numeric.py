@@ -1,4 +1,4 @@
-"""A prior's density, draws and outline, as numbers."""
+"""A prior's density, draws and geometry, as numbers."""
 
 from dataclasses import replace
 
@@ -12,11 +12,11 @@ from pytensor.tensor.random.type import RandomGeneratorType, random_generator_ty
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
+from bayesest.backends.evaluator import Evaluator, symbol, unchecked
 from bayesest.core.arrays import Array, Tensor
 from bayesest.core.cache import compiled
 from bayesest.core.errors import ModelError
-from bayesest.core.evaluator import Evaluator, symbol, unchecked
-from bayesest.core.prior import LIGHT_TAILED, Outline, Prior
+from bayesest.core.prior import LIGHT_TAILED, Geometry, Prior
 from bayesest.priors import catalogue
 from bayesest.priors.catalogue import CATALOGUE
 from bayesest.priors.special import Truncated
@@ -75,7 +75,7 @@ def draw(prior: Prior, rng: np.random.Generator, size: int) -> Array:
         drawn = stats.invwishart.rvs(float(prior["nu"]), prior["scale"], size=size, random_state=rng)
         return np.reshape(drawn, (size, *prior["scale"].shape))
     if prior.name == "Interpolated":
-        x = np.linspace(prior.outline.lower, prior.outline.upper, 10_001)
+        x = np.linspace(prior.geometry.lower, prior.geometry.upper, 10_001)
         mass = np.cumsum(np.interp((x[1:] + x[:-1]) / 2, prior["x_points"], prior["pdf_points"]))
         return np.interp(rng.uniform(0, mass[-1], size), np.r_[0, mass], x)
     if prior.name == "Mixture":
@@ -96,7 +96,7 @@ def draw(prior: Prior, rng: np.random.Generator, size: int) -> Array:
 
 
 def _draw_truncated(prior: Truncated, rng: np.random.Generator, size: int) -> Array:
-    lower, upper = prior.outline.lower, prior.outline.upper
+    lower, upper = prior.geometry.lower, prior.geometry.upper
     if prior.log_mass < _LOG_RARE:
         edges, log_masses = _tabulated(prior["dist"], lower, upper)
         return np.interp(rng.random(size), np.r_[0, softmax(log_masses).cumsum()], edges)
@@ -109,7 +109,7 @@ def _draw_truncated(prior: Truncated, rng: np.random.Generator, size: int) -> Ar
 
 def _tabulated(prior: Prior, lower: float, upper: float) -> tuple[Array, Array]:
     """Cells from `lower` to `upper`, finest near modes, corners and ends, and the log of the mass in each."""
-    knots = np.array([lower, upper, *prior.outline.centres, *prior.outline.kinks])
+    knots = np.array([lower, upper, *prior.geometry.centres, *prior.geometry.kinks])
     edges = np.unique(np.clip(knots[np.isfinite(knots), None] + np.r_[0, _STEPS, -_STEPS], lower, upper))
     nodes, weights = np.polynomial.legendre.leggauss(5)
     halves = np.diff(edges)[:, None] / 2
@@ -121,7 +121,7 @@ def _tabulated(prior: Prior, lower: float, upper: float) -> tuple[Array, Array]:
 
 def _log_mass(prior: Prior, lower: float, upper: float) -> float:
     """The log of the probability between `lower` and `upper`."""
-    lower, upper = max(lower, prior.outline.lower), min(upper, prior.outline.upper)
+    lower, upper = max(lower, prior.geometry.lower), min(upper, prior.geometry.upper)
     if not lower < upper:
         return -np.inf
     if isinstance(prior, Truncated):
@@ -138,41 +138,14 @@ def _log_mass(prior: Prior, lower: float, upper: float) -> float:
     if CATALOGUE[prior.name].has_cdf:  # Quadrature would miss mass at a pole, as of Gamma(0.001, 0.001).
         ends = np.array([lower, upper])
         cdf = np.exp(compiled(("prior cdf", prior.skeleton), build)(ends, *_numbers(prior))[0])
-        below, up_to = np.where(ends == [prior.outline.lower, prior.outline.upper], [0, 1], cdf)
+        below, up_to = np.where(ends == [prior.geometry.lower, prior.geometry.upper], [0, 1], cdf)
         if up_to - below > np.exp(_LOG_RARE):
             return np.log(up_to - below)
     return logsumexp(_tabulated(prior, lower, upper)[1])
 
 
-def is_in_pymc(prior: Prior) -> bool:
-    """Whether PyMC can do every truncation that the prior has."""
-    if isinstance(prior, Truncated):
-        return CATALOGUE[prior["dist"].name].has_cdf and prior.log_mass >= _LOG_RARE
-    return all(map(is_in_pymc, prior.args.get("comp_dists", prior.args.get("parts", ()))))
-
-
-def custom_distribution(prior: Prior, start: Array) -> Tensor:
-    """A prior that is not `is_in_pymc`, as a PyMC distribution with the shape of `start` and no transform."""
-
-    def logp(value: Tensor) -> Tensor:
-        values = [value[..., i] for i in range(len(prior.parts))] if prior.name == "Each" else [value]
-        terms = [
-            catalogue.log_density(part.skeleton, map(pt.as_tensor, _numbers(part)), element)
-            for part, element in zip(prior.parts, values, strict=True)
-        ]
-        return pt.stack(terms, axis=-1) if prior.name == "Each" else terms[0]
-
-    def random(rng: np.random.Generator, size: tuple[int, ...] | None) -> Array:
-        shape = start.shape if size is None else tuple(size)
-        return draw(prior, rng, int(np.prod(shape)) // start.size).reshape(shape)
-
-    return pm.CustomDist.dist(
-        logp=logp, random=random, support_point=lambda *_: pt.as_tensor(start), shape=start.shape
-    )
-
-
-def outlined(prior: Prior) -> Prior:
-    """The prior with its outline, which is read off its own density."""
+def with_geometry(prior: Prior) -> Prior:
+    """The prior with its geometry, which is read off its own density."""
     entry = CATALOGUE[prior.name]
     if entry.ndim:
         tail = np.inf
@@ -180,14 +153,16 @@ def outlined(prior: Prior) -> Prior:
             power = float(prior["nu"]) + len(prior["scale"])
             tail = float(prior["nu"]) + 1 if entry.ndim == 1 else (power + 1) / 2
         at_lower = (prior["nu"] - len(prior["scale_chol"]) - 1) / 2 if prior.name == "Wishart" else np.inf
-        return replace(prior, outline=replace(LIGHT_TAILED, tail=tail, at_lower=float(at_lower)))
+        return replace(prior, geometry=replace(LIGHT_TAILED, tail=tail, at_lower=float(at_lower)))
     if not prior.args:
-        return replace(prior, outline=Outline(lower=float(entry.lower)))
+        return replace(prior, geometry=Geometry(lower=float(entry.lower)))
 
     def argument(source: float | str | None, missing: Array) -> Array:
         return prior.args.get(source or "", missing) if isinstance(source, str | None) else source
 
-    inner = [p.outline for p in prior.args.get("comp_dists", [prior["dist"]] if "dist" in prior.args else [])]
+    inner = [
+        p.geometry for p in prior.args.get("comp_dists", [prior["dist"]] if "dist" in prior.args else [])
+    ]
     lower = max(np.min(argument(entry.lower, -np.inf)), min((o.lower for o in inner), default=-np.inf))
     upper = min(np.max(argument(entry.upper, np.inf)), max((o.upper for o in inner), default=np.inf))
     if not lower < upper:
@@ -206,7 +181,7 @@ def outlined(prior: Prior) -> Prior:
         for nearest, decades in ((1, 20), (1e3, 1))  # Some densities underflow far out.
         if np.isinf(end)
     ]
-    outline = Outline(
+    geometry = Geometry(
         lower=float(lower),
         upper=float(upper),
         at_lower=_power_at_end(prior, lower, scale),
@@ -216,7 +191,7 @@ def outlined(prior: Prior) -> Prior:
         scale=scale,
         kinks=tuple(sorted(float(kink) for kink in kinks if lower < kink < upper)),
     )
-    return replace(prior, outline=outline)
+    return replace(prior, geometry=geometry)
 
 
 def _typical(prior: Prior) -> float:

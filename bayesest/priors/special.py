@@ -58,8 +58,8 @@ class Mixture(Prior):
     """A mixture. The first of its numbers has each component's lower end, a typical value and upper end."""
 
     def numbers(self) -> Iterator[Array]:
-        outlines = [component.outline for component in self["comp_dists"]]
-        yield np.array([[(each.lower, each.centres[0], each.upper) for each in outlines]])
+        geometries = [component.geometry for component in self["comp_dists"]]
+        yield np.array([[(each.lower, each.centres[0], each.upper) for each in geometries]])
         yield from super().numbers()
 
 

@@ -10,15 +10,16 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable, graph_inputs
 from pytensor.tensor.random.type import RandomGeneratorType
 
+from bayesest.backends.evaluator import Evaluator
 from bayesest.core.arrays import Array, Tensor
 from bayesest.core.errors import ModelError, listed, unknown
-from bayesest.core.evaluator import Evaluator
 from bayesest.core.prior import FLAT, Prior, each, known
 from bayesest.core.threads import building_graphs
 from bayesest.priors import special
 from bayesest.priors.catalogue import ALIASES, CATALOGUE
 from bayesest.priors.grammar import Call, parse
-from bayesest.priors.numeric import draw, logpdf, outlined
+from bayesest.priors.numeric import draw, logpdf, with_geometry
+from bayesest.priors.random_variable import PriorRV
 from bayesest.priors.special import numeric
 
 _OWN = {
@@ -42,6 +43,8 @@ def as_prior(spelling: Any) -> Prior:
         return spelling
     if isinstance(spelling, Call):
         return named(spelling.name, *spelling.args, **spelling.kwargs)
+    if isinstance(spelling, Variable) and isinstance(getattr(spelling.owner, "op", None), PriorRV):
+        return spelling.owner.op.prior
     if isinstance(spelling, Variable):
         return _checked(_from_pymc(spelling), lambda x: _evaluated(pm.logp(spelling, x)))
     if hasattr(spelling, "as_prior") and not isinstance(spelling, type):
@@ -78,7 +81,7 @@ def named(name: str, /, *args: Any, **kwargs: Any) -> Prior:
         )
     if name == "InverseWishart":
         given = _bind(name, ["nu", "scale"], args, kwargs, lambda nu, scale: None)
-        return outlined(Prior(name, special.inverse_wishart_arguments(name, **given)))
+        return with_geometry(Prior(name, special.inverse_wishart_arguments(name, **given)))
     build = getattr(pm, name).dist
     given = _bind(name, _signature(name), args, kwargs, build)
     given = {key: _argument(name, key, value) for key, value in given.items()}
@@ -180,7 +183,7 @@ def _record(name: str, given: dict[str, Any]) -> Prior:
         return args["dist"]
     prior = (special.Mixture if name == "Mixture" else Prior)(name, args, positional=positional)
     _check_arrays(prior)
-    return outlined(prior)
+    return with_geometry(prior)
 
 
 def _is_open(name: str, end: Any) -> bool:

@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesest.builder.family import Family
+from bayesest.builder.observation import arguments, log_of, simulate
 from bayesest.core.arrays import Array, Arrays, chunks
-from bayesest.core.family import Family
 from bayesest.core.sample import Sample
 from bayesest.inference.density import loglik
 from bayesest.inference.modes import maximum_likelihood
-from bayesest.inference.observation import arguments, log_of, simulate
 from bayesest.results import statistics as measure
 from bayesest.results.large_sample import order_statistics
 from bayesest.results.statistics import MOST_ROWS, Tests
-from bayesest.results.subject import Subject
+from bayesest.results.subject import Specification
 
 _SPREAD = "spread (Pearson)"
 _WANTED_EVENTS, _LEAST_EVENTS = 50, 10
@@ -36,7 +36,7 @@ def with_simulations(
 
 
 def bootstrap_tests(
-    model: Subject, sample: Sample, values: Arrays, count: int, rng: np.random.Generator
+    model: Specification, sample: Sample, values: Arrays, count: int, rng: np.random.Generator
 ) -> Tests:
     weights, grid = sample.frequencies[0], None
     total = weights.sum()
@@ -67,7 +67,7 @@ def bootstrap_tests(
     return tests
 
 
-def _events(model: Subject, sample: Sample) -> float:
+def _events(model: Specification, sample: Sample) -> float:
     """The number of failures, or of counts other than the two commonest, which any fit can match."""
     if sample.censored is not None:
         return sample.total(~sample.censored)[0]
@@ -95,7 +95,7 @@ def _simulated(
     return replace(like, y=np.minimum(y, limits), censored=y > limits)
 
 
-def _statistics(model: Subject, sample: Sample, values: Arrays, grid: Array | None) -> Arrays:
+def _statistics(model: Specification, sample: Sample, values: Arrays, grid: Array | None) -> Arrays:
     """Each test's statistic for a batch of data sets, at their own ML estimates."""
     family, y, weights = model.limiting(values), sample.y, sample.frequencies
     args = arguments(family, values, sample.given)
@@ -114,7 +114,7 @@ def _statistics(model: Subject, sample: Sample, values: Arrays, grid: Array | No
     return {"survival curve (Cramer-von Mises)": distance}
 
 
-def _likelihood_ratio(model: Subject, sample: Sample, values: Arrays) -> Arrays:
+def _likelihood_ratio(model: Specification, sample: Sample, values: Arrays) -> Arrays:
     """For normal vectors with a known mean or covariance: how much better they fit with both free."""
     problem, width = model.problem(sample), sample.y.shape[2]
     if len(problem.unknowns) == len(model.parameters) or sample.count[0] <= width:

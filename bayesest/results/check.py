@@ -9,25 +9,24 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesest.builder.family import Family
+from bayesest.builder.observation import arguments, log_of
+from bayesest.builder.quantiles import quantiles
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, listed
-from bayesest.core.family import Family
 from bayesest.core.sample import Sample
 from bayesest.inference.modes import maximum_likelihood
-from bayesest.inference.observation import arguments, log_of
-from bayesest.inference.quantiles import quantiles
 from bayesest.reporting import panels, style
 from bayesest.reporting.result import Page, Result
 from bayesest.results import data_panels
 from bayesest.results.bootstrap import bootstrap_tests, with_simulations
+from bayesest.results.family_record import FamilyRecord
 from bayesest.results.large_sample import normal_tails, order_statistics, ranks, tails
 from bayesest.results.residual_checks import residual_tests
 from bayesest.results.statistics import MOST_ROWS, Tests, mahalanobis, normality
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from bayesest.results.family_fit import FamilyFit
 
 LEVEL = 0.05
 _MOST_POINTS = 500
@@ -92,8 +91,8 @@ class Check(Result):
         return Page(f"Check of {self.subject}", question, tables, [self.verdict, *self.notes], seed=self.seed)
 
 
-def check(fit: "FamilyFit") -> Check:
-    model, sample, rng = fit.model, fit._sample, np.random.default_rng([fit.random_seed, 2])
+def check(fit: FamilyRecord) -> Check:
+    model, sample, rng = fit.model, fit.sample, np.random.default_rng([fit.settings.random_seed, 2])
     long = fit.n > MOST_ROWS
     sample = sample.select(sample.frequencies[0] > 0) if long else sample.expanded()
     problem = model.problem(sample)
@@ -129,7 +128,7 @@ def check(fit: "FamilyFit") -> Check:
     simulated = any(not name.startswith(("normality", "outliers")) for name in tests) and not (
         long and model.conditional
     )
-    return Check.of(repr(model), tests, drawings, notes if simulated else [], fit.random_seed)
+    return Check.of(repr(model), tests, drawings, notes if simulated else [], fit.settings.random_seed)
 
 
 def _one_trial_each(sample: Sample) -> bool:

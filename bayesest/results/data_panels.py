@@ -1,27 +1,25 @@
 """Panels that show the data under the three fits."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesest.builder.observation import arguments
+from bayesest.builder.predictive import Predictive
 from bayesest.core.arrays import Array
 from bayesest.core.sample import Sample
-from bayesest.inference.observation import arguments
-from bayesest.inference.predictive import Predictive
 from bayesest.reporting import panels, style
 from bayesest.reporting.style import GREY, LIGHT, PALETTE, look, plain
+from bayesest.results.family_record import FamilyRecord
 from bayesest.results.statistics import kaplan_meier
 
-if TYPE_CHECKING:
-    from bayesest.results.family_fit import FamilyFit
 
-
-def _predictives(fit: "FamilyFit") -> Iterator[tuple[str, Predictive]]:
-    for estimator in fit._settings.estimators:
-        if predictive := fit._predictive(estimator):
+def _predictives(fit: FamilyRecord) -> Iterator[tuple[str, Predictive]]:
+    for estimator in fit.settings.estimators:
+        if predictive := fit.predictive(estimator):
             yield estimator, predictive.thinned(1000)
 
 
@@ -30,9 +28,9 @@ def _moments(predictive: Predictive, sample: Sample) -> tuple[Array, Array]:
         return predictive.family.moments(arguments(predictive.family, predictive.values, sample.given))
 
 
-def fitted(ax: Any, fit: "FamilyFit") -> None:
+def fitted(ax: Any, fit: FamilyRecord) -> None:
     """The panel that suits the kind of data."""
-    sample, name = fit._sample, fit._table.frame.columns[0]
+    sample, name = fit.sample, fit.table.frame.columns[0]
     if fit.model.conditional:
         return _curves(ax, fit)
     ax.set_xlabel("value" if name == 0 else plain(name))
@@ -44,14 +42,14 @@ def fitted(ax: Any, fit: "FamilyFit") -> None:
 
 
 def _at(
-    fit: "FamilyFit", predictive: Predictive, what: str, grid: Array, trials: float | None = None
+    fit: FamilyRecord, predictive: Predictive, what: str, grid: Array, trials: float | None = None
 ) -> Array:
     new = Sample(grid[None], given={} if trials is None else {"n": np.full((1, len(grid)), trials)})
     return predictive.evaluate(what, new, np.broadcast_to(fit.model.possible(new), len(grid)))
 
 
-def _histogram(ax: Any, fit: "FamilyFit") -> None:
-    y, weights = fit._sample.y[0], fit._sample.frequencies[0]
+def _histogram(ax: Any, fit: FamilyRecord) -> None:
+    y, weights = fit.sample.y[0], fit.sample.frequencies[0]
     low, first, third, high = np.quantile(y[style.some_rows(len(y), 100_000)], [0, 0.25, 0.75, 1])
     if third > first:
         low, high = max(low, first - 10 * (third - first)), min(high, third + 10 * (third - first))
@@ -71,10 +69,10 @@ def _histogram(ax: Any, fit: "FamilyFit") -> None:
     ax.set(ylabel="density", ylim=(0, min(ax.get_ylim()[1], 2 * heights.max())))
 
 
-def _counts(ax: Any, fit: "FamilyFit") -> None:
-    y, weights = fit._sample.y[0], fit._sample.frequencies[0]
+def _counts(ax: Any, fit: FamilyRecord) -> None:
+    y, weights = fit.sample.y[0], fit.sample.frequencies[0]
     margin = np.ceil(3 * np.sqrt(y.max() + 1) if len(y) < 10 else 0.15 * np.ptp(y) + 1)
-    trials: Array = fit._sample.given.get("n")
+    trials: Array = fit.sample.given.get("n")
     low, high = max(y.min() - margin, 0), min(y.max() + margin, np.inf if trials is None else trials.max())
     edges = np.arange(low - 1, high + (width := np.ceil((high - low + 1) / 50)), width)
     edges = edges[
@@ -97,8 +95,8 @@ def _counts(ax: Any, fit: "FamilyFit") -> None:
     ax.set_ylabel("share")
 
 
-def _survival(ax: Any, fit: "FamilyFit") -> None:
-    sample, censored = fit._sample, np.asarray(fit._sample.censored)
+def _survival(ax: Any, fit: FamilyRecord) -> None:
+    sample, censored = fit.sample, np.asarray(fit.sample.censored)
     times, survival = kaplan_meier(sample.y[0], censored[0], sample.frequencies[0])
     grid = np.linspace(
         min(0, times[0]) if times[0] < 3 * np.ptp(times) else times[0] - 0.2 * np.ptp(times), times[-1], 200
@@ -111,8 +109,8 @@ def _survival(ax: Any, fit: "FamilyFit") -> None:
     ax.set(ylabel="survival", ylim=(0, 1.03))
 
 
-def _shares(ax: Any, fit: "FamilyFit") -> None:
-    [labels], totals = fit._sample.labels.values(), fit._problem.stats["totals"][0]
+def _shares(ax: Any, fit: FamilyRecord) -> None:
+    [labels], totals = fit.sample.labels.values(), fit.problem.stats["totals"][0]
     positions, step = np.arange(len(labels)), -(-len(labels) // 12)
     panels.bars(ax, positions, totals / totals.sum())
     for i, (estimator, predictive) in enumerate(_predictives(fit)):
@@ -127,26 +125,26 @@ def _shares(ax: Any, fit: "FamilyFit") -> None:
     ax.set(ylabel="share", xlabel="")
 
 
-def _ellipses(ax: Any, fit: "FamilyFit") -> None:
+def _ellipses(ax: Any, fit: FamilyRecord) -> None:
     """The first two columns, with the ellipse that each estimate says holds the interval's probability."""
-    pair = [0, min(1, fit._sample.y.shape[2] - 1)]
-    panels.scatter(ax, *fit._sample.y[0][:, pair].T)
-    angles, radius = np.linspace(0, 2 * np.pi, 100), np.sqrt(special.chdtri(2, 1 - fit._settings.ci_prob))
-    for estimator in fit._settings.estimators:
-        if estimator not in fit.problems:
-            values = fit._problem.unpack(fit._outcome.estimates[estimator])
+    pair = [0, min(1, fit.sample.y.shape[2] - 1)]
+    panels.scatter(ax, *fit.sample.y[0][:, pair].T)
+    angles, radius = np.linspace(0, 2 * np.pi, 100), np.sqrt(special.chdtri(2, 1 - fit.settings.ci_prob))
+    for estimator in fit.settings.estimators:
+        if not np.isnan(fit.value(estimator)).any():
+            values = fit.problem.unpack(fit.value(estimator))
             sd = np.sqrt(values["cov"][pair, pair])
             phase = np.arccos(np.clip(values["cov"][pair[0], pair[1]] / sd.prod(), -1, 1))
             ax.plot(
                 *(values["mu"][pair, None] + radius * sd[:, None] * np.cos([angles, angles - phase])),
                 **look(estimator),
             )
-    ax.set(xlabel=plain(fit._table.frame.columns[pair[0]]), ylabel=plain(fit._table.frame.columns[pair[1]]))
+    ax.set(xlabel=plain(fit.table.frame.columns[pair[0]]), ylabel=plain(fit.table.frame.columns[pair[1]]))
 
 
-def _curves(ax: Any, fit: "FamilyFit") -> None:
+def _curves(ax: Any, fit: FamilyRecord) -> None:
     """The response against the first numeric predictor, with any others held at typical values."""
-    frame, sample, inputs = fit._table.frame, fit._sample, list(fit.model.fitted_inputs(fit._table))
+    frame, sample, inputs = fit.table.frame, fit.sample, list(fit.model.fitted_inputs(fit.table))
     categories = getattr(sample.coding[0], "levels", {})
     numeric = [name for name in inputs if name not in categories and frame[name].nunique() > 2]
     along = (numeric or inputs or [""])[0]
@@ -169,9 +167,7 @@ def _curves(ax: Any, fit: "FamilyFit") -> None:
         else typical[name].mode().iloc[0]
         for name in inputs
     }
-    new, _ = fit.model.encode_new(
-        pd.DataFrame(held | {along: list(grid)}), fit._table, sample, response=False
-    )
+    new, _ = fit.model.encode_new(pd.DataFrame(held | {along: list(grid)}), fit.table, sample, response=False)
     trials = new.given.get("n", np.ones((1, 1)))[0]
     panels.scatter(ax, x, (sample.y / sample.given.get("n", 1))[0])
     for estimator, predictive in _predictives(fit):
@@ -183,10 +179,10 @@ def _curves(ax: Any, fit: "FamilyFit") -> None:
             | ({} if along in numeric else {"linestyle": "none"}),
         )
         if estimator == "bayes":
-            tail = (1 - fit._settings.ci_prob) / 2
+            tail = (1 - fit.settings.ci_prob) / 2
             band, label = (
                 np.quantile(means, [tail, 1 - tail], axis=0),
-                f"{100 * fit._settings.ci_prob:g}% for the mean",
+                f"{100 * fit.settings.ci_prob:g}% for the mean",
             )
             if along in numeric:
                 ax.fill_between(positions, *band, color=PALETTE[2], alpha=0.2, linewidth=0, label=label)
@@ -196,17 +192,17 @@ def _curves(ax: Any, fit: "FamilyFit") -> None:
     ax.set(xlabel=plain(along, 25) + others, ylabel=plain(fit.model.formula.split("~")[0].strip()))
 
 
-def _is_coded(fit: "FamilyFit", name: str) -> bool:
+def _is_coded(fit: FamilyRecord, name: str) -> bool:
     """Whether a formula makes categories of a numeric column, so that it cannot be drawn between its values."""
     return any(
         label.startswith(("C(", "factor(", "as.factor(")) and name in label
-        for label in fit._sample.labels["term"]
+        for label in fit.sample.labels["term"]
     )
 
 
-def residuals(ax: Any, fit: "FamilyFit") -> None:
+def residuals(ax: Any, fit: FamilyRecord) -> None:
     """Pearson residuals against fitted values, under the first estimate that exists. Binary outcomes are binned."""
-    sample = fit._sample.select(style.some_rows(fit._sample.rows, 20_000))
+    sample = fit.sample.select(style.some_rows(fit.sample.rows, 20_000))
     for _, predictive in list(_predictives(fit))[:1]:
         mean, variance = (x.mean(0) for x in _moments(predictive.thinned(100), sample))
         mean, scaled = np.broadcast_arrays(

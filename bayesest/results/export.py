@@ -1,18 +1,34 @@
 """The groups that ArviZ's diagnostics and plots expect."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayesest.builder.family_problem import FamilyProblem
+from bayesest.builder.observation import arguments, log_of, simulate
+from bayesest.builder.prior_draws import draw_parameters, log_priors
 from bayesest.core.arrays import Array, Arrays, chunks
-from bayesest.core.options import generator_for, within_memory
+from bayesest.core.options import Settings, generator_for, within_memory
 from bayesest.core.sample import Sample
-from bayesest.inference.observation import arguments, log_of, simulate
-from bayesest.inference.prior_draws import draw_parameters, log_priors
-from bayesest.inference.problem import Problem
-from bayesest.results.subject import Settings
-from bayesest.results.variables import Variable, coordinate, dataset
+from bayesest.core.variables import Variable, split
+
+
+def coordinate(labels: Sequence[Any]) -> Array:
+    """Labels in a form that xarray and netCDF take: numbers if they all are, else text."""
+    numeric = all(isinstance(label, int | float) and not isinstance(label, bool) for label in labels)
+    return np.array(labels if numeric else [str(label) for label in labels])
+
+
+def dataset(
+    variables: Sequence[Variable], packed: Array, lead: tuple[str, ...] = ("chain", "draw")
+) -> xr.Dataset:
+    """Packed values with the axes (*lead, column), as ArviZ holds them."""
+    values = split(variables, packed)
+    coords = {dim: coordinate(labels) for v in variables for dim, labels in v.axes.items()}
+    coords |= {dim: np.arange(length) for dim, length in zip(lead, packed.shape, strict=False)}
+    return xr.Dataset({v.name: ((*lead, *v.axes), values[v.name]) for v in variables}, coords)
 
 
 def _dims(sample: Sample) -> tuple[tuple[str, ...], dict[str, Array]]:
@@ -26,6 +42,10 @@ def data_groups(sample: Sample) -> dict[str, xr.Dataset]:
     y = sample.y[0].view()
     y.flags.writeable = False
     rowwise = {"weights": sample.weights, "censored": sample.censored} | sample.given
+    if (
+        sample.censored is not None
+    ):  # ArviZ's survival functions read the events from the observations' namesake.
+        rowwise["y"] = 1 - sample.censored
     constant = {
         name: ("observation", x[0].copy()) for name, x in rowwise.items() if x is not None and x.ndim == 2
     }
@@ -33,7 +53,7 @@ def data_groups(sample: Sample) -> dict[str, xr.Dataset]:
     return groups | ({"constant_data": xr.Dataset(constant)} if constant else {})
 
 
-def pointwise_loglik(problem: Problem, sample: Sample, draws: Array) -> Array:
+def pointwise_loglik(problem: FamilyProblem, sample: Sample, draws: Array) -> Array:
     """With the axes (draw, row). A censored row counts with its survival probability."""
     family, values = problem.family, problem.unpack(draws)
     within_memory(
@@ -52,7 +72,7 @@ def pointwise_loglik(problem: Problem, sample: Sample, draws: Array) -> Array:
 
 
 def groups(
-    problem: Problem, sample: Sample, variables: Sequence[Variable], draws: Array, settings: Settings
+    problem: FamilyProblem, sample: Sample, variables: Sequence[Variable], draws: Array, settings: Settings
 ) -> dict[str, xr.Dataset]:
     """Rows are repeated as their weights say, so that leaving one out leaves out one observation."""
     family, rng = problem.family, generator_for(settings.random_seed, draws)

@@ -6,26 +6,27 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
+from bayesest.builder.prior_draws import draw_parameters
 from bayesest.core.arrays import Array, Arrays
+from bayesest.core.options import ESTIMATORS
 from bayesest.core.threads import quietly
-from bayesest.inference import intervals, posterior
-from bayesest.inference.prior_draws import draw_parameters
+from bayesest.inference import intervals
 from bayesest.priors import numeric
 from bayesest.priors.catalogue import CATALOGUE
 from bayesest.reporting import panels, style
 from bayesest.results import data_panels
+from bayesest.results.family_record import FamilyRecord
+from bayesest.results.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from bayesest.results.family_fit import FamilyFit
 
 MOST_PANELS = 8
 """With more parameters than this, one forest plot stands in for their panels."""
 
 
-def fit_figure(fit: "FamilyFit") -> "Figure":
-    summary, problem = fit._summary, fit._problem
+def family_figure(fit: FamilyRecord) -> "Figure":
+    summary, problem = fit.summary, fit.problem
     columns = [
         u.columns.start + i
         for u in problem.unknowns
@@ -44,6 +45,31 @@ def fit_figure(fit: "FamilyFit") -> "Figure":
     else:
         panels.forest(axes[0], summary.index[columns], summary.iloc[columns])
     return style.finish(figure, repr(fit.model))
+
+
+def posterior_figure(record: Record) -> "Figure":
+    summary = record.summary
+    if len(summary) > MOST_PANELS:
+        figure, [ax] = style.panels(1, size=(6, 1.5 + 0.22 * min(len(summary), 60)))
+        panels.forest(ax, summary.index, summary)
+    else:
+        figure, axes = style.panels(len(summary))
+        for ax, (name, row), column in zip(axes, summary.iterrows(), record.draws().T, strict=True):
+            grid = window(row, column)
+            panels.densities(ax, name, grid, {"posterior": smoothed(column, grid)}, row)
+    return style.finish(figure, repr(record.model))
+
+
+def _profile(fit: FamilyRecord, anchor: Array, column: int, grid: Array) -> Array | None:
+    problem = fit.problem.flat()
+    unknown = next(u for u in problem.unknowns if column < u.columns.stop)
+    if problem.candidates:
+        return None
+    if unknown.parameter.domain.joint:
+        return problem.family.joint_profile(
+            problem.stats, problem.priors, column - unknown.columns.start, grid
+        )
+    return intervals.profile_curve(problem, anchor, column, grid)
 
 
 def window(row: pd.Series, draws: Array, lower: float = -np.inf, upper: float = np.inf) -> Array:
@@ -68,38 +94,36 @@ def smoothed(draws: Array, grid: Array) -> Array:
     return np.interp(np.linspace(0, 1, len(grid)), x, density, 0, 0) * len(near) / len(draws) / np.ptp(grid)
 
 
-def _parameter(ax: Any, fit: "FamilyFit", column: int) -> None:
-    problem, row, draws = fit._problem, fit._summary.iloc[column], fit._draws()[:, column]
+def _parameter(ax: Any, fit: FamilyRecord, column: int) -> None:
+    problem, row, draws = fit.problem, fit.summary.iloc[column], fit.draws()[:, column]
     prior, unknown = (
         problem.scalar_priors()[column],
         next(u for u in problem.unknowns if column < u.columns.stop),
     )
     if prior.name == "OneOf":
-        table = fit.candidates.assign(likelihood=lambda t: np.exp(t["loglik"] - t["loglik"].max()))
+        table = fit.candidates().assign(likelihood=lambda t: np.exp(t["loglik"] - t["loglik"].max()))
         table = table.groupby(row.name).agg({"prior": "sum", "likelihood": "max", "posterior": "sum"})
         return panels.masses(ax, row.name, table.index.to_numpy(), dict((table / table.sum()).items()), row)
     grid = window(row, draws, unknown.parameter.domain.lower, unknown.parameter.domain.upper)
     curves: Arrays = {}
     if not prior.is_proper:
-        curves["prior"] = np.where(grid > prior.outline.lower, 0.5 / np.ptp(grid), 0)
+        curves["prior"] = np.where(grid > prior.geometry.lower, 0.5 / np.ptp(grid), 0)
     elif prior.name in CATALOGUE and not CATALOGUE[prior.name].ndim:
         curves["prior"] = np.exp(numeric.logpdf(prior, grid))
     elif all(each.is_proper for each in problem.priors.values()):
         drawn = problem.pack(draw_parameters(problem, np.random.default_rng(0), 20_000), (20_000,))
         curves["prior"] = smoothed(drawn[:, column], grid)
     anchors = [
-        x
-        for x in (*fit._outcome.estimates.values(), np.median(fit._draws(), axis=0))
-        if not np.isnan(x).any()
+        x for x in (*map(fit.value, ESTIMATORS), np.median(fit.draws(), axis=0)) if not np.isnan(x).any()
     ]
     if (
         anchors
-        and not fit._outcome.exact
-        and (logs := intervals.profile_curve(problem, anchors[0], column, grid)) is not None
+        and not fit.estimates.exact[0]
+        and (logs := _profile(fit, anchors[0], column, grid)) is not None
     ):
         curves["likelihood"] = (height := np.exp(logs - logs.max())) / np.trapezoid(height, grid)
-    if fit._outcome.draws is not None:
-        known = posterior.closed_form(problem)
+    if fit.has_draws:
+        known = problem.closed_posterior()
         marginal: Any = known.marginals[unknown.name] if known and known.marginals else None
         if hasattr(marginal, "pdf"):
             density = marginal.pdf(grid.reshape(-1, *[1] * (1 + len(unknown.shape))))

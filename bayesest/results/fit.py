@@ -1,36 +1,38 @@
 """The result of a fit."""
 
-from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 
 from bayesest.core.arrays import Array
-from bayesest.core.errors import ModelError, listed, warn
-from bayesest.core.family import Errors
+from bayesest.core.errors import DataError, ModelError, warn
 from bayesest.core.files import FilePath
+from bayesest.core.variables import split
 from bayesest.inference import diagnostics
-from bayesest.inference.intervals import wald
 from bayesest.reporting import numbers
 from bayesest.reporting.result import Page, Result
-from bayesest.results import storage
-from bayesest.results.outcome import Outcome, summary_columns
-from bayesest.results.subject import Settings
-from bayesest.results.variables import Variable, dataset, evaluate, split
+from bayesest.results import figures, storage
+from bayesest.results.check import Check, check
+from bayesest.results.export import dataset
+from bayesest.results.family_record import FamilyRecord
+from bayesest.results.functions import ParameterFunction
+from bayesest.results.record import Record
 
 if TYPE_CHECKING:
-    import pymc as pm
+    from matplotlib.figure import Figure
 
-LEAST_ORDER = 1.5
-"""The error of a mean of S draws falls as S ** (1 / order - 1), so at this order 4,000 still leave 6%."""
 QUESTION = (
     "What are the model's parameters, given these data? ML is the value that makes the data most probable. "
     "MAP is the most probable value once the prior is counted too. Bayes is the mean of the posterior."
 )
+_SENSITIVE = 0.05
+"""ArviZ's threshold for power-scaling sensitivity."""
 
 
 class Fit(Result):
@@ -41,20 +43,34 @@ class Fit(Result):
     ml, map, bayes : dict
         Each parameter's estimate: a float, a Series for a vector, or a DataFrame for a matrix.
     problems : dict
-        For each estimator that is NaN, the cause and the cure.
+        For each estimator that is NaN, the cause and the cure; and under ``"ml_limits"``, for a confidence limit.
     model
         The description that was fitted.
+    record
+        The frozen record behind all this, for the package's other modules.
     """
 
-    def __init__(self, model: Any, variables: list[Variable], outcome: Outcome, settings: Settings) -> None:
-        self.model, self._variables, self._outcome, self._settings = model, variables, outcome, settings
+    def __init__(self, record: Record) -> None:
+        self.record, self.model = record, record.model
+
+    @classmethod
+    def announced(cls, record: Record) -> "Fit":
+        """The fit, with one warning if any estimate is NaN."""
+        if sentences := record.estimates.sentences():
+            warn(" ".join(sentences))
+        return cls(record)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "pymc_model"}
 
+    def _family(self, what: str) -> FamilyRecord:
+        if not isinstance(self.record, FamilyRecord):
+            raise ModelError(f"{what} is for the package's own families, not for your own PyMC model.")
+        return self.record
+
     def _estimate(self, estimator: str) -> dict[str, Any]:
-        values = split(self._variables, self._outcome.estimates[estimator])
-        return {v.name: v.labelled(values[v.name]) for v in self._variables}
+        values = split(self.record.variables, self.record.value(estimator))
+        return {v.name: v.labelled(values[v.name]) for v in self.record.variables}
 
     @property
     def ml(self) -> dict[str, Any]:
@@ -70,71 +86,69 @@ class Fit(Result):
 
     @property
     def problems(self) -> dict[str, str]:
-        return dict(self._outcome.problems)
+        return self.record.problems()
 
     @property
     def random_seed(self) -> int:
         """The seed that repeats this fit."""
-        return self._settings.random_seed
+        return self.record.settings.random_seed
+
+    @property
+    def n(self) -> int:
+        """The number of observations."""
+        return np.nan if np.isnan(rows := self.record.sizes()[1]) else int(rows)  # type: ignore[return-value]
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, at the ML estimate. Lower is better."""
+        return 2 * self.record.require_problem().dimension - 2 * self.loglik()
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, at the ML estimate. A binomial or multinomial row counts once for each trial."""
+        return float(
+            np.log(self.record.sizes()[0]) * self.record.require_problem().dimension - 2 * self.loglik()
+        )
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """For a `OneOf`: each candidate's prior probability, likelihood and posterior probability.
+
+        The likelihood is at the best values of any other parameters.
+        """
+        if not (self.record.problem and self.record.problem.candidates):
+            raise ModelError("Only a fit with a OneOf prior has candidates.")
+        return self._family("candidates").candidates()
+
+    @cached_property
+    def pymc_model(self) -> pm.Model:
+        """The model in PyMC, on every row. PyMC's own functions work on it with `idata`."""
+        return self.record.pymc_model()
 
     @cached_property
     def idata(self) -> xr.DataTree:
         """The posterior draws and the data, for ArviZ. ``attrs["sampler"]`` says how they were drawn."""
-        outcome, groups = self._outcome, self._data_groups()
+        estimates, groups = self.record.estimates, self.record.data_groups()
         attrs = {
-            "sampler": outcome.sampler,
+            "sampler": estimates.samplers[0],
             "random_seed": str(self.random_seed),
             "inference_library": "bayesest",
         }
-        if outcome.draws is not None:
-            groups["posterior"] = dataset(self._variables, outcome.draws.copy()).assign_attrs(attrs)
-        if outcome.stats:
-            stats = {name: (("chain", "draw"), values) for name, values in outcome.stats.items()}
+        if self.record.has_draws:
+            groups["posterior"] = dataset(self.record.variables, estimates.draws[0].copy()).assign_attrs(
+                attrs
+            )
+        if estimates.samplers[0] == "nuts" and estimates.sampler_stats:
+            stats = {name: (("chain", "draw"), values[0]) for name, values in estimates.sampler_stats.items()}
             groups["sample_stats"] = xr.Dataset(
                 stats, {dim: groups["posterior"][dim] for dim in ("chain", "draw")}
             )
         return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
 
-    @property
-    @abstractmethod
-    def pymc_model(self) -> "pm.Model":
-        """The model in PyMC, on the unreduced data."""
-
-    @abstractmethod
     def to_arviz(self) -> xr.DataTree:
         """`idata` with the log-likelihood, log prior, posterior predictive and, if it is proper, the prior."""
-
-    @abstractmethod
-    def _data_groups(self) -> dict[str, xr.Dataset]: ...
-
-    @abstractmethod
-    def _limits(self) -> Errors:
-        """The ML estimates' errors and limits, with a batch axis."""
-
-    @abstractmethod
-    def _ml_correlation(self) -> Array: ...
-
-    @abstractmethod
-    def _prior_texts(self) -> list[str]: ...
-
-    @abstractmethod
-    def _log_terms(self) -> tuple[Array, Array]:
-        """The log prior and the log-likelihood of each draw."""
-
-    @abstractmethod
-    def _stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """What a saved file needs besides the outcome: things for JSON, and arrays."""
-
-    def _known(self) -> dict[str, Any]:
-        return {}
-
-    @cached_property
-    def _summary(self) -> pd.DataFrame:
-        columns = summary_columns([self._outcome], self._limits(), self._settings.ci_prob)
-        names = [name for v in self._variables for name in v.scalar_names]
-        return pd.DataFrame(
-            {name: column[0] for name, column in columns.items()} | {"prior": self._prior_texts()}, names
-        )
+        self.record.draws("to_arviz")
+        return self.record.arviz_groups(self.idata.copy())
 
     def summary(self) -> pd.DataFrame:
         """The estimates with their errors, intervals, diagnostics and priors, unrounded: a row per scalar.
@@ -146,25 +160,17 @@ class Fit(Result):
              ml   ml_se   ml_lb   ml_ub
         p  0.15  0.0798  0.0396  0.3444
         """
-        return self._summary.copy()
+        return self.record.summary.copy()
 
-    def _draws(self, needed_for: str = "") -> Array:
-        """The packed draws of all chains. With no posterior: NaN, or an error if they are `needed_for` something."""
-        draws = self._outcome.draws
-        if draws is None and needed_for:
-            reason = self.problems.get("bayes", 'Include "bayes" in estimators=.')
-            raise ModelError(f"{needed_for} needs posterior draws, and this fit has none. {reason}")
-        return (
-            np.full((1, len(self._outcome.orders)), np.nan)
-            if draws is None
-            else draws.reshape(-1, draws.shape[2])
-        )
+    def loglik(self, **parameters: Any) -> Any:
+        """The log-likelihood, constants included: at the ML estimate, or at values of the unknowns, which broadcast.
 
-    def _events(self, function: Callable[..., Any]) -> Array:
-        holds = evaluate(function, self._variables, self._draws("prob"), self._known())
-        if not np.isin(holds, (0, 1)).all():
-            raise ModelError("The function must answer true or false, as lambda p: p > 0.5 does.")
-        return holds
+        Examples
+        --------
+        >>> be.Binomial(n=4).fit([2]).loglik(p=[0.5, 0.1]).round(4)
+        array([-0.9808, -3.0241])
+        """
+        return self.record.loglik(parameters) if parameters else self.record.highest_loglik
 
     def prob(self, function: Callable[..., Any]) -> float:
         """The posterior probability that a statement holds. The function's arguments name parameters.
@@ -175,16 +181,20 @@ class Fit(Result):
         >>> round(fit.prob(lambda p: p > 0.5), 4)
         0.9375
         """
-        if self._outcome.draws is None and "bayes" in self.problems:
-            warn(f"No posterior probability. {self.problems['bayes']}")
+        record = self.record
+        if not record.has_draws and (reason := record.estimates.problems().get("bayes")):
+            warn(f"No posterior probability. {reason}")
             return np.nan
-        return float(self._events(function).mean())
+        holds = ParameterFunction(function, record.variables, record.known())(record.draws("prob"))
+        if holds.shape[1] != 1 or not np.isin(holds, (0, 1)).all():
+            raise ModelError("The function must answer true or false, once, as lambda p: p > 0.5 does.")
+        return float(holds.mean())
 
     def derive(self, **functions: Callable[..., Any]) -> pd.DataFrame:
-        """The summary of functions of the parameters.
+        """The summary of functions of the parameters. One that gives a vector has a row for each element.
 
-        ``ml`` and ``map`` are the function at those estimates. The ML error is by the delta method,
-        with Wald limits. A posterior mean or sd is NaN where the draws' tail is too heavy to have one.
+        ``ml`` and ``map`` are the function at those estimates. The ML error is by the delta method, and
+        the limits are those of the profile likelihood. A posterior mean or sd that is infinite is NaN.
 
         Examples
         --------
@@ -194,80 +204,131 @@ class Fit(Result):
         """
         if not functions:
             raise ModelError("Name a function to derive, as in fit.derive(odds=lambda p: p / (1 - p)).")
+        record = self.record
+        parts = {
+            name: ParameterFunction(f, record.variables, record.known()) for name, f in functions.items()
+        }
+        points = np.array([record.value("ml"), record.value("map"), record.draws()[0]])
+        typical = points[np.isnan(points).sum(1).argmin()]
 
-        def at(packed: Array) -> Array:
-            if np.isnan(packed).all():
-                return np.full((len(packed), len(functions)), np.nan)
-            return np.column_stack(
-                [evaluate(f, self._variables, packed, self._known()) for f in functions.values()]
-            )
+        def function(packed: Array) -> Array:
+            return np.hstack([part(packed) for part in parts.values()])
 
-        source, derived = self._outcome, Outcome.empty(len(functions))
-        derived.estimates |= {name: at(source.estimates[name][None])[0] for name in ("ml", "map")}
-        drawn = at(self._draws())
-        if source.draws is not None:
-            derived.draws = drawn.reshape(*source.draws.shape[:2], -1)
-            derived.orders, moments = self._moments(at, drawn)
-            derived.estimates["bayes"] = np.where(derived.orders > LEAST_ORDER, moments[0], np.nan)
-            if heavy := [
-                name for name, order in zip(functions, derived.orders, strict=True) if order <= LEAST_ORDER
-            ]:
-                warn(
-                    f"The posterior of {listed(heavy)} is too heavy-tailed: it has no finite mean, or none "
-                    "that draws can measure. Use the median."
-                )
-        steps = np.diag(1e-4 * self._summary["ml_se"].to_numpy())
-        with np.errstate(invalid="ignore"):
-            slopes = (at(source.estimates["ml"] + steps) - at(source.estimates["ml"] - steps)) / 2e-4
-            se = np.sqrt(np.einsum("if,ij,jf->f", slopes, self._ml_correlation(), slopes).clip(0))
-        prob = self._settings.ci_prob
-        columns = summary_columns([derived], wald(derived.estimates["ml"][None], se[None], prob), prob)
-        table = pd.DataFrame({name: column[0] for name, column in columns.items()}, list(functions))
-        if source.draws is not None:
-            refined = pd.DataFrame({"sd": moments[1], "mcse_mean": moments[2]}, table.index)
-            table.update(refined.where(table[list(refined)].notna()))
+        table, notes = record.derived(
+            function, [part.variable(name, typical) for name, part in parts.items()]
+        )
+        if notes:
+            warn(" ".join(notes))
         return table
 
-    def _moments(self, function: Callable[[Array], Array], drawn: Array) -> tuple[Array, Array]:
-        """The orders below which a function's moments are finite; its mean, and any better sd and error."""
-        with np.errstate(invalid="ignore"):
-            return diagnostics.tail_orders(drawn), np.vstack(
-                [drawn.mean(0), np.full((2, drawn.shape[1]), np.nan)]
-            )
+    def logpdf(self, x: Any, estimator: str = "bayes") -> Any:
+        """The log density of new, uncensored observations: plug-in, or for ``"bayes"`` averaged over the posterior.
+
+        For a regression, `x` is a frame with the predictors and the response.
+
+        Examples
+        --------
+        >>> fit = be.Bernoulli().fit([1, 1, 1])
+        >>> [float(np.exp(fit.logpdf(1, estimator)).round(6)) for estimator in ("ml", "bayes")]
+        [1.0, 0.8]
+        """
+        return self.record.evaluate("density", x, estimator)
+
+    def cdf(self, x: Any, estimator: str = "bayes") -> Any:
+        """The probability that a new observation is at most `x`, under the same distribution as `logpdf`."""
+        return self.record.evaluate("cdf", x, estimator)
+
+    def predict(self, new: Any = None, estimator: str = "bayes") -> pd.DataFrame:
+        """The mean, median, sd and interval of a new observation.
+
+        A regression has a row for each row of `new` (by default the fitted data), and an interval
+        for the mean as well. A vector or a category has a row for each element. A moment that is
+        infinite is NaN, with a warning.
+
+        Examples
+        --------
+        >>> be.Poisson().fit([3, 5, 4], estimators="ml").predict(estimator="ml")
+           mean  median   sd   lb   ub
+        0   4.0     4.0  2.0  1.0  8.0
+        """
+        return self.record.predict(new, estimator)
+
+    def update(
+        self,
+        new_data: Any,
+        *,
+        column: Any = None,
+        weights: Any = None,
+        censored: Any = None,
+        missing: str = "error",
+        progressbar: bool = True,
+    ) -> "Fit":
+        """The fit with this posterior as its prior, which is exactly one fit to all the data.
+
+        Examples
+        --------
+        >>> be.Poisson().fit([1, 2]).update([6]).ml
+        {'mu': 3.0}
+        """
+        record = self._family("update")
+        new = record.model.read(
+            new_data, like=record.table, column=column, weights=weights, censored=censored, missing=missing
+        )
+        if new.frame.shape[1] != record.table.frame.shape[1]:
+            raise DataError("The new data must have the same columns as the fitted data.")
+        model = record.model.with_priors(record.kept.get("priors", {}))
+        settings = replace(record.settings, progressbar=progressbar, alone=True)
+        return Fit.announced(FamilyRecord.fitted(model, record.table.joined(new), settings))
+
+    def check(self) -> Check:
+        """Test whether data like these could have come from the fitted model, allowing for the estimates."""
+        return check(self._family("check"))
+
+    def plot(self) -> "Figure":
+        """Draw each parameter's posterior with its estimates; for a family, with its prior, likelihood and data."""
+        return (
+            figures.family_figure(self.record)
+            if isinstance(self.record, FamilyRecord)
+            else figures.posterior_figure(self.record)
+        )
 
     def power_scale(self) -> pd.DataFrame:
         """ArviZ's check of how far each posterior moves when the prior, or the likelihood, is raised to a power.
 
         Above 0.05 counts as sensitive. A flat prior has no power to change, so its sensitivity is 0.
         """
-        draws, spread = self._draws("power_scale"), self._draws().std(0)
-        scaled = (draws - draws.mean(0)) / np.where(spread > 0, spread, 1)
-        table = pd.DataFrame(0.0, self._summary.index, ["prior", "likelihood"])
-        for name, logs in zip(table, self._log_terms(), strict=True):
+        draws, problem = self.record.draws("power_scale"), self.record.require_problem()
+        scaled = (draws - draws.mean(0)) / np.where(draws.std(0) > 0, draws.std(0), 1)
+        table = pd.DataFrame(0.0, self.record.summary.index, ["prior", "likelihood"])
+        for name, logs in zip(
+            table, (self.record.log_prior(), problem.loglik(draws[:, : problem.width])), strict=True
+        ):
             if np.ptp(logs) > 1e-9:
                 table[name] = diagnostics.power_sensitivity(scaled, logs)
-        sensitive = table.to_numpy() >= 0.05
+        sensitive = table.to_numpy() >= _SENSITIVE
         verdicts = ["possible prior-data conflict", "strong prior, weak likelihood"]
         return table.assign(diagnosis=np.select([sensitive.all(1), sensitive[:, 0]], verdicts, "-"))
 
     def save(self, path: FilePath) -> None:
         """Write the fit, data included, as netCDF. `load` opens it, and so does ArviZ."""
-        storage.write(path, self.idata, self._variables, self._outcome, self._settings, *self._stored())
+        storage.write(path, self.idata, self.record)
 
-    def _fit_page(self, title: str, tables: dict[str, pd.DataFrame], notes: list[str]) -> Page:
-        shown = numbers.estimates(self._summary, self._settings.estimators, self._settings.ci_prob)
-        return Page(
-            title,
-            QUESTION,
-            {"Estimates": shown} | tables,
-            notes,
-            self._outcome.sentences(),
-            [repr(self.model)],
-            self.random_seed,
-        )
+    def _page(self) -> Page:
+        record, notes = self.record, []
+        tables = {
+            "Estimates": numbers.estimates(
+                record.summary, record.settings.estimators, record.settings.ci_prob
+            )
+        }
+        if isinstance(record, FamilyRecord):
+            tables |= {"Candidates": record.candidates()} if record.problem.candidates else {}
+            notes = [note for note in [record.model.describe(record.sample)] if note]
+        problems = record.estimates.sentences() + [
+            text for key, text in self.problems.items() if key == "ml_limits"
+        ]
+        return Page(record.title(), QUESTION, tables, notes, problems, [repr(self.model)], self.random_seed)
 
     def _details(self) -> dict[str, pd.DataFrame]:
         columns = ["ml_se", "sd", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
-        return {
-            f"Errors, and diagnostics of the draws (sampler: {self._outcome.sampler})": self._summary[columns]
-        }
+        caption = f"Errors, and diagnostics of the draws (sampler: {self.record.estimates.samplers[0]})"
+        return {caption: self.record.summary[columns]}

@@ -7,31 +7,33 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesest.builder.family_problem import FamilyProblem
+from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array
 from bayesest.core.errors import listed, warn
+from bayesest.core.options import Settings
 from bayesest.data.table import Table
-from bayesest.inference.problem import Problem
+from bayesest.inference.estimates import Estimates
+from bayesest.inference.intervals import intervals
 from bayesest.reporting import numbers, panels, style
 from bayesest.reporting.result import Page, Result
-from bayesest.results.family_fit import FamilyFit, prior_texts
-from bayesest.results.fit import QUESTION
-from bayesest.results.outcome import Outcome, ml_errors, summary_columns
-from bayesest.results.subject import Settings, Subject
+from bayesest.results.family_record import FamilyRecord, prior_texts
+from bayesest.results.fit import QUESTION, Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Groups(Result, Mapping[Hashable, FamilyFit]):
+class Groups(Result, Mapping[Hashable, Fit]):
     """A mapping from each group to its `Fit`."""
 
     def __init__(
         self,
-        model: Subject,
+        model: Specification,
         table: Table,
         members: dict[Any, Array],
         by: list[Hashable],
-        parts: list[tuple[Array, Problem, list[Outcome]]],
+        parts: list[tuple[Array, FamilyProblem, Estimates]],
         settings: Settings,
     ) -> None:
         self.model, self._table, self._by, self._parts, self._settings = model, table, by, parts, settings
@@ -39,14 +41,12 @@ class Groups(Result, Mapping[Hashable, FamilyFit]):
             key.item() if isinstance(key, np.generic) else key: rows for key, rows in members.items()
         }
         keys = list(self._members)
-        self._outcomes = {
-            keys[i]: outcome
-            for positions, _, found in parts
-            for i, outcome in zip(positions, found, strict=True)
+        self._estimates = {
+            keys[i]: found.member(row) for positions, _, found in parts for row, i in enumerate(positions)
         }
-        self._fits: dict[Hashable, FamilyFit] = {}
+        self._fits: dict[Hashable, Fit] = {}
         if self.problems:
-            first = self._outcomes[next(iter(self.problems))].sentences()[0]
+            first = self._estimates[next(iter(self.problems))].sentences()[0]
             warn(
                 f"{len(self.problems)} of {len(keys)} groups lack an estimate ({listed(self.problems, 5)}); "
                 f"see .problems. The first: {first}"
@@ -58,27 +58,28 @@ class Groups(Result, Mapping[Hashable, FamilyFit]):
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._members)
 
-    def __getitem__(self, key: Hashable) -> FamilyFit:
+    def __getitem__(self, key: Hashable) -> Fit:
         if key not in self._fits:
             table = self._table.select(self._members[key])
-            sample = self.model.encode(table)
-            self._fits[key] = FamilyFit(
-                self.model, table, sample, self.model.problem(sample), self._outcomes[key], self._settings
+            problem = self.model.problem(self.model.encode(table))
+            self._fits[key] = Fit(
+                FamilyRecord.of(
+                    self.model, table, problem, estimates=self._estimates[key], settings=self._settings
+                )
             )
         return self._fits[key]
 
     @property
     def problems(self) -> dict[Hashable, dict[str, str]]:
-        """The `Fit.problems` of each group that has any."""
-        return {key: dict(self._outcomes[key].problems) for key in self if self._outcomes[key].problems}
+        """For each group that lacks an estimate, the reasons."""
+        return {key: problems for key in self if (problems := self._estimates[key].problems())}
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
         keys, prob, tables = list(self), self._settings.ci_prob, []
         for positions, problem, found in self._parts:
             columns = {
-                name: x.ravel()
-                for name, x in summary_columns(found, ml_errors(problem, found, prob), prob).items()
+                name: x.ravel() for name, x in found.summary(intervals(problem, found, prob), prob).items()
             }
             columns["prior"] = [text for row in range(problem.size) for text in prior_texts(problem, row)]
             columns["n"] = np.repeat(problem.stats["count"], problem.width).astype(int)
@@ -114,7 +115,7 @@ class Groups(Result, Mapping[Hashable, FamilyFit]):
         problems = [
             f"{key}: {sentence}"
             for key in list(self.problems)[:20]
-            for sentence in self._outcomes[key].sentences()
+            for sentence in self._estimates[key].sentences()
         ]
         notes = [f"{self._table.dropped:,} rows were dropped."] if self._table.dropped else []
         title = f"{self.model}: {len(self):,} groups by {listed(self._by)}"

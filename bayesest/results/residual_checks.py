@@ -7,10 +7,10 @@ the estimated coefficients. They come from simulated responses, or for long data
 import numpy as np
 from scipy import special
 
+from bayesest.builder.family_problem import FamilyProblem
+from bayesest.builder.observation import arguments
 from bayesest.core.arrays import Array
 from bayesest.core.sample import Sample
-from bayesest.inference.observation import arguments
-from bayesest.inference.problem import Problem
 from bayesest.results.large_sample import deviate, drift, normal_tails
 from bayesest.results.statistics import Tests, monte_carlo_p, normality
 
@@ -21,11 +21,11 @@ _LEAST_FREEDOM = 1e-8
 """A row whose leverage is this close to 1 is fitted exactly, and its residual is rounding error."""
 
 
-def _moments(problem: Problem, sample: Sample, packed: Array) -> tuple[Array, Array]:
+def _moments(problem: FamilyProblem, sample: Sample, packed: Array) -> tuple[Array, Array]:
     return problem.family.moments(arguments(problem.family, problem.unpack(packed), sample.given))
 
 
-def _gradient(problem: Problem, sample: Sample, ml: Array, sd: Array, curved: bool) -> Array:
+def _gradient(problem: FamilyProblem, sample: Sample, ml: Array, sd: Array, curved: bool) -> Array:
     """How each row's standardised mean moves with each free coefficient."""
     if curved:
         steps = np.diag(1e-6 * np.maximum(np.abs(ml), 1e-12))
@@ -35,7 +35,7 @@ def _gradient(problem: Problem, sample: Sample, ml: Array, sd: Array, curved: bo
     return sample.given["x"][0][:, first.free if first.shape else []] * sd[:, None]
 
 
-def residual_tests(problem: Problem, many: Sample, ml: Array, curved: bool) -> tuple[Tests, Array]:
+def residual_tests(problem: FamilyProblem, many: Sample, ml: Array, curved: bool) -> tuple[Tests, Array]:
     """The tests and the data's standardised residuals. `many` holds the data, then any simulations."""
     mean, variance = (np.broadcast_to(x, (1, many.rows))[0] for x in _moments(problem, many, ml[None]))
     sd, gaussian = np.sqrt(np.maximum(variance, 1e-300)), not problem.family.discrete

@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,48 +12,46 @@ import xarray as xr
 from bayesest.core.arrays import Arrays
 from bayesest.core.errors import DataError
 from bayesest.core.files import FilePath, replacing
-from bayesest.core.options import ESTIMATORS
-from bayesest.results.outcome import Outcome
-from bayesest.results.subject import Settings
-from bayesest.results.variables import Variable
+from bayesest.core.options import ESTIMATORS, Settings
+from bayesest.core.variables import Variable
+from bayesest.inference.estimates import Estimates
+from bayesest.inference.problem import Intervals
+from bayesest.results.record import Record
 
 FORMAT = 2
 _GROUP, _VERSION = "bayesest", "bayesest_format"
+_SETTINGS = ("estimators", "sampler", "draws", "chains", "ci_prob", "random_seed", "target_accept")
+_ARRAYS = ("orders", "predictive_order", "logliks", "probabilities")
 
 
 @dataclass(frozen=True)
 class Saved:
     format: int
     variables: list[Variable]
-    outcome: Outcome
+    estimates: Estimates
     settings: Settings
+    given: dict[str, Any]
     facts: dict[str, Any]
     arrays: Arrays
     tree: xr.DataTree
 
 
-def write(
-    path: FilePath,
-    idata: xr.DataTree,
-    variables: list[Variable],
-    outcome: Outcome,
-    settings: Settings,
-    facts: dict[str, Any],
-    arrays: Arrays,
-) -> None:
-    facts = facts | {
-        "settings": asdict(settings),
-        "variables": {v.name: v.axes for v in variables},
-        "outcome": {"problems": outcome.problems, "exact": bool(outcome.exact), "sampler": outcome.sampler},
+def write(path: FilePath, idata: xr.DataTree, record: Record) -> None:
+    (facts, arrays), estimates = record.stored(), record.estimates
+    facts |= {
+        "settings": {name: getattr(record.settings, name) for name in _SETTINGS},
+        "variables": {v.name: v.axes for v in record.variables},
+        "outcome": {
+            "problems": estimates.problems(),
+            "exact": bool(estimates.exact[0]),
+            "sampler": estimates.samplers[0],
+        },
+        "priors": record.summary["prior"].tolist(),
     }
-    arrays = (
-        arrays
-        | outcome.estimates
-        | {
-            name: getattr(outcome, name)
-            for name in ("orders", "predictive_order", "logliks", "probabilities")
-        }
-    )
+    found = estimates.values | {name: getattr(estimates, name) for name in _ARRAYS}
+    arrays |= {name: x[0] for name, x in found.items() if x is not None} | {
+        "limits": np.array(record.intervals)
+    }
     arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), dtype=np.uint8)
     own = {
         name: ([f"{name}_{i}" for i in range(np.ndim(x))], x) for name, x in arrays.items() if x is not None
@@ -110,17 +108,30 @@ def _unpack(tree: xr.DataTree) -> Saved:
         Variable(name, {dim: tuple(labels) for dim, labels in axes.items()})
         for name, axes in facts["variables"].items()
     ]
-    outcome = Outcome(
-        {name: arrays[name] for name in ESTIMATORS},
-        arrays["orders"],
-        float(arrays["predictive_order"]),
-        **facts["outcome"],
-    )
-    outcome.logliks, outcome.probabilities = arrays.get("logliks"), arrays.get("probabilities")
+    estimates, outcome = Estimates.empty(1, len(arrays["ml"])), facts["outcome"]
+    for name in ESTIMATORS:
+        estimates.values[name][0], estimates.reasons[name][0] = (
+            arrays[name],
+            outcome["problems"].get(name, ""),
+        )
+    estimates = replace(estimates, **{name: arrays[name][None] for name in _ARRAYS if name in arrays})
+    estimates.exact[0], estimates.samplers[0] = outcome["exact"], outcome["sampler"]
     if "posterior" in tree.children:
         drawn = [tree["posterior"][v.name].values for v in variables]
-        outcome.draws = np.concatenate([x.reshape(*x.shape[:2], -1) for x in drawn], axis=2)
+        estimates.draws = np.concatenate([x.reshape(1, *x.shape[:2], -1) for x in drawn], axis=3)
     if "sample_stats" in tree.children:
-        outcome.stats = {str(name): x.values for name, x in tree["sample_stats"].data_vars.items()}
-    settings = Settings.checked(**facts["settings"])
-    return Saved(int(tree.attrs[_VERSION]), variables, outcome, settings, facts, arrays, tree)
+        estimates.sampler_stats = {
+            str(name): x.values[None] for name, x in tree["sample_stats"].data_vars.items()
+        }
+    given = {"intervals": Intervals(*arrays["limits"])} if "limits" in arrays else {}
+    given["prior_texts"] = facts.get("priors")
+    return Saved(
+        int(tree.attrs[_VERSION]),
+        variables,
+        estimates,
+        Settings(**facts["settings"]),
+        given,
+        facts,
+        arrays,
+        tree,
+    )

@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from bayesest.builder import observation
+from bayesest.builder.family_problem import FamilyProblem
+from bayesest.builder.prior_draws import draw_parameters
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
-from bayesest.core.family import Errors
 from bayesest.core.parameter import POSITIVE
 from bayesest.core.prior import Prior, each, known
 from bayesest.core.sample import Sample
-from bayesest.inference import observation
+from bayesest.families.geometric import Geometric
+from bayesest.families.rate import Rate
+from bayesest.families.trials import Trials
 from bayesest.inference.modes import maximum_likelihood
-from bayesest.inference.prior_draws import draw_parameters
-from bayesest.inference.problem import Problem
+from bayesest.inference.problem import Intervals
 from bayesest.models.base import Model
-from bayesest.models.distributions.geometric import Geometric
-from bayesest.models.distributions.rate import Rate
-from bayesest.models.distributions.trials import Trials
 from bayesest.priors import numeric
 from bayesest.priors.catalogue import CATALOGUE
 from bayesest.results.statistics import kaplan_meier
@@ -44,7 +44,7 @@ def _censoring_times(y: Array, censored: Array, rng: np.random.Generator) -> Arr
 
 
 def _refitted(
-    model: Model, problem: Problem, sample: Sample, drawn: Array, rng: np.random.Generator
+    model: Model, problem: FamilyProblem, sample: Sample, drawn: Array, rng: np.random.Generator
 ) -> Array:
     """The ML estimates of data like the sample, simulated at each row of `drawn`. NaN where there are none."""
     if isinstance(model, Geometric):  # Counts need only their total, however long the data are.
@@ -70,7 +70,9 @@ def _refitted(
     return found
 
 
-def _drawn(model: Model, problem: Problem, sample: Sample, ml: Array, rng: np.random.Generator) -> Array:
+def _drawn(
+    model: Model, problem: FamilyProblem, sample: Sample, ml: Array, rng: np.random.Generator
+) -> Array:
     """Draws from the priors. A parameter with none to test stays near its ML estimate."""
     at_ml, held = problem.unpack(ml), {}
     for name, prior in problem.priors.items():
@@ -86,7 +88,7 @@ def _drawn(model: Model, problem: Problem, sample: Sample, ml: Array, rng: np.ra
     return drawn
 
 
-def _tails(refitted: Array, drawn: Array, ml: Array, limits: Errors, prob: float) -> Array:
+def _tails(refitted: Array, drawn: Array, ml: Array, limits: Intervals, prob: float) -> Array:
     """Two-sided tail areas of the ML estimates, among those of the simulated data sets that have any."""
     refitted = refitted[~np.isnan(refitted).any(1)]
     if len(refitted) >= _DRAWS / 2:
@@ -101,7 +103,7 @@ def _tails(refitted: Array, drawn: Array, ml: Array, limits: Errors, prob: float
 
 
 def p_values(
-    model: Model, sample: Sample, ml: Array, limits: Errors, prob: float, rng: np.random.Generator
+    model: Model, sample: Sample, ml: Array, limits: Intervals, prob: float, rng: np.random.Generator
 ) -> Array:
     """For each column, how surprising its ML estimate is under its prior. NaN with no prior, or no estimate."""
     problem = model.problem(sample)

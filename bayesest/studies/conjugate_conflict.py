@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import optimize, stats
 
+from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.arrays import Array
-from bayesest.inference.problem import Problem
-from bayesest.models.distributions.gamma import Gamma
-from bayesest.models.distributions.geometric import Geometric
-from bayesest.models.distributions.rate import Rate, gamma_update
-from bayesest.models.distributions.shares import Shares
-from bayesest.models.distributions.trials import Trials
-from bayesest.models.gaussian import Gaussian, minimise
+from bayesest.families.gamma import Gamma
+from bayesest.families.gaussian import Gaussian, minimise
+from bayesest.families.geometric import Geometric
+from bayesest.families.rate import Rate, gamma_update
+from bayesest.families.shares import Shares
+from bayesest.families.trials import Trials
 
 _ONE_BY_ONE, _LARGEST = 10**5, 1e12
 """Counts are summed singly up to the first, and on a grid up to the second, past which log pmfs lose their digits."""
@@ -45,7 +45,7 @@ def _of_ratio(a: float, b: float, seen: float) -> float:
     return ratio.cdf(min(seen, far)) + ratio.sf(max(seen, far))
 
 
-def _gaussian(family: Gaussian, problem: Problem) -> Iterator[float]:
+def _gaussian(family: Gaussian, problem: FamilyProblem) -> Iterator[float]:
     location, noise = problem.priors[family.location.name], problem.priors[family.noise]
     fit = minimise(*family.squares(problem.stats), location)
     leverages = (fit.inverse[0] ** 2).sum(1)
@@ -66,7 +66,7 @@ def _gaussian(family: Gaussian, problem: Problem) -> Iterator[float]:
         yield np.nan
 
 
-def exact_p_values(problem: Problem, ml: Array, censored: bool) -> Array:
+def exact_p_values(problem: FamilyProblem, ml: Array, censored: bool) -> Array:
     """For each column, or NaN where there is no closed form."""
     family, prior, found = problem.family, problem.scalar_priors()[0], np.full(problem.width, np.nan)
     seen = {name: value[0] for name, value in problem.stats.items()}

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from bayesest.builder import observation
+from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.family import Family
-from bayesest.inference import observation
 
 
 def _counts(distribution: Any, uniforms: Array, *parameters: Array) -> Array:

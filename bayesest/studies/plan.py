@@ -9,7 +9,9 @@ import pandas as pd
 
 from bayesest.core.arrays import Array, Arrays, no_reasons
 from bayesest.core.errors import ModelError, listed
-from bayesest.inference import batch
+from bayesest.core.options import Settings
+from bayesest.inference.estimate import estimate
+from bayesest.inference.intervals import intervals
 from bayesest.studies.scenario import Member, Scenario
 
 CHUNK_REPS = 500
@@ -75,11 +77,15 @@ class Plan:
                 found[f"{i} {name}"] = np.full((len(raw), member.problem.width, 3), np.nan)
                 reasons[f"{i} {name}"] = np.full(len(raw), _UNUSABLE, dtype=object)
             for rows, sample in scenario.samples(member, raw):
-                result = batch.estimate(member.model.problem(sample), self.estimators, rng, self.ci_prob)
+                problem = member.model.problem(sample)
+                result = estimate(
+                    problem, Settings(self.estimators, ci_prob=self.ci_prob, keep_draws=False), rng
+                )
+                columns = result.summary(intervals(problem, result, self.ci_prob), self.ci_prob)
                 for name in self.estimators:
                     reasons[f"{i} {name}"][rows] = result.reasons[name]
                     for j, column in enumerate((name, f"{name}_lb", f"{name}_ub")):
-                        found[f"{i} {name}"][rows, :, j] = result.columns.get(column, np.nan)
+                        found[f"{i} {name}"][rows, :, j] = columns.get(column, np.nan)
         for i, name in enumerate(self.extra):
             found[f"extra {i}"], found[f"extra {i} named"], reasons[f"extra {i}"] = self.own(
                 name, scenario, raw

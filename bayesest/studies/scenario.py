@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesest.builder import observation
+from bayesest.builder.family_problem import FamilyProblem
+from bayesest.builder.prior_draws import draw_parameters
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import DataError, ModelError, listed
 from bayesest.core.sample import Sample
 from bayesest.data.columns import as_frame
-from bayesest.inference import observation
-from bayesest.inference.prior_draws import draw_parameters
-from bayesest.inference.problem import Problem
 from bayesest.models.base import Model
-from bayesest.models.fitting import checked_problem
+from bayesest.results.family_record import checked_problem
 from bayesest.studies import inversion, truths
 from bayesest.studies.truths import Names, Scalars
 
@@ -36,7 +36,7 @@ class Member:
 
     model: Model
     template: Sample
-    problem: Problem
+    problem: FamilyProblem
     """On placeholder data: it gives the parameters' names, shapes and priors."""
 
     @classmethod

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -11,45 +10,32 @@ import numpy as np
 import pandas as pd
 
 from bayesest.core import options
-from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError, listed, warn
-from bayesest.core.family import Errors
-from bayesest.core.options import ESTIMATORS, Seed
+from bayesest.core.options import ESTIMATORS, Seed, Settings, seed_of
 from bayesest.inference import diagnostics
+from bayesest.inference.estimate import estimate
+from bayesest.inference.modes import Modes
 from bayesest.inference.progress import progress
 from bayesest.models.base import Model
-from bayesest.models.fitting import checked_problem, outcomes
-from bayesest.results.family_fit import FamilyFit
-from bayesest.results.subject import Settings
-from bayesest.results.variables import evaluate
+from bayesest.results.family_record import FamilyRecord, checked_problem
+from bayesest.results.fit import Fit
+from bayesest.results.functions import ParameterFunction
 from bayesest.studies import conflict, decisions
 from bayesest.studies.labels import checked_model, labelled_models
 from bayesest.studies.sensitivity_result import Sensitivity
 
 
-class _Refit(FamilyFit):
-    """A fit whose ML limits may have been found under another prior."""
-
-    model: Model
-    limits: Errors | None = None
-
-    def _limits(self) -> Errors:
-        self.limits = self.limits or super()._limits()
-        return self.limits
-
-    def probability(self, decision: Callable[..., Any]) -> tuple[float, float]:
-        """With its Monte Carlo error. Every prior uses the same random numbers, which keeps a sweep smooth."""
-        if self._outcome.draws is None:
-            return np.nan, np.nan
-        self.prob(decision)  # It refuses what is not a statement.
-        holds = partial(evaluate, decision, self._variables, known=self._known())
-        ess = diagnostics.measures(self._outcome.draws)["ess_bulk"].min()
-        rng = np.random.default_rng(self.random_seed)
-        return decisions.probability(holds, self._problem, self._draws(), ess, rng)
-
-    def conflict(self) -> Array:
-        ml, rng = self._outcome.estimates["ml"], np.random.default_rng(self.random_seed)
-        return conflict.p_values(self.model, self._sample, ml, self._limits(), self._settings.ci_prob, rng)
+def _probability(record: FamilyRecord, decision: Callable[..., Any]) -> tuple[float, float]:
+    """With its Monte Carlo error. Every prior uses the same random numbers, which keeps a sweep smooth."""
+    if not record.has_draws:
+        return np.nan, np.nan
+    Fit(record).prob(decision)  # It refuses what is not a statement.
+    holds, rng = (
+        ParameterFunction(decision, record.variables, record.known()),
+        np.random.default_rng(record.settings.random_seed),
+    )
+    ess = diagnostics.measures(record.estimates.draws[0])["ess_bulk"].min()
+    return decisions.probability(holds, record.problem, record.draws(), ess, rng)
 
 
 @dataclass
@@ -59,31 +45,24 @@ class _Refitter:
     data: Any
     reading: dict[str, Any]
     settings: Settings
-    first: dict[Hashable, _Refit] = field(default_factory=dict)
+    first: dict[Hashable, FamilyRecord] = field(default_factory=dict)
 
-    def fit(self, model: Model, estimators: tuple[str, ...] = ESTIMATORS) -> _Refit:
+    def fit(self, model: Model, estimators: tuple[str, ...] = ESTIMATORS) -> FamilyRecord:
         table = model.read(self.data, **self.reading)
-        sample = model.encode(table)
-        problem = checked_problem(model, sample, self.settings)
+        problem = checked_problem(model, sample := model.encode(table), self.settings)
         numbers = joblib.hash((problem.stats, model.bounds(problem.stats)))
-        key = (model.structure, repr(problem.flat().priors), numbers)
-        earlier = self.first.get(key)
+        earlier = self.first.get(key := (model.structure, repr(problem.flat().priors), numbers))
         asked = replace(
             self.settings, estimators=tuple(e for e in estimators if e != "ml" or earlier is None)
         )
-        [outcome] = outcomes(problem, asked, sample.generator(asked.random_seed))
-        fit = _Refit(model, table, sample, problem, outcome, self.settings)
+        found, given = estimate(problem, asked, sample.generator(asked.random_seed)).member(0), {}
         if earlier is not None:
-            ml = earlier._outcome
-            outcome.record("ml", ml.estimates["ml"], ml.problems.get("ml", ""))
-            outcome.exact, outcome.logliks = ml.exact, ml.logliks
-            outcome.problems = {
-                name: outcome.problems[name] for name in ESTIMATORS if name in outcome.problems
-            }
-            fit.limits = earlier._limits()
-        elif "ml" in estimators:
-            self.first[key] = fit
-        return fit
+            ml, given = earlier.estimates, {"intervals": earlier.intervals}
+            found.record_mode("ml", Modes(ml.values["ml"], ml.reasons["ml"], ml.exact, ml.logliks))
+        record = FamilyRecord.of(model, table, problem, estimates=found, settings=self.settings, given=given)
+        if "ml" in asked.estimators:
+            self.first[key] = record
+        return record
 
 
 def _is_number(label: Any) -> bool:
@@ -146,7 +125,7 @@ def prior_sensitivity(
     >>> result.table["bayes"].round(3).tolist(), result.decisions["verdict"].tolist()
     ([0.647, 0.5], ['yes', 'no'])
     """
-    settings = Settings.checked(ESTIMATORS, "auto", draws, chains, ci_prob, random_seed)
+    settings = Settings(ESTIMATORS, "auto", draws, chains, ci_prob, seed_of(random_seed))
     if threshold is not None and decision is None:
         raise ModelError("threshold= needs decision=, a statement such as lambda p: p > 0.5.")
     threshold = None if threshold is None else options.probability("threshold", threshold)
@@ -161,10 +140,12 @@ def prior_sensitivity(
     refitter, fits, surprises, rows = _Refitter(data, reading, settings), {}, [], []
     with progress("Priors", len(labelled), progressbar) as bar:
         for label, model in labelled.items():
-            fit = fits[label] = refitter.fit(model)
-            surprises.append(fit.conflict())
+            fits[label], rng = Fit(record := refitter.fit(model)), np.random.default_rng(settings.random_seed)
+            surprises.append(
+                conflict.p_values(model, record.sample, record.value("ml"), record.intervals, ci_prob, rng)
+            )
             if decision is not None:
-                rows.append((label, *fit.probability(decision)))
+                rows.append((label, *_probability(record, decision)))
             bar.update()
     answers, tipping = pd.DataFrame(rows, columns=["prior", "probability", "mcse"]), []
     sweep = len(fits) > 1 and all(map(_is_number, fits))
@@ -175,7 +156,7 @@ def prior_sensitivity(
             fit = refitter.fit(
                 checked_model(function and function(value), f"The model at {value}"), ("bayes",)
             )
-            return fit.probability(decision)[0]
+            return _probability(fit, decision)[0]
 
         if sweep:
             columns = answers[["prior", "probability", "mcse"]].to_numpy(float).T
@@ -188,6 +169,6 @@ def prior_sensitivity(
     if lacking := list(result.problems):
         warn(
             f"{len(lacking)} of {len(fits)} priors lack an estimate ({listed(lacking, 5)}); see .problems. "
-            f"The first: {fits[lacking[0]]._outcome.sentences()[0]}"
+            f"The first: {fits[lacking[0]].record.estimates.sentences()[0]}"
         )
     return result

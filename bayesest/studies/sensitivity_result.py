@@ -9,11 +9,10 @@ import pandas as pd
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import listed
-from bayesest.core.options import ESTIMATORS
+from bayesest.core.options import ESTIMATORS, Settings
 from bayesest.reporting import numbers, panels, style
 from bayesest.reporting.result import Page, Result
-from bayesest.results.family_fit import FamilyFit
-from bayesest.results.subject import Settings
+from bayesest.results.fit import Fit
 from bayesest.studies.conflict import LEVEL
 from bayesest.studies.decisions import CLOSE, NO, NONE, YES, Tipping
 from bayesest.studies.measures import MARGIN
@@ -69,7 +68,7 @@ class Sensitivity(Result):
 
     def __init__(
         self,
-        fits: Mapping[Hashable, FamilyFit],
+        fits: Mapping[Hashable, Fit],
         p_values: Array,
         decisions: pd.DataFrame,
         decision: Callable[..., Any] | None,
@@ -99,7 +98,9 @@ class Sensitivity(Result):
     @property
     def problems(self) -> dict[Hashable, dict[str, str]]:
         """The `Fit.problems` of each prior that has any."""
-        return {label: fit.problems for label, fit in self.fits.items() if fit.problems}
+        return {
+            label: found for label, fit in self.fits.items() if (found := fit.record.estimates.problems())
+        }
 
     def plot(self) -> "Figure":
         """Draw each parameter's estimates under each prior, and the probability of the statement."""
@@ -217,10 +218,10 @@ class Sensitivity(Result):
             tables[f"Probability of {self._statement}"] = self.decisions.assign(mcse=errors)
         lacking: dict[str, list[str]] = {}
         for label, fit in self.fits.items():
-            for sentence in fit._outcome.sentences():
+            for sentence in fit.record.estimates.sentences():
                 lacking.setdefault(sentence, []).append(numbers.number(label))
-        first = next(iter(self.fits.values()))
-        dropped = f", {first._table.dropped:,} dropped as missing" if first._table.dropped else ""
+        first: Any = next(iter(self.fits.values())).record
+        dropped = f", {first.table.dropped:,} dropped as missing" if first.table.dropped else ""
         return Page(
             f"{type(first.model).__name__} under {len(self.fits)} priors: {first.n:,} observations{dropped}",
             "Do the conclusions depend on the prior? The same data were fitted under each. ML uses no "

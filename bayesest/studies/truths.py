@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, listed, unknown
 from bayesest.core.prior import known_values, text_of
-from bayesest.inference.problem import Problem
+from bayesest.families.gaussian import Noise
 from bayesest.models.base import Model
-from bayesest.models.gaussian import Noise
 
 MAX_POINTS = 10_000
 
@@ -56,7 +56,7 @@ def points_of(truth: Any, models: Iterable[Model]) -> list[dict[str, Any]]:
     return [each for point in points for each in _grid(point, ndims)]
 
 
-def names_of(problem: Problem, name: str) -> list[str]:
+def names_of(problem: FamilyProblem, name: str) -> list[str]:
     """The name of each element of a parameter, known or not."""
     return [problem.name_of(name, i) for i in range(math.prod(problem.shapes[name]))]
 
@@ -68,7 +68,7 @@ def _key(name: object) -> str:
 class Names:
     """The scalars of the models in a study. A name means the same thing in all of them."""
 
-    def __init__(self, problems: Sequence[Problem]) -> None:
+    def __init__(self, problems: Sequence[FamilyProblem]) -> None:
         self.elements = {
             (name, shape): names_of(problem, name)
             for problem in reversed(problems)
@@ -108,7 +108,7 @@ class Names:
         return scalars
 
 
-def known_scalars(problem: Problem) -> Scalars:
+def known_scalars(problem: FamilyProblem) -> Scalars:
     """The values that the model itself fixes."""
     found: Scalars = {}
     for name, prior in problem.priors.items():
@@ -118,11 +118,11 @@ def known_scalars(problem: Problem) -> Scalars:
     return found
 
 
-def lacking(problem: Problem, scalars: Scalars) -> list[str]:
+def lacking(problem: FamilyProblem, scalars: Scalars) -> list[str]:
     return [name for name in problem.scalar_names() if name not in scalars]
 
 
-def values_of(problem: Problem, scalars: Scalars) -> Arrays:
+def values_of(problem: FamilyProblem, scalars: Scalars) -> Arrays:
     """Checked values of every parameter, with a leading axis of length one."""
     if missing := lacking(problem, scalars):
         raise ModelError(f"To simulate from {problem.family}, truth= needs a value for {listed(missing)}.")
@@ -137,7 +137,7 @@ def values_of(problem: Problem, scalars: Scalars) -> Arrays:
     return values
 
 
-def check_drawable(problem: Problem) -> None:
+def check_drawable(problem: FamilyProblem) -> None:
     vague = [
         name
         for name, prior in zip(problem.scalar_names(), problem.scalar_priors(), strict=True)

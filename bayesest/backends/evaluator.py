@@ -1,0 +1,205 @@
+"""Run a PyTensor graph on NumPy, with no compilation.
+
+Compiling with numba takes longer than most fits do, and PyTensor's Python mode spends more
+time checking than computing. Here each node is one NumPy call, so a graph is ready in
+milliseconds, uses NumPy's vectorised exp and log, broadcasts at run time and works in float64
+throughout. Operations with no entry below run through their own ``perform``.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch, local_remove_check_parameter
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph import Apply, Constant, FunctionGraph
+from pytensor.graph.rewriting.basic import MergeOptimizer, in2out
+from pytensor.ifelse import IfElse
+from pytensor.scan.op import Scan
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
+
+from bayesest.core.arrays import Array, Tensor
+
+_ELEMENTWISE: dict[type, Callable[..., Array]] = {
+    ps.Identity: lambda x: x,
+    ps.Second: lambda like, x: np.broadcast_to(x, np.broadcast(like, x).shape),
+    ps.Clip: np.clip,
+    ps.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
+    ps.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+}
+
+
+def _elementwise(node: Apply) -> Callable[..., Array] | None:
+    scalar, dtype = node.op.scalar_op, node.outputs[0].dtype
+    if isinstance(scalar, ps.Cast):
+        return partial(np.asarray, dtype=float if "float" in dtype else dtype)
+    function = _ELEMENTWISE.get(type(scalar))
+    if function is None:
+        if not getattr(scalar, "nfunc_spec", None):
+            return None
+        name, arity, _ = scalar.nfunc_spec
+        if len(node.inputs) != arity or name in ("sum", "prod"):
+            pairwise = {ps.Add: np.add, ps.Mul: np.multiply}.get(type(scalar))
+            return pairwise and (lambda *terms: reduce(pairwise, sorted(terms, key=np.size)))
+        function = resolve_name(name if "." in name else f"numpy.{name}")
+    if "float" in dtype and not any("float" in variable.dtype for variable in node.inputs):
+        return lambda *args: function(*(np.asarray(arg, dtype=float) for arg in args))
+    return function
+
+
+def _cholesky(matrix: Array) -> Array:
+    try:
+        return np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return np.full_like(matrix, np.nan) if matrix.ndim == 2 else np.array([*map(_cholesky, matrix)])
+
+
+def _solve_triangular(op: Any, matrix: Array, right: Array) -> Array:
+    """Substitution over a whole batch at once."""
+    right = right[..., None] if op.b_ndim == 1 else right
+    size = matrix.shape[-1]
+    solution = np.zeros(np.broadcast_shapes(matrix.shape[:-2], right.shape[:-2]) + right.shape[-2:])
+    for i in range(size) if op.lower else reversed(range(size)):
+        rest = right[..., i, :] - (matrix[..., i : i + 1, :] @ solution)[..., 0, :]
+        solution[..., i, :] = rest if op.unit_diagonal else rest / matrix[..., i, i, None]
+    return solution[..., 0] if op.b_ndim == 1 else solution
+
+
+def _shortcut(node: Apply) -> Callable[..., Array] | None:
+    """The NumPy call for a node with one output, if there is one."""
+    op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
+    if isinstance(op, Elemwise):
+        return _elementwise(node)
+    if isinstance(node.op, DimShuffle):
+        order, rank = op.shuffle + op.drop, len(op.shuffle)
+        index = (*(None if axis == "x" else slice(None) for axis in op.new_order), *[0] * (len(order) - rank))
+        return lambda x: np.asarray(x).transpose(order)[index]
+    if isinstance(node.op, Alloc):
+        return lambda x, *shape: np.broadcast_to(x, np.broadcast_shapes(np.shape(x), tuple(map(int, shape))))
+    if isinstance(node.op, Sum):
+        return partial(np.add.reduce, axis=op.axis)
+    if isinstance(op, Dot):
+        return np.matmul
+    if isinstance(op, pt.linalg.Cholesky) and op.lower:
+        return _cholesky
+    if isinstance(op, pt.linalg.SolveTriangular):
+        return partial(_solve_triangular, op)
+    return None
+
+
+def _typed(node: Apply, args: Sequence[Any]) -> list[Any]:
+    return [
+        np.asarray(arg, dtype=variable.dtype) if isinstance(variable.type, pt.TensorType) else arg
+        for arg, variable in zip(args, node.inputs, strict=True)
+    ]
+
+
+def _perform(node: Apply, *args: Any) -> list[Any]:
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    node.op.perform(node, _typed(node, args), storage)
+    return [cell[0] for cell in storage]
+
+
+def _draw_category(rng: np.random.Generator, size: Array, p: Array) -> list[Any]:
+    uniforms = rng.random(p.shape[:-1] if size is None else tuple(size))
+    edges = np.moveaxis(p.cumsum(-1)[..., :-1], -1, 0)
+    return [rng, sum((uniforms > edge for edge in edges), np.zeros(uniforms.shape, int))]
+
+
+_DRAWS: dict[type, Callable[..., list[Any]]] = {  # PyTensor draws these one at a time.
+    CategoricalRV: _draw_category,
+    MultinomialRV: lambda rng, size, n, p: [
+        rng,
+        rng.multinomial(n, p, None if size is None else tuple(size)),
+    ],
+}
+
+
+def _call_for(node: Apply) -> tuple[Callable[..., Any], bool]:
+    """A function that computes the node, and whether it returns a list."""
+    if isinstance(node.op, OpFromGraph):
+        inner = node.op.fgraph.unfreeze()
+        return Evaluator(inner.inputs, inner.outputs), True
+    for kind, draw in _DRAWS.items():
+        if isinstance(node.op, kind):
+            return draw, True
+    shortcut = _shortcut(node) if len(node.outputs) == 1 else None
+    if shortcut:
+        return shortcut, False
+    if isinstance(node.op, IfElse):  # It has no perform, and here both branches have been computed.
+        return lambda condition, *both: both[: len(both) // 2] if condition else both[len(both) // 2 :], True
+    if isinstance(node.op, Scan):  # It has to be compiled, so PyTensor runs it.
+        inputs = [variable.type() for variable in node.inputs]
+        function = pytensor.function(inputs, node.op(*inputs, return_list=True), mode="FAST_COMPILE")
+        return lambda *args: function(*_typed(node, args)), True
+    return partial(_perform, node), True
+
+
+class Evaluator:
+    """A function from arrays for `inputs` to a list of arrays for `outputs`."""
+
+    def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        graph = FunctionGraph(list(inputs), list(outputs), clone=True)
+        MergeOptimizer().rewrite(graph)
+        others = [variable for variable in graph.variables if variable not in graph.inputs]
+        slots = {variable: slot for slot, variable in enumerate([*graph.inputs, *others])}
+        self._constants = [_widened(v.data) if isinstance(v, Constant) else None for v in others]
+        self._outputs = [slots[variable] for variable in graph.outputs]
+        self._steps = []
+        needed = set(self._outputs)
+        for node in reversed(graph.toposort()):
+            sources = [slots[variable] for variable in node.inputs]
+            targets = [slots[variable] for variable in node.outputs]
+            self._steps.append((*_call_for(node), sources, targets, set(sources) - needed))
+            needed.update(sources)
+        self._steps.reverse()
+
+    def __call__(self, *arrays: Any) -> list[Array]:
+        memory = [*arrays, *self._constants]
+        with np.errstate(all="ignore"):
+            for call, several, sources, targets, finished in self._steps:
+                result = call(*[memory[slot] for slot in sources])
+                if several:
+                    for slot, value in zip(targets, result, strict=True):
+                        memory[slot] = value
+                else:
+                    memory[targets[0]] = result
+                for slot in finished:
+                    memory[slot] = None
+        return [memory[slot] for slot in self._outputs]
+
+
+def _widened(data: Any) -> Any:
+    return data.astype(float) if isinstance(data, np.ndarray) and data.dtype.kind == "f" else data
+
+
+def rewritten(outputs: Sequence[Tensor], rewrite: Any) -> list[Tensor]:
+    """Copies of the graphs, on the same inputs, with one node rewrite applied."""
+    graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False, copy_orphans=False)
+    in2out(rewrite).rewrite(graph)
+    return list(graph.outputs)
+
+
+def unchecked(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """The graphs without PyMC's parameter checks, which fail a whole batch for one bad member."""
+    return rewritten(outputs, local_remove_check_parameter)
+
+
+def guarded(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """Log densities that are -inf for invalid parameters, in place of raising."""
+    return rewritten(outputs, local_check_parameter_to_ninf_switch)
+
+
+def symbol(name: str, ndim: int) -> Tensor:
+    """A float64 input of any shape."""
+    return pt.tensor(name, shape=(None,) * ndim, dtype="float64")

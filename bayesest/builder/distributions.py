@@ -1,0 +1,77 @@
+"""What a family's model needs of PyMC and does not find there: censored rows, and two transforms."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.logprob.abstract import _logprob
+from pymc.logprob.transforms import IntervalTransform, Transform
+
+from bayesest.builder.family import Family
+from bayesest.core.arrays import Array, Tensor, Tensors
+
+
+class RightCensoredRV(SymbolicRandomVariable):
+    """Rows of which some are only lower bounds.
+
+    Unlike ``pm.Censored``, it keeps its log-likelihood finite in far tails, and draws uncensored values.
+    """
+
+    ndim_supp, inline_logprob = 0, False
+    _print_name = ("RightCensored", "\\operatorname{RightCensored}")
+    family: Family
+    names: tuple[str, ...]
+
+
+def right_censored(family: Family, variable: Tensor, args: Tensors, censored: Tensor) -> Tensor:
+    inputs = [variable, censored, *args.values()]
+    inner = [x.type() for x in inputs]
+    op = RightCensoredRV(inputs=inner, outputs=[inner[0].copy()], on_unused_input="ignore")
+    op.family, op.names = family, tuple(args)
+    return op(*inputs)
+
+
+@_logprob.register(RightCensoredRV)
+def _log_density(
+    op: RightCensoredRV, values: list[Tensor], variable: Tensor, censored: Tensor, *args: Tensor, **_: Any
+) -> Tensor:
+    return op.family.pointwise(dict(zip(op.names, args, strict=True)), values[0], censored)
+
+
+class MixedIntervals(IntervalTransform):
+    """For elements of which only some have ends. PyMC's gradient is NaN wherever an end is infinite."""
+
+    def __init__(self, lower: Array, upper: Array) -> None:
+        super().__init__(lambda *_: (pt.as_tensor(lower), pt.as_tensor(upper)))
+        self.has_lower, self.has_upper = np.isfinite(lower), np.isfinite(upper)
+        self.lower, self.upper = np.where(self.has_lower, lower, 0), np.where(self.has_upper, upper, 0)
+
+    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
+        between = self.lower + (self.upper - self.lower) * pt.sigmoid(value)
+        distance = pt.exp(value * (self.has_lower != self.has_upper))
+        with_lower = pt.switch(self.has_upper, between, self.lower + distance)
+        return pt.switch(self.has_lower, with_lower, pt.switch(self.has_upper, self.upper - distance, value))
+
+
+class ScaledCholesky(Transform):
+    """A covariance as its Cholesky factor's log diagonal, then the other entries over that: free of units."""
+
+    name, ndim_supp = "cholesky", 2
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def forward(self, value: Tensor, *_: Tensor) -> Tensor:
+        root = pt.linalg.cholesky(value)
+        diagonal = pt.diagonal(root)
+        return pt.concatenate([pt.log(diagonal), (root / diagonal[:, None])[np.tril_indices(self.size, -1)]])
+
+    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
+        source = np.eye(size := self.size, dtype=int)
+        source[np.tril_indices(size, -1)] = 2 + np.arange(size * (size - 1) // 2)
+        root = pt.exp(value[:size])[:, None] * pt.concatenate([np.arange(2.0), value[size:]])[source]
+        return root @ root.T
+
+    def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
+        return (self.size + 1) * value[: self.size].sum() + self.size * np.log(2)

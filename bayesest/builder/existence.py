@@ -1,0 +1,143 @@
+"""Decide from a family's paths and the priors' tails which estimates exist."""
+
+import numpy as np
+
+from bayesest.builder.bound_family import BoundFamily
+from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.core.arrays import Array
+from bayesest.core.errors import listed
+from bayesest.core.prior import Prior
+from bayesest.inference.problem import Existence
+
+_TIE = 1e-3
+"""Powers this close to zero are zero: priors' powers are measured to about four digits."""
+
+
+def _first(reasons: Array, others: Array) -> Array:
+    return np.where(reasons == "", others, reasons)
+
+
+def judge(problem: BoundFamily, objective: str) -> Existence:
+    """What exists. `objective` names the function whose maximum the mode is."""
+    found = Existence.unrestricted(problem.size, problem.width)
+    if problem.candidates:
+        _judge_candidates(found, problem, objective)
+        return found
+    lower, upper = problem.supports
+    known = {name: prior["value"][None] for name, prior in problem.priors.items() if prior.is_known}
+    found.impossible |= (lower >= upper).any(1) | ~problem.within_bounds(known)
+    found.predictive_order[:] = problem.family.predictive_order(problem.stats, problem.priors)
+    for path in problem.boundary_paths or ():
+        _judge_path(found, problem, path, objective)
+    _judge_spikes(found, problem)
+    found.exact &= found.no_mode == ""
+    for reasons in (found.no_mode, found.improper):
+        reasons[found.impossible] = (
+            "The prior rules out every value that could have given these data. Widen it."
+        )
+    return found
+
+
+def _judge_candidates(found: Existence, problem: BoundFamily, objective: str) -> None:
+    judged = [(c, judge(c, objective)) for c, log_prior in problem.candidates if log_prior > -np.inf]
+    found.impossible[:] = np.all([other.impossible for _, other in judged], axis=0)
+    for candidate, other in judged:
+        counts = ~other.impossible | found.impossible
+        for field in ("no_mode", "improper", "no_mean"):
+            setattr(found, field, _first(getattr(found, field), np.where(counts, getattr(other, field), "")))
+        shared = np.isnan(problem.adopt(candidate, np.full(candidate.width, np.nan)))
+        found.orders[:, shared] = np.minimum(found.orders[:, shared], other.orders)
+        found.predictive_order = np.minimum(found.predictive_order, other.predictive_order)
+
+
+def _powers(limit: Limit, prior: Prior, problem: BoundFamily) -> tuple[Array, float]:
+    """The powers of t in the prior's density and in the room that it has, along a limit."""
+    geometry, rate = prior.geometry, limit.rate
+    if limit.kind == "settles":
+        if prior.is_known:
+            value = (
+                prior["value"]
+                if limit.index is None or not prior["value"].ndim
+                else prior["value"][limit.index]
+            )
+            return np.where(np.isclose(value, limit.at, rtol=1e-14, atol=0), 0, -np.inf), 0
+        return np.where((geometry.lower <= limit.at) & (limit.at <= geometry.upper), 0, -np.inf), -rate
+    if prior.is_known:
+        return -np.inf, 0
+    if limit.kind in ("grows", "wanders"):
+        return -rate * geometry.tail, rate if limit.width is None else limit.width
+    domain = next(p.domain for p in problem.family.parameters if p.name == limit.name)
+    if limit.kind == "to_upper":
+        end, power = (geometry.upper >= domain.upper), geometry.at_upper
+    else:
+        end, power = (geometry.lower <= domain.lower), geometry.at_lower
+    return -rate * power if end else -np.inf, -rate if limit.width is None else limit.width
+
+
+def _judge_path(found: Existence, problem: BoundFamily, path: BoundaryPath, objective: str) -> None:
+    density = np.broadcast_to(np.where(path.when, path.power, -np.inf), problem.size)
+    if np.isneginf(density).all():
+        return
+    mass, growing = density + path.volume, []
+    for limit in path.limits:
+        prior = problem.priors[limit.name].part(limit.index)
+        power, room = _powers(limit, prior, problem)
+        share = max(0, power + room) if limit.kind == "wanders" else power + room
+        mass = mass + share
+        if limit.kind != "wanders":
+            density = density + power
+        if limit.kind in ("grows", "wanders") and not prior.is_known:
+            growing.append((limit, power + room - share))
+    leaving = [limit for limit in path.limits if limit.kind not in ("settles", "wanders")] or path.limits
+    names = listed((problem.name_of(limit.name, limit.index) for limit in path.blames or leaving), 12)
+    edge = _TIE if path.end == "damped" else -_TIE
+
+    def explain(reasons: Array, where: Array, consequence: str) -> None:
+        reasons[where & (reasons == "")] = f"{path.cause.replace('{}', names)}, so {consequence}"
+
+    if path.end == "exact":
+        found.exact |= density > _TIE
+    else:
+        cure = (
+            f"Use MAP or Bayes with a proper prior on {names}"
+            if objective == "likelihood"
+            else (f"Give {names} a proper prior that falls away there")
+        )
+        explain(found.no_mode, density > _TIE, f"the {objective} is unbounded. {cure}, or add data.")
+        if path.end == "open":
+            explain(
+                found.no_mode, density > -_TIE, f"the {objective} has no single maximum. {cure}, or add data."
+            )
+    cure = f"Give {names} a proper prior with light tails, or add data."
+    explain(found.improper, mass > edge, f"the posterior is improper. {cure}")
+    for limit, correction in growing:
+        order = (edge - mass - correction) / limit.rate
+        unknown = next(u for u in problem.unknowns if u.name == limit.name)
+        columns = np.arange(problem.width)[unknown.columns][
+            slice(None) if limit.index is None else unknown.free == limit.index
+        ]
+        found.orders[:, columns] = np.fmin(found.orders[:, columns], order[:, None])
+        explain(
+            found.no_mean,
+            order <= 1,
+            f"{problem.name_of(limit.name, limit.index)} has no finite posterior mean. {cure}",
+        )
+    if path.spread:
+        found.predictive_order = np.minimum(found.predictive_order, (edge - mass) / path.spread)
+
+
+def _judge_spikes(found: Existence, problem: BoundFamily) -> None:
+    """A prior that is infinite at an end of its own, inside the domain, leaves no mode."""
+    lower, upper = problem.supports
+    domains = [u.parameter for u in problem.unknowns for _ in u.free]
+    for column, (prior, parameter) in enumerate(zip(problem.scalar_priors(), domains, strict=True)):
+        geometry, domain = prior.geometry, parameter.domain
+        for end, power, limit in (
+            (geometry.lower, geometry.at_lower, lower),
+            (geometry.upper, geometry.at_upper, upper),
+        ):
+            if power < -_TIE and domain.lower < end < domain.upper:
+                found.no_mode[(limit[:, column] == end) & (found.no_mode == "")] = (
+                    f"The prior {prior} is infinite at {parameter.name} = {end:g}, so the posterior density is "
+                    "unbounded. Use the Bayes estimate, or a prior that is finite there."
+                )

@@ -1,0 +1,160 @@
+"""A family's model as a problem, with the shortcuts that the family knows."""
+
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+from pytensor.graph import vectorize_graph
+
+from bayesest.backends.evaluator import Evaluator, symbol, unchecked
+from bayesest.builder import pymc_model
+from bayesest.builder.bound_family import BoundFamily
+from bayesest.builder.existence import judge
+from bayesest.builder.family import Family
+from bayesest.core.arrays import Array, Arrays, chunks, take
+from bayesest.core.cache import compiled
+from bayesest.core.parameter import POSITIVE, SIMPLEX
+from bayesest.core.prior import Geometry
+from bayesest.inference.graph import ModelGraph
+from bayesest.inference.problem import Existence, Intervals, Posterior, Problem
+
+_LONG = 2000
+"""With more observed numbers than this, ``pm.find_MAP`` gets the model on its statistics."""
+
+
+class FamilyProblem(BoundFamily, Problem):
+    is_own_code = True
+
+    @property
+    def model(self) -> pm.Model:
+        short = self.sample is not None and self.counts[0] * self.sample.y[0, 0].size <= _LONG
+        return pymc_model.on_rows(self) if short else pymc_model.on_statistics(self)
+
+    @cached_property
+    def _inputs(self) -> tuple[tuple, Arrays]:
+        return pymc_model.inputs(self)
+
+    @property
+    def graph(self) -> ModelGraph:
+        """Data and hyperparameters are its inputs, so other data sets and other numbers build nothing."""
+        return compiled(self._inputs[0], lambda: ModelGraph(pymc_model.template(self), batched=True))
+
+    @property
+    def data(self) -> Arrays:
+        return self._inputs[1]
+
+    @property
+    def counts(self) -> Array:
+        return self.stats["count"]
+
+    @property
+    def observations(self) -> Array:
+        return self.sample.y[0] if self.sample else np.empty(0)
+
+    @property
+    def unconstrained_shapes(self) -> dict[str, tuple[int, ...]]:
+        sizes = {u.name: (u.shape[0], u.parameter.domain) for u in self.unknowns if u.parameter.domain.joint}
+        return {
+            name: (n - 1 if domain is SIMPLEX else n * (n + 1) // 2,) for name, (n, domain) in sizes.items()
+        }
+
+    @cached_property
+    def domains(self) -> tuple[Array, Array]:
+        domains = [u.parameter.domain for u in self.unknowns for _ in u.free]
+        return np.array([d.lower for d in domains], dtype=float), np.array(
+            [d.upper for d in domains], dtype=float
+        )
+
+    @cached_property
+    def geometries(self) -> list[Geometry]:
+        return [prior.geometry for prior in self.scalar_priors()]
+
+    @property
+    def is_flat(self) -> bool:
+        return all(prior.is_flat for prior in self.scalar_priors())
+
+    @property
+    def has_rules(self) -> bool:
+        return type(self.family).boundary_paths is not Family.boundary_paths
+
+    def existence(self, objective: str = "posterior density") -> Existence:
+        return judge(self, objective)
+
+    @property
+    def may_be_infinite(self) -> Array:
+        return np.array([np.inf in u.parameter.endpoints for u in self.unknowns for _ in u.free])
+
+    def allows(self, packed: Array) -> Array:
+        values = self.unpack(packed)
+        return np.all([u.parameter.allows(values[u.name]) for u in self.unknowns], axis=0)
+
+    @property
+    def default_priors(self) -> dict[int, tuple[Array, Array]]:
+        priors = {u.columns.start: self.priors[u.name] for u in self.unknowns}
+        return {column: (prior["mu"], prior["sigma"]) for column, prior in priors.items() if prior.default}
+
+    @np.errstate(all="ignore")
+    def starts(self) -> list[Array]:
+        return [self.pack(start) for start in self.family.starts(self.stats, self.priors)]
+
+    def information_roots(self, packed: Array) -> Arrays:
+        roots = self.family.information_root(self.stats, self.unpack(packed))
+        return {
+            u.name: roots[u.name][..., u.free] if u.shape else roots[u.name][:, None, None]
+            for u in self.unknowns
+            if u.name in roots
+        }
+
+    @np.errstate(all="ignore")
+    def closed_mode(self) -> Array | None:
+        values = self.family.mode(self.stats, self.priors)
+        return None if values is None else self.pack(values)
+
+    @np.errstate(all="ignore")
+    def closed_posterior(self) -> Posterior | None:
+        return None if self.candidates else self.family.posterior(self.stats, self.priors)
+
+    @np.errstate(all="ignore")
+    def closed_intervals(self, ml: Array, prob: float) -> Intervals | None:
+        found = self.family.intervals(self.stats, self.priors, self.unpack(ml), prob)
+        if found is None:
+            return None
+        return Intervals(*(self.pack({name: each[i] for name, each in found.items()}) for i in range(3)))
+
+    @np.errstate(all="ignore")
+    def cutoff(self, ml: Array, prob: float) -> Array:
+        return self.family.cutoff(self.stats, self.priors, prob)
+
+    def loglik(self, packed: Array) -> Array:
+        return self.loglik_at(self.unpack(packed))
+
+    def loglik_at(self, values: Arrays) -> Array:
+        """The same for every parameter by name, the known ones too."""
+        names = [*self.stats, *(f"value {name}" for name in values)]
+        finite = [np.clip(value, -1e200, 1e200) for value in values.values()]
+        arrays = [np.asarray(array, dtype=float) for array in (*self.stats.values(), *finite)]
+
+        def build() -> Evaluator:
+            one = {name: symbol(name, array.ndim - 1) for name, array in zip(names, arrays, strict=True)}
+            many = {variable: symbol(name, variable.ndim + 1) for name, variable in one.items()}
+            total = unchecked([self.family.loglik({name: one[f"value {name}"] for name in values}, one)])
+            return Evaluator(list(many.values()), vectorize_graph(total, many))
+
+        evaluator = compiled(
+            ("loglik", self.family.structure, *zip(names, map(np.ndim, arrays), strict=True)), build
+        )
+        count, cost = max(map(len, arrays)), max(array[0].size for array in arrays)
+        total = np.empty(count)
+        for rows in chunks(count, cost):
+            total[rows] = evaluator(
+                *(np.broadcast_to(take(a, rows), (rows.stop - rows.start, *a.shape[1:])) for a in arrays)
+            )[0]
+        allowed = self.within_bounds(values)
+        for parameter in self.family.parameters:
+            value = values[parameter.name]
+            allowed = allowed & parameter.allows(value)
+            if parameter.domain is POSITIVE and (edge := np.isnan(total) & (value == 0)).any():
+                near = self.loglik_at(values | {parameter.name: np.maximum(value, 1e-100)})
+                total[edge] = np.copysign(np.inf, near[edge])
+        missing = sum(np.isnan(value).reshape(len(value), -1).any(1) for value in values.values())
+        return np.where(missing, np.nan, np.where(allowed, total, -np.inf))

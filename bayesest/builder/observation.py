@@ -1,0 +1,84 @@
+"""An observation's density, CDF and simulation, all derived from the family's PyMC distribution.
+
+Arguments have the axes (draw, row, ...), either of which may have length one.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph import vectorize_graph
+
+from bayesest.backends.evaluator import Evaluator, symbol, unchecked
+from bayesest.builder.family import Family
+from bayesest.core.arrays import Array, Arrays, Tensors
+from bayesest.core.cache import compiled
+from bayesest.priors.numeric import sampler
+
+
+def _cached[T](task: str, family: Family, arrays: Arrays, build: Callable[[Tensors], T]) -> T:
+    key = (task, family.structure, *((name, np.ndim(array)) for name, array in arrays.items()))
+    return compiled(
+        key, lambda: build({name: symbol(name, np.ndim(array)) for name, array in arrays.items()})
+    )
+
+
+def arguments(family: Family, values: Arrays, given: Arrays) -> Arrays:
+    """The distribution's arguments, for values with a leading draw axis and one data set's `given`."""
+    arrays = values | {name: array[0] for name, array in given.items()}
+
+    def build(inputs: Tensors) -> tuple[list[str], Evaluator]:
+        one = {name: symbol(name, inputs[name].ndim - 1) for name in values}
+        found = family.predictor(one, inputs)
+        many = (
+            vectorize_graph(list(found.values()), {one[name]: inputs[name] for name in values})
+            if found
+            else []
+        )
+        return list(found), Evaluator(list(inputs.values()), many)
+
+    names, evaluator = _cached("predictor", family, arrays, build)
+    args = {name: value[:, None] for name, value in values.items() if not (names and value.ndim > 1)}
+    args |= {name: array for name, array in given.items() if array.ndim == 2}
+    return args | dict(zip(names, map(np.atleast_2d, evaluator(*arrays.values())), strict=True))
+
+
+def log_of(what: Literal["density", "cdf", "survival"], family: Family, args: Arrays, y: Array) -> Array:
+    """The log density, CDF or survival function at `y`."""
+
+    def build(inputs: Tensors) -> Evaluator:
+        value = pt.cast(inputs["y"], "int64") if family.discrete else inputs["y"]
+        if what == "cdf":
+            result = pm.logcdf(family.distribution(inputs), value)
+        else:
+            result = (family.pointwise if what == "density" else family.log_survival)(inputs, value)
+        return Evaluator(list(inputs.values()), unchecked([result]))
+
+    arrays = args | {"y": y}
+    return _cached(what, family, arrays, build)(*arrays.values())[0]
+
+
+def random_variable(family: Family, args: Arrays) -> tuple[str, list[Array]]:
+    """The name that PyTensor gives the distribution, and its parameters in PyTensor's own form."""
+
+    def build(inputs: Tensors) -> tuple[str, Evaluator]:
+        node = family.distribution(inputs).owner
+        return node.op.name, Evaluator(list(inputs.values()), unchecked(node.op.dist_params(node)))
+
+    name, evaluator = _cached("random variable", family, args, build)
+    return name, evaluator(*args.values())
+
+
+def simulate(family: Family, args: Arrays, size: tuple[int, int], rng: np.random.Generator) -> Array:
+    """Observations with the axes (draw, row, ...)."""
+
+    def build(inputs: Tensors) -> Evaluator:
+        shape = [pt.lscalar(), pt.lscalar()]
+        return sampler(change_dist_size(family.distribution(inputs), shape), [*shape, *inputs.values()])
+
+    return np.asarray(
+        _cached("simulation", family, args, build)(rng, *map(np.array, size), *args.values())[0], dtype=float
+    )

@@ -1,0 +1,168 @@
+"""The one builder: a family, its priors and its data as a ``pm.Model``.
+
+Each unknown parameter is a random variable under its own name. The likelihood is an observed
+variable ``y`` over the rows or, as a shortcut, a potential of the family's statistics.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.transforms import Interval, log, logodds
+
+from bayesest.builder.bound_family import BoundFamily, Unknown
+from bayesest.builder.distributions import MixedIntervals, ScaledCholesky, right_censored
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.parameter import COVARIANCE, SIMPLEX
+from bayesest.core.prior import Prior, each
+from bayesest.core.threads import building_graphs
+from bayesest.priors import catalogue
+from bayesest.priors.random_variable import prior_variable, terms_of
+from bayesest.priors.spellings import as_prior
+
+_OWN_DENSITIES = ("Truncated", "Mixture", "Interpolated", "InverseWishart")
+"""Priors that PyMC lacks, or whose density it loses in the tails."""
+
+
+@building_graphs()
+def on_rows(bound: BoundFamily, start: Array | None = None) -> pm.Model:
+    """The model of the first data set. Where a prior gives no hint, chains begin at the packed `start`."""
+    assert bound.sample is not None
+    family, sample = bound.family, bound.sample.expanded()
+    with pm.Model(coords=_coords(bound), model=None, check_bounds=start is not None) as model:
+        values = _parameters(bound, lambda _, array: pt.as_tensor(array[0]), start)
+        given = {name: pm.Data(name, array[0]) for name, array in sample.given.items()}
+        args = values | given | family.predictor(values, given)
+        rows = next(iter(given.values())).shape[0] if given else sample.rows
+        y = change_dist_size(family.distribution(args), (rows,))
+        if sample.censored is not None:
+            y = right_censored(family, y, args, pm.Data("censored", sample.censored[0]))
+        model.register_rv(y, "y", observed=sample.y[0].astype(y.dtype))
+    return model
+
+
+@building_graphs()
+def on_statistics(bound: BoundFamily) -> pm.Model:
+    """The same model with the rows reduced."""
+    return _reduced(bound, lambda _, array: pt.as_tensor(np.asarray(array[0], dtype=float)))
+
+
+def template(bound: BoundFamily) -> pm.Model:
+    """The reduced model with every number in a ``pm.Data``, to stand for any batch of the same structure."""
+    return _reduced(bound, lambda name, array: pm.Data(name, np.ones((2,) * (array.ndim - 1))))
+
+
+def inputs(bound: BoundFamily) -> tuple[tuple, Arrays]:
+    """The structure of the `template`, and the batch's values for its ``pm.Data``."""
+    arrays = {f"statistic {name}": np.asarray(array, dtype=float) for name, array in bound.stats.items()}
+    arrays |= {f"known {name}": value[None] for name, value in bound.fixed.items()}
+    structure: list = [bound.family.structure]
+    for u in bound.unknowns:
+        terms, numbers = terms_of(_free_prior(bound, u))
+        arrays |= {f"prior {u.name} {i}": number for i, number in enumerate(numbers)}
+        structure.append((u.name, u.shape, u.free.tobytes(), terms))
+    return (*structure, *((name, array.ndim) for name, array in arrays.items())), arrays
+
+
+def _reduced(bound: BoundFamily, as_input: Callable[[str, Array], Tensor]) -> pm.Model:
+    with pm.Model(coords=_coords(bound), model=None, check_bounds=False) as model:
+        stats = {name: as_input(f"statistic {name}", array) for name, array in bound.stats.items()}
+        pm.Potential("y", bound.family.loglik(_parameters(bound, as_input, None), stats))
+    return model
+
+
+def _coords(bound: BoundFamily) -> dict[str, tuple]:
+    return {dim: labels for v in bound.variables for dim, labels in v.axes.items()}
+
+
+def _free_prior(bound: BoundFamily, u: Unknown) -> Prior:
+    prior = bound.priors[u.name]
+    return each([prior.part(i) for i in u.free]) if prior.name == "Each" else prior
+
+
+def _parameters(bound: BoundFamily, as_input: Callable[[str, Array], Tensor], start: Array | None) -> Tensors:
+    """Every parameter, with a random variable for its unknown elements."""
+    unknowns, values = {u.name: u for u in bound.unknowns}, {}
+    for parameter in reversed(bound.family.parameters):  # A conditional prior needs the spread first.
+        name, u = parameter.name, unknowns.get(parameter.name)
+        whole = u is not None and len(u.free) == bound.fixed[name].size
+        value = None if whole else as_input(f"known {name}", bound.fixed[name][None])
+        if u is not None:
+            prior = _free_prior(bound, u)
+            terms, numbers = terms_of(prior)
+            tensors = [as_input(f"prior {name} {i}", number) for i, number in enumerate(numbers)]
+            lower, upper = (ends[0, u.columns] for ends in bound.supports)
+            begin = None if start is None else start[u.columns]
+            free = _variable(name, u, prior, terms, tensors, lower, upper, begin, values)
+            value = free if whole else pt.set_subtensor(value[u.free], free)
+        values[name] = value
+    return values
+
+
+def _variable(
+    name: str,
+    u: Unknown,
+    prior: Prior,
+    terms: tuple,
+    numbers: list[Tensor],
+    lower: Array,
+    upper: Array,
+    start: Array | None,
+    others: Tensors,
+) -> Tensor:
+    dims, domain = u.parameter.dims or None, u.parameter.domain
+    shape = (len(u.free),) if len(u.shape) == 1 else u.shape
+    if any(part.name == "OneOf" for part in prior.parts):
+        return _with_candidates(u, prior, lower, upper, start)
+    if domain is SIMPLEX:
+        return pm.Dirichlet(name, numbers[0] if numbers else np.ones(shape), shape=shape, dims=dims)
+    if prior.name == "Conditional":
+        (mu, kappa, *_), [spread] = numbers, others.values()
+        if spread.ndim:
+            return pm.MvNormal(name, mu * pt.ones(shape), spread / kappa, shape=shape, dims=dims)
+        return pm.Normal(name, mu, pt.sqrt(spread / kappa), shape=shape, dims=dims)
+    transform = ScaledCholesky(shape[0]) if domain is COVARIANCE else _transform(lower, upper)
+    own_ends = [(part.geometry.lower, part.geometry.upper) for part in prior.parts]
+    # PyMC starts a chain within a prior's support, or at 0 for a flat one, whatever the data say.
+    misleads = start is not None and (not prior.is_proper or (np.transpose(own_ends) != [lower, upper]).any())
+    alike = len(terms) == 1 and prior.is_proper and terms[0].skeleton[0] not in _OWN_DENSITIES
+    if alike and not misleads:
+        variable = catalogue.distribution(terms[0].skeleton, iter(numbers), shape=shape)
+    elif not terms and not misleads:
+        variable = (pm.HalfFlat if transform is log else pm.Flat).dist(shape=shape)
+    else:
+        begin = np.zeros(shape) if start is None else start.reshape(shape)
+        variable = prior_variable(as_prior(repr(prior)) if prior.default else prior, terms, numbers, begin)
+    return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=transform)
+
+
+def _with_candidates(u: Unknown, prior: Prior, lower: Array, upper: Array, start: Array | None) -> Tensor:
+    """A `OneOf` is a categorical choice among its values, since that is what PyMC can sample."""
+    parts = []
+    for i, part in enumerate(prior.parts):
+        name, at = f"{u.name}[{i}]" if prior.name == "Each" else u.name, slice(i, i + 1)
+        if part.name == "OneOf":
+            count = len(part["values"])
+            choice = pm.Categorical(f"{name}_choice", part.args.get("probs", np.full(count, 1 / count)))
+            parts.append(pt.as_tensor(part["values"])[choice])
+        else:
+            element, (terms, numbers) = (
+                replace(u, parameter=replace(u.parameter, dims=()), shape=()),
+                terms_of(part),
+            )
+            tensors, begin = [pt.as_tensor(x[0]) for x in numbers], None if start is None else start[at]
+            parts.append(_variable(name, element, part, terms, tensors, lower[at], upper[at], begin, {}))
+    return pm.Deterministic(
+        u.name, pt.stack(parts) if prior.name == "Each" else parts[0], dims=u.parameter.dims or None
+    )
+
+
+def _transform(lower: Array, upper: Array) -> Any:
+    if np.ptp(np.nan_to_num([lower, upper], posinf=1e300, neginf=-1e300), axis=1).any():
+        return MixedIntervals(lower, upper)
+    ends, usual = (lower[0], upper[0]), {(-np.inf, np.inf): None, (0, np.inf): log, (0, 1): logodds}
+    return usual[ends] if ends in usual else Interval(*(end if np.isfinite(end) else None for end in ends))

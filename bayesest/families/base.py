@@ -1,0 +1,205 @@
+"""What the families of independent observations share: reading data, and serving as a prior."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bayesest.builder.boundary_paths import EQUAL, LAST, TIED_LAST, BoundaryPath, Limit
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
+from bayesest.core.errors import DataError, ModelError, listed
+from bayesest.core.prior import Prior, Priors
+from bayesest.core.sample import Sample
+from bayesest.data.columns import as_frame, find, is_count, numbers, plain, require
+from bayesest.data.table import Table
+from bayesest.models.base import Model
+from bayesest.priors.spellings import named
+
+
+@dataclass(frozen=True)
+class Support:
+    """The values that an observation can take."""
+
+    description: str
+    holds: Callable[[Array], Array]
+
+
+REALS = Support("finite", np.isfinite)
+POSITIVES = Support("above 0", lambda y: (y > 0) & (y < np.inf))
+COUNTS = Support("whole numbers from 0 to 2**53", is_count)
+
+
+class Distribution(Model):
+    """A family whose observations are single numbers."""
+
+    support: ClassVar[Support] = REALS
+
+    def as_prior(self) -> Prior:
+        """With every parameter known, the same distribution as a prior."""
+        if len(self._priors) < len(self.parameters) or not all(
+            prior.is_known for prior in self._priors.values()
+        ):
+            raise ModelError(f"{self} cannot be a prior until every parameter is a number.")
+        values = {name: prior["value"] for name, prior in self._priors.items()}
+        if "variance" in values:
+            values["sigma"] = np.sqrt(values.pop("variance"))
+        return named(type(self).__name__, **values)
+
+    def choose(self, frame: pd.DataFrame, column: Any) -> pd.DataFrame:
+        if column is not None:
+            return frame[[find(frame, column)]]
+        if frame.shape[1] != 1:
+            raise DataError(
+                f"{type(self).__name__} fits one column. Name it with column=, from: {listed(frame.columns)}."
+            )
+        return frame
+
+    def read(self, data: Any, **options: Any) -> Table:
+        table = super().read(data, **options)
+        if table.censored is None or self.support is not POSITIVES:
+            return table
+        # Every lifetime exceeds 0, so one that is censored there says nothing.
+        informative = ~(table.censored & (numbers(table.frame.iloc[:, 0]) == 0))
+        if not informative.any():
+            raise DataError("Every value is censored at 0, so there are no observations to fit.")
+        kept = table if informative.all() else table.select(informative)
+        return replace(kept, dropped=table.dropped, censored=kept.censored if np.any(kept.censored) else None)
+
+    def column_of(self, table: Table) -> Any:
+        return table.frame.columns[0]
+
+    def numbers(self, frame: pd.DataFrame, like: Sample | None) -> Sample:
+        """The observations as numbers: checked against the support, unless they are `like` fitted ones."""
+        column = frame.iloc[:, 0]
+        y = numbers(column, infinite=like is not None)
+        if like is None:
+            fine = np.concatenate([self.support.holds(y[rows]) for rows in chunks(len(y), 1)])
+            require(column, fine, f"{type(self).__name__} data must be {self.support.description}")
+        return Sample(y[None])
+
+    def possible(self, sample: Sample) -> Array:
+        return self.support.holds(sample.y[0])
+
+    def encode(self, table: Table) -> Sample:
+        weights, censored = (
+            None if array is None else array[None] for array in (table.weights, table.censored)
+        )
+        return replace(self.numbers(table.frame, None), weights=weights, censored=censored)
+
+    def encode_new(self, data: Any, table: Table, sample: Sample, response: bool) -> tuple[Sample, Any]:
+        if response:
+            frame = self.read(data, like=replace(table, sources={})).frame
+            return self.numbers(frame, sample), frame.index
+        if data is not None:
+            raise ModelError(f"{type(self).__name__} has no predictors, so predict takes no data.")
+        return sample.select(slice(1)), None
+
+    def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:
+        if design is not None:
+            raise ModelError(f"{type(self).__name__} has no predictors, so it takes no design.")
+        return Sample(np.zeros((1, n)))
+
+    def batches(self, table: Table, groups: list[Array]) -> Iterator[tuple[Array, Sample]]:
+        """Groups of like size go together, padded with rows of weight zero."""
+        whole, sizes = self.encode(table), np.array([len(rows) for rows in groups])
+        for bucket in np.unique(buckets := np.log2(sizes).astype(int)):
+            members = np.flatnonzero(buckets == bucket)
+            for part in chunks(len(members), 2 ** (bucket + 1) + 256, 2**18):
+                steps = np.arange(sizes[members[part]].max())
+                index = np.array([groups[i][np.where(steps < sizes[i], steps, 0)] for i in members[part]])
+                batch, real = whole.gathered(index), steps < sizes[members[part], None]
+                yield members[part], replace(batch, weights=batch.frequencies * real)
+
+
+class Vector(Distribution):
+    """A family whose observations are rows of several numbers."""
+
+    axis: ClassVar[tuple[str, ...]]
+    """The dims that the columns label."""
+
+    def frame_of(self, data: Any, like: Table | None) -> pd.DataFrame:
+        frame = as_frame(data)
+        return (
+            frame.T
+            if frame.shape[1] == 1 and like is not None and len(frame) == like.frame.shape[1] > 1
+            else frame
+        )
+
+    def choose(self, frame: pd.DataFrame, column: Any) -> pd.DataFrame:
+        names = column if isinstance(column, list | tuple) else [column]
+        if column is None:
+            return frame
+        # By position, since pandas would take the names True and False for a mask.
+        return frame.iloc[:, [frame.columns.get_loc(find(frame, name)) for name in names]]
+
+    def column_of(self, table: Table) -> Any:
+        return None if isinstance(table.frame.columns, pd.RangeIndex) else list(table.frame.columns)
+
+    def read(self, data: Any, *, like: Table | None = None, **options: Any) -> Table:
+        table = super().read(data, like=like, **options)
+        if like is not None and table.frame.shape[1] != like.frame.shape[1]:
+            raise DataError(
+                f"The fitted data have {like.frame.shape[1]} columns, and these have {table.frame.shape[1]}."
+            )
+        return table
+
+    def numbers(self, frame: pd.DataFrame, like: Sample | None) -> Sample:
+        columns = [Distribution.numbers(self, column.to_frame(), like).y for _, column in frame.items()]
+        return Sample(np.stack(columns, axis=-1), labels=dict.fromkeys(self.axis, plain(frame.columns)))
+
+    def possible(self, sample: Sample) -> Array:
+        return super().possible(sample).all(-1)
+
+    def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:
+        super().template(n, truth, design)
+        labels = labels_from(truth, self._priors)
+        return Sample(np.zeros((1, n, len(labels))), labels=dict.fromkeys(self.axis, labels))
+
+
+def labels_from(truth: Mapping[str, Any], priors: Priors) -> tuple:
+    """The labels of a vector parameter, where only true values and priors tell its length."""
+    for value in truth.values():
+        if isinstance(value, Mapping | pd.Series | pd.DataFrame):
+            return plain(value.keys())
+    lengths = [np.shape(value)[-1] for value in truth.values() if np.ndim(value)]
+    lengths += [len(prior.parts) for prior in priors.values() if prior.name == "Each"]
+    lengths += [
+        number.shape[-1] for prior in priors.values() for number in prior.numbers() if number.ndim > 1
+    ]
+    if not lengths:
+        raise ModelError(
+            "The length of the vector is not known. Give true values, or a prior, with one entry per element."
+        )
+    return tuple(range(lengths[0]))
+
+
+def split_censored(sample: Sample) -> tuple[Sample, Arrays]:
+    """The fully observed values, with weight zero elsewhere, and the statistics of the censored ones."""
+    if sample.censored is None:
+        return sample, {"count": sample.count, "events": sample.count}
+    flags, weights = sample.censored, sample.frequencies
+    observed = np.take_along_axis(sample.y, flags.argmin(1)[:, None], 1)
+    events = Sample(np.where(flags, observed, sample.y), weights * ~flags)
+    some = flags.any(0)
+    bounds = {"bounds": sample.y[:, some], "bound_weights": (weights * flags)[:, some]}
+    return events, {"count": sample.count, "events": events.count} | bounds
+
+
+def censored_loglik(model: Model, values: Tensors, stats: Tensors) -> Tensor:
+    if "bounds" not in stats:
+        return 0
+    return (stats["bound_weights"] * model.log_survival(values, stats["bounds"])).sum()
+
+
+def all_equal(events: Sample, sample: Sample) -> Array:
+    """Whether the observed values are all one value, and nothing is known to exceed it."""
+    return (events.y.min(1) == sample.y.max(1)) & (events.count > 0)
+
+
+def equal_paths(limits: tuple[Limit, ...], power: Array, stats: Arrays) -> list[BoundaryPath]:
+    """The paths that are open where `all_equal` holds, each with its true cause."""
+    censored = stats["events"] < stats["count"]
+    causes = {LAST: censored & (stats["events"] == 1), TIED_LAST: censored, EQUAL: ~censored}
+    return [BoundaryPath(limits, power, cause, stats["equal"] & when) for cause, when in causes.items()]

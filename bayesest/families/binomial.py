@@ -1,0 +1,102 @@
+"""The binomial family."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import special
+
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.errors import ModelError
+from bayesest.core.sample import Sample
+from bayesest.data.columns import as_frame, counts, find, is_count, require
+from bayesest.data.table import Table, beside
+from bayesest.families.base import COUNTS
+from bayesest.families.trials import Trials
+from bayesest.priors.special import numeric
+
+
+def log_choose(n: Array, k: Array) -> Array:
+    return -np.log1p(n) - special.betaln(n - k + 1, k + 1)
+
+
+class Binomial(Trials):
+    """The number of successes in `n` trials, each with probability `p`.
+
+    Parameters
+    ----------
+    n : int, sequence of int or str
+        The number of trials: one for all, one per observation, or the name of a column.
+    p : prior or number, optional
+        A Beta prior is conjugate.
+
+    Examples
+    --------
+    >>> be.Binomial(n=[10, 30]).fit([3, 7]).ml
+    {'p': 0.25}
+    """
+
+    support = COUNTS
+    n: Any
+
+    def __init__(self, n: Any = None, p: Any = None) -> None:
+        if not isinstance(n, str):
+            n = numeric("Binomial's n", np.ravel(n) if np.ndim(n) == 2 else n, (0, 1))
+            if not is_count(n, 1).all():
+                raise ModelError(
+                    f"Binomial's n must be whole numbers of at least 1, not {n.tolist()!r:.100}."
+                )
+        self._set(n=n)
+        super().__init__({"p": p}, n=n)
+
+    def choose(self, frame: pd.DataFrame, column: Any) -> pd.DataFrame:
+        if not isinstance(self.n, str) and not self.n.ndim:
+            return super().choose(frame, column)
+        trials = beside(frame, self.n, "n")
+        chosen = super().choose(frame.drop(columns=trials.name) if isinstance(self.n, str) else frame, column)
+        return chosen.assign(**{"trials" if trials.name in chosen else str(trials.name): trials.array})
+
+    def numbers(self, frame: pd.DataFrame, like: Sample | None) -> Sample:
+        sample = super().numbers(frame, like)
+        n = (
+            counts(frame.iloc[:, 1], "trials", 1)
+            if frame.shape[1] > 1
+            else np.broadcast_to(self.n, len(frame))
+        )
+        if like is None:
+            require(frame.iloc[:, 0], sample.y[0] <= n, "there cannot be more successes than trials")
+        return replace(sample, given={"n": n[None]})
+
+    def encode_new(self, data: Any, table: Table, sample: Sample, response: bool) -> tuple[Sample, Any]:
+        """With no response, the data are the numbers of trials: by default, those that were fitted."""
+        if response:
+            return super().encode_new(data, table, sample, response)
+        frame = as_frame(np.unique(sample.given["n"]) if data is None else data)
+        n = counts(frame[find(frame, self.n)] if frame.shape[1] > 1 else frame.iloc[:, 0], "trials", 1)
+        return Sample(np.zeros((1, len(n))), given={"n": n[None]}), pd.Index(n.astype(int), name="n")
+
+    def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:
+        trials = (
+            counts(beside(as_frame(design), self.n, "n"), "trials", 1) if isinstance(self.n, str) else self.n
+        )
+        return Sample(np.zeros((1, n)), given={"n": np.resize(trials, (1, n))})
+
+    def distribution(self, args: Tensors) -> Tensor:
+        return pm.Binomial.dist(pt.cast(args["n"], "int64"), args["p"])
+
+    def moments(self, args: Arrays) -> tuple[Array, Array]:
+        return args["n"] * args["p"], args["n"] * args["p"] * (1 - args["p"])
+
+    def reduce(self, sample: Sample) -> Arrays:
+        y, n = sample.y, sample.given["n"]
+        constant = sample.sum_of(lambda part: log_choose(part.given["n"], part.y))
+        return {
+            "count": sample.count,
+            "successes": sample.total(y),
+            "failures": sample.total(n - y),
+            "constant": constant,
+        }

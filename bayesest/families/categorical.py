@@ -1,0 +1,98 @@
+"""The categorical family."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from bayesest.builder.family import Family
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.errors import DataError, ModelError
+from bayesest.core.sample import Sample
+from bayesest.data.columns import codes, levels, plain
+from bayesest.data.table import Table
+from bayesest.families.base import labels_from
+from bayesest.families.bernoulli import Bernoulli
+from bayesest.families.shares import Shares
+
+MAX_CATEGORIES = 10_000
+
+
+class Categorical(Shares):
+    """Labels, each with its own probability.
+
+    Parameters
+    ----------
+    p : prior or sequence of float, optional
+        The probabilities. A Dirichlet prior is conjugate.
+    categories : sequence, optional
+        Every label, in the order of `p`. By default a pandas categorical's own, or else those
+        seen, sorted.
+
+    Examples
+    --------
+    >>> be.Categorical(categories=["a", "b", "c"]).fit(["a", "b", "b", "b"]).ml["p"].to_dict()
+    {'a': 0.25, 'b': 0.75, 'c': 0.0}
+    """
+
+    one_choice = True
+    categories: tuple | None
+
+    def __init__(self, p: Any = None, *, categories: Any = None) -> None:
+        if categories is not None:
+            categories = plain(categories) if np.ndim(categories) == 1 else ()
+            if len(set(categories)) < max(len(categories), 2):
+                raise ModelError("categories must be a list of two or more different labels.")
+        self._set(categories=categories)
+        super().__init__({"p": p}, categories=categories)
+
+    def _labels(self, column: pd.Series) -> tuple:
+        seen = levels(column)
+        if any(number.ndim > 1 for prior in self._priors.values() for number in prior.numbers()):
+            positions = labels_from({}, self._priors)
+            seen = positions if set(seen) < set(positions) and len(seen) < len(positions) else seen
+        if not 2 <= len(seen) <= MAX_CATEGORIES:
+            raise DataError(
+                f"Categorical needs from 2 to {MAX_CATEGORIES:,} categories, and the data have {len(seen):,}. "
+                "List any that were not seen in categories=."
+            )
+        return seen
+
+    def numbers(self, frame: pd.DataFrame, like: Sample | None) -> Sample:
+        labels = like.labels["category"] if like else self.categories or self._labels(frame.iloc[:, 0])
+        return Sample(codes(frame.iloc[:, 0], labels)[None], labels={"category": labels})
+
+    def for_groups(self, table: Table) -> Table:
+        return table.with_levels(table.frame.columns[0], self.encode(table).labels["category"])
+
+    def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:
+        labels = self.categories or labels_from(truth, self._priors)
+        return replace(super().template(n, truth, design), labels={"category": labels})
+
+    def distribution(self, args: Tensors) -> Tensor:
+        return pm.Categorical.dist(args["p"])
+
+    def moments(self, args: Arrays) -> tuple[Array, Array]:
+        return args["p"], args["p"] * (1 - args["p"])
+
+    def components(self, args: Arrays) -> list[tuple[Family, Arrays]]:
+        return [(Bernoulli(), {"p": p}) for p in np.moveaxis(args["p"], -1, 0)]
+
+    def reduce(self, sample: Sample) -> Arrays:
+        size, batch = len(sample.labels["category"]), len(sample.y)
+        totals = np.zeros((batch, size))
+        for part in sample.parts():
+            cells = part.y.astype(int) + size * np.arange(batch)[:, None]
+            weights = np.broadcast_to(part.frequencies, cells.shape)
+            totals += np.bincount(cells.ravel(), weights.ravel(), totals.size).reshape(totals.shape)
+        return {"count": sample.count, "totals": totals, "constant": np.zeros(1)}
+
+    def predictive(self, concentration: Array, given: Arrays) -> Any:
+        p = concentration / concentration.sum()
+        return SimpleNamespace(
+            logpmf=lambda y: np.log(p)[y.astype(int)], cdf=lambda y: p.cumsum()[y.astype(int)]
+        )

@@ -1,0 +1,155 @@
+"""The gamma family."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
+from scipy import special, stats
+
+from bayesest.builder.boundary_paths import ALL_CENSORED, BoundaryPath, Limit
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.parameter import POSITIVE, Parameter
+from bayesest.core.prior import Priors, least_value
+from bayesest.core.sample import Sample
+from bayesest.families.base import (
+    POSITIVES,
+    Distribution,
+    all_equal,
+    censored_loglik,
+    equal_paths,
+    split_censored,
+)
+from bayesest.families.rate import gamma_update
+from bayesest.families.special import LOG_2PI, stirling
+from bayesest.inference.problem import Posterior
+
+
+class Gamma(Distribution):
+    """Positive values with density proportional to ``x ** (alpha - 1) * exp(-beta * x)``. They may be censored.
+
+    Parameters
+    ----------
+    alpha : prior or number, optional
+        The shape.
+    beta : prior or number, optional
+        The rate. With `alpha` known, a Gamma prior is conjugate.
+
+    Examples
+    --------
+    >>> be.Gamma(alpha=2).fit([1, 4, 7]).ml
+    {'beta': 0.5}
+    """
+
+    parameters = (Parameter("alpha", POSITIVE), Parameter("beta", POSITIVE))
+    support = POSITIVES
+    censorable = True
+
+    def __init__(self, alpha: Any = None, beta: Any = None) -> None:
+        super().__init__({"alpha": alpha, "beta": beta})
+
+    def distribution(self, args: Tensors) -> Tensor:
+        return pm.Gamma.dist(args["alpha"], args["beta"])
+
+    def moments(self, args: Arrays) -> tuple[Array, Array]:
+        return args["alpha"] / args["beta"], args["alpha"] / args["beta"] ** 2
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        """Its slope in `alpha` is taken by differences: PyTensor's is a series summed element by element."""
+        alpha, x = disconnected_grad(args["alpha"]), args["beta"] * y
+        step = 1e-3 * pt.minimum(alpha, pt.sqrt(alpha))
+        near, far = (_log_upper(alpha + k * step, x) - _log_upper(alpha - k * step, x) for k in (1, 2))
+        return _log_upper(alpha, x) + (args["alpha"] - alpha) * disconnected_grad(
+            (8 * near - far) / (12 * step)
+        )
+
+    def reduce(self, sample: Sample) -> Arrays:
+        events, stats = split_censored(sample)
+        mean = events.mean_of()
+
+        def shortfall(part: Sample) -> Array:
+            excess = (part.y - mean[:, None]) / mean[:, None]
+            return excess - np.where(excess > -0.5, np.log1p(excess), np.log(part.y / mean[:, None]))
+
+        gap = events.sum_of(shortfall) / np.maximum(
+            events.count, 1
+        )  # The log of the mean, less the mean log.
+        return stats | {
+            "mean": mean,
+            "gap": gap,
+            "equal": all_equal(events, sample),
+            "total": sample.total(sample.y),
+        }
+
+    def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
+        alpha = values["alpha"]
+        ratio = values["beta"] * stats["mean"] / alpha
+        each = (
+            (pt.log(alpha) - LOG_2PI) / 2
+            - stirling(alpha)
+            + alpha * (pt.log(ratio) - (ratio - 1) - stats["gap"])
+        )
+        return stats["events"] * (each + stats["gap"] - pt.log(stats["mean"])) + censored_loglik(
+            self, values, stats
+        )
+
+    def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
+        gap = np.where(stats["gap"] > 0, stats["gap"], 0.5)
+        alpha = priors["alpha"].args.get("value", (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap))
+        if "bounds" in stats and not priors["alpha"].is_known:
+            alpha = np.minimum(alpha, 10)
+        return [{"alpha": alpha, "beta": alpha * np.maximum(stats["events"], 1) / stats["total"]}]
+
+    def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
+        events, least = stats["events"], least_value(priors["alpha"])
+        tiny = (Limit("to_lower", "beta"),)
+        return [
+            *equal_paths((Limit("grows", "alpha"), Limit("grows", "beta", width=0.5)), events / 2, stats),
+            BoundaryPath(tiny, 0, ALL_CENSORED, events == 0, spread=1),
+            BoundaryPath((Limit("grows", "alpha"),), 0, ALL_CENSORED, events == 0, spread=1),
+            BoundaryPath(
+                tiny,
+                -events * least,
+                "The prior on beta is infinite at 0",
+                spread=1,
+                end="open" if least else "damped",
+            ),
+        ]
+
+    def _conjugate(self, stats: Arrays, priors: Priors) -> tuple[Array, Array] | None:
+        if "bounds" in stats or not priors["alpha"].is_known:
+            return None
+        return gamma_update(priors["beta"], stats["count"] * priors["alpha"]["value"], stats["total"])
+
+    def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
+        if "bounds" not in stats and priors["alpha"].is_flat and priors["beta"].is_flat:
+            alpha = _ml_shape(stats["gap"], self.starts(stats, priors)[0]["alpha"])
+            return {"alpha": alpha, "beta": alpha / stats["mean"]}
+        form = self._conjugate(stats, priors)
+        return form and {"beta": (form[0] - 1) / form[1]}
+
+    def posterior(self, statistics: Arrays, priors: Priors) -> Posterior | None:
+        form = self._conjugate(statistics, priors)
+        return form and Posterior.of("beta", stats.gamma(form[0], scale=1 / form[1]))
+
+
+def _ml_shape(gap: Array, alpha: Array) -> Array:
+    """Solve log(alpha) - digamma(alpha) = gap: by Newton's method on 1 / alpha, or for a large shape by series."""
+    for _ in range(5):
+        excess = np.log(alpha) - special.digamma(alpha)
+        slope = 1 / alpha - special.polygamma(1, alpha)
+        series = 1 / (2 * gap) * (1 + 1 / (6 * alpha) - 1 / (60 * alpha**3))
+        alpha = np.where(alpha > 1e3, series, 1 / (1 / alpha + (excess - gap) / (alpha**2 * slope)))
+    return alpha
+
+
+def _log_upper(alpha: Tensor, x: Tensor) -> Tensor:
+    """The log of the upper incomplete gamma ratio, by its continued fraction where the ratio underflows."""
+    far = x > alpha + 30 * pt.sqrt(alpha) + 100
+    large = pt.switch(far, x, 2 * alpha + 200)
+    fraction = large + 9 - alpha
+    for k in (4, 3, 2, 1):
+        fraction = large + (2 * k - 1) - alpha - k * (k - alpha) / fraction
+    tail = alpha * pt.log(large) - large - pt.gammaln(alpha) - pt.log(fraction)
+    return pt.switch(far, tail, pt.log(pt.gammaincc(alpha, pt.switch(far, alpha, x))))

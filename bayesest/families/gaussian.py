@@ -1,0 +1,244 @@
+"""Gaussian noise around a mean that is linear in the parameters: paths and conjugate forms.
+
+A Normal sample is the case of one constant predictor.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import special, stats
+
+from bayesest.builder.boundary_paths import FEW, BoundaryPath, Limit
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, apply
+from bayesest.core.errors import ModelError
+from bayesest.core.parameter import POSITIVE, Parameter
+from bayesest.core.prior import Prior, Priors, known_values
+from bayesest.families.special import LOG_2PI
+from bayesest.inference.problem import Posterior, Uniforms
+from bayesest.models.base import Model
+
+RANK_TOLERANCE = 1e-13
+"""Columns of unit length whose smallest singular value is below this share of the largest are collinear."""
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The sum of squares ``rss + |root @ (b - centre)|**2``, over the coefficients that are free."""
+
+    rss: Array
+    centre: Array
+    """Every coefficient, known ones included."""
+    inverse: Array
+    """The inverse of `root`, with rows of zeros for known coefficients."""
+    rank: Array
+
+
+def decompose(matrix: Array) -> tuple[Array, Array, Array]:
+    """Left singular vectors U, a matrix W with ``matrix @ W = U``, and the rank. Both are zero beyond it."""
+    lengths = np.linalg.norm(matrix, axis=-2)
+    lengths = np.where(lengths > 0, lengths, 1)
+    left, singular, right = np.linalg.svd(matrix / lengths[..., None, :], full_matrices=False)
+    kept = singular > RANK_TOLERANCE * singular[..., :1]
+    inverse = right.mT * (kept / np.where(kept, singular, 1))[..., None, :] / lengths[..., None]
+    return left * kept[..., None, :], inverse, kept.sum(-1)
+
+
+def minimise(
+    root: Array, centre: Array, rss: Array, prior: Prior, rows: Array = None, goal: Array = 0
+) -> Quadratic:
+    """Fix the known coefficients, add a prior's ``|rows @ (b - goal)|**2``, and complete the square."""
+    size = centre.shape[1]
+    fixed = known_values(prior, size)
+    free, start = np.isnan(fixed), np.where(np.isnan(fixed), centre, fixed)
+    gap = apply(root, centre - start)
+    rounding = 1e-28 * (apply(np.abs(root), np.abs(centre)) ** 2).sum(1)
+    if rows is not None:
+        root = np.hstack([root, np.broadcast_to(rows, (len(root), *rows.shape))])
+        gap = np.hstack([gap, (goal - start) @ rows.T])
+    left, part, rank = decompose(root[..., free])
+    inverse = np.zeros((len(root), size, part.shape[2]))
+    inverse[:, free] = part
+    explained = apply(left.mT, gap)
+    extra = ((gap - apply(left, explained)) ** 2).sum(1)
+    return Quadratic(
+        rss + np.where(extra > rounding, extra, 0), start + apply(inverse, explained), inverse, rank
+    )
+
+
+class Noise(Model):
+    """A model with Gaussian noise, whose size is named ``sigma`` or ``variance``."""
+
+    joint_prior = "NormalInverseGamma"
+    location: ClassVar[Parameter]
+
+    def _name_noise(self, sigma: Any, variance: Any, prior: Any) -> dict[str, Any]:
+        if sigma is not None and (variance is not None or prior is not None):
+            raise ModelError("Give only one of sigma=, variance= and prior=.")
+        name = "sigma" if variance is None and prior is None else "variance"
+        self._set(parameters=(self.location, Parameter(name, POSITIVE, endpoints=(0,))))
+        return {"sigma": sigma, "variance": variance}
+
+    @property
+    def noise(self) -> str:
+        return self.parameters[1].name
+
+    @property
+    def power(self) -> int:
+        """The noise parameter is the standard deviation to this power."""
+        return 1 if self.noise == "sigma" else 2
+
+    def sd(self, values: Arrays | Tensors) -> Any:
+        return values["sigma"] if self.power == 1 else values["variance"] ** 0.5
+
+    def named(self, variance: Array) -> Arrays:
+        return {self.noise: variance ** (self.power / 2)}
+
+    def gaussian_scale(self, y: Array) -> Array:
+        return y
+
+    def distribution(self, args: Tensors) -> Tensor:
+        return pm.Normal.dist(args["mu"], self.sd(args))
+
+    def moments(self, args: Arrays) -> tuple[Array, Array]:
+        return args["mu"], self.sd(args) ** 2
+
+    def cutoff(self, stats: Arrays, priors: Priors, prob: float) -> Array:
+        """For least squares, the drop at which a linear function of the coefficients has its t limits."""
+        if not self.conditional or priors[self.noise].is_known:
+            return super().cutoff(stats, priors, prob)
+        parts = priors[self.location.name].parts
+        residual_df = stats["count"] - sum(not part.is_known for part in parts)
+        return stats["count"] * np.log1p(special.stdtrit(residual_df, (1 + prob) / 2) ** 2 / residual_df)
+
+    def gaussian_loglik(self, values: Tensors, count: Tensor, squares: Tensor) -> Tensor:
+        sd = self.sd(values)
+        return -count * (pt.log(sd) + LOG_2PI / 2) - squares / (2 * sd**2)
+
+    def widening(self, count: Array, indices: Sequence[int | None]) -> BoundaryPath:
+        """The path on which the noise grows, and the mean may go with it."""
+        limits = (
+            Limit("grows", self.noise, rate=self.power),
+            *(Limit("wanders", self.location.name, i) for i in indices),
+        )
+        return BoundaryPath(limits, -count, FEW, spread=1)
+
+    def vanishing(self) -> Limit:
+        return Limit("to_lower", self.noise, rate=self.power)
+
+
+class Gaussian(Noise):
+    """Noise around a linear mean."""
+
+    exact_cause: ClassVar[str]
+
+    @abstractmethod
+    def squares(self, stats: Arrays) -> tuple[Array, Array, Array]:
+        """The root (batch, row, coefficient), centre (batch, coefficient) and least sum of squares."""
+
+    def _shaped(self, coefficients: Array) -> Array:
+        return coefficients if self.location.dims else coefficients[..., 0]
+
+    def gaussian_paths(self, stats: Arrays, priors: Priors, count: Array) -> list[BoundaryPath]:
+        prior, name = priors[self.location.name], self.location.name
+        fit = minimise(*self.squares(stats), prior)
+        free = [i for i in range(fit.centre.shape[1]) if not prior.part(i).is_known]
+        index = (lambda i: i) if self.location.dims else (lambda i: None)
+        paths = [self.widening(count, [*map(index, free)])]
+        if (exact := fit.rss == 0).any():
+            unique = fit.rank == len(free)
+            settle = (Limit("settles", name, index(i), at=fit.centre[:, i]) for i in free)
+            paths.append(
+                BoundaryPath(
+                    (self.vanishing(), *settle),
+                    count,
+                    self.exact_cause,
+                    exact & unique,
+                    end="exact",
+                )
+            )
+            paths.append(
+                BoundaryPath((self.vanishing(),), count, self.exact_cause, exact & ~unique, volume=-fit.rank)
+            )
+        return paths
+
+    def _conjugate(self, stats: Arrays, priors: Priors) -> tuple[Quadratic, Array, Array, Array] | None:
+        """The completed square; then the known variance, or the joint density's v ** -power * exp(-scale / v)."""
+        prior, noise = priors[self.location.name], priors[self.noise]
+        root, centre, rss = self.squares(stats)
+        size, names = centre.shape[1], {part.name for part in prior.parts}
+        variance: Array = self.sd({self.noise: noise["value"]}) ** 2 if noise.is_known else None
+        rows: Array = None
+        goal: Array = 0
+        count = stats["count"]
+        if prior.name == "Conditional":
+            rows, goal, count = np.sqrt(prior["kappa"]) * np.eye(size), prior["mu"], count + size
+        elif prior.name == "MvNormal" and noise.is_known:
+            rows, goal = np.linalg.inv(np.linalg.cholesky(prior["cov"] / variance)), prior["mu"]
+        elif "Normal" in names and names <= {"Normal", "Flat", "Known"} and noise.is_known:
+            rows = np.diag([np.sqrt(variance) / p["sigma"] if p.name == "Normal" else 0 for p in prior.parts])
+            goal = np.array([p["mu"] if p.name == "Normal" else 0 for p in prior.parts])
+        elif not names <= {"Flat", "Known"}:
+            return None
+        if noise.name == "InverseGamma" and self.power == 2:
+            power, scale = noise["alpha"] + 1, noise["beta"]
+        elif noise.name in ("Flat", "HalfFlat", "Known"):
+            power, scale = 0, 0
+        else:
+            return None
+        fit = minimise(root, centre, rss, prior, rows, goal)
+        return fit, variance, count / 2 + power, fit.rss / 2 + scale
+
+    def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
+        if (form := self._conjugate(stats, priors)) is None:
+            return None
+        fit, _, power, scale = form
+        return {self.location.name: self._shaped(fit.centre)} | self.named(scale / power)
+
+    def posterior(self, statistics: Arrays, priors: Priors) -> Posterior | None:
+        if (form := self._conjugate(statistics, priors)) is None:
+            return None
+        fit, known, power, scale = form
+        shape = power - fit.rank / 2 - self.power / 2
+
+        def around(mean: Array, factor: Array, axes: tuple[int, ...] = ()) -> Any:
+            """The distribution of a normal with this mean and `factor` times the noise variance."""
+            if known is not None:
+                return stats.norm(mean, np.sqrt(known * factor))
+            return stats.t(
+                np.expand_dims(2 * shape, axes), mean, np.sqrt(np.expand_dims(scale / shape, axes) * factor)
+            )
+
+        def draw(uniforms: Uniforms) -> Arrays:
+            variance = (
+                known if known is not None else scale / special.gammainccinv(shape, uniforms(ordered=True))
+            )
+            noise = special.ndtri(uniforms(fit.inverse.shape[2])) * np.sqrt(variance)[..., None]
+            spread = (noise.swapaxes(0, 1) @ fit.inverse.mT).swapaxes(0, 1)
+            return {self.location.name: self._shaped(fit.centre + spread)} | self.named(variance)
+
+        leverage = (fit.inverse**2).sum(2)
+        marginals = {
+            self.location.name: around(
+                self._shaped(fit.centre), self._shaped(leverage), (1,) * len(self.location.dims)
+            )
+        }
+        if known is None:
+            marginals[self.noise] = stats.gengamma(shape, -2 / self.power, scale=scale ** (self.power / 2))
+
+        def at(given: Arrays, noise: float) -> Any:
+            if not self.location.dims:
+                return around(fit.centre[:, 0], noise + leverage[:, 0])
+            x = given["x"][0]
+            return around(x @ fit.centre[0], np.maximum(noise + ((x @ fit.inverse[0]) ** 2).sum(1), 1e-300))
+
+        return Posterior(
+            draw,
+            marginals,
+            lambda given: at(given, 1),
+            (lambda given: at(given, 0)) if self.conditional else None,
+        )

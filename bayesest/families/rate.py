@@ -1,0 +1,53 @@
+"""The likelihood rate ** events * exp(-rate * exposure), and its conjugate Gamma prior."""
+
+from abc import abstractmethod
+from typing import Any
+
+from scipy import stats
+
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.prior import Prior, Priors
+from bayesest.families.base import Distribution
+from bayesest.families.special import xlogy
+from bayesest.inference.problem import Posterior
+
+
+def gamma_update(prior: Prior, events: Array, exposure: Array) -> tuple[Array, Array] | None:
+    """The shape and rate of the posterior, if the prior is a Gamma of some kind."""
+    if prior.name == "Gamma":
+        return events + prior["alpha"], exposure + prior["beta"]
+    if prior.name in ("Exponential", "Flat", "HalfFlat"):
+        return events + 1, exposure + prior.args.get("lam", 0)
+    return None
+
+
+class Rate(Distribution):
+    """A family whose statistics are ``events``, ``exposure`` and a ``constant``."""
+
+    @property
+    def rate(self) -> str:
+        return self.parameters[0].name
+
+    @abstractmethod
+    def predictive(self, shape: Array, rate: Array) -> Any:
+        """The predictive distribution under a Gamma posterior."""
+
+    def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
+        return (
+            xlogy(stats["events"], values[self.rate])
+            - values[self.rate] * stats["exposure"]
+            + stats["constant"]
+        )
+
+    def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
+        return [{self.rate: (stats["events"] + extra) / stats["exposure"]} for extra in (0.5, 0)]
+
+    def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
+        form = gamma_update(priors[self.rate], stats["events"], stats["exposure"])
+        return form and {self.rate: (form[0] - 1) / form[1]}
+
+    def posterior(self, statistics: Arrays, priors: Priors) -> Posterior | None:
+        form = gamma_update(priors[self.rate], statistics["events"], statistics["exposure"])
+        return form and Posterior.of(
+            self.rate, stats.gamma(form[0], scale=1 / form[1]), lambda _: self.predictive(*form)
+        )

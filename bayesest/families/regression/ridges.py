@@ -1,0 +1,95 @@
+"""Directions in which a linear predictor's likelihood never falls: collinearity and separation."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+from scipy.optimize import linprog
+
+from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.core.arrays import Array
+from bayesest.core.prior import Prior
+from bayesest.families.gaussian import decompose
+
+type Cone = tuple[int, list[int]]
+"""The dimension of a set of such directions, and the columns that they involve."""
+
+COLLINEAR = "The columns of {} are collinear (one follows from the others, or there are too few rows)"
+_MOST_PAIRS = 100
+
+
+def null_cone(matrix: Array, columns: list[int], tolerance: float = 0) -> Cone:
+    """The combinations of some columns that vanish."""
+    part = matrix[:, columns]
+    if not part.size:
+        return len(columns), columns
+    lengths = np.linalg.norm(part, axis=0)
+    part = part * (lengths > tolerance)
+    left, inverse, rank = decompose(part)
+    kept = np.einsum("ij,ji->i", inverse @ left.T, part)  # The diagonal of the projector onto the row space.
+    return len(columns) - int(rank), [
+        c for c, share in zip(columns, kept, strict=True) if rank < len(columns) and share < 1 - 1e-9
+    ]
+
+
+def _cone(design: Array, rises: Array, falls: Array, columns: list[int]) -> Cone:
+    """The directions that lower no row that `rises` and raise no row that `falls`, by linear programs."""
+    if not columns or (rises & falls).all():
+        return null_cone(design, columns)
+    left, _, rank = decompose(design[:, columns])
+    basis = left[:, :rank] * np.sqrt(len(design))
+    rows, level = (
+        np.vstack([basis[rises], -basis[falls]]),
+        np.r_[np.flatnonzero(rises), np.flatnonzero(falls)],
+    )
+    tight = np.ones(len(rows), dtype=bool)
+    while rank and tight.any():
+        direction = linprog(-rows[tight].sum(0), -rows, np.zeros(len(rows)), bounds=(-1, 1)).x
+        if direction is None or not (moved := tight & (rows @ direction > 1e-6)).any():
+            break
+        tight &= ~moved
+    return null_cone(design[level[tight]], columns, 1e-10 * np.linalg.norm(design[:, columns], axis=0))
+
+
+def collinear_paths(prior: Prior, root: Array) -> list[BoundaryPath]:
+    level = np.ones(len(root), dtype=bool)
+    return ridge_paths(prior, root, level, level, COLLINEAR)
+
+
+def ridge_paths(
+    prior: Prior,
+    design: Array,
+    rises: Array,
+    falls: Array,
+    cause: str,
+    when: Array = True,
+    prune: bool = False,
+) -> list[BoundaryPath]:
+    """A path for each set of coefficients whose priors are heavy enough to matter.
+
+    To `prune` is to blame only as few columns as still leave a path.
+    """
+    geometries = {i: prior.part(i).geometry for i in range(design.shape[1]) if not prior.part(i).is_known}
+    flat = [i for i, geometry in geometries.items() if geometry.tail <= 1]
+    heavy = [i for i, geometry in geometries.items() if 1 < geometry.tail < np.inf]
+    if sided := [i for i in flat + heavy if np.isfinite([geometries[i].lower, geometries[i].upper]).any()]:
+        # A prior that is bounded on one side acts as one more row.
+        upwards = np.isfinite([geometries[i].lower for i in sided])
+        design = np.vstack([design, np.diag(np.abs(design).max(0) + (~design.any(0)))[sided]])
+        rises, falls = np.r_[rises, upwards], np.r_[falls, ~upwards]
+    cone = partial(_cone, design, rises, falls)
+    if not (widest := cone(sorted(flat + heavy)))[0]:
+        return []
+    heavy = [i for i in heavy if i in widest[1]]
+    extras = [(), *((i,) for i in heavy), *itertools.islice(itertools.combinations(heavy, 2), _MOST_PAIRS)]
+    paths = []
+    for dimension, columns in [*(cone(sorted([*flat, *e])) for e in extras if len(e) < len(heavy)), widest]:
+        culprits = list(columns)
+        for column in columns[::-1] if prune else ():
+            if cone([other for other in culprits if other != column])[0]:
+                culprits.remove(column)
+        limits, blames = (tuple(Limit("grows", "coef", i) for i in each) for each in (columns, culprits))
+        paths += [BoundaryPath(limits, 0, cause, when, dimension - len(columns), blames=blames)] * bool(
+            dimension
+        )
+    return paths

@@ -1,0 +1,76 @@
+"""The likelihood of counts in several categories, and its conjugate Dirichlet prior."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.builder.family_problem import FamilyProblem
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.options import Settings
+from bayesest.core.parameter import SIMPLEX, Parameter
+from bayesest.core.prior import FLAT, Priors
+from bayesest.families.base import (
+    Distribution,
+)
+from bayesest.families.bernoulli import Bernoulli
+from bayesest.families.special import xlogy
+from bayesest.inference.estimate import estimate
+from bayesest.inference.intervals import intervals
+from bayesest.inference.problem import Intervals, Posterior, Uniforms
+
+
+class Shares(Distribution):
+    """A family whose statistics are the ``totals`` of its categories, and a ``constant``."""
+
+    parameters = (Parameter("p", SIMPLEX, ("category",), endpoints=(0, 1)),)
+    discrete = True
+
+    @abstractmethod
+    def predictive(self, concentration: Array, given: Arrays) -> Any:
+        """The predictive distribution under a Dirichlet posterior."""
+
+    def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
+        return xlogy(stats["totals"], values["p"]).sum() + stats["constant"]
+
+    def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
+        concentration = self._dirichlet(stats, priors)
+        return [{"p": concentration / concentration.sum(1, keepdims=True)}]
+
+    def _dirichlet(self, stats: Arrays, priors: Priors) -> Array:
+        return stats["totals"] + priors["p"].args.get("a", 1)
+
+    def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
+        """The prior's power is counted here, because each share has its own."""
+        power = 1 - self._dirichlet(stats, priors)
+        cause = "A category was never seen, and its Dirichlet prior is below 1"
+        return [BoundaryPath((Limit("settles", "p", at=0.0),), power.max(1), cause, end="reachable")]
+
+    def mode(self, stats: Arrays, priors: Priors) -> Arrays:
+        excess = self._dirichlet(stats, priors) - 1
+        return {"p": excess / excess.sum(1, keepdims=True)}
+
+    def posterior(self, statistics: Arrays, priors: Priors) -> Posterior:
+        concentration = self._dirichlet(statistics, priors)
+
+        def draw(uniforms: Uniforms) -> Arrays:
+            gammas = special.gammaincinv(concentration, uniforms(concentration.shape[1]))
+            return {"p": gammas / gammas.sum(-1, keepdims=True)}
+
+        marginal = stats.beta(concentration, concentration.sum(1, keepdims=True) - concentration)
+        return Posterior(draw, {"p": marginal}, lambda given: self.predictive(concentration[0], given))
+
+    def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array:
+        totals = stats["totals"][0]
+        return special.xlogy(totals[index], grid) + special.xlog1py(totals.sum() - totals[index], -grid)
+
+    def intervals(self, stats: Arrays, priors: Priors, ml: Arrays, prob: float) -> dict[str, Intervals]:
+        """One share's profile likelihood is that of its category against the rest."""
+        totals = stats["totals"]
+        ones, rest = totals.ravel(), (totals.sum(1, keepdims=True) - totals).ravel()
+        two = {"count": ones + rest, "successes": ones, "failures": rest, "constant": np.zeros(1)}
+        problem = FamilyProblem(Bernoulli(), two, {"p": FLAT}, {})
+        found = intervals(problem, estimate(problem, Settings(("ml",)), np.random.default_rng(0)), prob)
+        return {"p": Intervals(*(each.reshape(totals.shape) for each in found))}

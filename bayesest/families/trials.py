@@ -1,0 +1,70 @@
+"""The likelihood p ** successes * (1 - p) ** failures, and its conjugate Beta prior."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scipy import stats
+
+from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.parameter import UNIT, Parameter
+from bayesest.core.prior import Priors
+from bayesest.families.base import Distribution
+from bayesest.families.special import xlogy
+from bayesest.inference.problem import Posterior
+
+
+class Trials(Distribution):
+    """A family whose statistics are ``successes``, ``failures`` and a ``constant``."""
+
+    parameters = (Parameter("p", UNIT, endpoints=(0, 1)),)
+    discrete = True
+    spread = 0
+    """An observation's size goes as ``p ** -spread``."""
+
+    def predictive(self, alpha: Array, beta: Array) -> Callable[[Arrays], Any] | None:
+        """The predictive distribution under a Beta posterior."""
+        return None
+
+    def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
+        return (
+            xlogy(stats["successes"], values["p"])
+            + xlogy(stats["failures"], 1 - values["p"])
+            + stats["constant"]
+        )
+
+    def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
+        successes, total = stats["successes"], stats["successes"] + stats["failures"]
+        return [{"p": (successes + 0.5) / (total + 1)}, {"p": successes / total}]
+
+    def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
+        return [
+            BoundaryPath(
+                (Limit("to_lower", "p"),),
+                -stats["successes"],
+                "There are no successes",
+                spread=self.spread,
+                end="reachable",
+            ),
+            BoundaryPath(
+                (Limit("to_upper", "p"),), -stats["failures"], "There are no failures", end="reachable"
+            ),
+        ]
+
+    def _beta(self, stats: Arrays, priors: Priors) -> tuple[Array, Array] | None:
+        prior = priors["p"]
+        if prior.name == "Beta":
+            return stats["successes"] + prior["alpha"], stats["failures"] + prior["beta"]
+        return (
+            (stats["successes"] + 1, stats["failures"] + 1)
+            if repr(prior) in ("Flat", "Uniform(0, 1)")
+            else None
+        )
+
+    def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
+        form = self._beta(stats, priors)
+        return form and {"p": (form[0] - 1) / (form[0] + form[1] - 2)}
+
+    def posterior(self, statistics: Arrays, priors: Priors) -> Posterior | None:
+        form = self._beta(statistics, priors)
+        return form and Posterior.of("p", stats.beta(*form), self.predictive(*form))

@@ -1,0 +1,144 @@
+"""The uniform family."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import stats
+
+from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.errors import ModelError
+from bayesest.core.parameter import REAL, Parameter
+from bayesest.core.prior import FLAT, Priors
+from bayesest.core.sample import Sample
+from bayesest.data.columns import require
+from bayesest.families.base import Distribution
+from bayesest.inference.problem import Posterior, Uniforms
+
+
+class Uniform(Distribution):
+    """Values spread evenly from `lower` to `upper`.
+
+    Parameters
+    ----------
+    lower, upper : prior or number, optional
+        With ``lower=0``, a Pareto prior on `upper` is conjugate.
+
+    Examples
+    --------
+    >>> be.Uniform(lower=0).fit([2.1, 7.4, 3.3]).ml
+    {'upper': 7.4}
+    """
+
+    parameters = (Parameter("lower", REAL), Parameter("upper", REAL))
+
+    def __init__(self, lower: Any = None, upper: Any = None) -> None:
+        super().__init__({"lower": lower, "upper": upper})
+        if not self._ends[0] < self._ends[1]:
+            raise ModelError(f"In {self}, lower must be below upper.")
+
+    @property
+    def _ends(self) -> tuple[float, float]:
+        return self._priors.get("lower", FLAT).args.get("value", -np.inf), self._priors.get(
+            "upper", FLAT
+        ).args.get("value", np.inf)
+
+    def numbers(self, frame: pd.DataFrame, like: Sample | None) -> Sample:
+        sample, (lower, upper) = super().numbers(frame, like), self._ends
+        if like is None:
+            require(
+                frame.iloc[:, 0],
+                (sample.y[0] >= lower) & (sample.y[0] <= upper),
+                f"data must be from {lower} to {upper}",
+            )
+        return sample
+
+    def distribution(self, args: Tensors) -> Tensor:
+        return pm.Uniform.dist(args["lower"], args["upper"])
+
+    def moments(self, args: Arrays) -> tuple[Array, Array]:
+        return (args["lower"] + args["upper"]) / 2, (args["upper"] - args["lower"]) ** 2 / 12
+
+    def reduce(self, sample: Sample) -> Arrays:
+        return {"count": sample.count, "least": sample.y.min(1), "most": sample.y.max(1)}
+
+    def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
+        return {"lower": (-np.inf, stats["least"]), "upper": (stats["most"], np.inf)}
+
+    def cutoff(self, stats: Arrays, priors: Priors, prob: float) -> Array:
+        """The likelihood peaks at a jump, where twice its drop is exponential: chi-squared with 2 df."""
+        return -2 * np.log1p(-prob)
+
+    def admits(self, values: Arrays) -> Array:
+        return values["lower"] < values["upper"]
+
+    def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
+        return -stats["count"] * pt.log(values["upper"] - values["lower"])
+
+    def _tightest(self, stats: Arrays, priors: Priors) -> tuple[Array, Array]:
+        return priors["lower"].args.get("value", stats["least"]), priors["upper"].args.get(
+            "value", stats["most"]
+        )
+
+    def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
+        lower, upper = self._tightest(stats, priors)
+        margin = np.where(upper > lower, upper - lower, 1) / stats["count"]
+        return [{"lower": lower - margin, "upper": upper + margin}]
+
+    def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
+        return dict.fromkeys(("lower", "upper"), stats["count"] / (start["upper"] - start["lower"]))
+
+    def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
+        count, point = stats["count"], stats["most"]
+        return [
+            BoundaryPath(
+                (Limit("settles", "lower", at=point), Limit("settles", "upper", at=point)),
+                count,
+                EQUAL,
+                stats["least"] == point,
+            ),
+            BoundaryPath((Limit("grows", "upper"), Limit("wanders", "lower")), -count, FEW, spread=1),
+            BoundaryPath((Limit("grows", "lower"), Limit("wanders", "upper")), -count, FEW, spread=1),
+        ]
+
+    def _pareto(self, stats: Arrays, priors: Priors) -> tuple[Array, Array, Array] | None:
+        """The tightest ends, and the power at which the density falls with the width, less one."""
+        lower, upper = self._tightest(stats, priors)
+        if priors["upper"].name == "Pareto" and repr(priors["lower"]) == "0":
+            return lower, np.maximum(upper, priors["upper"]["m"]), stats["count"] + priors["upper"]["alpha"]
+        flat = all(prior.name in ("Flat", "Known") for prior in priors.values())
+        return (lower, upper, stats["count"] - 1) if flat else None
+
+    def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
+        form = self._pareto(stats, priors)
+        return form and {"lower": form[0], "upper": form[1]}
+
+    def posterior(self, statistics: Arrays, priors: Priors) -> Posterior | None:
+        if (form := self._pareto(statistics, priors)) is None:
+            return None
+        lower, upper, power = form
+        width, free = upper - lower, [name for name, prior in priors.items() if not prior.is_known]
+        first = power - (len(free) - 1)
+
+        def draw(uniforms: Uniforms) -> Arrays:
+            """One end from its marginal, then the other given it."""
+            gaps = {free[0]: stats.lomax.ppf(uniforms(ordered=True), first) * width}
+            if len(free) == 2:
+                gaps[free[1]] = stats.lomax.ppf(uniforms(), power) * (width + gaps[free[0]])
+            return {"lower": lower - gaps.get("lower", 0), "upper": upper + gaps.get("upper", 0)}
+
+        beyond = stats.lomax(first, scale=width)
+        marginals = {"lower": _Shifted(beyond, lower, -1), "upper": _Shifted(beyond, upper, 1)}
+        return Posterior(draw, marginals)
+
+
+class _Shifted:
+    """The distribution of ``end + sign * gap``."""
+
+    def __init__(self, gap: Any, end: Array, sign: int) -> None:
+        self.mean = lambda: end + sign * gap.mean()
+        self.std = gap.std
+        self.ppf = lambda level: end + sign * gap.ppf(level if sign > 0 else 1 - level)

@@ -1,0 +1,142 @@
+"""What the estimators found for a batch, as packed arrays, and its summary."""
+
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+from bayesest.core.arrays import Array, Arrays, no_reasons
+from bayesest.core.options import ESTIMATORS, TITLES, Settings
+from bayesest.inference import diagnostics
+from bayesest.inference.draws import SUMMARY, PosteriorDraws
+from bayesest.inference.modes import Modes
+from bayesest.inference.problem import Intervals
+
+_DIAGNOSTICS = ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")
+COLUMNS = (
+    "ml",
+    "ml_se",
+    "ml_lb",
+    "ml_ub",
+    "map",
+    "bayes",
+    "median",
+    "sd",
+    "bayes_lb",
+    "bayes_ub",
+    *_DIAGNOSTICS,
+)
+
+
+@dataclass
+class Estimates:
+    """Every array has the batch as its first axis."""
+
+    values: Arrays
+    """By estimator, packed. NaN where there is a reason, or the estimator was not asked for."""
+    reasons: Arrays
+    """By estimator, why each member lacks some estimate, or an empty string."""
+    orders: Array
+    """Each column's posterior moments are finite below this order."""
+    predictive_order: Array
+    exact: Array
+    """Whether the mode fits the data exactly."""
+    samplers: Array
+    """How each member's draws were made. A proper posterior has them even if its mean is infinite."""
+    draws: Array = None
+    """With the axes (member, chain, draw, column)."""
+    sampler_stats: Arrays = field(default_factory=dict)
+    measures: Arrays = field(default_factory=dict)
+    """Columns of the summary that were found without keeping draws, or more exactly than from them."""
+    logliks: Array = None
+    probabilities: Array = None
+    """Of each `OneOf` candidate: the highest log-likelihood, and the posterior probability."""
+
+    @classmethod
+    def empty(cls, size: int, width: int) -> "Estimates":
+        return cls(
+            values={name: np.full((size, width), np.nan) for name in ESTIMATORS},
+            reasons={name: no_reasons(size) for name in ESTIMATORS},
+            orders=np.full((size, width), np.inf),
+            predictive_order=np.full(size, np.inf),
+            exact=np.zeros(size, dtype=bool),
+            samplers=np.full(size, "none", dtype=object),
+        )
+
+    def member(self, row: int) -> "Estimates":
+        """A batch of one."""
+
+        def taken(value: Array) -> Array:
+            if isinstance(value, dict):
+                return {name: taken(array) for name, array in value.items()}
+            return None if value is None else value[row : row + 1]
+
+        one = replace(self, **{each.name: taken(getattr(self, each.name)) for each in fields(self)})
+        return replace(one, draws=None, sampler_stats={}) if one.samplers[0] == "none" else one
+
+    def beside(self, other: "Estimates") -> "Estimates":
+        """With another's columns after its own."""
+
+        def joined(own: Array, further: Array) -> Array:
+            return None if own is None else np.concatenate([own, further], axis=-1)
+
+        values = {name: joined(own, other.values[name]) for name, own in self.values.items()}
+        return replace(
+            self,
+            values=values,
+            orders=joined(self.orders, other.orders),
+            draws=joined(self.draws, other.draws),
+        )
+
+    def record_mode(self, estimator: str, mode: Modes) -> None:
+        self.values[estimator], self.reasons[estimator] = mode.values, mode.reasons
+        self.exact |= mode.exact
+        if estimator == "ml":
+            self.logliks = mode.logps
+
+    def record_posterior(self, found: PosteriorDraws, settings: Settings) -> None:
+        self.orders, self.predictive_order = found.orders, found.predictive_order
+        self.samplers, self.probabilities = (
+            np.where(found.reasons == "", found.sampler, "none"),
+            found.probabilities,
+        )
+        self.reasons["bayes"] = np.where(found.reasons == "", found.no_mean, found.reasons)
+        if settings.keep_draws:
+            self.draws = found.result.reshape(len(found.result), settings.chains, settings.draws, -1)
+            self.sampler_stats = found.stats
+            with np.errstate(all="ignore"):  # Taken around one draw, to keep the digits of values far from 0.
+                mean = found.result[:, 0] + (found.result - found.result[:, :1]).mean(1)
+        else:
+            self.measures = dict(zip(SUMMARY, found.result.swapaxes(0, 1), strict=True))
+            mean = self.measures.pop("bayes")
+        self.values["bayes"] = np.where((found.reasons == "")[:, None] & (found.orders > 1), mean, np.nan)
+
+    def problems(self, row: int = 0) -> dict[str, str]:
+        return {name: str(reasons[row]) for name, reasons in self.reasons.items() if reasons[row]}
+
+    def sentences(self, row: int = 0) -> list[str]:
+        partly = {
+            name: "" if np.isnan(x[row]).all() else " of some parameters" for name, x in self.values.items()
+        }
+        return [
+            f"No {TITLES[name]} estimate{partly[name]}. {reason}"
+            for name, reason in self.problems(row).items()
+        ]
+
+    def summary(self, intervals: Intervals, prob: float) -> Arrays:
+        """The `COLUMNS`, each with the axes (member, column). ArviZ supplies the diagnostics."""
+        columns = {name: np.full(self.orders.shape, np.nan) for name in COLUMNS}
+        columns |= self.values | dict(zip(("ml_se", "ml_lb", "ml_ub"), intervals, strict=True))
+        for row in np.flatnonzero(self.samplers != "none") if self.draws is not None else ():
+            draws = self.draws[row]
+            with np.errstate(all="ignore"):
+                found = diagnostics.measures(draws) | {"sd": draws.std((0, 1), ddof=1)}
+                quantiles = np.quantile(draws, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=(0, 1))
+            for name, values in (
+                found | dict(zip(("bayes_lb", "median", "bayes_ub"), quantiles, strict=True))
+            ).items():
+                columns[name][row] = values
+        for name, values in self.measures.items():
+            columns[name] = np.where(np.isnan(values), columns[name], values)
+        for name in ("sd", "mcse_mean"):
+            columns[name][self.orders <= 2] = np.nan
+        return columns

@@ -1,0 +1,337 @@
+"""Any PyMC model as a problem. Its supports, domains and starts are read off the model itself."""
+
+import copy
+import itertools
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.transforms import IntervalTransform
+from pytensor.graph import ancestors, graph_inputs, graph_replace
+from pytensor.tensor.random.type import RandomGeneratorType
+from scipy import special
+
+from bayesest.backends.evaluator import Evaluator
+from bayesest.core.arrays import Array, Arrays, Tensor
+from bayesest.core.errors import ModelError, listed, unknown
+from bayesest.core.options import choice
+from bayesest.core.prior import Geometry, Prior
+from bayesest.core.threads import building_graphs, quietly
+from bayesest.core.variables import Variable
+from bayesest.data.columns import plain
+from bayesest.inference.coordinates import ROUGH_INFINITY, Coordinates, natural_target
+from bayesest.inference.graph import ModelGraph
+from bayesest.inference.posterior import MAX_COORDINATES
+from bayesest.inference.problem import Existence, Problem
+from bayesest.priors import numeric
+from bayesest.priors.spellings import as_prior
+
+_SCREENED, _FOLLOWED = 512, 5
+"""How many scattered starts are scored, and how many of the best are searched from."""
+_FEW = 20
+"""With more coordinates than this, each search is dear, so there are only two."""
+_INSTEAD = "Use the Bayes estimate, under proper priors."
+_ENDS = {"log": (0, np.inf), "logodds": (0, 1), "circular": (-np.pi, np.pi)}
+
+
+class ModelProblem(Problem):
+    """A model with its data as they stand. `potentials` says of some whether they are prior or likelihood."""
+
+    @building_graphs()
+    def __init__(self, model: pm.Model, potentials: Mapping[str, str] | None = None) -> None:
+        potentials, names = dict(potentials or {}), [potential.name for potential in model.potentials]
+        for name, role in potentials.items():
+            choice("role of a potential", role, ("prior", "likelihood"))
+            if name not in names:
+                raise ModelError(unknown("potential", name, names))
+        self._model, self._flat = model, False
+        self._graph = ModelGraph(model, False, [name for name in potentials if potentials[name] == "prior"])
+        with quietly():
+            self._initial = model.initial_point(0)
+        terms = self._graph.log_likelihoods
+        dataless = [name for name in names if name not in potentials and not _reads_data(terms[name])]
+        self.ambiguous = dataless if len(dataless) < len(terms) or len(terms) > 1 else []
+        """The potentials that could as well be priors."""
+
+    @property
+    def graph(self) -> ModelGraph:
+        return self._graph
+
+    @cached_property
+    def model(self) -> pm.Model:
+        return self._with_flat_priors() if self._flat else self._model
+
+    @building_graphs()
+    def _with_flat_priors(self) -> pm.Model:
+        source = self._model
+        with pm.Model(model=None) as model:
+            flat = {}
+            for v in self.variables:
+                rv = source[v.name]
+                transform = _FixedTransform.of(source.rvs_to_transforms[rv], rv)
+                flat[rv] = rv.type.filter_variable(
+                    pm.Flat(v.name, shape=v.shape, default_transform=transform)
+                )
+            terms = [source[name] for name in self.graph.log_likelihoods]
+            for old, new in zip(terms, graph_replace(terms, flat, strict=False), strict=True):
+                if old in source.potentials:
+                    pm.Potential(old.name, new)
+                else:
+                    model.register_rv(new, old.name, observed=source.rvs_to_values[old])
+        return model
+
+    @cached_property
+    def _estimated(self) -> list[str]:
+        """The free variables, less imputed values and predictions that nothing reads: those integrate out."""
+        graph, names = self.graph, list(self.graph.values)
+        potentials = [term for name, term in graph.log_priors.items() if name not in names]
+        needed = set(graph.parents([*graph.log_likelihoods.values(), *potentials]))
+        for name in reversed(names):
+            parents = set(graph.parents([graph.log_priors[name]])) - {name}
+            if name in needed or not (parents or name.endswith("_unobserved")):
+                needed |= {name, *parents}
+        return [name for name in names if name in needed]
+
+    @cached_property
+    @building_graphs()
+    def start(self) -> Arrays:
+        """The model's own initial point, untransformed."""
+        model = self._model
+        values = model.replace_rvs_by_values(model.free_RVs)
+        function = model.compile_fn(
+            values, inputs=model.value_vars, on_unused_input="ignore", mode="FAST_COMPILE"
+        )
+        return dict(zip(self.graph.values, function(self._initial), strict=True))
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        return [self.variable(name, np.shape(self.start[name])) for name in self._estimated]
+
+    def variable(self, name: str, shape: tuple[int, ...]) -> Variable:
+        """A variable of the model under its dims. One that has none, or repeats one, gets ArviZ's name for it."""
+        axes: dict[str, tuple] = {}
+        dims = self._model.named_vars_to_dims.get(name) or [None] * len(shape)
+        for i, (dim, length) in enumerate(zip(dims, shape, strict=True)):
+            labels = self._model.coords.get(dim)
+            key = f"{name}_dim_{i}" if dim is None else f"{dim}_bis" if dim in axes else dim
+            axes[key] = plain(range(length) if labels is None or len(labels) != length else labels)
+        return Variable(name, axes)
+
+    @cached_property
+    def deterministics(self) -> dict[str, Tensor]:
+        """Those that are functions of the estimated variables alone."""
+        with building_graphs():
+            names = [x.name for x in self._model.deterministics]
+            graphs = dict(zip(names, self.graph.of(self._model.deterministics), strict=True)) if names else {}
+        return {
+            name: x
+            for name, x in graphs.items()
+            if set(self.graph.parents([x])) <= set(self._estimated)
+            and not any(isinstance(source.type, RandomGeneratorType) for source in graph_inputs([x]))
+        }
+
+    @cached_property
+    def unconstrained_shapes(self) -> dict[str, tuple[int, ...]]:
+        values = {name: self._model.rvs_to_values[self._model[name]].name for name in self.graph.transforms}
+        return {name: np.shape(self._initial[values[name]]) for name in self._estimated if name in values}
+
+    @cached_property
+    def priors(self) -> dict[str, Prior | None]:
+        """Each variable's prior, if it is one that a family could have."""
+        return {name: _known_prior(self._model[name]) for name in self._estimated}
+
+    @cached_property
+    def _own_geometries(self) -> list[Geometry]:
+        geometries: list[Geometry] = []
+        for name, at in self.columns.items():
+            prior = None if name in self.graph.transforms else self.priors[name]
+            parts = itertools.cycle([part.geometry for part in prior.parts] if prior else [Geometry()])
+            geometries += itertools.islice(parts, at.stop - at.start)
+        return geometries
+
+    @property
+    def geometries(self) -> list[Geometry]:
+        return [Geometry()] * self.width if self._flat else self._own_geometries
+
+    @cached_property
+    @building_graphs()
+    def supports(self) -> tuple[Array, Array]:
+        lower, upper = {}, {}
+        for name in self._estimated:
+            rv = self._model[name]
+            transform = None if name in self.graph.transforms else self._model.rvs_to_transforms[rv]
+            ends = _ENDS.get(getattr(transform, "name", ""), (-np.inf, np.inf))
+            if isinstance(transform, IntervalTransform):
+                tensors = [pt.as_tensor(end) for end in transform.get_a_and_b(rv.owner.inputs)[:2]]
+                ends = tuple(Evaluator([], self.graph.of(tensors))())
+            lower[name], upper[name] = ends
+        return (
+            np.maximum(self.pack(lower), [geometry.lower for geometry in self._own_geometries]),
+            np.minimum(self.pack(upper), [geometry.upper for geometry in self._own_geometries]),
+        )
+
+    @cached_property
+    def domains(self) -> tuple[Array, Array]:
+        """The supports, less each end that is only the prior's: the likelihood goes on past it, and is no mirror image."""
+        lower, upper = (ends[0].copy() for ends in self.supports)
+        if self.is_hierarchy or self.width > MAX_COORDINATES or self.discrete:
+            return lower, upper
+        likelihood, start = natural_target(self), self._scattered(likelihood_only=True)[0]
+        for ends, outwards in ((lower, -np.inf), (upper, np.inf)):
+            for column in np.flatnonzero(np.isfinite(ends)):
+                step = (start[column] - ends[column]) / 100
+                points = np.where(np.arange(self.width) == column, ends[column] + [[step], [-step]], start)
+                inside, outside = likelihood.logp_at(points)
+                if outside > -np.inf and outside != inside:
+                    ends[column] = outwards
+        return lower, upper
+
+    @property
+    def discrete(self) -> list[str]:
+        return [name for name in self._estimated if "float" not in self.graph.values[name].dtype]
+
+    @cached_property
+    def is_hierarchy(self) -> bool:
+        direct = self.graph.parents(list(self.graph.log_likelihoods.values()))
+        priors = [self.graph.log_priors[name] for name in self._estimated]
+        parents = {
+            p
+            for name, x in zip(self._estimated, priors, strict=True)
+            for p in self.graph.parents([x])
+            if p != name
+        }
+        return not parents <= set(direct)
+
+    @property
+    def is_flat(self) -> bool:
+        return self._flat
+
+    def flat(self) -> "ModelProblem":
+        return self if self._flat else self._flattened
+
+    @cached_property
+    def _flattened(self) -> "ModelProblem":
+        _ = self.domains  # Found once, for both.
+        problem = copy.copy(self)
+        vars(problem).pop("model", None)
+        vars(problem)["_flat"] = True
+        return problem
+
+    def _scattered(self, likelihood_only: bool) -> Array:
+        """The initial point, draws from the priors and points around it, in order of their density."""
+        rng, start = np.random.default_rng(0), self.pack(self.start)
+        coordinates = Coordinates(self, sampling=True)
+        count = _SCREENED if self.width <= _FEW else 16
+        reach = np.geomspace(0.5, 50, count)[:, None] * rng.uniform(-1, 1, (count, self.dimension))
+        around = coordinates.target().values_at(np.nan_to_num(coordinates.of(start)) + reach)
+        drawn = np.repeat(start, count, axis=0)
+        for name, prior in self.priors.items():
+            if prior and prior.is_proper and name not in self.graph.transforms:
+                draws = numeric.draw(prior, rng, count).reshape(count, -1)
+                drawn[:, self.columns[name]] = draws[
+                    :, np.arange(drawn[:, self.columns[name]].shape[1]) % draws.shape[1]
+                ]
+        points = np.vstack([start, drawn, around])
+        logp = natural_target(self, with_priors=not likelihood_only).logp_at(points)
+        best = np.argsort(-logp, kind="stable")
+        return points[best[: max(1, np.isfinite(logp).sum())]]
+
+    @cached_property
+    def observed(self) -> Arrays:
+        """The data of each observed variable."""
+        model = self._model
+        with building_graphs():
+            values = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+            arrays = Evaluator([], self.graph.of(values))() if values else []
+        return dict(zip((rv.name for rv in model.observed_RVs), arrays, strict=True))
+
+    @property
+    def observations(self) -> Array:
+        return np.concatenate([[], *map(np.ravel, self.observed.values())])
+
+    def loglik(self, packed: Array) -> Array:
+        logp = natural_target(self).logp_at(np.where(packed == np.inf, ROUGH_INFINITY, packed))
+        return np.where(np.isnan(packed).any(1), np.nan, logp)
+
+    def starts(self) -> list[Array]:
+        own, best = self.pack(self.start), self._scattered(self._flat)
+        chosen = list(best[: _FOLLOWED if self.width <= _FEW else 1, None])
+        feasible = natural_target(self, with_priors=not self._flat).logp_at(own)[0] > -np.inf
+        return [own, *chosen] if feasible else chosen
+
+    def information_roots(self, packed: Array) -> Arrays:
+        sizes = np.maximum(np.abs(packed) / 100, 0.1)
+        return {name: np.eye(at.stop - at.start) / sizes[:, None, at] for name, at in self.columns.items()}
+
+    def cutoff(self, ml: Array, prob: float) -> Array:
+        """At a jump that the data set, as a Uniform has, twice the drop is exponential: chi-squared with 2 df."""
+        jumps = (ml == np.array(self.domains)[:, None]).any(0) & np.isfinite(ml) & ~np.isin(ml, (0, 1))
+        return special.chdtri(1 + jumps.any(), 1 - prob)
+
+    def existence(self, objective: str = "posterior density") -> Existence:
+        found = Existence.unrestricted(1, self.width)
+        imputed = [name for name in self._estimated if name.endswith("_unobserved")]
+        if self.discrete:
+            found.no_mode[0] = (
+                f"No gradient leads to a mode of the discrete {listed(self.discrete)}. {_INSTEAD}"
+            )
+        elif self.dimension > MAX_COORDINATES:
+            found.no_mode[0] = (
+                f"Modes are sought for up to {MAX_COORDINATES} free values, not {self.dimension:,}. {_INSTEAD}"
+            )
+        elif imputed:
+            found.no_mode[0] = (
+                f"A mode taken jointly with the imputed {listed(imputed)} understates every spread. {_INSTEAD}"
+            )
+        elif self._flat and self.is_hierarchy:
+            dependent = [
+                n for n in self._estimated if self.graph.parents([self.graph.log_priors[n]]) not in ([n], [])
+            ]
+            found.no_mode[0] = (
+                f"The prior of {listed(dependent)} depends on other free variables, so it cannot be made flat. {_INSTEAD}"
+            )
+        elif self._flat and self.ambiguous:
+            name = self.ambiguous[0]
+            found.no_mode[0] = (
+                f"The potential {name} reads no data, so it may be a prior. Say which it is, with "
+                f'from_pymc(model, potentials={{"{name}": "prior"}}) or "likelihood".'
+            )
+        return found
+
+
+class _FixedTransform(pm.distributions.transforms.Transform):
+    """One variable's transform, for use on another. PyMC's read their limits from the variable's arguments."""
+
+    name, ndim_supp = "unconstrained", 0
+
+    def __init__(self, transform: pm.distributions.transforms.Transform, inputs: list[Tensor]) -> None:
+        self.transform, self.inputs = transform, inputs
+
+    @classmethod
+    def of(cls, transform: object, rv: Tensor) -> "_FixedTransform | None":
+        return transform and cls(transform, rv.owner.inputs)  # type: ignore[return-value]
+
+    def forward(self, value: Tensor, *_: Tensor) -> Tensor:
+        return self.transform.forward(value, *self.inputs)
+
+    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
+        return self.transform.backward(value, *self.inputs)
+
+    def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
+        return self.transform.log_jac_det(value, *self.inputs)
+
+
+def _known_prior(rv: Tensor) -> Prior | None:
+    try:
+        with building_graphs(), quietly():
+            return as_prior(rv)
+    except ModelError:
+        return None
+
+
+def _reads_data(term: Tensor) -> bool:
+    return any(
+        isinstance(x, pt.TensorConstant) and x.data.size > 1 and "float" in x.dtype for x in ancestors([term])
+    )

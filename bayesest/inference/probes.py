@@ -1,0 +1,212 @@
+"""Numerical tests of whether an estimate exists, for one data set of a model with no boundary rules.
+
+A probe that cannot decide gives a reason, not a number.
+"""
+
+import itertools
+
+import numpy as np
+from scipy.optimize import minimize
+
+from bayesest.core.arrays import Array
+from bayesest.core.errors import listed
+from bayesest.inference import tails
+from bayesest.inference.coordinates import ABOVE, FREE, Coordinates, natural_target
+from bayesest.inference.importance import LocalModes, distinct_modes
+from bayesest.inference.newton import Maxima, Status, maximize
+from bayesest.inference.search import Search
+from bayesest.inference.target import ONLY, Target
+
+_MOST_PROBED = 12
+"""Each probe follows at most this many coordinates."""
+_MOST_FOR_CORNERS = 6
+"""A search without gradients is dependable only in a few dimensions."""
+_NOISE = 1e-4
+"""The rounding error that PyMC's log densities may have where a shape parameter is huge."""
+_UNBOUNDED = (
+    "The {{}} is unbounded: it grows without limit as {0} collapses to zero. "
+    "Use the Bayes estimate, or a prior that keeps {0} away from zero."
+)
+IMPROPER = (
+    "The posterior is improper, or nearly so: it does not fall away {}. Use proper priors, or add data."
+)
+_LABELS = (
+    "The posterior is the same with its components' labels switched, so a component has no mean of its own. "
+    "Order the means, with transform=pm.distributions.transforms.ordered."
+)
+
+
+def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple[Target, Maxima]:
+    """The maximum at infinity, in place of `best`, if the density levels off there at a proper distribution's."""
+    doubtful = ~best.converged[0] | (np.linalg.norm(best.root[0], axis=1) > 10)
+    for index in np.flatnonzero((coordinates.kinds == ABOVE) & doubtful & (best.point[0] > np.log(1e3)))[
+        :_MOST_PROBED
+    ]:
+        infinite = np.arange(coordinates.problem.width) == coordinates.columns[index]
+        boxed, pinned = (
+            Coordinates(coordinates.problem, False, infinite).target(),
+            np.arange(len(target.floor)) == index,
+        )
+        points = np.where(pinned, boxed.ceiling - np.array([[0], [2], [4]]), best.point)
+        found = maximize(
+            boxed, np.zeros(3, dtype=int), points, best.basis.repeat(3, axis=0), pinned, 1e-12, 50
+        )
+        rising = (np.diff(found.logp) < _NOISE).all() and found.logp[0] > best.logp[0] - _NOISE
+        # A likelihood that tends to 1 has no distribution as its limit.
+        if (
+            rising
+            and found.converged[0]
+            and boxed.upper[0, index] == boxed.ceiling[index]
+            and abs(found.logp[0]) > _NOISE
+        ):
+            return boxed, found[ONLY]
+    return target, best
+
+
+def checked_mode(
+    coordinates: Coordinates, target: Target, best: Maxima, values: Array, reason: str, tied: bool
+) -> tuple[Array, str]:
+    """The packed mode and the reason for none, given what Newton's method made of them."""
+    problem, names = coordinates.problem, coordinates.problem.scalar_names()
+    collapsing = (best.point[0] <= target.floor) & (best.gradient[0] < -1e-2)
+    if collapsing.any() or (collapsing := _spikes(coordinates, target, best)).any():
+        return values, _UNBOUNDED.format(names[coordinates.columns[collapsing.argmax()]])
+    if problem.is_hierarchy and (reason or _collapses(target, best)):
+        return values, _UNBOUNDED.format("a scale")
+    found = corner(coordinates, target) if reason and not tied else None
+    if found and target.logp_at(found[0][None])[0] > best.logp[0] - 1e-8:
+        values, reason = found[1], ""
+    lower, upper = (ends[0] for ends in problem.supports)
+    at_edge = (np.isclose(values, lower, 1e-9, 0) & (lower > problem.domains[0])) | (
+        np.isclose(values, upper, 1e-9, 0) & (upper < problem.domains[1])
+    )
+    if problem.is_flat and not reason and at_edge.any():
+        edges = listed(np.array(names)[at_edge])
+        return (
+            values,
+            f"The likelihood is still rising at the edge of the prior of {edges}. Widen that prior.",
+        )
+    return values, reason
+
+
+def _spikes(coordinates: Coordinates, target: Target, best: Maxima) -> Array:
+    """The scales that make the density unbounded by shrinking, with some location put on an observed value."""
+    problem = coordinates.problem
+    scales = np.flatnonzero(target.curved & (coordinates.lower[0] == 0) & (target.lower[0] == target.floor))
+    places = np.flatnonzero(np.isinf(problem.supports[0][0]) & np.isinf(problem.supports[1][0]))
+    found, mode = np.zeros(len(target.curved), dtype=bool), target.values_at(best.point)[0]
+    observed, counts = np.unique(problem.observations, return_counts=True)
+    if not (scales.size and places.size and observed.size):
+        return found
+    density, sites = natural_target(problem, not problem.is_flat), observed[[0, counts.argmax(), -1]]
+    for index in scales[:_MOST_PROBED]:
+        trials = list(itertools.product(places[:_MOST_PROBED], sites))
+        points = np.tile(mode, (len(trials), 2, 1))
+        for point, (column, site) in zip(points, trials, strict=True):
+            point[:, column] = site
+        points[..., coordinates.columns[index]] *= np.exp([-40, -60])
+        near, nearer = density.logp_at(points.reshape(-1, len(mode))).reshape(-1, 2).T
+        found[index] = (nearer > near + 1).any()
+    return found
+
+
+def _collapses(target: Target, best: Maxima) -> bool:
+    """Whether the density is still rising when some scale has shrunk a millionfold, the rest following it."""
+    for index in np.flatnonzero(target.curved)[:_MOST_PROBED]:
+        pinned, trial = np.arange(len(target.curved)) == index, best
+        for _ in range(5):
+            before = trial.logp[0]
+            trial = maximize(target, ONLY, trial.point - 3.0 * pinned, trial.basis, pinned, 1e-3, 15)
+            if not trial.logp[0] > before - 1e4:
+                break
+        if trial.logp[0] > before + 1:
+            return True
+    return False
+
+
+@np.errstate(all="ignore")
+def corner(coordinates: Coordinates, target: Target) -> tuple[Array, Array] | None:
+    """The point and values of a maximum at a kink, a jump or an edge, which has no curvature to check.
+
+    It is believed only if Nelder-Mead searches from different starts end at the same values. On a
+    ridge or on the way to infinity they do not.
+    """
+
+    def loss(x: Array) -> float:
+        inside = ((x >= target.lower) & (x <= target.upper)).all()
+        return min(-target.logp_at(x[None])[0], 1e300) if inside else 1e300
+
+    if (size := len(target.curved)) > _MOST_FOR_CORNERS:
+        return None
+    first = np.clip(coordinates.of(coordinates.problem.starts()[0]), target.lower, target.upper)
+    trials = (
+        first
+        + np.random.default_rng(0).uniform(-1, 1, (60, size)) * np.r_[0, np.geomspace(1, 1e-3, 59)][:, None]
+    )
+    if len(points := trials[[loss(x) < 1e300 for x in trials]][:3]) < 3:
+        return None
+    tiny = 1e-9 * np.abs(target.values_at(points)).max(0)
+    for i, step in itertools.product(range(3), (1, 0.1, 1e-3, 1e-5)):
+        simplex = points[i] + step * np.maximum(np.abs(points[i]) / 10, 1) * np.eye(size + 1, size, -1)
+        options = {"initial_simplex": simplex, "xatol": 1e-12, "fatol": 1e-14, "maxfev": 300 * len(simplex)}
+        points[i] = minimize(loss, points[i], method="Nelder-Mead", options=options).x
+    logps, values = target.logp_at(points), target.values_at(points)
+    values = np.where(
+        (np.abs(values) < tiny) & (np.ptp(values, axis=0) > 1e-3 * np.abs(values).max(0)), 0, values
+    )
+    best = logps.argmax()
+    agreed = np.ptp(logps) < 1e-8 and np.allclose(values, values[best], rtol=1e-6, atol=0)
+    return (points[best], values[best]) if agreed and np.isfinite(values).all() else None
+
+
+def checked_posterior(
+    coordinates: Coordinates, target: Target, searched: Search
+) -> tuple[str, LocalModes | None, Array]:
+    """Why the posterior is of no use, if so; its modes, if it has any; and by column, the order below which
+    moments are finite, which is NaN where only the draws can tell.
+    """
+    problem, (best, _) = coordinates.problem, searched.best()
+    orders = np.full(problem.width, np.nan)
+    if not best.converged[0]:
+        if found := corner(coordinates, target):
+            return (
+                "",
+                LocalModes(
+                    found[0][None, None], np.eye(len(found[0]))[None, None] / 5, np.ones(1, dtype=int)
+                ),
+                orders,
+            )
+        suspect = (
+            any(geometry.tail <= 1 for geometry in problem.geometries) or best.status[0] == Status.DIVERGING
+        )
+        return IMPROPER.format("in every direction") * bool(suspect), None, orders
+    if _switches_labels(target, modes := distinct_modes(searched)):
+        return _LABELS, None, orders
+    geometries = [problem.geometries[column] for column in coordinates.columns]
+    heavy = np.array([geometry.tail < np.inf for geometry in geometries])
+    grows = np.array([heavy & (coordinates.kinds == FREE), heavy & np.isin(coordinates.kinds, (FREE, ABOVE))])
+    side, index = np.nonzero(
+        grows
+        | [target.curved & [geometry.at_lower < np.inf for geometry in geometries], [False] * len(geometries)]
+    )
+    chosen = np.isin(index, np.unique(index)[:_MOST_PROBED])
+    side, index = side[chosen], index[chosen]
+    falls = tails.mass_falls(target, best.point[0], best.basis[0], index, 2 * side - 1, grows[side, index])
+    if (level := falls <= 0).any():
+        name = problem.scalar_names()[coordinates.columns[index[level.argmax()]]]
+        return IMPROPER.format(f"as {name} goes to an end of its range"), None, orders
+    orders[coordinates.columns[np.isin(coordinates.kinds, (FREE, ABOVE)) & ~heavy]] = np.inf
+    for i in np.unique(index[grows[side, index]]):
+        orders[coordinates.columns[i]] = falls[(index == i) & grows[side, index]].min()
+    return "", modes, orders
+
+
+def _switches_labels(target: Target, modes: LocalModes) -> bool:
+    """Whether two equally high modes differ by some values changing places."""
+    centres = modes.centres[0, : modes.counts[0]]
+    logps, values = target.logp_at(centres), target.values_at(centres)
+    for a, b in itertools.combinations(values[logps > logps.max() - _NOISE], 2):
+        crossed = np.isclose(a[:, None], b, rtol=1e-2, atol=0) & ~np.isclose(a, b, rtol=5e-2, atol=0)
+        if (crossed & crossed.T).any():
+            return True
+    return False

@@ -1,0 +1,216 @@
+"""Profile-likelihood limits: the extremes of a quantity where the log-likelihood has dropped by a given amount.
+
+`cutoff` is the root of twice that drop. A quick iteration finds most limits, and a safe one the rest.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize
+
+from bayesest.core.arrays import Array, apply, chunks, members
+from bayesest.inference.newton import Maxima, maximize
+from bayesest.inference.target import ONLY, Target
+
+_QUICK_STEPS = 16
+_SETTLED = 1e-4
+"""A step of fewer sds than this leaves an error of about its square."""
+_OFF_CENTRE = 0.01
+"""Searches start this many sds aside, so that symmetry does not hold them on a saddle."""
+_DIFFERENCE = 1e-5
+"""The step, in sds, for the derivatives of a user's function."""
+_UNFINISHED = 1e-3
+"""A profile point that could still gain this much log-likelihood gives no limit."""
+_MOST_SEEDS = 30
+"""With up to this many coordinates, their own limits are where a function's safe search starts."""
+_UNBOUNDED = 1e6
+"""A limit this many times as far out as the other limits of the region lead one to expect is a pole."""
+
+
+@np.errstate(all="ignore")
+def _quickly(
+    target: Target, maxima: Maxima, rows: Array, direction: Callable[[Array, Array], Array], cutoff: Array
+) -> tuple[Array, Array]:
+    """Venzon and Moolgavkar's (1988) iteration with the curvature held at the maximum's, at one gradient a step.
+
+    `direction` gives the whitened gradient of each quantity to raise. Returns the points, and which settled.
+    """
+    count, size = len(rows), maxima.point.shape[1]
+    root, lower, upper = (members(x, rows) for x in (maxima.root, target.lower, target.upper))
+    point, settled = maxima.point[rows], np.zeros(count, dtype=bool)
+    live = np.flatnonzero((maxima.converged & ~maxima.held.any(1))[rows])
+    logp, gradient = maxima.logp[rows], np.tile(_OFF_CENTRE * np.cos(np.arange(size)), (count, 1))
+    for _ in range(_QUICK_STEPS):
+        if not live.size:
+            break
+        uphill, drop = direction(live, point[live]), maxima.logp[rows[live]] - logp[live]
+        length = np.sqrt((gradient[live] ** 2).sum(1) - 2 * drop + cutoff[rows[live]] ** 2)
+        step = gradient[live] + uphill * (length / np.linalg.norm(uphill, axis=1))[:, None]
+        point[live] += _times(root, live, step)
+        inside = ((point[live] > lower[live]) & (point[live] < upper[live])).all(1)
+        settled[live] = inside & (np.linalg.norm(step, axis=1) < _SETTLED)
+        if (live := live[inside & ~settled[live]]).size:
+            values, gradients = _at(target, point[live], rows[live])
+            logp[live], gradient[live] = values, _times(root.mT, live, gradients)
+    return point, settled
+
+
+def _times(matrices: Array, rows: Array, vectors: Array) -> Array:
+    """Each row's matrix times its vector, without copying a matrix that they all share."""
+    return vectors @ matrices[0].T if not matrices.strides[0] else apply(matrices[rows], vectors)
+
+
+def _at(target: Target, points: Array, rows: Array) -> tuple[Array, Array]:
+    if (rows == rows[0]).all():
+        return tuple(x[0] for x in target.logp_and_gradient(points[None], rows[:1]))
+    return tuple(x[:, 0] for x in target.logp_and_gradient(points[:, None], rows))
+
+
+def coordinate_limits(target: Target, maxima: Maxima, indices: Array, cutoff: Array) -> Array:
+    """The points at which each of these coordinates is least and most, with the axes (member, side, index, coordinate).
+
+    A limit at the end of a domain has an infinite coordinate, and one that was not found is NaN.
+    """
+    count, size = maxima.point.shape
+    rows, side, which = (grid.ravel() for grid in np.meshgrid(range(count), [-1, 1], indices, indexing="ij"))
+    cutoff, uphill = np.broadcast_to(cutoff, count), side[:, None] * maxima.root[rows, which]
+    points, settled = _quickly(target, maxima, rows, lambda live, _: uphill[live], cutoff)
+    rest = np.flatnonzero(~settled)
+    for part in chunks(len(rest), size**2, 2**22) if rest.size else ():
+        at = rest[part]
+        points[at] = _bracketed(target, maxima[rows[at]], rows[at], side[at], which[at], cutoff[rows[at]])
+    return points.reshape(count, 2, len(indices), size)
+
+
+@np.errstate(all="ignore")
+def _bracketed(
+    target: Target, maxima: Maxima, rows: Array, side: Array, which: Array, cutoff: Array
+) -> Array:
+    """Newton's method on the root of twice the profile's drop, which is nearly linear. A bracket keeps it safe."""
+    pinned = np.arange(maxima.point.shape[1]) == which[:, None]
+    origin, basis, root = maxima.point[pinned], maxima.basis, maxima.root
+    room = side * (
+        np.where(side[:, None] > 0, members(target.upper, rows), members(target.lower, rows))[pinned] - origin
+    )
+    spread = np.linalg.norm(np.where(maxima.held[..., None], basis, root)[pinned], axis=1)
+    offset = np.minimum(cutoff * spread, np.where(target.curved[which], np.minimum(room, 3), room))
+    point = maxima.point + (side * offset / spread**2)[:, None] * apply(root, root[pinned])
+    near, far, unfinished = np.zeros(len(rows)), np.full(len(rows), np.inf), np.zeros(len(rows), dtype=bool)
+    live = np.flatnonzero(room > 0)
+    for _ in range(100):
+        if not live.size:
+            break
+        point[live, which[live]] = (origin + side * offset)[live]
+        best = maximize(
+            target, rows[live], point[live], basis[live], pinned[live], 1e-9, 40 * (pinned.shape[1] > 1)
+        )
+        found = best.logp > -np.inf
+        point[live], basis[live], tried = (
+            np.where(found[:, None], best.point, maxima.point[live]),
+            best.basis,
+            offset[live],
+        )
+        unfinished[live] = (apply(best.root.mT, best.gradient * ~pinned[live]) ** 2).sum(1) > _UNFINISHED
+        signed, goal = np.sqrt(2 * np.maximum(maxima.logp[live] - best.logp, 0)), cutoff[live]
+        short = signed < goal
+        near[live], far[live] = np.where(short, tried, near[live]), np.where(short, far[live], tried)
+        guess = tried + (signed - goal) * signed / (side[live] * best.gradient[pinned[live]])
+        usable = (guess >= near[live]) & (guess <= far[live]) & (signed < 4 * goal) & (signed > goal / 20)
+        fallback = np.where(np.isinf(far[live]), 3 * tried, (near[live] + far[live]) / 2)
+        offset[live] = np.minimum(np.where(usable, guess, fallback), room[live])
+        at_wall = short & (tried >= room[live])
+        unfinished[live] &= ~at_wall
+        live = live[~((usable & (np.abs(signed - goal) < _SETTLED)) | at_wall | (offset[live] == tried))]
+    limit = origin + side * offset
+    ends = (offset >= room) & (
+        (limit <= target.floor[which] + 1e-9) | (limit >= target.ceiling[which] - 1e-9)
+    )
+    point[pinned] = np.where(ends, side * np.inf, limit)
+    point[live], point[unfinished] = np.nan, np.nan
+    return point
+
+
+@np.errstate(all="ignore")
+def function_limits(
+    target: Target, maxima: Maxima, function: Callable[[Array], Array], cutoff: Array
+) -> Array:
+    """For one member, the lower and upper limits of each column of a function of the packed values."""
+
+    def quantities(points: Array) -> Array:
+        return function(target.values_at(points))
+
+    [centre], size = quantities(maxima.point), maxima.point.shape[1]
+    side, which = (grid.ravel() for grid in np.meshgrid([-1, 1], range(len(centre)), indexing="ij"))
+    steps = _DIFFERENCE * np.vstack([maxima.root[0].T, -maxima.root[0].T])
+
+    def direction(live: Array, points: Array) -> Array:
+        rises = np.empty((len(live), size))
+        for part in chunks(len(live), 2 * size * len(centre), 2**22):
+            around = quantities((points[part, None] + steps).reshape(-1, size)).reshape(
+                -1, 2, size, len(centre)
+            )
+            ahead, behind = around[np.arange(len(around)), :, :, which[live[part]]].swapaxes(0, 1)
+            rises[part] = side[live[part], None] * (ahead - behind)
+        return rises
+
+    points, settled = _quickly(
+        target, maxima, np.zeros(len(side), dtype=int), direction, np.reshape(cutoff, 1)
+    )
+    limits = quantities(points)[np.arange(len(side)), which]
+    if (rest := np.flatnonzero(~(settled & (side * (limits - centre[which]) > 0)))).size:
+        seeds = maxima.point
+        if size <= _MOST_SEEDS:
+            seeds = np.vstack(
+                [seeds, coordinate_limits(target, maxima, np.arange(size), cutoff).reshape(-1, size)]
+            )
+        seeds = seeds[~np.isnan(seeds).any(1)]
+        for i in rest:
+            extreme = _constrained(
+                target, maxima, lambda x, i=i: side[i] * quantities(x)[:, which[i]], seeds, cutoff
+            )  # type: ignore[misc]
+            limits[i] = side[i] * extreme
+    return limits.reshape(2, -1)
+
+
+def _constrained(
+    target: Target, maxima: Maxima, quantity: Callable[[Array], Array], seeds: Array, cutoff: Array
+) -> float:
+    """The most that a quantity can be within the region, by SLSQP from the best of some points in it."""
+    values = np.nan_to_num(quantity(seeds), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+    best, basis = values.max(), maxima.basis[0]
+    if not np.isfinite(best) or not (scale := np.ptp(values[np.isfinite(values)]) or abs(best)):
+        return best if best > -np.inf else np.nan
+    start, level = (
+        np.clip(seeds[values.argmax()], target.lower[0], target.upper[0]),
+        maxima.logp[0] - np.squeeze(cutoff) ** 2 / 2,
+    )
+    steps = _DIFFERENCE * np.vstack([basis.T, -basis.T, np.zeros(len(basis))])
+
+    def point(z: Array) -> Array:
+        return np.clip(start + basis @ z, target.lower[0], target.upper[0])
+
+    def loss(z: Array) -> tuple[float, Array]:
+        around = -quantity(point(z) + steps) / scale
+        return around[-1], np.subtract(*around[:-1].reshape(2, -1)) / (2 * _DIFFERENCE)
+
+    def surplus(z: Array) -> Array:
+        return max(target.logp_at(point(z)[None])[0] - level, -1e10)
+
+    walls = np.r_[start - target.lower[0], target.upper[0] - start]
+    normals = np.vstack([basis, -basis])[np.isfinite(walls)]
+    constraints = [
+        {"type": "ineq", "fun": surplus, "jac": lambda z: _at(target, point(z)[None], ONLY)[1][0] @ basis},
+        {"type": "ineq", "fun": lambda z: walls[np.isfinite(walls)] + normals @ z, "jac": lambda _: normals},
+    ][: 1 + bool(len(normals))]
+    found = minimize(
+        loss,
+        0 * start,
+        jac=True,
+        method="SLSQP",
+        constraints=constraints,
+        options={"ftol": 1e-11, "maxiter": 200},
+    )
+    value = -found.fun * scale
+    if surplus(found.x) > -_UNFINISHED and value > best + _UNBOUNDED * scale:
+        return np.inf
+    return max(value, best) if found.success and surplus(found.x) > -(_SETTLED**1.5) else np.nan

@@ -1,0 +1,199 @@
+"""The record of one of the package's own families, which holds its data and can predict."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayesest.builder import pymc_model
+from bayesest.builder.family_problem import FamilyProblem
+from bayesest.builder.predictive import MEASURES, Predictive
+from bayesest.builder.prior_draws import log_priors
+from bayesest.builder.specification import Specification
+from bayesest.core.arrays import Array, Arrays, take_all
+from bayesest.core.errors import ModelError, unknown, warn
+from bayesest.core.options import ESTIMATORS, TITLES, Settings, choice, within_memory
+from bayesest.core.sample import Sample
+from bayesest.core.threads import few_threads
+from bayesest.data.table import Table
+from bayesest.inference.estimate import estimate
+from bayesest.inference.search import inside
+from bayesest.results import export, saved_table
+from bayesest.results.functions import broadcast_values
+from bayesest.results.record import Record
+
+
+def checked_problem(model: Specification, sample: Sample, settings: Settings | None = None) -> FamilyProblem:
+    """The model's problem, if there is something to estimate and room for its draws."""
+    problem = model.problem(sample)
+    if not problem.width:
+        raise ModelError(
+            f"Every parameter of {model} is known. Leave one out, or give it a prior, to estimate it."
+        )
+    if settings and "bayes" in settings.estimators:
+        within_memory(
+            "The posterior draws",
+            settings.size * problem.width * problem.size,
+            "Ask for fewer draws or chains.",
+        )
+    return problem
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FamilyRecord(Record):
+    model: Specification
+    problem: FamilyProblem
+    table: Table
+    sample: Sample
+    kept: dict[str, Any] = field(default_factory=dict)
+    """The defaults of the version that made this fit, where they differ from today's."""
+
+    @classmethod
+    def of(cls, model: Specification, table: Table, problem: FamilyProblem, **fields: Any) -> "FamilyRecord":
+        assert problem.sample is not None
+        return cls(
+            model=model,
+            table=table,
+            problem=problem,
+            sample=problem.sample,
+            variables=problem.variables,
+            **fields,
+        )
+
+    @classmethod
+    def fitted(cls, model: Specification, table: Table, settings: Settings) -> "FamilyRecord":
+        """Build the model on the table's rows, and estimate it."""
+        with few_threads():
+            problem = checked_problem(model, sample := model.encode(table), settings)
+            estimates = estimate(problem, settings, sample.generator(settings.random_seed))
+        return cls.of(model, table, problem, estimates=estimates.member(0), settings=settings)
+
+    @property
+    def n(self) -> int:
+        return int(self.problem.counts[0])
+
+    def sizes(self) -> tuple[float, float]:
+        return self.sample.trials[0], self.n
+
+    def title(self) -> str:
+        counts = [f"{self.n:,} observation{'s' * (self.n != 1)}"]
+        if self.sample.censored is not None:
+            counts.append(f"{self.sample.total(self.sample.censored)[0]:,.0f} censored")
+        if self.table.dropped:
+            counts.append(f"{self.table.dropped:,} dropped as missing")
+        return f"{self.model}: {', '.join(counts)}"
+
+    def own_prior_texts(self) -> list[str]:
+        return prior_texts(self.problem)
+
+    def known(self) -> dict[str, Any]:
+        return {name: prior["value"][()] for name, prior in self.problem.priors.items() if prior.is_known}
+
+    def pymc_model(self) -> pm.Model:
+        start = np.median(self.draws(), axis=0)[None] if self.has_draws else self.problem.starts()[0]
+        return pymc_model.on_rows(self.problem, inside(self.problem, start)[0])
+
+    def data_groups(self) -> dict[str, xr.Dataset]:
+        return export.data_groups(self.sample)
+
+    def arviz_groups(self, idata: xr.DataTree) -> xr.DataTree:
+        groups = export.groups(self.problem, self.sample, self.variables, self.draws(), self.settings)
+        return xr.DataTree.from_dict(idata.to_dict() | groups)
+
+    def log_prior(self) -> Array:
+        return sum(log_priors(self.problem, self.problem.unpack(self.draws())).values())
+
+    def loglik(self, parameters: dict[str, Any]) -> Any:
+        problem = self.problem
+        for name in parameters.keys() - problem.priors.keys():
+            raise ModelError(unknown("parameter", name, problem.priors))
+        known = {
+            name: np.asarray(x, dtype=float) for name, x in parameters.items() if name not in problem.columns
+        }
+        lead = np.broadcast_shapes(
+            *(x.shape[: x.ndim - len(problem.shapes[name])] for name, x in known.items())
+        )
+        packed = broadcast_values(self.variables, parameters, lead)
+        lead, values = packed.shape[:-1], problem.unpack(packed) | known
+        flat = {
+            n: np.broadcast_to(x, lead + problem.shapes[n]).reshape(-1, *problem.shapes[n])
+            for n, x in values.items()
+        }
+        return problem.loglik_at(flat).reshape(lead)[()]
+
+    def stored(self) -> tuple[dict[str, Any], Arrays]:
+        if not type(self.model).__module__.startswith("bayesest."):
+            raise ModelError(
+                f"{type(self.model).__name__} is your own class, which load could not rebuild. "
+                "Keep the draws with fit.idata.to_netcdf(path), or pickle the fit."
+            )
+        facts, arrays = saved_table.pack_table(self.table)
+        return facts | {"model": repr(self.model), "kept": self.kept}, arrays
+
+    def predictive(self, estimator: str) -> Predictive | None:
+        """None if the estimator has nothing to predict with."""
+        if choice("estimator", estimator, ESTIMATORS) not in self.settings.estimators:
+            raise ModelError(
+                f"This fit has no {TITLES[estimator]} estimate. Include {estimator!r} in estimators=."
+            )
+        packed = self.draws() if estimator == "bayes" else self.value(estimator)[None]
+        if np.isnan(packed).any():
+            return None
+        values = self.problem.unpack(packed)
+        exact = self.problem.closed_posterior() if estimator == "bayes" else None
+        return Predictive(self.model.limiting(values), values, exact)
+
+    def evaluate(self, what: str, x: Any, estimator: str) -> Any:
+        """The predictive's log ``"density"`` or its ``"cdf"``."""
+        new, _ = self.model.encode_new(x, self.table, self.sample, response=True)
+        y, result = new.y[0], np.full(new.rows, np.nan)
+        if what == "cdf" and y.ndim > 1:
+            raise ModelError(f"{type(self.model).__name__} observations are vectors, which have no cdf here.")
+        if (predictive := self.predictive(estimator)) is None:
+            warn(f"No {TITLES[estimator]} prediction. {self.estimates.problems()[estimator]}")
+        else:
+            result = predictive.evaluate(what, new, np.broadcast_to(self.model.possible(new), new.rows))
+        return result[0] if np.isscalar(x) or (y.ndim > 1 and np.ndim(x) == 1 and new.rows == 1) else result
+
+    def predict(self, new: Any, estimator: str) -> pd.DataFrame:
+        rows, index = self.model.encode_new(new, self.table, self.sample, response=False)
+        if not self.model.conditional and self.sample.labels:
+            index = pd.Index(next(iter(self.sample.labels.values())))
+        table = pd.DataFrame(np.nan, pd.RangeIndex(1) if index is None else index, list(MEASURES))
+        if (predictive := self.predictive(estimator)) is None:
+            warn(f"No {TITLES[estimator]} prediction. {self.estimates.problems()[estimator]}")
+        else:
+            table[:] = predictive.summary(rows.given, rows.rows, self.settings.ci_prob)
+            order = self.estimates.predictive_order[0] if estimator == "bayes" else np.inf
+            table[["mean", "sd"][int(order > 1) + int(order > 2) :]] = np.nan
+            if lost := [name for name in ("mean", "sd") if table[name].isna().any()]:
+                warn(
+                    f"The predictive distribution has no finite {' or '.join(lost)}: it gives weight, however "
+                    "little, to very heavy tails. Use the median and the interval, or a bounded prior."
+                )
+        return table if self.model.conditional else table.drop(columns=["mean_lb", "mean_ub"])
+
+    def candidates(self) -> pd.DataFrame:
+        problem, estimates = self.problem, self.estimates
+        values = [problem.adopt(c, np.full(c.width, np.nan)) for c, _ in problem.candidates]
+        logliks, posterior = (
+            np.nan if x is None else x[0] for x in (estimates.logliks, estimates.probabilities)
+        )
+        prior = np.exp([log_prior for _, log_prior in problem.candidates])
+        table = pd.DataFrame(values, columns=problem.scalar_names()).dropna(axis=1)
+        return table.assign(prior=prior, likelihood=np.exp(logliks), loglik=logliks, posterior=posterior)
+
+
+def prior_texts(problem: FamilyProblem, row: int = 0) -> list[str]:
+    """The prior in force on each of one member's packed columns."""
+    priors = problem.scalar_priors()
+    texts = {
+        key: f"Flat; Bayes: {replace(prior, args=take_all(prior.args, [row]))} (default)"
+        if prior.default
+        else repr(prior)
+        for key, prior in {id(prior): prior for prior in priors}.items()
+    }
+    return [texts[id(prior)] for prior in priors]

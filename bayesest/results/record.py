@@ -1,0 +1,220 @@
+"""What was fitted and what was found. `Fit` shows it to users, and the other modules read it here."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayesest.core.arrays import Array, Arrays
+from bayesest.core.errors import ModelError, listed
+from bayesest.core.options import Settings, generator_for
+from bayesest.core.variables import Variable, scalar_names
+from bayesest.inference import diagnostics, expectations, intervals
+from bayesest.inference.estimates import Estimates
+from bayesest.inference.problem import Intervals, Problem
+
+_LEAST_ORDER = 1.5
+"""The error of a mean of S draws falls as S ** (1 / order - 1), so at this order 4,000 still leave 6%."""
+_MOST_FOLLOWED = 30
+"""With more unknowns than this, only the draws judge whether a function of them has a mean."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Record(ABC):
+    """One data set's estimates. Any columns beyond the problem's own are functions of those."""
+
+    model: Any
+    problem: Any
+    """A `Problem`, or None for a user's PyMC model that was loaded from a file."""
+    variables: list[Variable]
+    estimates: Estimates
+    settings: Settings
+    given: dict[str, Any] = field(default_factory=dict)
+    """The ``intervals``, ``correlation`` or ``prior_texts``, where they come from a file or another fit."""
+
+    @abstractmethod
+    def own_prior_texts(self) -> list[str]: ...
+
+    @abstractmethod
+    def pymc_model(self) -> pm.Model: ...
+
+    @abstractmethod
+    def data_groups(self) -> dict[str, xr.Dataset]: ...
+
+    @abstractmethod
+    def arviz_groups(self, idata: xr.DataTree) -> xr.DataTree:
+        """`idata` with the groups that need the model."""
+
+    @abstractmethod
+    def log_prior(self) -> Array:
+        """Of each draw."""
+
+    @abstractmethod
+    def loglik(self, parameters: dict[str, Any]) -> Any:
+        """At values that a user gave."""
+
+    @abstractmethod
+    def sizes(self) -> tuple[float, float]:
+        """The numbers of trials, which is BIC's sample size, and of rows."""
+
+    @abstractmethod
+    def stored(self) -> tuple[dict[str, Any], Arrays]:
+        """What a saved file needs besides the estimates: things for JSON, and arrays."""
+
+    def predict(self, new: Any, estimator: str) -> pd.DataFrame:
+        raise ModelError("Use fit.to_arviz() for the posterior predictive draws of your own model.")
+
+    def evaluate(self, what: str, x: Any, estimator: str) -> Any:
+        raise ModelError("Use fit.to_arviz() for the log-likelihood of your own model.")
+
+    def title(self) -> str:
+        return repr(self.model)
+
+    def known(self) -> dict[str, Any]:
+        """The parameters that were not estimated."""
+        return {}
+
+    def extended(self, packed: Array) -> Array:
+        """The problem's packed values, followed by any further columns."""
+        return packed
+
+    def require_problem(self) -> Problem:
+        if self.problem is None:
+            raise ModelError(
+                "This needs the PyMC model, which is code and so was not saved. Fit the model again."
+            )
+        return self.problem
+
+    def value(self, estimator: str) -> Array:
+        return self.estimates.values[estimator][0]
+
+    @property
+    def has_draws(self) -> bool:
+        return self.estimates.draws is not None
+
+    def draws(self, needed_for: str = "") -> Array:
+        """The packed draws of all chains. With no posterior: NaN, or an error if they are `needed_for` something."""
+        if self.has_draws:
+            return self.estimates.draws.reshape(-1, self.estimates.draws.shape[-1])
+        if needed_for:
+            reason = self.estimates.problems().get("bayes", 'Include "bayes" in estimators=.')
+            raise ModelError(f"{needed_for} needs posterior draws, and this fit has none. {reason}")
+        return np.full_like(self.estimates.orders, np.nan)
+
+    @cached_property
+    def highest_loglik(self) -> float:
+        problem = self.require_problem()
+        return float(problem.loglik(self.value("ml")[None, : problem.width])[0])
+
+    @cached_property
+    def intervals(self) -> Intervals:
+        return self.given.get("intervals") or self.own_intervals()
+
+    def own_intervals(self) -> Intervals:
+        return intervals.intervals(self.problem, self.estimates, self.settings.ci_prob)
+
+    @cached_property
+    def correlation(self) -> Array:
+        """Of the ML estimates of the problem's own columns."""
+        if "correlation" in self.given:
+            return self.given["correlation"]
+        return intervals.correlation(self.problem, self.value("ml")[: self.problem.width])
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        table = _table(self.estimates, self.intervals, self.variables, self.settings.ci_prob)
+        return table.assign(prior=self.given.get("prior_texts") or self.own_prior_texts())
+
+    def problems(self) -> dict[str, str]:
+        """Why any estimate is NaN, and under ``ml_limits`` why any of its confidence limits is."""
+        problems = self.estimates.problems()
+        if lacking := lacking_limits(self.variables, self.value("ml"), self.intervals):
+            problems["ml_limits"] = lacking
+        return problems
+
+    def derived(
+        self, function: Callable[[Array], Array], variables: list[Variable]
+    ) -> tuple[pd.DataFrame, list[str]]:
+        """The summary of a function of all the columns, and what it lacks."""
+        found, names = (
+            self.derived_estimates(function, len(scalar_names(variables))),
+            np.array(scalar_names(variables)),
+        )
+        limits, notes = self.derived_intervals(function, found.values["ml"][0], self.intervals.se[0]), []
+        if heavy := listed(names[found.orders[0] <= 1]):
+            notes.append(
+                f"The posterior of {heavy} is too heavy-tailed: it has no finite mean, or none that draws "
+                "can measure. Use the median."
+            )
+        if lacking := lacking_limits(variables, found.values["ml"][0], limits):
+            notes.append(
+                lacking if self.problem else "Profile limits need the PyMC model, which was not saved."
+            )
+        return _table(found, limits, variables, self.settings.ci_prob), notes
+
+    @np.errstate(all="ignore")
+    def derived_estimates(
+        self, function: Callable[[Array], Array], width: int, follow: bool = True
+    ) -> Estimates:
+        """The modes' values, and the draws' with their mean. Tails are followed where that is asked and quick."""
+        found, problem = Estimates.empty(1, width), self.problem
+        for name in ("ml", "map"):
+            if not np.isnan(self.value(name)).all():
+                found.values[name] = function(self.value(name)[None])
+        if not self.has_draws:
+            return found
+        drawn = function(self.draws())
+        orders, moments = (
+            diagnostics.tail_orders(drawn),
+            np.vstack([drawn.mean(0), np.full((2, width), np.nan)]),
+        )
+        smooth = problem and not (problem.candidates or problem.discrete or problem.is_hierarchy)
+        if follow and smooth and problem.dimension <= _MOST_FOLLOWED:
+            own, rng = slice(problem.width), generator_for(self.settings.random_seed, self.draws())
+            of_own = lambda packed: function(self.extended(packed))  # noqa: E731
+            orders, moments = expectations.moments(
+                problem, of_own, self.draws()[:, own], drawn, self.estimates.orders[0, own], rng
+            )
+        found.orders[0] = np.where(orders > _LEAST_ORDER, orders, 0)
+        found.values["bayes"][0] = np.where(orders > _LEAST_ORDER, moments[0], np.nan)
+        measures = {"sd": moments[1:2], "mcse_mean": moments[2:]}
+        draws = drawn.reshape(*self.estimates.draws.shape[:-1], width)
+        return replace(found, draws=draws, samplers=self.estimates.samplers, measures=measures)
+
+    @np.errstate(all="ignore")
+    def derived_intervals(self, function: Callable[[Array], Array], ml: Array, se: Array) -> Intervals:
+        """Errors by the delta method, from those of the problem's own columns, and profile limits."""
+        result = np.full((3, 1, len(ml)), np.nan)
+        if np.isnan(ml).all():
+            return Intervals(*result)
+        own = len(self.correlation)
+        centre, steps = self.value("ml")[:own], np.diag(1e-4 * np.nan_to_num(se[:own]))
+        of_own = lambda packed: function(self.extended(packed))  # noqa: E731
+        slopes = (of_own(centre + steps) - of_own(centre - steps)) / 2e-4
+        variance = np.einsum("if,ij,jf->f", slopes, np.nan_to_num(self.correlation), slopes)
+        result[0, 0] = np.where(np.isnan(se[:own]).any(), np.nan, np.sqrt(variance.clip(0)))
+        if self.problem:
+            result[1:, 0] = intervals.function_limits(
+                self.problem, self.estimates, of_own, self.settings.ci_prob
+            )
+        return Intervals(*result)
+
+
+def _table(estimates: Estimates, limits: Intervals, variables: list[Variable], prob: float) -> pd.DataFrame:
+    columns = estimates.summary(limits, prob)
+    return pd.DataFrame({name: column[0] for name, column in columns.items()}, scalar_names(variables))
+
+
+def lacking_limits(variables: list[Variable], ml: Array, limits: Intervals) -> str:
+    lacking = ~np.isnan(ml) & (np.isnan(limits.lb[0]) | np.isnan(limits.ub[0]))
+    names = listed(np.array(scalar_names(variables))[lacking], 8)
+    return names and (
+        f"A confidence limit of {names} was not found: there are too few observations to give one, or the "
+        "profile likelihood has a corner or a pole there. Use the Bayes interval."
+    )
