@@ -168,3 +168,51 @@ def test_sensitivity_csv_has_the_decision(run):
     table = pd.read_csv(io.StringIO(out))
     assert table["prior"].tolist() == ["flat", "'=x"]
     assert table["probability"].tolist() == pytest.approx(stats.beta([14, 15], [8, 15]).sf(0.5), abs=1e-3)
+
+
+def fitted(run, labels, *arguments):
+    """The table for a file in which the rows of the i-th label have a mean y of 10 i + 2."""
+    rows = [f"{label};{10 * i + y}" for i, label in enumerate(labels) for y in (1, 3)]
+    Path("ids.csv").write_text("\n".join(["ID;y", *reversed(rows)]))
+    status, out, err = run("fit", "ids.csv", *arguments, "--estimators", "ml", "--format", "json")
+    assert status == 0, err
+    return pd.DataFrame(strict(out)["table"], dtype=object)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["1234567890123456781", "1234567890123456782", "1234567890123456783"],
+        ["3.1", "3.10"],
+        ["02139", "10001", "60601"],
+        ["0.50", "2.00", "10.00"],
+        ["1", "2", "10", "20+"],
+        [2, 10, 100],
+        [0.5, 2, 10],
+    ],
+)
+def test_labels_stay_as_written_and_sort_as_numbers(run, labels):
+    groups = fitted(run, labels, "Poisson()", "--by", "id")
+    assert groups["ID"].tolist() == labels
+    assert groups["ml"].tolist() == pytest.approx([10 * i + 2 for i in range(len(labels))])
+    shares = fitted(run, labels, "Categorical()", "--column", "id")
+    terms = fitted(run, labels, "LinearRegression('y ~ 0 + C(id)', sigma=1)")
+    assert terms["ml"].tolist() == pytest.approx(groups["ml"].tolist())
+    for label, share, term in zip(labels, shares["parameter"], terms["parameter"], strict=True):
+        assert f"[{label}" in share
+        assert f"[{label}" in term
+
+
+@pytest.mark.parametrize(
+    ("labels", "formula", "expected"),
+    [
+        (["01", "02", "03"], "y ~ id", [2, 10, 20]),
+        (["01", "02", "03"], "y ~ .", [2, 10, 20]),
+        (["01", "02", "03"], "y ~ I(id)", [-8, 10]),
+        (["1", "2", "3"], "y ~ id", [-8, 10]),
+        (["0.50", "1.00"], "y ~ C(id, Treatment(1))", [12, -10]),
+    ],
+)
+def test_codes_in_a_formula(run, labels, formula, expected):
+    table = fitted(run, labels, f"LinearRegression('{formula}', sigma=1)")
+    assert table["ml"].tolist() == pytest.approx(expected)

@@ -1,19 +1,16 @@
-"""Turn the commands' text into models, values, decisions and data. None of it is run as Python."""
+"""Turn the commands' text into models, values and decisions. None of it is run as Python."""
 
 import ast
 import operator
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
 import pandas as pd
 
-from bayesest.cli.reader.files import Dialect, read_file
 from bayesest.core.errors import ModelError, unknown
 from bayesest.core.syntax import tree_of
-from bayesest.data.columns import find
 from bayesest.data.expression import Expression
 from bayesest.models.base import Model
 from bayesest.models.text import parse_model
@@ -29,24 +26,6 @@ _COMPARISONS: dict[type, Callable[..., Any]] = {
 }
 _ELEMENT = re.compile(r"(\w+)\[((?:[^\[\]]|\[[^\[\]]*\])*)\]")
 """An element as results name it: ``coef[x]``, ``coef[arm[T.placebo]]`` or ``cov[a, b]``."""
-
-
-def dialect_from(options: dict[str, Any]) -> Dialect:
-    """Take the reader's options out of a command's."""
-    return Dialect(**{field.name: options.pop(field.name) for field in fields(Dialect)})
-
-
-def data_for(
-    models: Iterable[Model], path: str, options: dict[str, Any], by: Iterable[str] = ()
-) -> pd.DataFrame:
-    """The file's table. Doubts about columns that neither the models nor the options name do not matter."""
-
-    def used(frame: pd.DataFrame) -> list[Hashable]:
-        named = [find(frame, name) for name in (*by, options["weights"], options["censored"]) if name]
-        rest = frame.drop(columns=named)
-        return named + [name for model in models for name in model.choose(rest, options["column"])]
-
-    return read_file(path, dialect_from(options), used)
 
 
 def labelled_models(texts: Iterable[str]) -> dict[str, Model]:

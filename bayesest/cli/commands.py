@@ -42,10 +42,10 @@ def fit(
     if by and save:
         raise click.UsageError("--save writes one fit, so it cannot be used with --by.")
     check_targets(file, plot=plot, report=report, save=save)
-    from bayesest.cli import arguments
+    from bayesest.cli import arguments, inputs
 
     model = arguments.parse_model(text)
-    frame = arguments.data_for([model], file, options, by)
+    frame = inputs.data_for([model], file, options, by)
     result: Any
     if by:
         result = model.fit_groups(frame, by=list(by), **options)
@@ -93,16 +93,17 @@ def study(
     if not sizes and not design:
         raise click.UsageError("Give the sample sizes, as in --n 10,100.")
     check_targets(design, plot=plot, report=report)
-    from bayesest.cli import arguments
+    from bayesest.cli import arguments, inputs
 
-    models, dialect = arguments.labelled_models(texts), arguments.dialect_from(options)
-    frame = arguments.read_file(design, dialect) if design else None
+    models, dialect = arguments.labelled_models(texts), inputs.dialect_from(options)
+    source = [arguments.parse_model(generator)] if generator else []
+    frame = inputs.design_for([*models.values(), *source], design, dialect) if design else None
     result = be.compare_estimators(
         models if len(models) > 1 else next(iter(models.values())),
         truth=arguments.truth_from(truth),
         n=arguments.numbers("--n", sizes) or None,
         design=frame,
-        generator=arguments.parse_model(generator) if generator else None,
+        generator=source[0] if source else None,
         **options,
     )
     facts = {"models": models, "seed": result.random_seed, "problems": result.problems}
@@ -140,7 +141,7 @@ def sensitivity(
     if bool(values) != any("{}" in text for text in texts) or (values and len(texts) > 1):
         raise click.UsageError("A sweep takes --values, and one MODEL with {} where each value goes.")
     check_targets(file, plot=plot, report=report)
-    from bayesest.cli import arguments
+    from bayesest.cli import arguments, inputs
 
     def swept(value: float) -> Any:
         return arguments.parse_model(texts[0].replace("{}", f"({value})"))
@@ -148,7 +149,7 @@ def sensitivity(
     sweep = arguments.numbers("--values", values)
     models: dict[Any, Any] = {value: swept(value) for value in sweep} or arguments.labelled_models(texts)
     holds = None if decision is None else arguments.Decision(decision)
-    frame = arguments.data_for(models.values(), file, options)
+    frame = inputs.data_for(models.values(), file, options)
     result = be.prior_sensitivity(
         swept if sweep else models, frame, values=sweep or None, decision=holds, **options
     )

@@ -64,11 +64,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be beyond the terminal's encoding.
+    warnings.simplefilter("default", UserWarning)
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = _show_warning  # type: ignore[assignment]
-            bayesest.main(arguments, "bayesest", standalone_mode=False)
+        bayesest.main(arguments, "bayesest", standalone_mode=False)
         return
     except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted.", err=True)

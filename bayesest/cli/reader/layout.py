@@ -1,5 +1,6 @@
 """Find the table among a file's rows: below any title, under its header, and above any totals."""
 
+import math
 import re
 import warnings
 from collections import Counter
@@ -17,21 +18,23 @@ type Rows = dict[int, list[str]]
 
 SAMPLE = 200
 """How many rows are looked at to work out a file's layout."""
+_FEW = 3
+"""Up to this many numbers add up to the next one by chance too often for that to mean a total."""
 _SPOILT = r"\b\d|^#|^[-+]?inf(inity)?$"
 """What marks a cell above a column of numbers as a bad number, such as <5 or #DIV/0!, and not its name."""
 _TOTAL = r"(?:grand |sub-?)?totals?(?::| ?\(.*\))?"
 _SUMMARY = rf"{_TOTAL}|total .*|(?:sum|summe|gesamt|mean|average|overall):?"
 
 
-def table_of(rows: Rows, header: int | None, footer: int | None) -> pd.DataFrame:
-    """The cells as text, under their names."""
+def table_of(rows: Rows, header: int | None, footer: int | None, named: set[str]) -> pd.DataFrame:
+    """The cells as text, under their names. `named` are the user's names for columns, in lower case."""
     lines = [line for line, row in rows.items() if any(row) and line >= (header or 0)]
     lines = lines[: max(len(lines) - (footer or 0), 0)]
     if not lines:
         raise DataError("The file has no rows of data.")
     if header and lines[0] != header:
         raise DataError(f"Line {header} is empty, so it cannot be the --header.")
-    if header is None:
+    if guessed := header is None:
         header, lines = _find_header(rows, lines)
     names = rows[header] if header else [""] * len(rows[lines[0]])
     lines = lines[bool(header) :]
@@ -41,10 +44,43 @@ def table_of(rows: Rows, header: int | None, footer: int | None) -> pd.DataFrame
         raise DataError(f"The file has no data below its header, which is line {header}.")
     table = _rectangle(rows, lines, names)
     if table.shape[1] == 1:
+        if guessed and header and folded(table.columns[0]) not in named:
+            _doubt_header(table.iloc[:, 0], header)
         table = _with_gaps(table, rows)
     if footer is None:
-        _refuse_totals(table)
+        _refuse_totals(table.astype("str"))
+    if any(names) and not names[0] and "x1" in table and "x1" not in names and "x1" not in named:
+        return table.drop(columns="x1") if are_row_names(table["x1"].tolist()) else table
     return table
+
+
+def are_row_names(column: list[str]) -> bool:
+    """Whether the cells are distinct row numbers or labels, as R and pandas write before each row."""
+    return len(set(column)) == len(column) and all(cell.isdigit() or not is_number(cell) for cell in column)
+
+
+def _doubt_header(column: pd.Series, header: int) -> None:
+    """Above a single column of labels, a name looks no different from a title or from one more label."""
+    if (
+        column.head(SAMPLE)
+        .map(lambda cell: is_value(cell) or is_gap(cell) or cell.lower() in ("y", "n"))
+        .mean()
+        > 0.5
+    ):
+        return
+    line, first = column.index[0], column.iloc[0]
+    if (column.str.lower() == first.lower()).sum() > 1:
+        doubt = "If it is a label, add --header 0"
+    else:
+        doubt = (
+            f"It may be a title, since {first!r:.60} in line {line} never recurs. If so, add --header {line}"
+        )
+        if " " in str(column.name):
+            raise DataError(
+                f"Line {header} is {column.name!r:.60}. {doubt}; if it is the name, --header {header}."
+            )
+        doubt += "; if it is a label, --header 0"
+    warnings.warn(f"Line {header} ({column.name!r:.60}) is read as the column's name. {doubt}.", stacklevel=4)
 
 
 def _find_header(rows: Rows, lines: list[int]) -> tuple[int, list[int]]:
@@ -82,6 +118,8 @@ def _find_header(rows: Rows, lines: list[int]) -> tuple[int, list[int]]:
         )
 
     first = next((i for i in range(len(sample) - 1) if not is_title(i)), len(sample) - 1)
+    if numeric == [0] and not sample[first][0]:  # Only the row numbers are numbers, and they have no name.
+        numeric = []
     named = has_names(sample[first]) if numeric else not recurs(first)
     if first or not named:
         skipped = f"Skipped what is above line {lines[first]}, as a title. " if first else ""
@@ -112,7 +150,7 @@ def _rectangle(rows: Rows, lines: list[int], names: list[str]) -> pd.DataFrame:
             raise DataError(f"Several columns are named {name!r}. Rename them, or check --header.")
         if written or any(column):
             columns[name] = column
-    return pd.DataFrame(columns, pd.Index(lines, name="line"), dtype="str")
+    return pd.DataFrame(columns, pd.Index(lines, name="line"), dtype=object)
 
 
 def _with_gaps(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
@@ -141,11 +179,17 @@ def _refuse_totals(table: pd.DataFrame) -> None:
                 f"Line {totals.index[0]} ({totals.iloc[0]!r}) looks like a total of other rows. "
                 "Remove such rows, or keep them with --footer 0."
             )
-        if is_number(column.iloc[-1]) and len(column) < 10_000:
-            values = pd.to_numeric(column.str.replace(",", "."), errors="coerce").fillna(0).to_numpy()
-            if (values[:-1] > 0).sum() > 3 and np.isclose(values[:-1].sum(), values[-1], rtol=1e-9, atol=0):
-                warnings.warn(
-                    f"Line {table.index[-1]} of {column.name!r} is the sum of the lines above it. "
-                    "If it is a total, leave it out with --footer 1.",
-                    stacklevel=4,
-                )
+
+
+def refuse_sums(frame: pd.DataFrame) -> None:
+    """Stop at a last row that is a total without a label."""
+    for name, column in frame.select_dtypes("number").items():
+        values = column.to_numpy(float, na_value=0)
+        above, last = values[:-1], values[-1]
+        if last and np.count_nonzero(above) > _FEW and math.isclose(above.sum(), last):
+            found = f"Line {frame.index[-1]} of {name!r} is the sum of the lines above it."
+            cure = "If it is a total, leave it out with --footer 1; if not, add --footer 0."
+            if abs(last) > abs(above).max():
+                raise DataError(f"{found} {cure}")
+            if last not in above:  # Values of both signs often add up to one of their own size by chance.
+                warnings.warn(f"{found} {cure}", stacklevel=3)

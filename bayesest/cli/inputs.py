@@ -1,0 +1,84 @@
+"""Read a command's file, with each column as its models use it: as numbers or as labels."""
+
+import ast
+from collections.abc import Collection, Hashable, Iterable
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any
+
+import pandas as pd
+
+from bayesest.cli.reader.cells import Role
+from bayesest.cli.reader.files import Dialect, read_file
+from bayesest.core.errors import DataError
+from bayesest.data.columns import find, folded
+from bayesest.data.factors import Factor
+from bayesest.data.formula import Terms
+from bayesest.models.base import Model
+from bayesest.models.distributions.categorical import Categorical
+from bayesest.models.regression.base import Regression
+
+
+def dialect_from(options: dict[str, Any]) -> Dialect:
+    """Take the reader's options out of a command's."""
+    return Dialect(**{field.name: options.pop(field.name) for field in fields(Dialect)})
+
+
+def data_for(
+    models: Collection[Model], path: str, options: dict[str, Any], by: Iterable[str] = ()
+) -> pd.DataFrame:
+    """The file's table. Doubts about columns that neither the models nor the options name do not matter."""
+    column, extras = options["column"], [name for name in (options["weights"], options["censored"]) if name]
+
+    def roles_in(table: pd.DataFrame) -> dict[Hashable, Role]:
+        uses = [(name, Role.LABELS) for name in by] + [(name, Role.NUMBERS) for name in extras]
+        for model in models:
+            groups = [name for name in by if folded(name) not in map(folded, getattr(model, "columns", ()))]
+            rest = table.drop(columns=[find(table, name) for name in (*groups, *extras)])
+            uses += _uses(model, model.choose(rest, column).columns)
+        return _roles(table, uses)
+
+    named = [*by, *extras, *(column if isinstance(column, list) else [column] if column else [])]
+    named += [name for model in models for name in getattr(model, "columns", ())]
+    return read_file(path, dialect_from(options), roles_in, named)
+
+
+def design_for(models: Collection[Model], path: str, dialect: Dialect) -> pd.DataFrame:
+    """The file of a study's predictors."""
+    regressions = [model for model in models if isinstance(model, Regression)]
+
+    def roles_in(table: pd.DataFrame) -> dict[Hashable, Role]:
+        return _roles(table, [use for model in regressions for use in _uses(model, model.inputs_in(table))])
+
+    return read_file(path, dialect, roles_in, [name for model in regressions for name in model.columns])
+
+
+def _uses(model: Model, names: Iterable[str]) -> list[tuple[str, Role]]:
+    """Each way in which the model uses these columns."""
+    if isinstance(model, Categorical) and all(isinstance(label, str) for label in model.categories or ()):
+        return [(name, Role.LABELS) for name in names]
+    terms = getattr(model, "terms", None)
+    if not isinstance(terms, Terms) or not isinstance(model, Regression):
+        return [(name, Role.NUMBERS) for name in names]
+    uses = [(name, _role_in(factor)) for factor in terms.factors for name in factor.names]
+    # The rest are the response, trials and the like, or else come from the formula's dot.
+    rest = [name for name in names if name not in terms.names or name in model.response.names]
+    return uses + [(name, Role.NUMBERS if name in model.columns else Role.TERM) for name in rest]
+
+
+def _role_in(factor: Factor) -> Role:
+    literals = {type(node.value) for node in ast.walk(factor.tree) if isinstance(node, ast.Constant)}
+    match factor.tree:
+        # In C(dose, Treatment(0.5)) the levels are named as numbers.
+        case ast.Call(args=[ast.Name(), *_]) if factor.categorical and not literals & {int, float}:
+            return Role.LABELS
+    return Role.TERM if isinstance(factor.tree, ast.Name) or literals == {str} else Role.NUMBERS
+
+
+def _roles(table: pd.DataFrame, uses: list[tuple[str, Role]]) -> dict[Hashable, Role]:
+    roles: dict[Hashable, Role] = {}
+    for name, role in uses:
+        with suppress(DataError):  # The model reports a column that is not there.
+            column = find(table, name)
+            roles[column] = max(role, roles.get(column, role))
+    return roles
