@@ -255,3 +255,27 @@ def test_a_format_1_fit_that_read_text_as_numbers_still_predicts(tmp_path):
     fit = be.load(Path(__file__).parent / "fixtures/formulas/format-1-numerals.nc")
     for each in (fit, reloaded(fit, tmp_path)):
         assert curve(each, {"dose": [1, 16]}) == pytest.approx([1.15, 8.75])
+
+
+def test_measurements_read_as_text_do_not_become_indicators():
+    text = [f"{x:.4f}" for x in X]
+    stray = DATA.assign(x=[*text[:5], "n/a", *text[6:]])
+    for data in (stray, stray[:8], pd.concat([stray] * 5)):
+        with pytest.raises(be.DataError, match="'n/a' in row 5 of 'x'"):
+            fitted("y ~ x", data)
+    with pytest.raises(be.DataError, match="Convert the column to numbers"):
+        fitted("y ~ x", DATA.assign(x=text))
+    assert len(terms(fitted("y ~ C(x)", stray))) == ROWS
+    assert len(terms(fitted("y ~ x", DATA.assign(x=[f"{i:05}" for i in range(ROWS)])))) == ROWS
+
+
+def test_a_comparison_as_the_response(tmp_path):
+    high = Y > 3
+    fit = reloaded(fitted("I(y > 3) ~ 1", family=be.LogisticRegression), tmp_path)
+    assert fit.ml["coef"].item() == pytest.approx(np.log(high.sum() / (~high).sum()))
+    assert fitted("I(y > 3) ~ x").ml["coef"].to_numpy() == pytest.approx(least_squares(X, y=high))
+    with pytest.raises(be.DataError, match="must be finite"):
+        fitted("I(log(y - 3) > 0) ~ x")
+    for formula in ("y ~ k * (x > 2)", "y ~ I(x > k)"):
+        with pytest.raises(be.ModelError, match="not allowed"):
+            fitted(formula, family=be.NonlinearRegression, start={"k": 2})

@@ -227,3 +227,46 @@ def test_a_group_s_fit_takes_more_of_its_labels(tmp_path):
     fit = be.Categorical().fit_groups(frame, by="site", estimators="ml")["u"]
     for each in (fit, reloaded(fit, tmp_path)):
         assert_allclose(each.update(frame["g"][:1]).ml["p"], [0.25, 0.25, 0.5])
+
+
+@pytest.mark.parametrize(
+    "cell", [[1], {"a": 1}, np.ones(2), "caf\udce9"], ids=lambda cell: type(cell).__name__
+)
+def test_a_cell_that_is_no_label_is_refused(cell):
+    column = pd.Series(["a", "b", cell], dtype=object)
+    with pytest.raises(be.DataError, match="row 2"):
+        be.Categorical().fit(column)
+    with pytest.raises(be.DataError, match="row 2"):
+        be.Poisson().fit_groups({"y": [1, 2, 3], "g": column}, by="g", column="y")
+    with pytest.raises(be.DataError):
+        be.Categorical().fit(column.tolist())
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        list,
+        pl.Series,
+        pa.array,
+        lambda ids: [np.nan if each is None else each for each in ids],
+        lambda ids: [{"id": each} for each in ids],
+        lambda ids: pl.DataFrame({"id": ids}),
+        lambda ids: pa.table({"id": ids}),
+    ],
+)
+def test_long_ids_beside_a_gap_stay_apart(holder, tmp_path):
+    first = 2**60
+    fit = be.Categorical().fit(
+        holder([first, first + 1, None, first, first]), missing="drop", estimators="ml"
+    )
+    assert reloaded(fit, tmp_path).ml["p"].to_dict() == {first: 0.75, first + 1: 0.25}
+
+
+def test_a_label_is_not_guessed_where_case_tells_levels_apart():
+    with pytest.raises(be.DataError, match="'aa'"):
+        be.Categorical(categories=["AA", "Aa"]).fit(["AA", "Aa", "aa"])
+    fit = be.LinearRegression("y ~ g").fit(
+        {"y": [1, 2, 5, 6], "g": ["AA", "AA", "Aa", "Aa"]}, estimators="ml"
+    )
+    with pytest.raises(be.DataError, match="'aa'"):
+        fit.predict({"g": ["aa"]}, "ml")

@@ -1,5 +1,6 @@
 """Turn whatever holds the data into a private pandas frame, and its columns into numbers."""
 
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,9 @@ import pyarrow as pa
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, unknown
 
+EXACT = 2**53
+"""Floats hold every whole number up to this."""
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _TRUTH = dict.fromkeys(("1", "true", "yes", "y", "t"), 1.0) | dict.fromkeys(
     ("0", "false", "no", "n", "f"), 0.0
 )
@@ -52,6 +56,23 @@ def from_arrow(data: Any) -> pd.DataFrame:
             column.cat.ordered or str(name) in declared
         ):
             frame.isetitem(i, column.cat.set_categories(sorted(column.dropna().unique(), key=label_order)))
+        elif column.hasnans and _may_be_rounded(column):
+            source = data[str(name)] if hasattr(data, "schema") else data
+            cells = source.to_pylist() if hasattr(source, "to_pylist") else source.to_list()
+            frame.isetitem(i, _inferred(pd.DataFrame({0: cells}, dtype=object))[0].to_numpy())
+    return frame
+
+
+def _may_be_rounded(column: pd.Series) -> bool:
+    return column.dtype.kind == "f" and bool((column.abs() >= EXACT).any())
+
+
+def _inferred(cells: pd.DataFrame) -> pd.DataFrame:
+    """Each column in its natural type. Long ids beside a gap stay objects, since floats would merge them."""
+    frame = _converted(cells.infer_objects)
+    for i, (name, column) in enumerate(cells.items()):
+        if pd.api.types.infer_dtype(column) in ("integer", "integer-na") and _may_be_rounded(frame[name]):
+            frame.isetitem(i, column)
     return frame
 
 
@@ -78,20 +99,20 @@ def _from_array(data: Any) -> pd.DataFrame:
         return pd.DataFrame({0: data})
     data = list(data) if isinstance(data, Iterator) else data
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return pd.DataFrame(data)
+        return _inferred(pd.DataFrame(data, dtype=object))
     array = np.atleast_1d(_converted(lambda: np.asanyarray(data)))
     if array.dtype.names:
         return pd.DataFrame(array)
     if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
         array = np.array(data, dtype=object)  # NumPy would turn a NaN among labels into text.
-    if array.dtype.kind == "f" and isinstance(data, list | tuple) and (abs(array) >= 2**63).any():
+    if array.dtype.kind == "f" and isinstance(data, list | tuple) and (abs(array) >= EXACT).any():
         array = np.array(data, dtype=object)  # NumPy would round long ids into one.
     if array.ndim > 2:
         raise DataError(f"The data have {array.ndim} axes, but may have only rows and columns.")
     if np.ma.is_masked(array):
-        return pd.DataFrame(np.where(array.mask, None, array.data.astype(object))).infer_objects()
-    frame = pd.DataFrame(np.asarray(array, dtype=float if array.dtype.kind == "f" else None), copy=False)
-    return frame.infer_objects()
+        return _inferred(pd.DataFrame(np.where(array.mask, None, array.data.astype(object)), dtype=object))
+    array = np.asarray(array, dtype=float if array.dtype.kind == "f" else None)
+    return _inferred(_converted(lambda: pd.DataFrame(array, copy=False)))
 
 
 def find(frame: pd.DataFrame, name: Hashable) -> Hashable:
@@ -124,6 +145,18 @@ def require(column: pd.Series, fine: Array, allowed: str) -> None:
         raise DataError(
             f"The value {value!r:.60} in {place(column, bad[0])}{others} is not allowed: {allowed}."
         )
+
+
+def require_single(column: pd.Series) -> None:
+    """Refuse a cell that is neither a number nor a label: a list, say, or text that was wrongly decoded."""
+    if column.dtype != object:
+        return
+    cells = column.to_numpy()
+    single = np.fromiter(map(pd.api.types.is_hashable, cells), bool)
+    require(column, single, "a cell must hold one number or one label")
+    if broken := {cell for cell in set(cells) if isinstance(cell, str) and _SURROGATE.search(cell)}:
+        valid = np.array([cell not in broken for cell in cells])
+        require(column, valid, "it is not valid Unicode, so check the encoding that it was read in")
 
 
 def numbers(column: pd.Series, infinite: bool = False) -> Array:
@@ -165,6 +198,7 @@ def levels(column: pd.Series) -> tuple:
     """A categorical column's declared levels, or else its distinct values in order."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return plain(column.cat.categories)
+    require_single(column)
     return tuple(sorted(set(plain(column.unique())), key=label_order))
 
 
@@ -189,12 +223,14 @@ def _without_numpy(label: Any) -> Any:
 
 
 def codes(column: pd.Series, labels: tuple) -> Array:
-    """Each value's position among the labels."""
+    """Each value's position among the labels. Letter case matters only where it tells labels apart."""
+    require_single(column)
     found, distinct = pd.factorize(column)
-    positions = {folded(label): i for i, label in enumerate(labels)} | {
-        label: i for i, label in enumerate(labels)
-    }
-    lookup = [positions.get(label, positions.get(folded(label), -1)) for label in plain(distinct)]
+    exact = {label: i for i, label in enumerate(labels)}
+    loose: dict[str, int] = {}
+    for i, key in enumerate(map(folded, labels)):
+        loose[key] = -1 if key in loose else i
+    lookup = [exact.get(label, loose.get(folded(label), -1)) for label in plain(distinct)]
     found = np.array(lookup, dtype=np.int32)[found]
     require(column, found >= 0, f"the levels are {', '.join(map(repr, labels[:40]))}")
     return found

@@ -25,6 +25,14 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
     ast.UAdd: lambda x: x,
 }
+COMPARISONS: dict[type, Callable[..., Any]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
 CONSTANTS = {"pi": np.float64(np.pi), "np.pi": np.float64(np.pi)}
 """A column or a coefficient of the same name comes first."""
 QUOTED = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
@@ -82,7 +90,7 @@ class Expression:
         self.tree = quoted_tree(text)
         seen: dict[str, float] = {}
         with np.errstate(all="ignore"):
-            _evaluate(self.tree, lambda name: seen.setdefault(name, np.float64(1)), np)
+            _evaluate_whole(self.tree, lambda name: seen.setdefault(name, np.float64(1)), np)
         self.names, self.optional = split_names(seen, needs_column)
         self.is_name = isinstance(self.tree, ast.Name)
         for node in ast.walk(self.tree):
@@ -95,7 +103,20 @@ class Expression:
 
     def __call__(self, values: Mapping[str, Any], library: Any = np) -> Any:
         """Its value, with functions from NumPy or PyTensor."""
-        return _evaluate(self.tree, {**CONSTANTS, **values}.__getitem__, library)
+        return _evaluate_whole(self.tree, {**CONSTANTS, **values}.__getitem__, library)
+
+
+def _evaluate_whole(node: ast.expr, lookup: Callable[[str], Any], library: Any) -> Any:
+    """A comparison, as in the response ``I(y > 0)``, is 0 or 1. Inside a curve it would be a jump, with no slope."""
+    match node:
+        case ast.Call(func=ast.Name(id="I"), args=[argument], keywords=[]):
+            return _evaluate_whole(argument, lookup, library)
+        case ast.Compare(left=left, ops=[op], comparators=[right]) if (
+            type(op) in COMPARISONS and library is np
+        ):
+            a, b = (_evaluate(side, lookup, library) for side in (left, right))
+            return np.where(np.isnan(a) | np.isnan(b), np.nan, COMPARISONS[type(op)](a, b))
+    return _evaluate(node, lookup, library)
 
 
 def _evaluate(node: ast.expr, lookup: Callable[[str], Any], library: Any) -> Any:

@@ -14,6 +14,7 @@ from formulaic.transforms import TRANSFORMS
 from bayesest.core.errors import DataError, ModelError, listed, unknown
 from bayesest.data.columns import folded, require
 from bayesest.data.expression import (
+    COMPARISONS,
     CONSTANTS,
     FUNCTIONS,
     OPERATORS,
@@ -46,14 +47,6 @@ _OPERATORS: dict[type, Callable[..., Any]] = OPERATORS | {
     ast.FloorDiv: operator.floordiv,
     ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
-}
-_COMPARISONS: dict[type, Callable[..., Any]] = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
 }
 
 type State = dict[str, dict[str, Any]]
@@ -121,7 +114,7 @@ def _names_in(node: ast.expr, option: bool = False) -> list[str]:
             # Python would work out a tower of whole numbers exactly, however long that took.
             if names or not isinstance(op, ast.Pow):
                 return names
-        case ast.Compare(left=left, ops=ops, comparators=rest) if {*map(type, ops)} <= {*_COMPARISONS}:
+        case ast.Compare(left=left, ops=ops, comparators=rest) if {*map(type, ops)} <= {*COMPARISONS}:
             return [name for side in (left, *rest) for name in _names_in(side, option=True)]
     raise ModelError(f"{ast.unparse(node)!r:.100} is not allowed in a formula.")
 
@@ -174,7 +167,7 @@ def _evaluate(node: ast.expr, values: Mapping[str, Any], state: State) -> Any:
         case ast.Compare(left=left, ops=ops, comparators=rest):
             sides = [_evaluate(side, values, state) for side in (left, *rest)]
             return reduce(
-                operator.and_, (_COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(ops))
+                operator.and_, (COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(ops))
             )
     assert isinstance(node, ast.Call)
     function = function_name(node.func)

@@ -17,7 +17,7 @@ from bayesest.core.errors import DataError, ModelError
 from bayesest.data.columns import find, require
 from bayesest.data.expression import QUOTED
 from bayesest.data.factors import Factor, State
-from bayesest.data.predictors import ESCAPE, holds_labels, predictor, used_levels
+from bayesest.data.predictors import ESCAPE, holds_labels, predictor, refuse_numbers_as_text, used_levels
 
 MAX_LENGTH, MAX_COLUMNS = 20_000, 1_000
 _TOKEN = re.compile(rf"{QUOTED}|%in%|[\w.]+\(?|.", re.DOTALL)
@@ -135,6 +135,8 @@ class Terms:
         numeric = _names({a: f for a, f in factors.items() if not f.categorical or "**" in f.label}, frame)
         if not like:
             known = {n: used_levels(frame[n]) for n in names if holds_labels(frame[n], n not in numeric)}
+            for name in (name for name in known if name in numeric):
+                refuse_numbers_as_text(frame[name])
         columns = {name: predictor(frame[name], known.get(name), name not in numeric) for name in names}
         try:
             with np.errstate(all="ignore"):

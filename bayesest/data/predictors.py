@@ -3,14 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from bayesest.data.columns import codes, levels, numbers
+from bayesest.data.columns import EXACT, codes, levels, numbers, require
 
 FEW = 3
 """Up to this many numbers among words are labels like the rest, as in 1, 2, 3 and "4+"."""
 MOSTLY = 0.6
 """Past this share of numbers among a column's distinct values, a word is a slip rather than a label."""
+MANY = 20
+"""Past this many distinct numerals, text is more likely a measurement than a rating or a count such as "5+"."""
 ESCAPE = "\N{WORD JOINER}"
-_EXACT = 2**53  # Floats hold every whole number up to this.
 
 
 def escaped(label: object) -> object:
@@ -26,6 +27,23 @@ def holds_labels(column: pd.Series, as_category: bool = False) -> bool:
         return False
     text = np.array([isinstance(value, str) for value in column.dropna().unique()], dtype=bool)
     return bool(text.any() and (as_category or (~text).sum() <= max(FEW, MOSTLY * len(text))))
+
+
+def refuse_numbers_as_text(column: pd.Series) -> None:
+    """Measurements that were read as text, often for one stray word, must not become an indicator each."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    found, distinct = pd.factorize(column)
+    numeral = np.isfinite(_as_numbers(tuple(distinct)))
+    many, seldom_recur = numeral.sum() > MANY, len(distinct) > MOSTLY * len(column)
+    is_code = distinct.astype(str).str.fullmatch(r"0\d+|\d{17,}").any()
+    if is_code or numeral.sum() <= max(FEW, MOSTLY * len(distinct)):
+        return
+    cure = "Convert the column to numbers, or put it in C(...) if it holds labels"
+    if many or seldom_recur:
+        require(column, numeral[found], f"most of the others spell numbers. {cure}")
+    if many and seldom_recur:
+        require(column, np.zeros(len(column), dtype=bool), f"it is text, and would be a level. {cure}")
 
 
 def used_levels(column: pd.Series) -> tuple:
@@ -47,7 +65,7 @@ def predictor(column: pd.Series, labels: tuple | None, as_category: bool) -> pd.
             name=column.name,
         )
     values = numbers(column)
-    if as_category and (np.abs(values) >= _EXACT).any():
+    if as_category and (np.abs(values) >= EXACT).any():
         values = np.array(column.tolist())  # Long ids would merge as floats.
     elif as_category and (values == values.round()).all():
         values = values.astype(int)

@@ -11,7 +11,17 @@ from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError
 from bayesest.core.options import choice
 from bayesest.data.columns import as_frame as frame_of
-from bayesest.data.columns import binary, codes, counts, find, label_order, levels, place, plain
+from bayesest.data.columns import (
+    binary,
+    codes,
+    counts,
+    find,
+    label_order,
+    levels,
+    place,
+    plain,
+    require_single,
+)
 
 
 @dataclass(frozen=True)
@@ -104,6 +114,7 @@ def read(
     chosen = choose(frame.drop(columns=[find(frame, name) for name in sources.values()]))
     keep = np.ones(len(chosen), dtype=bool)
     for column in (*(column for _, column in chosen.items()), *extras.values()):
+        require_single(column)
         gaps = column.isna().to_numpy()
         if missing == "error" and gaps.any():
             raise DataError(
