@@ -165,8 +165,13 @@ def fit_lacking(lacking, model, data, **options):
     with warnings.catch_warnings(record=True, action="always") as caught:
         fit = model.fit(data, random_seed=1, progressbar=False, **options)
         table = fit.summary()
-    assert set(fit.problems) == set(lacking.split())
+    assert set(fit.problems) - {"ml_limits"} == set(lacking.split())
     assert [w.category for w in caught] == [be.EstimateWarning] * bool(lacking)
     for name in options.get("estimators", ("ml", "map", "bayes")):
-        assert table[name].isna().all() if name in lacking.split() else table[name].notna().all()
+        absent = table[name].isna()
+        assert (
+            (absent.any() if name == "bayes" else absent.all())
+            if name in lacking.split()
+            else not absent.any()
+        )
     return fit

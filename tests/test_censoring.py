@@ -1,6 +1,7 @@
 """Right-censored data, against SciPy's densities and survival functions."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -40,7 +41,8 @@ def test_censored_fits_match_scipy(name):
     assert fit.predict(estimator="ml")["mean"].item() == pytest.approx(specimen.scipy(*ml).mean())
     assert "Kaplan-Meier" in [text.get_text() for text in fit.plot().legends[0].get_texts()]
     assert fit.check().p_value > 1e-3
-    assert len(fit.pymc_model.potentials) == 1
+    theirs = pm.compute_log_likelihood(fit.idata.copy(), model=fit.pymc_model, progressbar=False)
+    assert_allclose(theirs.log_likelihood["y"], tree.log_likelihood["y"], rtol=1e-8)
 
 
 @pytest.mark.parametrize("name", ["Weibull", "Gamma", "LogNormal", "Normal"])

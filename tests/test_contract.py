@@ -14,7 +14,9 @@ from specimens import SCALAR, SPECIMENS, Z, draws_of, maximise
 
 import bayesest as be
 from bayesest.core import cache as graphs
-from bayesest.inference import batch
+from bayesest.core.options import Settings
+from bayesest.inference.estimate import estimate
+from bayesest.inference.intervals import intervals
 from bayesest.models.text import families, parse_model
 
 every_family = pytest.mark.parametrize("name", families())
@@ -146,9 +148,9 @@ def test_the_batch_path_equals_fit_and_compiles_once(name):
     def run(seeds):
         samples = [model.encode(model.read(specimen.data(seed))) for seed in seeds]
         sample = replace(samples[0], y=np.concatenate([each.y for each in samples]))
-        return batch.estimate(
-            model.problem(sample), ("ml", "map", "bayes"), np.random.default_rng(0), 0.95
-        ).columns
+        problem = model.problem(sample)
+        found = estimate(problem, Settings(keep_draws=False), np.random.default_rng(0))
+        return found.summary(intervals(problem, found, 0.95), 0.95)
 
     found = {column: values[1] for column, values in run([5, 0, 6]).items()}
     for column in ("ml", "map", "ml_se", "ml_lb", "ml_ub"):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import bayesest as be
-from bayesest.results import family_fit
+from bayesest.inference import intervals
 from bayesest.studies.decisions import tipping_points
 
 TOSSES = [1] * 65 + [0] * 35
@@ -179,8 +179,8 @@ def test_a_wide_prior_is_no_conflict_and_an_endpoint_can_be():
 
 def test_a_logistic_sweep_against_quadrature(monkeypatch):
     data = {"x": [1.0] * 12, "y": [1] * 9 + [0] * 3}
-    calls, errors = [], family_fit.ml_errors
-    monkeypatch.setattr(family_fit, "ml_errors", lambda *args: calls.append(1) or errors(*args))
+    calls, errors = [], intervals.intervals
+    monkeypatch.setattr(intervals, "intervals", lambda *args: calls.append(1) or errors(*args))
     result = run(
         lambda sd: be.LogisticRegression("y ~ x - 1", coef=be.Normal(0, sd)),
         data,

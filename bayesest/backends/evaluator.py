@@ -17,15 +17,16 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, local_remove_check_parameter
 from pytensor.compile.builders import OpFromGraph
+from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Constant, FunctionGraph
 from pytensor.graph.rewriting.basic import MergeOptimizer, in2out
-from pytensor.ifelse import IfElse
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
+from pytensor.tensor.type import DenseTensorType
 
 from bayesest.core.arrays import Array, Tensor
 
@@ -99,7 +100,7 @@ def _shortcut(node: Apply) -> Callable[..., Array] | None:
 
 def _typed(node: Apply, args: Sequence[Any]) -> list[Any]:
     return [
-        np.asarray(arg, dtype=variable.dtype) if isinstance(variable.type, pt.TensorType) else arg
+        np.asarray(arg, dtype=variable.dtype) if isinstance(variable.type, DenseTensorType) else arg
         for arg, variable in zip(args, node.inputs, strict=True)
     ]
 

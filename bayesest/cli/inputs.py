@@ -15,8 +15,8 @@ from bayesest.data.columns import find, folded
 from bayesest.data.factors import Factor
 from bayesest.data.formula import Terms
 from bayesest.models.base import Model
-from bayesest.models.distributions.categorical import Categorical
-from bayesest.models.regression.base import Regression
+from bayesest.families.categorical import Categorical
+from bayesest.families.regression.base import Regression
 
 
 def dialect_from(options: dict[str, Any]) -> Dialect:

@@ -94,7 +94,8 @@ class Coordinates:
         )
         if self.sampling or not within_supports:
             return target
-        lower, upper = (self.scalar(limit[:, self.columns]) for limit in problem.supports)
+        ends = np.array([self.scalar(limit[:, self.columns]) for limit in problem.supports])
+        lower, upper = np.where(self.kinds == BELOW, ends[::-1], ends)
         return replace(
             target,
             lower=np.fmax(lower + target.nudge(lower), self.floor),

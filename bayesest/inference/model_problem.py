@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import IntervalTransform
+from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.graph import ancestors, graph_inputs, graph_replace
 from pytensor.tensor.random.type import RandomGeneratorType
 from scipy import special
@@ -46,8 +47,9 @@ class ModelProblem(Problem):
             choice("role of a potential", role, ("prior", "likelihood"))
             if name not in names:
                 raise ModelError(unknown("potential", name, names))
-        self._model, self._flat = model, False
-        self._graph = ModelGraph(model, False, [name for name in potentials if potentials[name] == "prior"])
+        self._model, self._flat = _copied(model), False
+        priors = [name for name in potentials if potentials[name] == "prior"]
+        self._graph = ModelGraph(self._model, False, priors)
         with quietly():
             self._initial = model.initial_point(0)
         terms = self._graph.log_likelihoods
@@ -181,7 +183,7 @@ class ModelProblem(Problem):
         likelihood, start = natural_target(self), self._scattered(likelihood_only=True)[0]
         for ends, outwards in ((lower, -np.inf), (upper, np.inf)):
             for column in np.flatnonzero(np.isfinite(ends)):
-                step = (start[column] - ends[column]) / 100
+                step = (self.pack(self.start)[0, column] - ends[column]) / 100
                 points = np.where(np.arange(self.width) == column, ends[column] + [[step], [-step]], start)
                 inside, outside = likelihood.logp_at(points)
                 if outside > -np.inf and outside != inside:
@@ -321,6 +323,18 @@ class _FixedTransform(pm.distributions.transforms.Transform):
 
     def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
         return self.transform.log_jac_det(value, *self.inputs)
+
+
+def _copied(model: pm.Model) -> pm.Model:
+    """A copy with its own data, where PyMC can make one. It has no initial values, which PyMC cannot copy."""
+    bare = object.__new__(pm.Model)
+    vars(bare).update(vars(model), rvs_to_initial_values=dict.fromkeys(model.free_RVs))
+    try:
+        own = freeze_dims_and_data(bare, dims=[], data=[])
+    except (NotImplementedError, ValueError):
+        return model
+    own.free_RVs.sort(key=lambda rv: model.free_RVs.index(model[rv.name]))  # Copying reorders them.
+    return own
 
 
 def _known_prior(rv: Tensor) -> Prior | None:

@@ -14,6 +14,7 @@ from pytensor.graph import graph_replace
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.options import Settings
 from bayesest.core.threads import building_graphs, few_threads, quietly
+from bayesest.core.variables import split
 from bayesest.inference import diagnostics
 from bayesest.inference.problem import Problem
 from bayesest.inference.progress import progress
@@ -98,7 +99,8 @@ def sample(
 
 def sample_without_gradients(problem: Problem, settings: Settings, rng: np.random.Generator) -> Chains:
     """``pm.sample`` with its own choice of steps, for discrete variables or a density with no derivative."""
-    length = max(settings.draws, _FEWEST_DRAWS)
+    length, first = max(settings.draws, _FEWEST_DRAWS), split(problem.variables, problem.starts()[0][0])
+    start = {name: value.astype(problem.graph.values[name].dtype) for name, value in first.items()}
     for thin in (2, 10):
         with building_graphs(), quietly():
             options = {
@@ -108,7 +110,12 @@ def sample_without_gradients(problem: Problem, settings: Settings, rng: np.rando
                 "compute_convergence_checks": False,
             }
             drawn = pm.sample(
-                length * thin, model=problem.model, random_seed=rng, nuts_sampler="pymc", **options
+                length * thin,
+                model=problem.model,
+                initvals=start,
+                random_seed=rng,
+                nuts_sampler="pymc",
+                **options,
             )
         named = {v.name: drawn["posterior"][v.name].values[:, ::thin] for v in problem.variables}
         values = problem.pack(named, (settings.chains, length))

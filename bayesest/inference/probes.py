@@ -23,6 +23,8 @@ _MOST_FOR_CORNERS = 6
 """A search without gradients is dependable only in a few dimensions."""
 _NOISE = 1e-4
 """The rounding error that PyMC's log densities may have where a shape parameter is huge."""
+_HUGE, _LEVEL_SD = 1e3, 10
+"""A value above the first, whose log has an sd above the second, may be on its way to infinity."""
 _UNBOUNDED = (
     "The {{}} is unbounded: it grows without limit as {0} collapses to zero. "
     "Use the Bayes estimate, or a prior that keeps {0} away from zero."
@@ -38,27 +40,19 @@ _LABELS = (
 
 def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple[Target, Maxima]:
     """The maximum at infinity, in place of `best`, if the density levels off there at a proper distribution's."""
-    doubtful = ~best.converged[0] | (np.linalg.norm(best.root[0], axis=1) > 10)
-    for index in np.flatnonzero((coordinates.kinds == ABOVE) & doubtful & (best.point[0] > np.log(1e3)))[
-        :_MOST_PROBED
-    ]:
+    doubtful = ~best.converged[0] | (np.linalg.norm(best.root[0], axis=1) > _LEVEL_SD)
+    far = (coordinates.kinds == ABOVE) & doubtful & (best.point[0] > np.log(_HUGE))
+    for index in np.flatnonzero(far)[:_MOST_PROBED]:
         infinite = np.arange(coordinates.problem.width) == coordinates.columns[index]
-        boxed, pinned = (
-            Coordinates(coordinates.problem, False, infinite).target(),
-            np.arange(len(target.floor)) == index,
-        )
+        boxed = Coordinates(coordinates.problem, False, infinite).target()
+        pinned = np.arange(len(target.floor)) == index
         points = np.where(pinned, boxed.ceiling - np.array([[0], [2], [4]]), best.point)
-        found = maximize(
-            boxed, np.zeros(3, dtype=int), points, best.basis.repeat(3, axis=0), pinned, 1e-12, 50
-        )
-        rising = (np.diff(found.logp) < _NOISE).all() and found.logp[0] > best.logp[0] - _NOISE
-        # A likelihood that tends to 1 has no distribution as its limit.
-        if (
-            rising
-            and found.converged[0]
-            and boxed.upper[0, index] == boxed.ceiling[index]
-            and abs(found.logp[0]) > _NOISE
-        ):
+        found = maximize(boxed, ONLY.repeat(3), points, best.basis.repeat(3, axis=0), pinned, 1e-12, 50)
+        # Beyond the ceiling, whatever height a search reached is rounding.
+        highest = best.point[0, index] > boxed.ceiling[index] or found.logp[0] > best.logp[0] - _NOISE
+        rising = (np.diff(found.logp) < _NOISE).all() and boxed.upper[0, index] == boxed.ceiling[index]
+        certain = abs(found.logp[0]) < _NOISE  # A likelihood that tends to 1 has no distribution as its limit.
+        if rising and highest and found.converged[0] and not certain:
             return boxed, found[ONLY]
     return target, best
 

@@ -1,11 +1,9 @@
 """The three estimates for a user's own PyMC model."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 
 import numpy as np
 import pymc as pm
-from pymc.model.transform.optimization import freeze_dims_and_data
 
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import (
@@ -17,7 +15,7 @@ from bayesest.core.options import (
     seed_of,
     within_memory,
 )
-from bayesest.core.threads import building_graphs, few_threads
+from bayesest.core.threads import few_threads
 from bayesest.inference.estimate import estimate
 from bayesest.inference.model_problem import ModelProblem
 from bayesest.results.fit import Fit
@@ -57,7 +55,7 @@ class WrappedModel:
             or not (model.observed_RVs or model.potentials)
         ):
             raise ModelError("from_pymc needs a pm.Model with free variables and observed data.")
-        self.pymc_model, self._problem = model, ModelProblem(_copied(model), potentials)
+        self.pymc_model, self._problem = model, ModelProblem(model, potentials)
 
     def __repr__(self) -> str:
         return f"PyMC model of {listed(self._problem.graph.log_likelihoods)}"
@@ -86,13 +84,3 @@ class WrappedModel:
             return Fit.announced(
                 ModelRecord.of(self, problem, estimate(problem, settings, rng).member(0), settings)
             )
-
-
-@building_graphs()
-def _copied(model: pm.Model) -> pm.Model:
-    """A copy with its own data, where PyMC can make one."""
-    with suppress(NotImplementedError, ValueError):
-        copy = freeze_dims_and_data(model, dims=[], data=[])
-        copy.free_RVs.sort(key=lambda rv: model.free_RVs.index(model[rv.name]))  # Copying reorders them.
-        return copy
-    return model

@@ -10,14 +10,13 @@ import numpy as np
 
 from bayesest.builder.family import Family
 from bayesest.builder.observation import arguments, log_of, simulate
+from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.sample import Sample
-from bayesest.inference.density import loglik
 from bayesest.inference.modes import maximum_likelihood
 from bayesest.results import statistics as measure
 from bayesest.results.large_sample import order_statistics
 from bayesest.results.statistics import MOST_ROWS, Tests
-from bayesest.results.subject import Specification
 
 _SPREAD = "spread (Pearson)"
 _WANTED_EVENTS, _LEAST_EVENTS = 50, 10
@@ -122,4 +121,4 @@ def _likelihood_ratio(model: Specification, sample: Sample, values: Arrays) -> A
     centred = (sample.y - sample.mean_of()[:, None]) * np.sqrt(sample.frequencies)[..., None]
     log_det = np.linalg.slogdet(centred.mT @ centred / sample.count[:, None, None])[1]
     free = -sample.count / 2 * (log_det + width * np.log(2 * np.pi * np.e))
-    return {"known parameters (likelihood ratio)": 2 * (free - loglik(problem, values))}
+    return {"known parameters (likelihood ratio)": 2 * (free - problem.loglik_at(values))}

@@ -149,8 +149,8 @@ class Plan:
                     for j, name in enumerate(self.extra)
                     if named[j][place] or not named[j].any()
                 ]
-                for name, key, estimate, lb, ub in answers:
-                    why = np.where(np.isnan(estimate), reasons[key], "")
-                    why[np.isnan(estimate) & (why == "")] = _NO_NUMBER
-                    found.append(Series(label, parameter, name, truth[:, place], estimate, lb, ub, why))
+                for name, key, value, lb, ub in answers:
+                    why = np.where(np.isnan(value), reasons[key], "")
+                    why[np.isnan(value) & (why == "")] = _NO_NUMBER
+                    found.append(Series(label, parameter, name, truth[:, place], value, lb, ub, why))
         return found

@@ -243,7 +243,7 @@ class Curve:
             return ridge
         if self.settled(coef, tolerance):
             return []
-        limits = np.abs(self._step(coef)[0]) / (np.abs(coef) + 1e-300)
+        moves = np.abs(self._step(coef)[0]) / (np.abs(coef) + 1e-300)
         return np.flatnonzero(moves >= min(0.01, moves.max())).tolist()
 
     def plateaus(self, coef: Array, phases: Array) -> Array:

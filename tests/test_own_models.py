@@ -1,0 +1,208 @@
+"""Models that users write in PyMC: which estimates exist, and PyMC's less usual features."""
+
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pymc.dims as pmd
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, special, stats
+from specimens import Z
+
+import bayesest as be
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning")
+MODES = {"estimators": ["ml", "map"]}
+SEEDED = {"random_seed": 1, "progressbar": False}
+Y = np.array([1.2, 2.9, 2.1, 4.4, 3.0, 2.2])
+GEHAN = pd.read_csv(Path(__file__).parents[1] / "examples/data/gehan.csv").query("arm == '6-MP'")
+
+
+def near(fit, name, mean):
+    row = fit.summary().loc[name]
+    return abs(row["bayes"] - mean) < Z * row["mcse_mean"]
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda: pm.Beta("p", 2, 2),
+        lambda: pm.LogitNormal("p", 0, 1),
+        lambda: pm.Mixture("p", [0.5, 0.5], [pm.Beta.dist(2, 8), pm.Beta.dist(8, 2)]),
+    ],
+)
+def test_ml_and_its_limits_ignore_the_prior(prior):
+    with pm.Model() as model:
+        pm.Binomial("y", 20, prior(), observed=3)
+    row = be.from_pymc(model).fit(**MODES).summary().loc["p"]
+    assert_allclose(row[["ml", "ml_lb", "ml_ub"]].astype(float), [0.15, 0.0395786, 0.3443756], rtol=1e-5)
+
+
+def test_a_likelihood_that_rises_past_the_priors_edge():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Uniform("mu", 0, 10), 1, observed=Y + 10)
+    fit = be.from_pymc(model).fit(**MODES)
+    assert fit.map["mu"] == 10 and np.isnan(fit.ml["mu"]) and "edge of the prior" in fit.problems["ml"]
+
+
+def test_a_potential_without_data_is_ambiguous_until_it_is_named():
+    with pm.Model() as model:
+        sd = pm.HalfFlat("sd")
+        pm.Potential("p", -pt.log(sd))
+        pm.Normal("y", 0, sd, observed=Y)
+    plain, shrunk = np.sqrt(Y @ Y / 6), np.sqrt(Y @ Y / 7)
+    fit = be.from_pymc(model).fit(**MODES)
+    assert "potentials=" in fit.problems["ml"] and fit.map["sd"] == pytest.approx(shrunk)
+    for role, ml in {"prior": plain, "likelihood": shrunk}.items():
+        assert be.from_pymc(model, potentials={"p": role}).fit(**MODES).ml["sd"] == pytest.approx(ml)
+
+
+def test_a_weibull_with_a_flat_scale_has_no_posterior():
+    with pm.Model() as model:
+        pm.Weibull("y", pm.HalfFlat("alpha"), pm.HalfFlat("beta"), observed=[3, 7, 8, 12, 15, 21])
+    fit = be.from_pymc(model).fit(**SEEDED)
+    assert set(fit.problems) == {"bayes"} and np.isnan(fit.bayes["beta"])
+
+
+def test_a_negative_binomial_at_its_poisson_limit():
+    with pm.Model() as model:
+        pm.NegativeBinomial("y", pm.HalfFlat("mu"), pm.HalfFlat("alpha"), observed=[4, 5, 5, 6, 4, 6])
+    assert be.from_pymc(model).fit(estimators="ml").ml == pytest.approx({"mu": 5, "alpha": np.inf})
+
+
+def test_components_that_can_change_places():
+    y = np.random.default_rng(0).normal(np.repeat([-3, 3], 30))
+    with pm.Model() as model:
+        mu, sigma = pm.Normal("mu", 0, 5, shape=2), pm.HalfNormal("sigma", 2, shape=2)
+        pm.NormalMixture("y", pm.Dirichlet("w", [2, 2]), mu, sigma, observed=y)
+    fit = be.from_pymc(model).fit(**SEEDED)
+    assert fit.summary()[["ml", "map", "bayes"]].isna().all(axis=None)
+    assert "unbounded" in fit.problems["ml"] and "Order the means" in fit.problems["bayes"]
+
+
+def test_the_highest_of_many_peaks():
+    x = np.linspace(0, 50, 60)
+    y = np.random.default_rng(0).normal(2 * np.sin(0.9 * x), 0.3)
+    with pm.Model() as model:
+        pm.Normal("y", pm.HalfNormal("a", 5) * pt.sin(pm.Uniform("w", 0, 5) * x), 0.3, observed=y)
+    fit = be.from_pymc(model).fit(**MODES)
+    assert (fit.ml["w"], fit.map["w"]) == pytest.approx((0.9, 0.9), abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+def test_imputed_values_change_nothing():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), pm.HalfFlat("sigma"), observed=np.r_[Y, np.nan, np.nan, np.nan])
+    fit = be.from_pymc(model).fit(**SEEDED)
+    assert fit.ml == pytest.approx({"mu": Y.mean(), "sigma": Y.std()}) and fit.map == pytest.approx(fit.ml)
+    assert near(fit, "mu", Y.mean()) and "y_unobserved" in fit.to_arviz()["posterior"]
+
+
+def test_deterministics_are_estimated():
+    effects, errors = [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]
+    with pm.Model(coords={"school": list("ABCDEFGH")}) as model:
+        spread = pm.HalfCauchy("tau", 5) * pm.Normal("z", dims="school")
+        theta = pm.Deterministic("theta", pm.Normal("mu", 0, 5) + spread, dims="school")
+        pm.Normal("y", theta, errors, observed=effects, dims="school")
+    fit = be.from_pymc(model).fit(**SEEDED, estimators="bayes", target_accept=0.95)
+    assert fit.bayes["theta"]["A"] == pytest.approx(6.15, abs=0.5)  # posteriordb's reference draws.
+    drawn = fit.idata["posterior"]["theta"]
+    assert fit.prob(lambda theta: theta["A"] > theta["C"]) == (drawn[..., 0] > drawn[..., 2]).mean()
+    assert list(fit.derive(gap=lambda theta, mu: theta - mu).index[:2]) == ["gap[A]", "gap[B]"]
+
+
+class Shifted(pytensor.graph.Op):
+    """A log-likelihood in Python, with state of its own and no gradient."""
+
+    itypes, otypes = [pt.dscalar], [pt.dscalar]  # noqa: RUF012
+
+    def __init__(self, shift):
+        self.shift = shift
+
+    def perform(self, node, inputs, outputs):
+        outputs[0][0] = np.array(-((inputs[0] - self.shift) ** 2) / 2)
+
+
+def test_a_black_box_is_fitted_with_its_own_state():
+    for shift in (1.0, 5.0):
+        with pm.Model() as model:
+            pm.Potential("y", Shifted(shift)(pm.Normal("mu", 0, 1)))
+        fit = be.from_pymc(model).fit(**SEEDED, chains=2, draws=300)
+        assert (fit.ml["mu"], fit.map["mu"]) == pytest.approx((shift, shift / 2), rel=1e-6)
+        assert near(fit, "mu", shift / 2)
+
+
+def shared():
+    pm.Normal("y", pm.Flat("mu") + pytensor.shared(0.0), 1, observed=Y)
+
+
+def branching():
+    mu = pm.Flat("mu")
+    pm.Normal("y", pytensor.ifelse(mu > -100, mu, 2 * mu), 1, observed=Y)
+
+
+def with_dims():
+    pm.modelcontext(None).add_coord("row", range(6))
+    pmd.Normal("y", pmd.Normal("mu", 0, 9), 1, observed=pmd.as_xtensor(Y, dims=["row"]), dims=["row"])
+
+
+def ring():
+    neighbours = sparse.csr_matrix(np.roll(np.eye(6), 1, 0) + np.roll(np.eye(6), -1, 0))
+    pm.CAR("y", pm.Flat("mu") * np.ones(6), neighbours, 0.5, 1, observed=Y)
+
+
+def repeated_dim():
+    pm.modelcontext(None).add_coord("k", [("a", 1), ("b", 2)])
+    pm.Normal("other", pm.Normal("table", dims=("k", "k")), observed=np.eye(2))
+    shared()
+
+
+@pytest.mark.parametrize("write", [shared, branching, with_dims, ring, repeated_dim])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_whatever_pymc_can_fit(write):
+    with pm.Model() as model:
+        write()
+    assert be.from_pymc(model).fit(**MODES).ml["mu"] == pytest.approx(Y.mean())
+
+
+def test_an_angle():
+    angles = np.array([2.9, -3.0, 3.1, 2.7, -2.8, 3.0])
+    with pm.Model() as model:
+        pm.VonMises("y", pm.VonMises("mu", 0, 0.1), 4, observed=angles)
+    assert be.from_pymc(model).fit(**MODES).ml["mu"] == pytest.approx(np.angle(np.exp(1j * angles).sum()))
+
+
+def test_a_discrete_parameter_has_a_mean_but_no_mode():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Poisson("k", 3), 1, observed=[1.0])
+    fit, k = be.from_pymc(model).fit(**SEEDED, chains=2), np.arange(30)
+    assert set(fit.problems) == {"ml", "map"}
+    assert near(fit, "k", special.softmax(stats.poisson(3).logpmf(k) + stats.norm(k).logpdf(1)) @ k)
+
+
+def test_arviz_sees_the_censoring():
+    fit = be.Weibull().fit(GEHAN, column="weeks", censored="censored", **SEEDED)
+    curve = az.kaplan_meier(fit.to_arviz(), var_names="y")["y"]
+    assert curve.sel(plot_axis="y").min() == pytest.approx(0.448, abs=1e-3)
+
+
+def test_profile_limits_of_derived_quantities():
+    limits = ["ml", "ml_lb", "ml_ub"]
+    fit = be.LogisticRegression("y ~ x", trials=50).fit({"x": [0, 1], "y": [3, 12]}, estimators="ml")
+    ratio = fit.derive(ratio=lambda coef: np.exp(coef)).loc["ratio[x]", limits]
+    assert_allclose(ratio, [4.947368, 1.447833, 22.866371], rtol=1e-6)
+    fit = be.Weibull().fit(GEHAN, column="weeks", censored="censored", estimators="ml")
+    tenth = fit.derive(q=lambda alpha, beta: beta * (-np.log(0.9)) ** (1 / alpha)).loc["q", limits]
+    assert_allclose(tenth, [6.405065, 1.907397, 12.273217], rtol=1e-6)
+
+
+def test_a_profile_leaves_a_saddle():
+    y = np.array([2.8674, 1.2113])
+    fit = be.StudentT(nu=3).fit(y, estimators="ml")
+    at_limit = stats.t(3, np.linspace(1, 3, 20001)[:, None], fit.summary()["ml_lb"]["sigma"]).logpdf(y).sum(1)
+    assert 2 * (fit.loglik() - at_limit.max()) == pytest.approx(3.841459, abs=1e-4)
