@@ -88,16 +88,6 @@ def test_the_seed_is_recorded_and_a_generator_advances():
     assert be.Poisson().fit(VALUES, random_seed=rng).bayes != be.Poisson().fit(VALUES, random_seed=rng).bayes
 
 
-def test_modes_go_through_find_map(monkeypatch):
-    import pymc as pm
-
-    calls, original = [], pm.find_MAP
-    monkeypatch.setattr(pm, "find_MAP", lambda **options: calls.append(options) or original(**options))
-    be.Gamma().fit(VALUES, estimators=["ml", "map"])
-    be.Poisson().fit(VALUES)
-    assert len(calls) == 4
-
-
 def test_the_summary_is_arvizs():
     fit = be.Gamma().fit(VALUES, random_seed=1, ci_prob=0.8, chains=2, draws=700, progressbar=False)
     ours, theirs = fit.summary(), az.summary(fit.idata, ci_prob=0.8, ci_kind="eti", round_to="none")

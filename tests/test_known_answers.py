@@ -259,3 +259,15 @@ def test_a_column_of_zeros_leaves_its_coefficient_to_the_prior(family):
     )
     row = groups[0].summary().iloc[0]
     assert groups.problems.keys() == {0} and row["map"] == 0 and row["sd"] == pytest.approx(5, rel=0.05)
+
+
+def test_the_limits_of_a_small_beta_sample_stay_out_of_the_rounding():
+    y = np.array([0.6687, 0.5022, 0.8899, 0.2485])
+    fit = be.Beta().fit(y, estimators="ml")
+    at_limit = stats.beta(np.linspace(3, 9, 6001)[:, None], fit.summary()["ml_ub"]["beta"]).logpdf(y).sum(1)
+    assert 2 * (fit.loglik() - at_limit.max()) == pytest.approx(3.841459, abs=1e-4)
+
+
+def test_a_mode_on_the_jump_of_a_mixture_prior():
+    prior = "Mixture([.5, .5], [Uniform(-3, 1), Truncated(SkewNormal(2, 0, 1), 0)])"
+    assert be.Normal(prior, 1).fit([-1.5, -0.5], estimators="map").map["mu"] == pytest.approx(0, abs=1e-8)

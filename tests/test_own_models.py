@@ -119,7 +119,7 @@ def test_deterministics_are_estimated():
 class Shifted(pytensor.graph.Op):
     """A log-likelihood in Python, with state of its own and no gradient."""
 
-    itypes, otypes = [pt.dscalar], [pt.dscalar]  # noqa: RUF012
+    itypes, otypes = [pt.dscalar], [pt.dscalar]
 
     def __init__(self, shift):
         self.shift = shift

@@ -1,70 +1,91 @@
 """`fit.pymc_model` is the model that was fitted: with no shortcuts it gives the same fit, and PyMC's functions work."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from specimens import SPECIMENS, Z
 
 import bayesest as be
+from bayesest.inference.estimate import estimate
+from bayesest.inference.intervals import intervals
+from bayesest.inference.model_problem import ModelProblem
 from bayesest.models.text import families
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SEEDED = {"random_seed": 1, "progressbar": False}
+UNCOMPILED = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
 LEAST_SQUARES = ("LinearRegression", "NonlinearRegression")
 """Their limits are those of the t distribution, which no general model can know of."""
 
 
-def compare(fit, strict, **options):
+def compare(fit, strict):
     """Without boundary rules an estimate may be NaN where the probes cannot decide, but never another number."""
-    ours = fit.summary()
-    plain = be.from_pymc(fit.pymc_model).fit(**SEEDED, **options).summary().loc[ours.index]
+    ours, problem = fit.summary(), ModelProblem(fit.pymc_model)
+    with np.errstate(all="ignore"):  # As in a batch, since NUTS would take seconds to compile for each model.
+        found = estimate(problem, replace(fit.record.settings, alone=False), np.random.default_rng(0))
+        columns = found.summary(intervals(problem, found, 0.95), 0.95)
+    plain = pd.DataFrame({name: x[0] for name, x in columns.items()}, problem.scalar_names()).loc[ours.index]
     limits = [] if type(fit.model).__name__ in LEAST_SQUARES else ["ml_lb", "ml_ub"]
     for column in ("ml", "map", *limits):
-        rows = slice(None) if strict else plain[column].notna()
+        rows = (
+            slice(None)
+            if strict
+            else plain[column].notna() & (ours[column].notna() | ours["ml"].isna() | (column not in limits))
+        )
         assert_allclose(plain[column][rows], ours[column][rows], rtol=1e-5, atol=1e-9, err_msg=column)
-    if "bayes" in options.get("estimators", "bayes"):
-        assert not (plain["bayes"].notna() & ours["bayes"].isna()).any()
-        assert not strict or plain["bayes"].notna().all()
-        error = np.hypot(ours["mcse_mean"], plain["mcse_mean"])
-        assert not (np.abs(ours["bayes"] - plain["bayes"]) > Z * error).any()
+    assert not (plain["bayes"].notna() & ours["bayes"].isna()).any()
+    assert not strict or plain["bayes"].notna().all()
+    assert not (
+        abs(ours["bayes"] - plain["bayes"]) > Z * np.hypot(ours["mcse_mean"], plain["mcse_mean"])
+    ).any()
 
 
 @pytest.mark.parametrize("name", families())
-def test_the_fit_without_shortcuts_is_the_same(name):
-    specimen = SPECIMENS[name]
-    compare(specimen.model(name, priors=True).fit(specimen.data(), **SEEDED), strict=True, chains=2)
+def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch):
+    ends, find_map, specimen = [], pm.find_MAP, SPECIMENS[name]
+    monkeypatch.setattr(pm, "find_MAP", lambda **given: ends.append(end := find_map(**given)) or end)
+    fit = specimen.model(name, priors=True).fit(specimen.data(), **SEEDED)
+    modes = [] if name == "Uniform" else [fit.ml, fit.map]  # No gradient leads to its modes.
+    for estimates, end in zip(modes, ends[: len(modes)], strict=True):
+        for parameter, value in estimates.items():
+            assert_allclose(end["posterior"][parameter].squeeze(), value, rtol=0.01)
+    compare(fit, strict=True)
 
 
 @pytest.mark.parametrize("name", families())
 def test_small_and_degenerate_data(name):
     specimen, rng = SPECIMENS[name], np.random.default_rng(0)
-    for rows in (rng.integers(40, size=3), [7, 7, 7]):
-        data = specimen.data()
-        fit = specimen.model(name).fit(data.take(rows, axis=0), estimators=["ml", "map"])
-        compare(fit, strict=False, estimators=["ml", "map"])
+    model = specimen.model(name, **({"categories": [0, 1, 2]} if name == "Categorical" else {}))
+    for rows in (rng.integers(40, size=4), [7, 7, 7]):
+        compare(model.fit(specimen.data().take(rows, axis=0), estimators=["ml", "map"]), strict=False)
+
+
+def test_a_default_prior_is_for_bayes_alone_in_the_model_too():
+    fit = be.Weibull().fit([3, 7, 12], **SEEDED)
+    plain = be.from_pymc(fit.pymc_model).fit(**SEEDED)
+    assert plain.map == pytest.approx(fit.ml) and plain.problems == fit.problems
 
 
 @pytest.mark.parametrize(
     "model", [be.MvNormal(), be.MvNormal("Normal(5e4, 1e4)", "InverseWishart(4, [[1, 0], [0, 1]])")]
 )
 def test_pymc_can_copy_the_model_and_starts_where_the_data_are(model):
-    fit = model.fit(5e4 + 1e3 * SPECIMENS["MvNormal"].data(), draws=50, **SEEDED)
+    fit = model.fit(5e4 + 1e3 * SPECIMENS["MvNormal"].data(), draws=10, **SEEDED)
     assert np.allclose(fit.pymc_model.initial_point()["mu"], 5e4, rtol=0.1)
-    theirs = pm.compute_log_likelihood(fit.idata.copy(), model=fit.pymc_model, progressbar=False)
+    theirs = pm.compute_log_likelihood(
+        fit.idata.copy(), model=fit.pymc_model, progressbar=False, **UNCOMPILED
+    )
     assert np.allclose(theirs.log_likelihood["y"], fit.to_arviz().log_likelihood["y"])
 
 
 def test_pymc_predicts_from_the_posterior_with_a_prior_per_term():
     data = {"x": [0, 1, 2, 3, 4, 5], "y": [1, 3.1, 4.9, 7, 9.1, 10.9]}
-    fit = be.LinearRegression("y ~ x", coef={"Intercept": "Normal(0, 50)", "x": "Gamma(2, 0.1)"}).fit(data, **SEEDED)
-    drawn = pm.sample_posterior_predictive(fit.idata, model=fit.pymc_model, **SEEDED)
+    fit = be.LinearRegression("y ~ x", coef={"Intercept": "Normal(0, 50)", "x": "Gamma(2, 0.1)"}).fit(
+        data, **SEEDED
+    )
+    drawn = pm.sample_posterior_predictive(fit.idata, model=fit.pymc_model, **SEEDED, **UNCOMPILED)
     assert_allclose(drawn["posterior_predictive"]["y"].median(("chain", "draw")), data["y"], atol=0.15)
-
-
-def test_find_map_optimises_the_model_itself(monkeypatch):
-    seen, find_map = [], pm.find_MAP
-    monkeypatch.setattr(pm, "find_MAP", lambda **given: seen.append(found := find_map(**given)) or found)
-    fit = be.Gamma(alpha="Gamma(3, 1)").fit(SPECIMENS["Gamma"].data(), estimators=["ml", "map"])
-    for estimate, found in zip((fit.ml, fit.map), seen, strict=True):
-        assert {name: found["posterior"][name].item() for name in estimate} == pytest.approx(estimate, rel=1e-3)

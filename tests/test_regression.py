@@ -22,7 +22,15 @@ RANDHIE = sm.datasets.randhie.load_pandas().data[:3000]
 def assert_like(table, result):
     assert_allclose(table[["ml", "ml_se"]].T, [result.params, result.bse], rtol=1e-5)
     assert_allclose(table["ml"], result.params, rtol=1e-8)
-    assert_allclose(table[["ml_lb", "ml_ub"]], result.conf_int(), rtol=1e-4)
+    if isinstance(model := result.model, sm.OLS):
+        assert_allclose(table[["ml_lb", "ml_ub"]], result.conf_int(), rtol=1e-4)
+        return
+    family = sm.families.Binomial() if isinstance(model, sm.Logit) else sm.families.Poisson()
+    for i, limits in enumerate(table[["ml_lb", "ml_ub"]].to_numpy()):
+        for limit in limits:
+            offset = getattr(model, "offset", 0) + limit * model.exog[:, i]
+            held = sm.GLM(model.endog, np.delete(model.exog, i, axis=1), family, offset=offset).fit()
+            assert 2 * (result.llf - held.llf) == pytest.approx(3.841459, abs=1e-5)
 
 
 def test_linear_matches_statsmodels():

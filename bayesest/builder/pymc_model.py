@@ -22,7 +22,6 @@ from bayesest.core.prior import Prior, each
 from bayesest.core.threads import building_graphs
 from bayesest.priors import catalogue
 from bayesest.priors.random_variable import prior_variable, terms_of
-from bayesest.priors.spellings import as_prior
 
 _OWN_DENSITIES = ("Truncated", "Mixture", "Interpolated", "InverseWishart")
 """Priors that PyMC lacks, or whose density it loses in the tails."""
@@ -86,11 +85,12 @@ def _free_prior(bound: BoundFamily, u: Unknown) -> Prior:
 
 def _parameters(bound: BoundFamily, as_input: Callable[[str, Array], Tensor], start: Array | None) -> Tensors:
     """Every parameter, with a random variable for its unknown elements."""
-    unknowns, values = {u.name: u for u in bound.unknowns}, {}
+    unknowns = {u.name: u for u in bound.unknowns}
+    values: Tensors = {}
     for parameter in reversed(bound.family.parameters):  # A conditional prior needs the spread first.
         name, u = parameter.name, unknowns.get(parameter.name)
         whole = u is not None and len(u.free) == bound.fixed[name].size
-        value = None if whole else as_input(f"known {name}", bound.fixed[name][None])
+        value: Tensor = None if whole else as_input(f"known {name}", bound.fixed[name][None])
         if u is not None:
             prior = _free_prior(bound, u)
             terms, numbers = terms_of(prior)
@@ -130,13 +130,14 @@ def _variable(
     # PyMC starts a chain within a prior's support, or at 0 for a flat one, whatever the data say.
     misleads = start is not None and (not prior.is_proper or (np.transpose(own_ends) != [lower, upper]).any())
     alike = len(terms) == 1 and prior.is_proper and terms[0].skeleton[0] not in _OWN_DENSITIES
-    if alike and not misleads:
+    marked = prior.default and start is not None  # So that the model says which priors are for Bayes alone.
+    if alike and not (misleads or marked):
         variable = catalogue.distribution(terms[0].skeleton, iter(numbers), shape=shape)
     elif not terms and not misleads:
         variable = (pm.HalfFlat if transform is log else pm.Flat).dist(shape=shape)
     else:
         begin = np.zeros(shape) if start is None else start.reshape(shape)
-        variable = prior_variable(as_prior(repr(prior)) if prior.default else prior, terms, numbers, begin)
+        variable = prior_variable(prior, terms, numbers, begin)
     return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=transform)
 
 

@@ -14,9 +14,9 @@ from bayesest.core.errors import DataError
 from bayesest.data.columns import find, folded
 from bayesest.data.factors import Factor
 from bayesest.data.formula import Terms
-from bayesest.models.base import Model
 from bayesest.families.categorical import Categorical
 from bayesest.families.regression.base import Regression
+from bayesest.models.base import Model
 
 
 def dialect_from(options: dict[str, Any]) -> Dialect:

@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -36,6 +36,11 @@ def few_threads(columns: int = 0) -> Iterator[None]:
             _blas_limits.pop().restore_original_limits()
 
 
+def one_thread_at_a_time() -> AbstractContextManager:
+    """For libraries that use ``catch_warnings``, which loses the user's filters if two threads overlap in it."""
+    return _graph_lock
+
+
 @contextmanager
 def building_graphs() -> Iterator[None]:
     """Build PyTensor graphs in float64, whatever the user's setting, and in one thread at a time."""
@@ -63,5 +68,7 @@ def quietly() -> Iterator[None]:
         yield
     finally:
         pattern.thread = None
-        if entry in filters:
-            filters.remove(entry)
+        current: Any = warnings.filters  # Another thread may have swapped in a copy.
+        for each in (filters, current):
+            with suppress(ValueError):
+                each.remove(entry)

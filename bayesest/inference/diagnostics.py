@@ -5,7 +5,7 @@ from arviz_stats.base import array_stats
 from scipy.special import softmax
 
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.threads import quietly
+from bayesest.core.threads import one_thread_at_a_time, quietly
 
 
 def _by_column(draws: Array) -> Array:
@@ -18,7 +18,7 @@ def _by_column(draws: Array) -> Array:
 def measures(draws: Array) -> Arrays:
     """The diagnostic columns of ArviZ's summary, for draws with the axes (chain, draw, column)."""
     columns = _by_column(draws)
-    with quietly():  # A constant column has no R-hat.
+    with one_thread_at_a_time(), quietly():  # A constant column has no R-hat.
         return {
             "mcse_mean": array_stats.mcse(columns / (scale := _scale(columns))[:, None, None]) * scale,
             "ess_bulk": array_stats.ess(columns),
@@ -41,7 +41,7 @@ def fault(draws: Array, diverging: Array, last: bool) -> str:
         return "its draws ran off to infinity"
     if diverging.sum() > (total // 1000 if last else 0):
         return f"{diverging.sum()} divergences"
-    with quietly():
+    with one_thread_at_a_time(), quietly():
         r_hat, ess = array_stats.rhat(columns).max(initial=1), array_stats.ess(columns).min(initial=total)
     if not r_hat < 1.005 + 5 / columns.shape[2]:
         return f"R-hat {r_hat:.3f}"
@@ -53,7 +53,7 @@ def tail_orders(draws: Array) -> Array:
     orders = np.where(np.isfinite(draws).all(0), np.inf, 1.0)
     if len(draws) < 200:
         return orders
-    with quietly():
+    with one_thread_at_a_time(), quietly():
         least, first, middle, third, most = np.quantile(draws, [0, 0.25, 0.5, 0.75, 1], axis=0)
         long = {"left": middle - least > 8 * (third - first), "right": most - middle > 8 * (third - first)}
         for i in np.flatnonzero((long["left"] | long["right"]) & (third > first) & (orders > 1)):

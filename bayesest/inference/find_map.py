@@ -33,5 +33,5 @@ def find_map(problem: Problem, start: Array) -> Array:
             Exception
         ):  # It raises for a start of no density, and for any step that a model's code rejects.
             return start
-    ended = problem.pack({name: found[name].values[0] for name in initvals})
+    ended = np.concatenate([found[name].values.ravel() for name in initvals])[None]
     return ended if np.isfinite(ended).all() else start

@@ -1,5 +1,6 @@
 """What inference reads from a ``pm.Model``: its log densities, as graphs of its free variables' values."""
 
+import copy
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -72,12 +73,17 @@ class ModelGraph:
         if any(hasattr(x.type, "dims") for x in ancestors(outputs)):  # A model written with pymc.dims.
             outputs = [pt.as_tensor(x, allow_xtensor_conversion=True) for x in outputs]
             outputs = list(rewrite_graph(outputs, include=("lower_xtensor",)))
-        return outputs
+        return list(outputs)
 
     def total(self, terms: Sequence[Tensor]) -> Tensor:
         """The sum of log densities, which is -inf for invalid parameters if the model checks for them."""
         total = sum((term.sum() for term in terms), pt.constant(0.0, dtype="float64"))
         return (guarded if self.check_bounds else unchecked)([total])[0]
+
+    def without_priors(self, names: Collection[str]) -> "ModelGraph":
+        graph = copy.copy(self)
+        graph.cache, graph.log_priors = {}, self.log_priors | {name: pt.constant(0.0) for name in names}
+        return graph
 
     def parents(self, outputs: Sequence[Tensor]) -> list[str]:
         """The free variables that these graphs read."""

@@ -7,13 +7,16 @@ from scipy.interpolate import PchipInterpolator
 
 from bayesest.core.arrays import Array
 from bayesest.inference import profile
-from bayesest.inference.coordinates import JOINT, Coordinates
+from bayesest.inference.coordinates import BELOW, JOINT, Coordinates
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.modes import modes, snapped
 from bayesest.inference.newton import Maxima, maximize
 from bayesest.inference.problem import Intervals, Problem
 from bayesest.inference.search import first_basis
 from bayesest.inference.target import Target
+
+_ON_FLOOR = 1e-9
+"""A search that is held at a floor stands this close to it, relatively."""
 
 
 def intervals(problem: Problem, estimates: Estimates, prob: float) -> Intervals:
@@ -92,10 +95,14 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     if plain.size:
         points = profile.coordinate_limits(target, maxima, plain, cutoff)
         values = target.values(points.reshape(len(ml), -1, points.shape[-1]), np.arange(len(ml)))
+        for column, floor in problem.floors.items():  # The search was stopped there, short of a limit.
+            values[values[..., column] <= floor[:, None] * (1 + _ON_FLOOR)] = np.nan
         found = values.reshape(len(ml), 2, len(plain), -1)[
             ..., np.arange(len(plain)), coordinates.columns[plain]
         ]
-        limits[..., coordinates.columns[plain]] = found.swapaxes(0, 1)
+        limits[..., coordinates.columns[plain]] = np.where(
+            coordinates.kinds[plain] == BELOW, found[:, ::-1], found
+        ).swapaxes(0, 1)
     if (joint := np.setdiff1d(np.arange(problem.width), coordinates.columns[plain])).size:
         limits[:, 0, joint] = profile.function_limits(target, maxima, lambda packed: packed[:, joint], cutoff)
     return Intervals(

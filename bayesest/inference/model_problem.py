@@ -27,6 +27,7 @@ from bayesest.inference.graph import ModelGraph
 from bayesest.inference.posterior import MAX_COORDINATES
 from bayesest.inference.problem import Existence, Problem
 from bayesest.priors import numeric
+from bayesest.priors.random_variable import PriorRV
 from bayesest.priors.spellings import as_prior
 
 _SCREENED, _FOLLOWED = 512, 5
@@ -176,7 +177,7 @@ class ModelProblem(Problem):
 
     @cached_property
     def domains(self) -> tuple[Array, Array]:
-        """The supports, less each end that is only the prior's: the likelihood goes on past it, and is no mirror image."""
+        """The supports, less each end past which the likelihood goes on, other than as a mirror image."""
         lower, upper = (ends[0].copy() for ends in self.supports)
         if self.is_hierarchy or self.width > MAX_COORDINATES or self.discrete:
             return lower, upper
@@ -219,6 +220,20 @@ class ModelProblem(Problem):
         problem = copy.copy(self)
         vars(problem).pop("model", None)
         vars(problem)["_flat"] = True
+        return problem
+
+    @property
+    def default_priors(self) -> dict[int, tuple[Array, Array]]:
+        priors = {
+            self.columns[name].start: prior for name, prior in self.priors.items() if prior and prior.default
+        }
+        return {at: (prior["mu"], prior["sigma"]) for at, prior in priors.items()}
+
+    def for_mode(self) -> "ModelProblem":
+        if not (defaults := [name for name, prior in self.priors.items() if prior and prior.default]):
+            return self
+        problem = copy.copy(self)
+        vars(problem)["_graph"] = self.graph.without_priors(defaults)
         return problem
 
     def _scattered(self, likelihood_only: bool) -> Array:
@@ -292,7 +307,7 @@ class ModelProblem(Problem):
                 n for n in self._estimated if self.graph.parents([self.graph.log_priors[n]]) not in ([n], [])
             ]
             found.no_mode[0] = (
-                f"The prior of {listed(dependent)} depends on other free variables, so it cannot be made flat. {_INSTEAD}"
+                f"The prior of {listed(dependent)} depends on other variables, so it cannot be made flat. {_INSTEAD}"
             )
         elif self._flat and self.ambiguous:
             name = self.ambiguous[0]
@@ -338,6 +353,8 @@ def _copied(model: pm.Model) -> pm.Model:
 
 
 def _known_prior(rv: Tensor) -> Prior | None:
+    if isinstance(rv.owner.op, PriorRV):
+        return rv.owner.op.prior
     try:
         with building_graphs(), quietly():
             return as_prior(rv)

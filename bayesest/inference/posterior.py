@@ -71,6 +71,24 @@ def located(problem: Problem) -> tuple[Coordinates, Target, Search]:
     return coordinates, target, search(coordinates, target, problem.starts(), _ROUGH)
 
 
+def _judge_defaults(
+    found: PosteriorDraws, coordinates: Coordinates, target: Target, modes: LocalModes
+) -> None:
+    """Count as infinite each moment that the tail of a default prior would decide."""
+    names, around = (
+        np.array(coordinates.problem.scalar_names()),
+        (target, modes.centres[:, 0], modes.bases[:, 0]),
+    )
+    for column, (mu, sigma) in coordinates.problem.default_priors.items():
+        found.orders[:, column] = tails.orders_under_default(*around, coordinates.index(column), mu, sigma)
+    for row in np.flatnonzero((found.orders <= 1).any(1)):
+        which = listed(names[found.orders[row] <= 1])
+        found.no_mean[row] = (
+            f"The data leave {which} so long a tail that the default prior would decide its mean. "
+            f"Use the median and the interval, or give {which} a prior."
+        )
+
+
 @dataclass(frozen=True)
 class _Sampler:
     settings: Settings
@@ -127,15 +145,7 @@ class _Sampler:
         coordinates, target, searched = located(problem)
         modes, found, names = distinct_modes(searched), self.empty(problem), np.array(problem.scalar_names())
         around = (target, modes.centres[:, 0], modes.bases[:, 0])
-        for column, (mu, sigma) in problem.default_priors.items():
-            found.orders[:, column] = tails.orders_under_default(
-                *around, coordinates.index(column), mu, sigma
-            )
-        for row in np.flatnonzero((found.orders <= 1).any(1)):
-            found.no_mean[row] = (
-                f"The data leave {(which := listed(names[found.orders[row] <= 1]))} so long a tail that the default prior "
-                f"would decide its mean. Use the median and the interval, or give {which} a prior."
-            )
+        _judge_defaults(found, coordinates, target, modes)
         self.around_modes(found, problem, target, modes, np.minimum(orders, found.orders))
         for column, floor in problem.floors.items():
             resting = tails.rests_on_floor(*around, coordinates.index(column), floor)
@@ -157,6 +167,8 @@ class _Sampler:
             if found.reasons[0]:
                 return found
             if modes:
+                _judge_defaults(found, coordinates, target, modes)
+                orders = np.where(np.isinf(found.orders[0]), orders, np.fmin(orders, found.orders[0]))
                 self.around_modes(
                     found, problem, target, modes, np.nan_to_num(orders[None], nan=np.inf, posinf=np.inf)
                 )
@@ -168,7 +180,7 @@ class _Sampler:
         if self.settings.keep_draws and not found.reasons[0]:
             orders = np.where(np.isnan(orders), tail_orders(found.result[0]), orders)
         found.orders[0] = np.where(np.isnan(orders), np.inf, orders)
-        if heavy := listed(np.array(problem.scalar_names())[found.orders[0] <= 1]):
+        if (heavy := listed(np.array(problem.scalar_names())[found.orders[0] <= 1])) and not found.no_mean[0]:
             found.no_mean[0] = (
                 f"The posterior of {heavy} is too heavy-tailed for a mean. Use firmer priors, or add data."
             )

@@ -50,8 +50,12 @@ def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple
         found = maximize(boxed, ONLY.repeat(3), points, best.basis.repeat(3, axis=0), pinned, 1e-12, 50)
         # Beyond the ceiling, whatever height a search reached is rounding.
         highest = best.point[0, index] > boxed.ceiling[index] or found.logp[0] > best.logp[0] - _NOISE
-        rising = (np.diff(found.logp) < _NOISE).all() and boxed.upper[0, index] == boxed.ceiling[index]
-        certain = abs(found.logp[0]) < _NOISE  # A likelihood that tends to 1 has no distribution as its limit.
+        last, before = -np.diff(found.logp)
+        levelling = min(last, before) > -_NOISE and last < before / 2 + _NOISE
+        rising = levelling and boxed.upper[0, index] == boxed.ceiling[index]
+        certain = (
+            abs(found.logp[0]) < _NOISE
+        )  # A likelihood that tends to 1 has no distribution as its limit.
         if rising and highest and found.converged[0] and not certain:
             return boxed, found[ONLY]
     return target, best
@@ -94,7 +98,7 @@ def _spikes(coordinates: Coordinates, target: Target, best: Maxima) -> Array:
         return found
     density, sites = natural_target(problem, not problem.is_flat), observed[[0, counts.argmax(), -1]]
     for index in scales[:_MOST_PROBED]:
-        trials = list(itertools.product(places[:_MOST_PROBED], sites))
+        trials = list(itertools.product(places[:_MOST_PROBED].tolist(), sites))
         points = np.tile(mode, (len(trials), 2, 1))
         for point, (column, site) in zip(points, trials, strict=True):
             point[:, column] = site

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
@@ -13,6 +14,8 @@ from bayesest.inference.newton import Maxima, maximize
 from bayesest.inference.target import ONLY, Target
 
 _QUICK_STEPS = 16
+_FARTHEST = 2
+"""Beyond this multiple of Wald's limit, the curvature at the maximum is no guide."""
 _SETTLED = 1e-4
 """A step of fewer sds than this leaves an error of about its square."""
 _OFF_CENTRE = 0.01
@@ -37,7 +40,7 @@ def _quickly(
     """
     count, size = len(rows), maxima.point.shape[1]
     root, lower, upper = (members(x, rows) for x in (maxima.root, target.lower, target.upper))
-    point, settled = maxima.point[rows], np.zeros(count, dtype=bool)
+    point, settled, walked = maxima.point[rows], np.zeros(count, dtype=bool), np.zeros((count, size))
     live = np.flatnonzero((maxima.converged & ~maxima.held.any(1))[rows])
     logp, gradient = maxima.logp[rows], np.tile(_OFF_CENTRE * np.cos(np.arange(size)), (count, 1))
     for _ in range(_QUICK_STEPS):
@@ -47,7 +50,9 @@ def _quickly(
         length = np.sqrt((gradient[live] ** 2).sum(1) - 2 * drop + cutoff[rows[live]] ** 2)
         step = gradient[live] + uphill * (length / np.linalg.norm(uphill, axis=1))[:, None]
         point[live] += _times(root, live, step)
+        walked[live] += step
         inside = ((point[live] > lower[live]) & (point[live] < upper[live])).all(1)
+        inside &= np.linalg.norm(walked[live], axis=1) < _FARTHEST * cutoff[rows[live]]
         settled[live] = inside & (np.linalg.norm(step, axis=1) < _SETTLED)
         if (live := live[inside & ~settled[live]]).size:
             values, gradients = _at(target, point[live], rows[live])
@@ -115,7 +120,8 @@ def _bracketed(
         short = signed < goal
         near[live], far[live] = np.where(short, tried, near[live]), np.where(short, far[live], tried)
         guess = tried + (signed - goal) * signed / (side[live] * best.gradient[pinned[live]])
-        usable = (guess >= near[live]) & (guess <= far[live]) & (signed < 4 * goal) & (signed > goal / 20)
+        usable = (guess >= near[live]) & (guess <= np.minimum(far[live], 3 * tried))
+        usable &= (signed < 4 * goal) & (signed > goal / 20)
         fallback = np.where(np.isinf(far[live]), 3 * tried, (near[live] + far[live]) / 2)
         offset[live] = np.minimum(np.where(usable, guess, fallback), room[live])
         at_wall = short & (tried >= room[live])
@@ -143,6 +149,9 @@ def function_limits(
     side, which = (grid.ravel() for grid in np.meshgrid([-1, 1], range(len(centre)), indexing="ij"))
     steps = _DIFFERENCE * np.vstack([maxima.root[0].T, -maxima.root[0].T])
 
+    def signed(i: int, points: Array) -> Array:
+        return side[i] * quantities(points)[:, which[i]]
+
     def direction(live: Array, points: Array) -> Array:
         rises = np.empty((len(live), size))
         for part in chunks(len(live), 2 * size * len(centre), 2**22):
@@ -165,10 +174,7 @@ def function_limits(
             )
         seeds = seeds[~np.isnan(seeds).any(1)]
         for i in rest:
-            extreme = _constrained(
-                target, maxima, lambda x, i=i: side[i] * quantities(x)[:, which[i]], seeds, cutoff
-            )  # type: ignore[misc]
-            limits[i] = side[i] * extreme
+            limits[i] = side[i] * _constrained(target, maxima, partial(signed, i), seeds, cutoff)
     return limits.reshape(2, -1)
 
 

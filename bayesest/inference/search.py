@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesest.core.arrays import Array, apply
-from bayesest.inference.coordinates import FREE, JOINT, Coordinates
+from bayesest.inference.coordinates import FREE, JOINT, ROUGH_INFINITY, Coordinates
 from bayesest.inference.newton import Maxima, Status, maximize
 from bayesest.inference.problem import Problem
 from bayesest.inference.target import Target
@@ -14,6 +14,7 @@ from bayesest.inference.target import Target
 _MOST_SINGLY, _MOST_SEARCHES = 30, 200
 """Caps on the coordinates that jump to their priors' centres alone, and on the searches for one member."""
 _MOST_IMAGES = 6
+_SMALL_STEP = 1e-3
 _FAR_BELOW = 30
 """A start this much lower in log density than the best mode is no mirror image of it."""
 
@@ -173,6 +174,7 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
             found = run(some, np.where(pinned, centres[some], points[0][some]), bases[0][some], pinned)
             maxima, rows = maxima.joined(found), np.r_[rows, some]
     if not problem.has_rules and maxima.converged.any():
+        maxima.logp[_lost_in_rounding(target, maxima)] = -np.inf
         best = maxima[np.where(maxima.converged, maxima.logp, -np.inf).argmax(keepdims=True)]
         images = coordinates.of(_symmetric_images(problem, target.values_at(best.point)[0]))
         images = images[(target.logp_at(images) > best.logp - _FAR_BELOW) & (images != best.point).any(1)][
@@ -196,6 +198,15 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
     index = np.full((problem.size, counts.max()), -1)
     index[np.arange(counts.max()) < counts[:, None]] = order
     return Search(maxima, index)
+
+
+@np.errstate(all="ignore")
+def _lost_in_rounding(target: Target, maxima: Maxima) -> Array:
+    """The searches that ran off to where a huge shape swamps the density, which no longer follows its gradient."""
+    step = _SMALL_STEP * np.sign(maxima.gradient) * target.curved
+    rise = target.logp_at(maxima.point + step) - target.logp_at(maxima.point - step)
+    follows = np.isclose(rise, 2 * (step * maxima.gradient).sum(1), rtol=0.5, atol=_SMALL_STEP / 10)
+    return ~maxima.converged & ~follows & (maxima.point * target.curved > np.log(ROUGH_INFINITY)).any(1)
 
 
 def _neighbours(

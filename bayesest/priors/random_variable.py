@@ -67,10 +67,13 @@ def _log_density(
     op: PriorRV, values: list[Tensor], rng: Any, size: Any, start: Tensor, *numbers: Tensor, **_: Any
 ) -> Tensor:
     [value], remaining = values, iter(numbers)
-    total = pt.zeros_like(value.sum())
+    total = pt.zeros_like(value.sum() if value.ndim > 1 else value)  # Only a matrix's elements are tied.
     for indices, skeleton in op.terms:
-        part = value if indices is None else value[np.array(indices) if len(indices) > 1 else indices[0]]
-        total += catalogue.log_density(skeleton, remaining, part).sum()
+        if indices is None:
+            total += catalogue.log_density(skeleton, remaining, value)
+        else:
+            at = np.array(indices) if len(indices) > 1 else indices[0]
+            total = total[at].inc(catalogue.log_density(skeleton, remaining, value[at]))
     return total
 
 

@@ -95,7 +95,7 @@ class ParameterFunction:
 def broadcast_values(
     variables: Sequence[Variable], given: Mapping[str, Any], lead: tuple[int, ...] = ()
 ) -> Array:
-    """A user's values of the variables, packed. Their leading axes broadcast, and labelled elements are put in order."""
+    """A user's values of the variables, packed. Leading axes broadcast, and labelled elements are put in order."""
     values = {}
     for v in variables:
         if v.name not in given:
