@@ -210,7 +210,10 @@ def _curvature(
     )
     delta = np.minimum(delta, ((high - low) / (4 * reach)).min(1))[:, None, None]
     centre = np.clip(point, low + delta[:, 0] * reach, high - delta[:, 0] * reach)[:, None]
-    ahead, behind = centre + delta * free.mT, centre - delta * free.mT
+    # Rounding must not take a difference across a jump.
+    ahead, behind = (
+        np.clip(centre + sign * delta * free.mT, low[:, None], high[:, None]) for sign in (1, -1)
+    )
     logp, gradient = target.logp_and_gradient(np.concatenate([ahead, behind, centre], axis=1), rows)
     free = (ahead - behind).mT / (2 * delta)  # The steps as they were rounded.
     forward, backward = (

@@ -100,8 +100,8 @@ def _spikes(coordinates: Coordinates, target: Target, best: Maxima) -> Array:
     for index in scales[:_MOST_PROBED]:
         trials = list(itertools.product(places[:_MOST_PROBED].tolist(), sites))
         points = np.tile(mode, (len(trials), 2, 1))
-        for point, (column, site) in zip(points, trials, strict=True):
-            point[:, column] = site
+        for i, (column, site) in enumerate(trials):
+            points[i, :, int(column)] = site
         points[..., coordinates.columns[index]] *= np.exp([-40, -60])
         near, nearer = density.logp_at(points.reshape(-1, len(mode))).reshape(-1, 2).T
         found[index] = (nearer > near + 1).any()

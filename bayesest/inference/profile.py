@@ -173,7 +173,7 @@ def function_limits(
                 [seeds, coordinate_limits(target, maxima, np.arange(size), cutoff).reshape(-1, size)]
             )
         seeds = seeds[~np.isnan(seeds).any(1)]
-        for i in rest:
+        for i in rest.tolist():
             limits[i] = side[i] * _constrained(target, maxima, partial(signed, i), seeds, cutoff)
     return limits.reshape(2, -1)
 
