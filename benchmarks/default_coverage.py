@@ -21,7 +21,9 @@ LEAST = 0.92
 
 def covered(model, frame, truth, **options):
     """For each parameter, the share of the groups whose interval holds its true value."""
-    groups = model.fit_groups(frame, by="sample", estimators="bayes", draws=250, random_seed=1, **options)
+    groups = model.fit_groups(
+        frame, by="sample", estimators="bayes", draws=250, random_seed=1, progressbar=False, **options
+    )
     table = groups.summary()
     true = table.index.get_level_values("parameter").map(truth)
     return ((table["bayes_lb"] <= true) & (true <= table["bayes_ub"])).groupby("parameter").mean()

@@ -31,11 +31,8 @@ def compare(fit, strict):
     plain = pd.DataFrame({name: x[0] for name, x in columns.items()}, problem.scalar_names()).loc[ours.index]
     limits = [] if type(fit.model).__name__ in LEAST_SQUARES else ["ml_lb", "ml_ub"]
     for column in ("ml", "map", *limits):
-        rows = (
-            slice(None)
-            if strict
-            else plain[column].notna() & (ours[column].notna() | ours["ml"].isna() | (column not in limits))
-        )
+        undecided = plain[column].isna() | (ours["ml"].notna() & ours[column].isna() & (column in limits))
+        rows = slice(None) if strict else ~undecided
         assert_allclose(plain[column][rows], ours[column][rows], rtol=1e-5, atol=1e-9, err_msg=column)
     assert not (plain["bayes"].notna() & ours["bayes"].isna()).any()
     assert not strict or plain["bayes"].notna().all()

@@ -11,7 +11,7 @@ from bayesest.inference.find_map import find_map
 from bayesest.inference.newton import Maxima, Status
 from bayesest.inference.problem import Problem
 from bayesest.inference.search import inside, search
-from bayesest.inference.target import Target
+from bayesest.inference.target import TINY, Target
 
 DEGENERATE = (
     "The {0} has no peak: it keeps rising as {1} falls, towards an unbounded spike at one observed value. "
@@ -122,10 +122,10 @@ def values_at(problem: Problem, target: Target, maxima: Maxima) -> Array:
 def snapped(problem: Problem, values: Array) -> Array:
     """Packed values, with those within rounding of a limit or a kink put exactly on it."""
     for limit in problem.supports:
-        values = np.where(np.isclose(values, limit, rtol=1e-14, atol=1e-140), limit, values)
+        values = np.where(np.isclose(values, limit, rtol=1e-14, atol=2 * TINY), limit, values)
     for column, geometry in enumerate(problem.geometries):
         for kink in geometry.kinks:
-            values[np.isclose(values[:, column], kink, rtol=1e-14, atol=1e-140), column] = kink
+            values[np.isclose(values[:, column], kink, rtol=1e-14, atol=2 * TINY), column] = kink
     return values
 
 

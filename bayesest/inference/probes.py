@@ -97,11 +97,10 @@ def _spikes(coordinates: Coordinates, target: Target, best: Maxima) -> Array:
     if not (scales.size and places.size and observed.size):
         return found
     density, sites = natural_target(problem, not problem.is_flat), observed[[0, counts.argmax(), -1]]
+    moved = np.arange(len(mode)) == places[:_MOST_PROBED, None]
+    trials = np.where(moved, sites[:, None, None], mode).reshape(-1, 1, len(mode))
     for index in scales[:_MOST_PROBED]:
-        trials = list(itertools.product(places[:_MOST_PROBED].tolist(), sites))
-        points = np.tile(mode, (len(trials), 2, 1))
-        for i, (column, site) in enumerate(trials):
-            points[i, :, int(column)] = site
+        points = trials.repeat(2, axis=1)
         points[..., coordinates.columns[index]] *= np.exp([-40, -60])
         near, nearer = density.logp_at(points.reshape(-1, len(mode))).reshape(-1, 2).T
         found[index] = (nearer > near + 1).any()

@@ -20,6 +20,10 @@ type ArrayFunction = Callable[..., list[Array]]
 
 ONLY = np.zeros(1, dtype=int)
 """The rows of a batch of one."""
+TINY = 1e-150
+"""As good as 0, yet its square does not underflow."""
+_NEAR = 1e-16
+"""Some gradients are 0 / 0 at or very near 0, as a SkewNormal's is. They are then taken this far aside."""
 _DIFFERENCE = 1e-5
 """The relative step that stands in for a missing gradient: about the cube root of the rounding error."""
 
@@ -155,6 +159,13 @@ class Target:
         """The density is -inf where either is undefined."""
         logp, gradient = self._run(self.density.gradients, points, rows, self.length)
         defined = np.isfinite(logp) & np.isfinite(gradient).all(-1)
+        if not defined.all() and (lost := np.isfinite(logp) & ~defined & (abs(points) < _NEAR).any(-1)).any():
+            beside = np.copysign(np.maximum(abs(points[lost]), _NEAR), points[lost])[:, None]
+            gradient = gradient.copy()
+            gradient[lost] = self._run(self.density.gradients, beside, rows[lost.nonzero()[0]], self.length)[
+                1
+            ][:, 0]
+            defined = np.isfinite(logp) & np.isfinite(gradient).all(-1)
         return np.where(defined, logp, -np.inf), np.where(defined[..., None], gradient, 0)
 
     def values(self, points: Array, rows: Array) -> Array:
@@ -172,5 +183,5 @@ class Target:
         """A distance that takes a point just clear of a wall or a kink, whatever the rounding."""
         return np.maximum(
             8 * np.spacing(np.abs(np.nan_to_num(coordinates, posinf=0, neginf=0))),
-            np.where(self.curved, 2e-15, 1e-150),
+            np.where(self.curved, 2e-15, TINY),
         )

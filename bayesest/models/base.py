@@ -26,6 +26,8 @@ from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
 from bayesest.results.groups import Groups
 
+_SHOWN = ("fit", "fit_groups", "parameters", "formula", "categories")
+
 
 class Model(Specification):
     """A family with its priors. Each parameter is a keyword: left out, a number, or a prior."""
@@ -70,6 +72,10 @@ class Model(Specification):
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A model cannot be changed. Make another.")
+
+    def __dir__(self) -> list[str]:
+        """What users call. The rest is the family contract, for the package's own modules."""
+        return [name for name in super().__dir__() if name in _SHOWN or name.startswith("_")]
 
     def __repr__(self) -> str:
         parts = [
