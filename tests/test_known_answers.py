@@ -271,3 +271,11 @@ def test_the_limits_of_a_small_beta_sample_stay_out_of_the_rounding():
 def test_a_mode_on_the_jump_of_a_mixture_prior():
     prior = "Mixture([.5, .5], [Uniform(-3, 1), Truncated(SkewNormal(2, 0, 1), 0)])"
     assert be.Normal(prior, 1).fit([-1.5, -0.5], estimators="map").map["mu"] == pytest.approx(0, abs=1e-8)
+
+
+def test_limits_beside_a_one_of_span_its_candidates():
+    y = np.array([1.0, 2.0, 4.0, 3.0, 7.0])
+    fit = be.Normal(sigma=be.OneOf([2, 3, 30])).fit(y, estimators="ml")
+    for limit in fit.summary().loc["mu", ["ml_lb", "ml_ub"]]:
+        profile = stats.norm(limit, [[2], [3], [30]]).logpdf(y).sum(1).max()
+        assert 2 * (fit.loglik() - profile) == pytest.approx(3.841459, abs=1e-5)

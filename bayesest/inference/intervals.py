@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import special
 from scipy.interpolate import PchipInterpolator
 
 from bayesest.core.arrays import Array
@@ -49,17 +50,29 @@ def _kept(problem: Problem, logliks: Array, prob: float) -> Array:
 
 
 def _among_candidates(problem: Problem, found: Array, logliks: Array, prob: float) -> Intervals:
-    """A `OneOf`'s limits span the candidates that are kept. Other parameters' assume the best one."""
+    """The limits span every candidate that is kept, each with the drop that it has left. Errors are the best one's."""
     result = np.full((3, problem.size, problem.width), np.nan)
-    values = np.array([problem.adopt(c, np.full(c.width, np.nan)) for c, _ in problem.candidates])
-    spans = np.where((_kept(problem, logliks, prob) & found[:, None])[..., None], values, np.nan)
-    result[1:] = np.fmin.reduce(spans, axis=1), np.fmax.reduce(spans, axis=1)
-    others, winners = np.flatnonzero(np.isnan(values[0])), np.where(found, logliks.argmax(1), -1)
-    for winner in np.unique(winners[winners >= 0]) if others.size else ():
-        rows = np.flatnonzero(winners == winner)
-        candidate = problem.candidates[winner][0].take(rows)
-        mode = modes(candidate, "likelihood")
-        result[:, rows[:, None], others] = _intervals(candidate, mode.values, mode.exact, None, prob)
+    left = Problem.cutoff(problem, logliks, prob) - 2 * (logliks.max(1, keepdims=True) - logliks)
+    lower, upper = np.full(result.shape[1:], np.inf), np.full(result.shape[1:], -np.inf)
+    for i, (candidate, _) in enumerate(problem.candidates):
+        if not (rows := np.flatnonzero(_kept(problem, logliks, prob)[:, i] & found)).size:
+            continue
+        own, kept = np.empty((3, len(rows), candidate.width)), candidate.take(rows)
+        if candidate.width:
+            mode = modes(kept, "likelihood")
+            for level in np.unique(left[rows, i]):
+                some = np.flatnonzero(left[rows, i] == level)
+                own[:, some] = _intervals(
+                    kept.take(some), mode.values[some], mode.exact[some], None, special.chdtr(1, level)
+                )
+        se, lb, ub = problem.adopt(candidate, own)
+        lower[rows], upper[rows] = np.minimum(lower[rows], lb), np.maximum(upper[rows], ub)
+        best, others = (
+            logliks[rows].argmax(1) == i,
+            np.isnan(problem.adopt(candidate, np.full(candidate.width, np.nan))),
+        )
+        result[0, rows[best]] = np.where(others, se[best], np.nan)
+    result[1:, found] = lower[found], upper[found]
     return Intervals(*result)
 
 
