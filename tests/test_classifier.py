@@ -205,6 +205,12 @@ def test_a_row_that_no_class_could_give():
         assert_allclose(fitted.predict_proba([[1, 1], [1, 0]]), [[2 / 3, 1 / 3], [0, 1]])
 
 
+def test_a_row_whose_gaussian_density_overflows_is_refused():
+    fitted = Classifier().fit([[1], [2], [3], [5], [8], [19]], list("aaabbb"))
+    with pytest.raises(be.DataError, match="Row 1 is so far"):
+        fitted.predict_proba([[1], [1e200]])
+
+
 def test_decisions():
     fitted = Classifier(None, "ml", "shared").fit([[-2], [0], [0], [2]], list("aabb"))
     x = special.logit([[0.05], [0.15], [0.6], [0.85]]) / 2

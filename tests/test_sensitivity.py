@@ -139,6 +139,14 @@ def test_conflict_is_otherwise_simulated(model, data, exact):
     assert p_values(model, data)[0] == pytest.approx(exact, abs=4 * np.sqrt(exact * (2 - exact) / 2000))
 
 
+@pytest.mark.parametrize(("mode", "mean", "n"), [(10, 0.05, 2), (3, 0.05, 2), (3, 0.05, 500), (10, 10, 2)])
+def test_data_between_the_modes_of_a_mixture_conflict(mode, mean, n):
+    model = be.Normal(mu=f"Mixture([0.5, 0.5], [Normal(-{mode}, 1), Normal({mode}, 1)])", sigma=1)
+    [found] = p_values(model, mean + np.resize([-0.05, 0.05], n), draws=100)
+    exact = 2 * stats.norm.sf((mode - mean) / np.sqrt(1 + 1 / n))  # Within 0.01 of the true p-value.
+    assert found > 0.4 if exact == 1 else found == pytest.approx(exact, abs=0.02)
+
+
 def test_conflict_allows_for_censoring():
     times, model = [4] + [10] * 9, be.Exponential(lam="Gamma(400, 20000)")
     lam = stats.gamma(400, scale=1 / 20000).ppf((np.arange(100) + 0.5) / 100)

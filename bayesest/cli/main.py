@@ -6,7 +6,8 @@ import io
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -52,6 +53,19 @@ def _show_warning(message: object, *_: Any) -> None:
     click.echo(f"Warning: {reworded(message)}", err=True)
 
 
+@contextmanager
+def _warnings_as_lines() -> Iterator[None]:
+    """Show each warning on one line, and then leave a calling program's settings as they were."""
+    filters, show = list(warnings.filters), warnings.showwarning
+    warnings.simplefilter("default", UserWarning)
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        warnings.resetwarnings()
+        warnings.filters[:], warnings.showwarning = filters, show  # type: ignore[index]
+
+
 def run() -> None:
     """The process's entry point."""
     # Searching PyMC's modules for cycles, as they load and at exit, would take a second.
@@ -64,10 +78,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be beyond the terminal's encoding.
-    warnings.simplefilter("default", UserWarning)
-    warnings.showwarning = _show_warning  # type: ignore[assignment]
     try:
-        bayesest.main(arguments, "bayesest", standalone_mode=False)
+        with _warnings_as_lines():
+            bayesest.main(arguments, "bayesest", standalone_mode=False)
         return
     except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted.", err=True)

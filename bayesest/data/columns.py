@@ -1,7 +1,7 @@
 """Turn whatever holds the data into a private pandas frame, and its columns into numbers."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, unknown
+from bayesest.core.labels import plain
 
 EXACT = 2**53
 """Floats hold every whole number up to this."""
@@ -206,20 +207,6 @@ def label_order(label: Any) -> tuple:
     """The key that sorts labels: numbers first, then the rest by their text."""
     [label] = plain([label])
     return isinstance(label, str), label
-
-
-def plain(labels: Iterable) -> tuple:
-    """Labels as Python numbers and strings. Two labels are the same level if these are equal."""
-    items = map(_without_numpy, labels)
-    return tuple(label if isinstance(label, int | float | str) else str(label) for label in items)
-
-
-def _without_numpy(label: Any) -> Any:
-    if type(label) is tuple:
-        return tuple(map(_without_numpy, label))
-    if isinstance(label, np.datetime64 | np.timedelta64) and isinstance(label.item(), int):
-        return pd.Index([label])[0]  # NumPy gives nanoseconds as a bare integer.
-    return label.item() if isinstance(label, np.generic) else label
 
 
 def codes(column: pd.Series, labels: tuple) -> Array:

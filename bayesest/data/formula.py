@@ -62,6 +62,15 @@ class Coding:
         indices = self.spec.term_indices
         return {_labelled(term, self.factors): list(indices[term]) for term in indices if term.degree}
 
+    @property
+    def categories(self) -> dict[str, list]:
+        """The levels of each categorical factor, by its label."""
+        return {
+            self.factors[alias].label: [str(level).removeprefix(ESCAPE) for level in state["categories"]]
+            for alias, (_, state) in self.spec.encoder_state.items()
+            if "categories" in state
+        }
+
 
 class Terms:
     """The checked right-hand side of a formula, in which ``.`` is every column that is not `taken`.

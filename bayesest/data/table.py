@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError
+from bayesest.core.labels import are_positions, plain
 from bayesest.core.options import choice
 from bayesest.data.columns import as_frame as frame_of
 from bayesest.data.columns import (
@@ -19,7 +20,6 @@ from bayesest.data.columns import (
     label_order,
     levels,
     place,
-    plain,
     require_single,
 )
 
@@ -35,6 +35,8 @@ class Table:
     """How many rows were left out for missing values."""
     sources: dict[str, Hashable] = field(default_factory=dict)
     """The options that named a column, for reading further data in the same way."""
+    terms: tuple[str, ...] = ()
+    """In one group of a regression, the coefficients' names, which depend on the other groups."""
 
     def select(self, rows: Array) -> "Table":
         weights, censored = (
@@ -91,8 +93,14 @@ def beside(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
     shuffled = (
         isinstance(values, pd.Series) and column.index.is_unique and not column.index.equals(frame.index)
     )
-    if shuffled and frame.index.is_unique and column.index.isin(frame.index).all():
-        return column.reindex(frame.index)
+    if shuffled and frame.index.is_unique:
+        if (shared := column.index.isin(frame.index)).all():
+            return column.reindex(frame.index)
+        if shared.any() and not (are_positions(column.index) or are_positions(frame.index)):
+            raise DataError(
+                f"{what} has a value for {column.index[shared.argmin()]}, which is not in the data's index. "
+                "Give it the same index, or pass a list in the rows' order."
+            )
     return column.set_axis(frame.index)
 
 

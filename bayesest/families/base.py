@@ -10,9 +10,10 @@ import pandas as pd
 from bayesest.builder.boundary_paths import EQUAL, LAST, TIED_LAST, BoundaryPath, Limit
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
 from bayesest.core.errors import DataError, ModelError, listed
+from bayesest.core.labels import plain
 from bayesest.core.prior import Prior, Priors
 from bayesest.core.sample import Sample
-from bayesest.data.columns import as_frame, find, is_count, numbers, plain, require
+from bayesest.data.columns import as_frame, find, is_count, numbers, require
 from bayesest.data.table import Table
 from bayesest.models.base import Model
 from bayesest.priors.spellings import named
@@ -154,15 +155,17 @@ class Vector(Distribution):
 
     def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:
         super().template(n, truth, design)
-        labels = labels_from(truth, self._priors)
+        labels = labels_from(truth, self._priors, self._written_labels)
         return Sample(np.zeros((1, n, len(labels))), labels=dict.fromkeys(self.axis, labels))
 
 
-def labels_from(truth: Mapping[str, Any], priors: Priors) -> tuple:
+def labels_from(truth: Mapping[str, Any], priors: Priors, written: tuple) -> tuple:
     """The labels of a vector parameter, where only true values and priors tell its length."""
     for value in truth.values():
         if isinstance(value, Mapping | pd.Series | pd.DataFrame):
             return plain(value.keys())
+    if written:
+        return written
     lengths = [np.shape(value)[-1] for value in truth.values() if np.ndim(value)]
     lengths += [len(prior.parts) for prior in priors.values() if prior.name == "Each"]
     lengths += [

@@ -12,6 +12,7 @@ from scipy import special
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import ModelError
+from bayesest.core.labels import are_positions, plain
 from bayesest.core.sample import Sample
 from bayesest.data.columns import as_frame, counts, find, is_count, require
 from bayesest.data.table import Table, beside
@@ -24,6 +25,11 @@ def log_choose(n: Array, k: Array) -> Array:
     return -np.log1p(n) - special.betaln(n - k + 1, k + 1)
 
 
+def _plain_index(index: pd.Index) -> pd.Index:
+    """With labels that model text can hold."""
+    return index if index.dtype.kind in "iuf" else pd.Index(plain(index))
+
+
 class Binomial(Trials):
     """The number of successes in `n` trials, each with probability `p`.
 
@@ -31,6 +37,7 @@ class Binomial(Trials):
     ----------
     n : int, sequence of int or str
         The number of trials: one for all, one per observation, or the name of a column.
+        A Series is aligned with the data's index.
     p : prior or number, optional
         A Beta prior is conjugate.
 
@@ -42,16 +49,31 @@ class Binomial(Trials):
 
     support = COUNTS
     n: Any
+    _by_row: pd.Series | None
 
     def __init__(self, n: Any = None, p: Any = None) -> None:
+        by_row = pd.Series(n) if isinstance(n, Mapping | pd.Series) else None
         if not isinstance(n, str):
+            n = n if by_row is None else by_row.to_numpy()
             n = numeric("Binomial's n", np.ravel(n) if np.ndim(n) == 2 else n, (0, 1))
             if not is_count(n, 1).all():
                 raise ModelError(
                     f"Binomial's n must be whole numbers of at least 1, not {n.tolist()!r:.100}."
                 )
-        self._set(n=n)
-        super().__init__({"p": p}, n=n)
+        written = n
+        if by_row is not None:
+            by_row = pd.Series(n, _plain_index(by_row.index))
+            if by_row.index.is_unique and not are_positions(by_row.index):
+                written = by_row.to_dict()
+        self._set(n=n, _by_row=by_row)
+        super().__init__({"p": p}, n=written)
+
+    def read(self, data: Any, **options: Any) -> Table:
+        """Labelled numbers of trials are aligned with the rows, as weights are."""
+        if self._by_row is None or not isinstance(data, pd.Series | pd.DataFrame):
+            return super().read(data, **options)
+        rows = pd.DataFrame(index=_plain_index(data.index))
+        return Binomial(beside(rows, self._by_row, "n").to_numpy()).read(data, **options)
 
     def choose(self, frame: pd.DataFrame, column: Any) -> pd.DataFrame:
         if not isinstance(self.n, str) and not self.n.ndim:

@@ -12,8 +12,9 @@ import pymc as pm
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import DataError, ModelError
+from bayesest.core.labels import plain
 from bayesest.core.sample import Sample
-from bayesest.data.columns import codes, levels, plain
+from bayesest.data.columns import codes, label_order, levels
 from bayesest.data.table import Table
 from bayesest.families.base import labels_from
 from bayesest.families.bernoulli import Bernoulli
@@ -27,7 +28,7 @@ class Categorical(Shares):
 
     Parameters
     ----------
-    p : prior or sequence of float, optional
+    p : prior, sequence of float, or Series or dict by label, optional
         The probabilities. A Dirichlet prior is conjugate.
     categories : sequence, optional
         Every label, in the order of `p`. By default a pandas categorical's own, or else those
@@ -53,8 +54,8 @@ class Categorical(Shares):
     def _labels(self, column: pd.Series) -> tuple:
         seen = levels(column)
         if any(number.ndim > 1 for prior in self._priors.values() for number in prior.numbers()):
-            positions = labels_from({}, self._priors)
-            seen = positions if set(seen) < set(positions) and len(seen) < len(positions) else seen
+            named = labels_from({}, self._priors, self._written_labels)
+            seen = tuple(sorted(named, key=label_order)) if set(seen) < set(named) else seen
         if not 2 <= len(seen) <= MAX_CATEGORIES:
             raise DataError(
                 f"Categorical needs from 2 to {MAX_CATEGORIES:,} categories, and the data have {len(seen):,}. "
@@ -70,7 +71,7 @@ class Categorical(Shares):
         return table.with_levels(table.frame.columns[0], self.encode(table).labels["category"])
 
     def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:
-        labels = self.categories or labels_from(truth, self._priors)
+        labels = self.categories or labels_from(truth, self._priors, self._written_labels)
         return replace(super().template(n, truth, design), labels={"category": labels})
 
     def distribution(self, args: Tensors) -> Tensor:

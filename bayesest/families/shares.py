@@ -44,6 +44,8 @@ class Shares(Distribution):
 
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
         """The prior's power is counted here, because each share has its own."""
+        if priors["p"].is_known:
+            return []
         power = 1 - self._dirichlet(stats, priors)
         cause = "A category was never seen, and its Dirichlet prior is below 1"
         return [BoundaryPath((Limit("settles", "p", at=0.0),), power.max(1), cause, end="reachable")]

@@ -17,11 +17,11 @@ from scipy import special
 from bayesest.backends.evaluator import Evaluator
 from bayesest.core.arrays import Array, Arrays, Tensor
 from bayesest.core.errors import ModelError, listed, unknown
+from bayesest.core.labels import plain
 from bayesest.core.options import choice
 from bayesest.core.prior import Geometry, Prior
 from bayesest.core.threads import building_graphs, quietly
 from bayesest.core.variables import Variable
-from bayesest.data.columns import plain
 from bayesest.inference.coordinates import ROUGH_INFINITY, Coordinates, natural_target
 from bayesest.inference.graph import ModelGraph
 from bayesest.inference.posterior import MAX_COORDINATES

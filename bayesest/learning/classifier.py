@@ -1,6 +1,6 @@
 """Classify by Bayes' rule, from a parametric density for each class."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -83,7 +83,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "densities_")
 
-    def _checked_family(self) -> tuple[Distribution | None, Any]:
+    def _checked_family(self, features: Iterable = ()) -> tuple[Distribution | None, Any]:
         """The family, or None and any joint prior if the classes are Gaussian with a covariance structure."""
         choice("estimator", self.estimator, ESTIMATORS)
         choice("covariance", self.covariance, COVARIANCES)
@@ -91,6 +91,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
             return None, None
         if not isinstance(family := as_model(self.family), Distribution):
             raise ModelError(f"family must be a distribution, such as be.Poisson(), not {family}.")
+        family = family.aligned(tuple(features)) if isinstance(family, Vector) else family
         if self.covariance == "full" or (self.covariance == "diagonal" and not isinstance(family, Vector)):
             return family, None
         joint = family._written.get("prior")
@@ -115,8 +116,9 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit each class's density to its rows of `X`."""
         self.__dict__.pop("densities_", None)
-        family, joint = self._checked_family()
+        self._checked_family()
         x, y = self._read(X, y, reset=True)
+        family, joint = self._checked_family(getattr(self, "feature_names_in_", range(x.shape[1])))
         codes, labels = pd.factorize(y)
         with _as_data_errors():
             check_classification_targets(y if 2 * len(labels) > len(y) else labels.repeat(2))
@@ -169,6 +171,8 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         scores = self._log_joint(self._read(X), relative=True).T
         if (lost := ~np.isfinite(top := scores.max(1))).any():
+            if self.family is None or as_model(self.family).gaussian_scale(np.ones(1)) is not None:
+                raise DataError(f"Row {lost.argmax()} is so far from every class that its density overflows.")
             warn(
                 f"No class could have given {lost.sum():,} of the rows (first, row {lost.argmax()}), "
                 'so they get the prior probabilities. estimator="bayes" allows for values not yet seen.'

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Arrays
 from bayesest.core.errors import ModelError, unknown
+from bayesest.core.labels import are_positions
 from bayesest.core.options import ESTIMATORS, Seed, Settings, estimator_names, seed_of
 from bayesest.core.prior import FLAT, Prior, Priors, text_of
 from bayesest.core.sample import Sample
@@ -21,6 +22,8 @@ from bayesest.data.columns import as_frame
 from bayesest.data.table import Table
 from bayesest.models import fitting
 from bayesest.priors.binding import check_suits, shaped, split_joint
+from bayesest.priors.grammar import parse
+from bayesest.priors.labelled import Labelled, labelled
 from bayesest.priors.spellings import as_prior
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
@@ -37,6 +40,8 @@ class Model(Specification):
     """The name of the joint conjugate prior that ``prior=`` takes."""
     _priors: Priors
     _written: dict[str, Any]
+    _written_labels: tuple
+    """The labels that known values or priors give to a vector's elements, in the order of `_priors`."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         code = cls.__init__.__code__
@@ -49,6 +54,10 @@ class Model(Specification):
 
     @building_graphs()
     def __init__(self, spellings: Mapping[str, Any], prior: Any = None, **options: Any) -> None:
+        spellings = {**spellings, "prior": prior}
+        by_label = {name: found for name, spelling in spellings.items() if (found := _labelled(spelling))}
+        labels = next((each.labels for each in by_label.values() if each.labels), ())
+        spellings |= {name: each.ordered(labels) for name, each in by_label.items()}
         priors = {}
         for parameter in self.parameters:
             if spellings.get(parameter.name) is not None:
@@ -56,16 +65,15 @@ class Model(Specification):
                 check_suits(parameter, priors[parameter.name])
         written = options | priors
         if prior is not None:
-            written["prior"] = joint = as_prior(prior)
+            written["prior"] = joint = as_prior(spellings["prior"])
             if joint.name != self.joint_prior or not all(each.is_flat for each in priors.values()):
                 raise ModelError(
                     f"prior= takes a {self.joint_prior}, which covers both parameters. "
                     "For separate priors, use the parameters' own keywords and leave prior= out."
                 )
             priors = dict(zip((p.name for p in self.parameters), split_joint(joint), strict=True))
-        self._set(
-            _priors=priors, _written={name: value for name, value in written.items() if value is not None}
-        )
+        written = {name: value for name, value in (written | by_label).items() if value is not None}
+        self._set(_priors=priors, _written=written, _written_labels=labels)
 
     def _set(self, **attributes: Any) -> None:
         self.__dict__.update(attributes)
@@ -105,8 +113,15 @@ class Model(Specification):
     def with_priors(self, priors: Mapping[str, Any]) -> "Model":
         return type(self)(**self._written, **priors) if priors else self
 
+    def aligned(self, labels: tuple) -> Self:
+        """The model with its labelled values as lists in this order. Data with no labels go by position."""
+        if are_positions(labels) and set(labels).isdisjoint(self._written_labels):
+            labels = self._written_labels or labels
+        lists = {name: x.ordered(labels) for name, x in self._written.items() if isinstance(x, Labelled)}
+        return type(self)(**self._written | lists) if lists else self
+
     def written_priors(self, sample: Sample) -> Priors:
-        return self._priors
+        return self.aligned(next(iter(sample.labels.values()), ()))._priors
 
     def frame_of(self, data: Any, like: Table | None) -> pd.DataFrame:
         return as_frame(data)
@@ -257,4 +272,12 @@ class Model(Specification):
         )
         options = {"column": column, "weights": weights, "censored": censored, "missing": missing}
         with few_threads():
-            return fitting.fit_groups(self, as_frame(data), by, options, settings)
+            return fitting.fit_groups(self, data, by, options, settings)
+
+
+def _labelled(spelling: Any) -> Labelled | None:
+    """A distribution that serves as a prior keeps its labels through its text, where they are dicts."""
+    if isinstance(spelling, Model) and hasattr(spelling, "as_prior") and "{" in repr(spelling):
+        spelling.as_prior()  # It refuses a model with unknowns.
+        spelling = repr(spelling)
+    return labelled(parse(spelling) if isinstance(spelling, str) else spelling, as_prior)

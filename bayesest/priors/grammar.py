@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayesest.core.errors import ModelError
+from bayesest.core.prior import text_of
 from bayesest.core.syntax import MAX_LENGTH, tree_of
 
 _CONSTANTS = {"inf": math.inf, "pi": math.pi}
@@ -27,6 +28,10 @@ class Call:
     args: tuple
     kwargs: dict[str, Any]
 
+    def __repr__(self) -> str:
+        named = (f"{name}={text_of(value)}" for name, value in self.kwargs.items())
+        return f"{self.name}({', '.join([*map(text_of, self.args), *named])})"
+
 
 def parse(text: str, max_length: float = MAX_LENGTH) -> Any:
     """The value that the text spells, with a `Call` for each name."""
@@ -46,7 +51,9 @@ def _value(node: ast.expr) -> Any:
             return _CONSTANTS.get(name, Call(name, (), {}))
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return [_value(item) for item in items]
-        case ast.Dict(keys=keys, values=values) if all(isinstance(key, ast.Constant) for key in keys):
+        case ast.Dict(keys=keys, values=values) if all(
+            isinstance(key, ast.Constant | ast.UnaryOp) for key in keys
+        ):
             return {_value(key): _value(value) for key, value in zip(keys, values, strict=True) if key}
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
             number = _value(operand) if isinstance(operand, ast.Constant) else _number(operand)

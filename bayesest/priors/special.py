@@ -10,6 +10,7 @@ from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import COVARIANCE, Parameter
 from bayesest.core.prior import LIGHT_TAILED, Prior
+from bayesest.priors.labelled import TakesLabels
 
 
 def numeric(what: str, value: Any, ndims: tuple[int, ...] = (0, 1, 2), above: float | None = None) -> Array:
@@ -63,7 +64,7 @@ class Mixture(Prior):
         yield from super().numbers()
 
 
-class OneOf(Prior):
+class OneOf(TakesLabels, Prior):
     """The parameter is one of a few values. Every estimator, ML too, weighs only these.
 
     Parameters
@@ -92,7 +93,7 @@ class OneOf(Prior):
         super().__init__("OneOf", args, LIGHT_TAILED, positional=1)
 
 
-class NormalInverseGamma(Prior):
+class NormalInverseGamma(TakesLabels, Prior):
     """The conjugate prior of a mean and a variance, for ``prior=``.
 
     ``variance ~ InverseGamma(alpha, beta)`` and ``mean | variance ~ Normal(mu, variance / kappa)``.
@@ -114,7 +115,7 @@ class NormalInverseGamma(Prior):
         super().__init__("NormalInverseGamma", args)
 
 
-class NormalInverseWishart(Prior):
+class NormalInverseWishart(TakesLabels, Prior):
     """The conjugate prior of a mean vector and a covariance matrix, for ``prior=``.
 
     ``cov ~ InverseWishart(nu, scale)`` and ``mean | cov ~ MvNormal(mu, cov / kappa)``.

@@ -14,16 +14,16 @@ from bayesest.builder.predictive import MEASURES, Predictive
 from bayesest.builder.prior_draws import log_priors
 from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array, Arrays, take_all
-from bayesest.core.errors import ModelError, unknown, warn
-from bayesest.core.options import ESTIMATORS, TITLES, Settings, choice, within_memory
+from bayesest.core.errors import ModelError, unknown
+from bayesest.core.options import Settings, within_memory
 from bayesest.core.sample import Sample
 from bayesest.core.threads import few_threads
 from bayesest.data.table import Table
 from bayesest.inference.estimate import estimate
 from bayesest.inference.search import inside
 from bayesest.results import export, saved_table
-from bayesest.results.functions import broadcast_values
-from bayesest.results.record import Record
+from bayesest.results.functions import broadcast_values, in_order
+from bayesest.results.record import Record, warn_of_infinite
 
 
 def checked_problem(model: Specification, sample: Sample, settings: Settings | None = None) -> FamilyProblem:
@@ -110,8 +110,11 @@ class FamilyRecord(Record):
         problem = self.problem
         for name in parameters.keys() - problem.priors.keys():
             raise ModelError(unknown("parameter", name, problem.priors))
+        axes = {p.name: [problem.labels[dim] for dim in p.dims] for p in self.model.parameters}
         known = {
-            name: np.asarray(x, dtype=float) for name, x in parameters.items() if name not in problem.columns
+            name: np.asarray(in_order(name, x, axes[name]), dtype=float)
+            for name, x in parameters.items()
+            if name not in problem.columns
         }
         lead = np.broadcast_shapes(
             *(x.shape[: x.ndim - len(problem.shapes[name])] for name, x in known.items())
@@ -135,25 +138,19 @@ class FamilyRecord(Record):
 
     def predictive(self, estimator: str) -> Predictive | None:
         """None if the estimator has nothing to predict with."""
-        if choice("estimator", estimator, ESTIMATORS) not in self.settings.estimators:
-            raise ModelError(
-                f"This fit has no {TITLES[estimator]} estimate. Include {estimator!r} in estimators=."
-            )
-        packed = self.draws() if estimator == "bayes" else self.value(estimator)[None]
-        if np.isnan(packed).any():
+        if (packed := self.predicting(estimator)) is None:
             return None
         values = self.problem.unpack(packed)
         exact = self.problem.closed_posterior() if estimator == "bayes" else None
         return Predictive(self.model.limiting(values), values, exact)
 
     def evaluate(self, what: str, x: Any, estimator: str) -> Any:
-        """The predictive's log ``"density"`` or its ``"cdf"``."""
         new, _ = self.model.encode_new(x, self.table, self.sample, response=True)
         y, result = new.y[0], np.full(new.rows, np.nan)
         if what == "cdf" and y.ndim > 1:
             raise ModelError(f"{type(self.model).__name__} observations are vectors, which have no cdf here.")
         if (predictive := self.predictive(estimator)) is None:
-            warn(f"No {TITLES[estimator]} prediction. {self.estimates.problems()[estimator]}")
+            self.warn_of_no_prediction(estimator)
         else:
             result = predictive.evaluate(what, new, np.broadcast_to(self.model.possible(new), new.rows))
         return result[0] if np.isscalar(x) or (y.ndim > 1 and np.ndim(x) == 1 and new.rows == 1) else result
@@ -164,16 +161,12 @@ class FamilyRecord(Record):
             index = pd.Index(next(iter(self.sample.labels.values())))
         table = pd.DataFrame(np.nan, pd.RangeIndex(1) if index is None else index, list(MEASURES))
         if (predictive := self.predictive(estimator)) is None:
-            warn(f"No {TITLES[estimator]} prediction. {self.estimates.problems()[estimator]}")
+            self.warn_of_no_prediction(estimator)
         else:
             table[:] = predictive.summary(rows.given, rows.rows, self.settings.ci_prob)
             order = self.estimates.predictive_order[0] if estimator == "bayes" else np.inf
             table[["mean", "sd"][int(order > 1) + int(order > 2) :]] = np.nan
-            if lost := [name for name in ("mean", "sd") if table[name].isna().any()]:
-                warn(
-                    f"The predictive distribution has no finite {' or '.join(lost)}: it gives weight, however "
-                    "little, to very heavy tails. Use the median and the interval, or a bounded prior."
-                )
+            warn_of_infinite(table)
         return table if self.model.conditional else table.drop(columns=["mean_lb", "mean_ub"])
 
     def candidates(self) -> pd.DataFrame:

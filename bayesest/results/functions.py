@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayesest.core.arrays import Array
-from bayesest.core.errors import ModelError, unknown
+from bayesest.core.errors import ModelError, listed, unknown
+from bayesest.core.labels import are_positions
 from bayesest.core.threads import quietly
 from bayesest.core.variables import Variable, split
 
@@ -92,6 +93,18 @@ class ParameterFunction:
         return singly(packed)
 
 
+def in_order(name: str, value: Any, axes: Sequence[tuple]) -> Any:
+    """A user's vector or matrix, with any labels in the order of its axes."""
+    if not axes or not isinstance(value, dict | pd.Series | pd.DataFrame):
+        return value
+    if all(label in value for label in axes[-1]):
+        columns = (in_order(name, value[label], axes[:-1]) for label in axes[-1])
+        return np.stack(np.broadcast_arrays(*columns), axis=-1)
+    if are_positions(value.keys()) or are_positions(axes[-1]):
+        return value
+    raise ModelError(f"{name} has the labels {listed(value.keys())}, where {listed(axes[-1])} are needed.")
+
+
 def broadcast_values(
     variables: Sequence[Variable], given: Mapping[str, Any], lead: tuple[int, ...] = ()
 ) -> Array:
@@ -100,13 +113,7 @@ def broadcast_values(
     for v in variables:
         if v.name not in given:
             raise ModelError(f"loglik needs a value for {v.name}.")
-        value, labels = given[v.name], next(iter(v.axes.values()), ())
-        if (
-            len(v.axes) == 1
-            and isinstance(value, dict | pd.Series | pd.DataFrame)
-            and all(x in value for x in labels)
-        ):
-            value = np.stack(np.broadcast_arrays(*(value[label] for label in labels)), axis=-1)
+        value = in_order(v.name, given[v.name], list(v.axes.values()))
         with suppress(TypeError, ValueError):
             values[v] = np.asarray(value, dtype=float)
         if v not in values or values[v].shape[values[v].ndim - len(v.shape) :] != v.shape:

@@ -1,6 +1,7 @@
 """Separate fits to the groups of one data set."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -32,15 +33,21 @@ class Groups(Result, Mapping[Hashable, Fit]):
         model: Specification,
         table: Table,
         members: dict[Any, Array],
+        empty: list[Hashable],
         by: list[Hashable],
         parts: list[tuple[Array, FamilyProblem, Estimates]],
         settings: Settings,
     ) -> None:
         self.model, self._table, self._by, self._parts, self._settings = model, table, by, parts, settings
-        self._members = {
-            key.item() if isinstance(key, np.generic) else key: rows for key, rows in members.items()
-        }
-        keys = list(self._members)
+        self._members, keys = members, list(members)
+        self._terms = {keys[positions[0]]: problem.labels.get("term", ()) for positions, problem, _ in parts}
+        self._notes = [f"{table.dropped:,} rows were dropped."] if table.dropped else []
+        if empty:
+            self._notes.append(
+                f"{len(empty)} of {len(keys) + len(empty)} groups are left out ({listed(empty, 5)}): "
+                "each of their rows has a missing value, has weight 0 or is censored at 0."
+            )
+            warn(self._notes[-1])
         self._estimates = {
             keys[i]: found.member(row) for positions, _, found in parts for row, i in enumerate(positions)
         }
@@ -60,7 +67,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
 
     def __getitem__(self, key: Hashable) -> Fit:
         if key not in self._fits:
-            table = self._table.select(self._members[key])
+            table = replace(self._table.select(self._members[key]), terms=self._terms.get(key, ()))
             problem = self.model.problem(self.model.encode(table))
             self._fits[key] = Fit(
                 FamilyRecord.of(
@@ -117,13 +124,12 @@ class Groups(Result, Mapping[Hashable, Fit]):
             for key in list(self.problems)[:20]
             for sentence in self._estimates[key].sentences()
         ]
-        notes = [f"{self._table.dropped:,} rows were dropped."] if self._table.dropped else []
         title = f"{self.model}: {len(self):,} groups by {listed(self._by)}"
         return Page(
             title,
             f"{QUESTION} Each group is fitted on its own.",
             {"Estimates": shown},
-            notes,
+            self._notes,
             problems,
             [repr(self.model)],
             self._settings.random_seed,

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bayesest.core.arrays import Array, Arrays
-from bayesest.data.columns import plain
+from bayesest.core.labels import plain
 from bayesest.data.table import Table
 
 type Form = dict[str, Any]
@@ -120,7 +120,7 @@ def _unpack_axis(form: Form, arrays: Arrays) -> pd.Index:
 def pack_table(table: Table) -> tuple[dict[str, Any], Arrays]:
     frame, forms = table.frame, {}
     arrays = {"weights": table.weights, "censored": table.censored}
-    facts: dict[str, Any] = {"dropped": table.dropped, "sources": table.sources}
+    facts: dict[str, Any] = {"dropped": table.dropped, "sources": table.sources, "terms": table.terms}
     for i, (_, column) in enumerate(frame.items()):
         forms[f"column{i}"], arrays[f"column{i}"] = _pack_column(column)
     for key, axis in (("index", frame.index), ("header", frame.columns)):
@@ -135,7 +135,8 @@ def unpack_table(facts: dict[str, Any], arrays: Arrays) -> Table:
         frame.index, frame.columns = (_unpack_axis(facts[key], arrays) for key in ("index", "header"))
     else:
         frame = _format_1_frame(facts, arrays)
-    return Table(frame, arrays.get("weights"), arrays.get("censored"), facts["dropped"], facts["sources"])
+    weights, censored, terms = arrays.get("weights"), arrays.get("censored"), tuple(facts.get("terms", ()))
+    return Table(frame, weights, censored, facts["dropped"], facts["sources"], terms)
 
 
 def _format_1_frame(facts: dict[str, Any], arrays: Arrays) -> pd.DataFrame:

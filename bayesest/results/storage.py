@@ -70,11 +70,12 @@ def write(path: FilePath, idata: xr.DataTree, record: Record) -> None:
 
 
 def _with_text_coords(group: xr.Dataset) -> xr.Dataset:
-    """netCDF has no form for coordinates such as intervals, zoned times or very long integers."""
+    """netCDF has no form for coordinates such as intervals, zoned times, very long integers or a NUL."""
+    as_text = np.vectorize(lambda label: str(label).replace("\0", "\\0"), otypes=[str])
     texts = {
-        name: (x.dims, x.values.astype(str))
+        name: (x.dims, as_text(x.values))
         for name, x in group.coords.items()
-        if not isinstance(x.dtype, np.dtype) or x.dtype == object
+        if not isinstance(x.dtype, np.dtype) or x.dtype.kind in "OU"
     }
     return group.assign_coords(texts)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+from scipy import spatial, special
 
 from bayesest.builder import observation
 from bayesest.builder.family_problem import FamilyProblem
@@ -30,6 +30,8 @@ _DRAWS = 2000
 """The error of a p-value at the `LEVEL` is then 0.007."""
 _MOST_VALUES = 400
 """Longer data take too long to refit, and have ML estimates that are nearly Gaussian."""
+_NEIGHBOURS, _VALLEY = 40, 3
+"""A density from this many neighbours has an error of 16%, so one 3 times below those on both sides is no chance."""
 
 
 def _testable(prior: Prior) -> bool:
@@ -88,10 +90,24 @@ def _drawn(
     return drawn
 
 
+def _between_modes(simulated: Array, seen: float) -> float:
+    """The share of estimates whose density is as low as that seen, if that lies between modes. Otherwise NaN.
+
+    This is the p-value of Evans and Moshonov (2006), with a nearest-neighbour estimate of the density.
+    """
+    if len(simulated := simulated[np.isfinite(simulated)]) <= _NEIGHBOURS or not np.isfinite(seen):
+        return np.nan
+    distances = spatial.KDTree(simulated[:, None]).query(np.r_[seen, simulated][:, None], [_NEIGHBOURS])[0]
+    own, others = distances[0, 0], distances[1:, 0]
+    denser = simulated[others * _VALLEY < own]
+    if not ((denser < seen).any() and (denser > seen).any()):
+        return np.nan
+    return ((others >= own).sum() + 1) / (len(others) + 1)
+
+
 def _tails(refitted: Array, drawn: Array, ml: Array, limits: Intervals, prob: float) -> Array:
     """Two-sided tail areas of the ML estimates, among those of the simulated data sets that have any."""
-    refitted = refitted[~np.isnan(refitted).any(1)]
-    if len(refitted) >= _DRAWS / 2:
+    if len(refitted):
         tied = np.isclose(refitted, ml, atol=0)
         beyond = np.minimum((tied | (refitted > ml)).sum(0), (tied | (refitted < ml)).sum(0))
         return 2 * (beyond + 1) / (len(refitted) + 1)
@@ -124,7 +140,14 @@ def p_values(
             refitted = _refitted(model, problem, sample, drawn, rng)
         except ValueError:  # A vague prior's counts overflow.
             refitted = drawn[:0]
-        found[left] = _tails(refitted, drawn, ml, limits, prob)[left].clip(max=1)
+        refitted = refitted[~np.isnan(refitted).any(1)]
+        refitted = refitted if len(refitted) >= _DRAWS / 2 else refitted[:0]
+        simulated = (
+            refitted if len(refitted) else drawn + np.nan_to_num(limits.se) * rng.standard_normal(drawn.shape)
+        )
+        valleys = np.array([_between_modes(simulated[:, i], ml[i]) for i in left])
+        tails = _tails(refitted, drawn, ml, limits, prob)[left].clip(max=1)
+        found[left] = np.where(np.isnan(valleys), tails, valleys)
         for i in left[found[left] < LEVEL]:
             # A wide prior that peaks at an end of its range has the estimate in a tail, but no conflict.
             if priors[i].name in CATALOGUE and not CATALOGUE[priors[i].name].ndim:

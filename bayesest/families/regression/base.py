@@ -1,8 +1,9 @@
 """What the regressions share: a formula, a frame, and priors keyed by term."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from bayesest.core.parameter import REAL, Parameter
 from bayesest.core.prior import FLAT, Priors, each
 from bayesest.core.sample import Sample
 from bayesest.data.columns import as_frame, find, numbers, require
+from bayesest.data.contrasts import group_labels
 from bayesest.data.expression import Expression
-from bayesest.data.formula import Terms, sides
+from bayesest.data.formula import Coding, Terms, sides
 from bayesest.data.predictors import alike
 from bayesest.data.table import Table, read
 from bayesest.models.base import Model
@@ -32,10 +34,17 @@ def _key(term: object) -> str:
     return "".join(str(term).replace("`", "").replace("^", "**").split())
 
 
+def _intercept_first(sample: Sample) -> bool:
+    """Whether the formula has an intercept, which a group may know by a longer name."""
+    return getattr(sample.coding[0], "labels", ())[:1] == (INTERCEPT,)
+
+
 def term_indices(sample: Sample, name: str) -> list[int]:
     """The design's columns for a column's or a term's name, however it is spaced."""
     columns = {label: [i] for i, label in enumerate(sample.labels["term"])}
     terms = columns | getattr(sample.coding[0], "terms", {})
+    if _intercept_first(sample):
+        terms[INTERCEPT] = [0]
     matches = (
         [terms[name]]
         if name in terms
@@ -139,7 +148,8 @@ class Regression(Model):
             )
             repeated = table.frame.iloc[np.repeat(np.arange(sample.rows), table.weights.astype(int))]
             sample = self._sample(table.frame, (self.predictors(repeated, None)[2], None), response=True)
-        return replace(sample, weights=None if table.weights is None else table.weights[None])
+        labels = {"term": table.terms} if table.terms else sample.labels
+        return replace(sample, weights=None if table.weights is None else table.weights[None], labels=labels)
 
     def _frame(self, data: Any, names: tuple[str, ...]) -> pd.DataFrame:
         frame = as_frame(
@@ -168,17 +178,18 @@ class Regression(Model):
 
     def written_priors(self, sample: Sample) -> Priors:
         """One prior for a single number goes to every term but the intercept."""
-        labels, shared = sample.labels["term"], self._priors.get("coef", FLAT)
+        priors = super().written_priors(sample)
+        labels, shared = getattr(sample.coding[0], "labels", sample.labels["term"]), priors.get("coef", FLAT)
         whole = shared.name in ("Each", "Conditional") or np.ndim(shared.args.get("value", 0))
         if whole or (shared.name in CATALOGUE and CATALOGUE[shared.name].ndim):
-            return self._priors
+            return priors
         parts = [FLAT if label == INTERCEPT else shared for label in labels]
         for term, prior in sorted(
             self._by_term.items(), key=lambda item: -len(term_indices(sample, item[0]))
         ):
             for i in term_indices(sample, term):
                 parts[i] = prior
-        return self._priors | {"coef": each(parts)}
+        return priors | {"coef": each(parts)}
 
 
 def _named(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
@@ -225,3 +236,18 @@ class LinearPredictor(Regression):
     def predictors(self, frame: pd.DataFrame, like: Any) -> tuple[Arrays, tuple[str, ...], Any]:
         design, coding = self.terms.design(frame, like)
         return {"x": design}, coding.labels, coding
+
+    def batches(self, table: Table, groups: list[Array]) -> Iterator[tuple[Array, Sample]]:
+        @cache
+        def whole() -> Coding | None:
+            try:
+                return self.terms.design(table.frame)[1]
+            except DataError:  # The groups may have too many levels between them for one design.
+                return None
+
+        for positions, sample in super().batches(table, groups):
+            if (coding := sample.coding[0]).categories:
+                frame = table.frame.iloc[groups[positions[0]]]
+                labels = group_labels(self.terms, frame, sample.given["x"][0], coding, whole())
+                sample = replace(sample, labels={"term": labels})
+            yield positions, sample
