@@ -18,7 +18,7 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, local_remove_check_parameter
 from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import IfElse
-from pytensor.graph import Apply, Constant, FunctionGraph
+from pytensor.graph import Apply, Constant, FunctionGraph, ancestors, graph_replace
 from pytensor.graph.rewriting.basic import MergeOptimizer, in2out
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc
@@ -26,6 +26,7 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
+from pytensor.tensor.random.type import RandomGeneratorType, random_generator_type
 from pytensor.tensor.type import DenseTensorType
 
 from bayesest.core.arrays import Array, Tensor
@@ -178,6 +179,15 @@ class Evaluator:
                 for slot in finished:
                     memory[slot] = None
         return [memory[slot] for slot in self._outputs]
+
+
+def sampler(variable: Tensor, inputs: list[Tensor]) -> Evaluator:
+    """A function of a generator and `inputs` that draws from a PyMC distribution."""
+    owned = [v for v in ancestors([variable]) if isinstance(v.type, RandomGeneratorType) and v.owner is None]
+    generators = [random_generator_type() for _ in owned]
+    drawn = graph_replace(variable, dict(zip(owned, generators, strict=True)))
+    evaluator = Evaluator([*generators, *inputs], [drawn])
+    return lambda rng, *arrays: evaluator(*rng.spawn(len(owned)), *arrays)  # type: ignore[return-value]
 
 
 def _widened(data: Any) -> Any:

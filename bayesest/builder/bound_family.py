@@ -13,9 +13,11 @@ from bayesest.builder.family import Family, within
 from bayesest.core.arrays import Array, Arrays, take_all
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import Parameter
-from bayesest.core.prior import FLAT, Prior, Priors, each, known
+from bayesest.core.prior import FLAT, Each, Known, Prior, Priors, each
 from bayesest.core.sample import Sample
 from bayesest.core.variables import Variable
+from bayesest.priors.continuous import Default
+from bayesest.priors.special import OneOf
 
 MAX_CANDIDATES = 10_000
 
@@ -77,7 +79,7 @@ class BoundFamily:
         """Every parameter's known elements, with zero for the others."""
         return {
             name: np.reshape([p["value"] if p.is_known else 0.0 for p in prior.parts], self.shapes[name])
-            if prior.name in ("Known", "Each")
+            if isinstance(prior, Known | Each)
             else np.zeros(self.shapes[name])
             for name, prior in self.priors.items()
         }
@@ -103,9 +105,7 @@ class BoundFamily:
 
     def take(self, rows: Array | slice) -> Self:
         """Some members of the batch."""
-        priors = {
-            n: replace(p, args=take_all(p.args, rows)) if p.default else p for n, p in self.priors.items()
-        }
+        priors = {n: p.take(rows) if isinstance(p, Default) else p for n, p in self.priors.items()}
         stats = take_all(self.stats, rows) | {"count": self.stats["count"][rows]}
         return replace(self, stats=stats, priors=priors, sample=self.sample and self.sample.members(rows))
 
@@ -116,27 +116,21 @@ class BoundFamily:
 
     def flat(self) -> Self:
         """The problem whose mode is the ML estimate."""
-
-        def flatten(prior: Prior) -> Prior:
-            if prior.name == "OneOf":
-                return Prior("OneOf", {"values": prior["values"]}, prior.geometry)
-            return prior if prior.is_known else FLAT
-
-        priors = {
-            n: each([*map(flatten, p.parts)]) if p.name == "Each" else flatten(p)
-            for n, p in self.priors.items()
-        }
+        priors = {name: prior.flattened() for name, prior in self.priors.items()}
         return replace(self, priors=priors, maximizing=True)
 
     @cached_property
     def candidates(self) -> list[tuple[Self, float]]:
         """For each combination of `OneOf` values, the problem with them known, and its log prior."""
-        places = [
-            (n, i) for n, prior in self.priors.items() for i, p in enumerate(prior.parts) if p.name == "OneOf"
-        ]
+        places = {
+            (name, i): part
+            for name, prior in self.priors.items()
+            for i, part in enumerate(prior.parts)
+            if isinstance(part, OneOf)
+        }
         if not places:
             return []
-        lists = [self.priors[name].part(i) for name, i in places]
+        lists = places.values()
         if (count := math.prod(len(prior["values"]) for prior in lists)) > MAX_CANDIDATES:
             raise ModelError(
                 f"The OneOf priors give {count:,} combinations, and the limit is {MAX_CANDIDATES:,}."
@@ -146,9 +140,9 @@ class BoundFamily:
             priors, probability = dict(self.priors), 1.0
             for (name, i), prior, pick in zip(places, lists, picks, strict=True):
                 parts = list(priors[name].parts)
-                parts[i] = known(prior["values"][pick])
-                priors[name] = each(parts) if priors[name].name == "Each" else parts[0]
-                probability *= prior["probs"][pick] if "probs" in prior.args else 1 / len(prior["values"])
+                parts[i] = Known(prior["values"][pick])
+                priors[name] = each(parts) if isinstance(priors[name], Each) else parts[0]
+                probability *= prior.probs[pick]
             candidates.append(
                 (replace(self, priors=priors), math.log(probability) if probability else -np.inf)
             )

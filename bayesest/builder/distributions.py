@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
-from pymc.logprob.abstract import _logprob
 from pymc.logprob.transforms import IntervalTransform, Transform
 
+from bayesest.backends.dispatch import register_logp
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Tensor, Tensors
 
@@ -32,7 +32,7 @@ def right_censored(family: Family, variable: Tensor, args: Tensors, censored: Te
     return op(*inputs)
 
 
-@_logprob.register(RightCensoredRV)
+@register_logp(RightCensoredRV)
 def _log_density(
     op: RightCensoredRV, values: list[Tensor], variable: Tensor, censored: Tensor, *args: Tensor, **_: Any
 ) -> Tensor:

@@ -12,11 +12,10 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph import vectorize_graph
 
-from bayesest.backends.evaluator import Evaluator, symbol, unchecked
+from bayesest.backends.evaluator import Evaluator, sampler, symbol, unchecked
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensors
 from bayesest.core.cache import compiled
-from bayesest.priors.numeric import sampler
 
 
 def _cached[T](task: str, family: Family, arrays: Arrays, build: Callable[[Tensors], T]) -> T:

@@ -6,7 +6,7 @@ from bayesest.builder.bound_family import BoundFamily
 from bayesest.core.arrays import Array, Arrays, apply
 from bayesest.core.errors import ModelError
 from bayesest.core.prior import Prior
-from bayesest.priors import numeric
+from bayesest.priors.special import Conditional
 
 
 def _root(problem: BoundFamily, prior: Prior, values: Arrays, size: int) -> Array:
@@ -23,14 +23,14 @@ def draw_parameters(problem: BoundFamily, rng: np.random.Generator, size: int) -
     for _ in range(1000):
         values: Arrays = {}
         for name, prior in reversed(problem.priors.items()):
-            if prior.name == "Conditional":
+            if isinstance(prior, Conditional):
                 shape = problem.shapes[name]
                 noise = rng.standard_normal((size, *(shape or (1,))))
                 values[name] = prior["mu"] + apply(
                     _root(problem, prior, values, noise.shape[1]), noise
                 ).reshape(size, *shape)
             else:
-                values[name] = numeric.draw(prior, rng, size)
+                values[name] = prior.draw(rng, size)
         inside = np.broadcast_to(problem.family.admits(values), size)
         kept.append({name: value[inside] for name, value in values.items()})
         if sum(len(next(iter(part.values()))) for part in kept) >= size:
@@ -42,20 +42,11 @@ def log_priors(problem: BoundFamily, values: Arrays) -> Arrays:
     """Each unknown parameter's log prior at each draw. A flat prior gives zero."""
 
     def density(prior: Prior, value: Array) -> Array:
-        if prior.name == "Each":
-            return sum(density(part, value[:, i]) for i, part in enumerate(prior.parts))
-        if prior.name == "Conditional":
-            gap = (value - prior["mu"]).reshape(len(value), -1)
-            root = _root(problem, prior, values, gap.shape[1])
-            z = np.linalg.solve(root, gap[..., None])[..., 0]
-            return -((z**2 + np.log(2 * np.pi)) / 2 + np.log(np.diagonal(root, 0, 1, 2))).sum(1)
-        if prior.name == "OneOf":
-            matches = (value[:, None] == prior["values"]).reshape(len(value), len(prior["values"]), -1).all(2)
-            return np.log((matches * prior.args.get("probs", 1 / matches.shape[1])).sum(1))
-        return (
-            np.zeros(len(value))
-            if prior.name in ("Known", "Flat", "HalfFlat")
-            else numeric.logpdf(prior, value)
-        )
+        if not isinstance(prior, Conditional):
+            return prior.logpdf(value)
+        gap = (value - prior["mu"]).reshape(len(value), -1)
+        root = _root(problem, prior, values, gap.shape[1])
+        z = np.linalg.solve(root, gap[..., None])[..., 0]
+        return -((z**2 + np.log(2 * np.pi)) / 2 + np.log(np.diagonal(root, 0, 1, 2))).sum(1)
 
     return {u.name: density(problem.priors[u.name], values[u.name]) for u in problem.unknowns}

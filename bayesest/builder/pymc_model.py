@@ -18,13 +18,10 @@ from bayesest.builder.bound_family import BoundFamily, Unknown
 from bayesest.builder.distributions import MixedIntervals, ScaledCholesky, right_censored
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import COVARIANCE, SIMPLEX
-from bayesest.core.prior import Prior, each
+from bayesest.core.prior import Each, Prior, each
 from bayesest.core.threads import building_graphs
-from bayesest.priors import catalogue
-from bayesest.priors.random_variable import prior_variable, terms_of
-
-_OWN_DENSITIES = ("Truncated", "Mixture", "Interpolated", "InverseWishart")
-"""Priors that PyMC lacks, or whose density it loses in the tails."""
+from bayesest.priors.random_variable import numbers_of, prior_variable, terms_of
+from bayesest.priors.special import Conditional, OneOf
 
 
 @building_graphs()
@@ -61,9 +58,10 @@ def inputs(bound: BoundFamily) -> tuple[tuple, Arrays]:
     arrays |= {f"known {name}": value[None] for name, value in bound.fixed.items()}
     structure: list = [bound.family.structure]
     for u in bound.unknowns:
-        terms, numbers = terms_of(_free_prior(bound, u))
-        arrays |= {f"prior {u.name} {i}": number for i, number in enumerate(numbers)}
-        structure.append((u.name, u.shape, u.free.tobytes(), terms))
+        prior = _free_prior(bound, u)
+        arrays |= {f"prior {u.name} {i}": number for i, number in enumerate(numbers_of(prior))}
+        terms = tuple((indices, term.skeleton) for indices, term in terms_of(prior).items())
+        structure.append((u.name, u.shape, u.free.tobytes(), isinstance(prior, Each), terms))
     return (*structure, *((name, array.ndim) for name, array in arrays.items())), arrays
 
 
@@ -80,7 +78,7 @@ def _coords(bound: BoundFamily) -> dict[str, tuple]:
 
 def _free_prior(bound: BoundFamily, u: Unknown) -> Prior:
     prior = bound.priors[u.name]
-    return each([prior.part(i) for i in u.free]) if prior.name == "Each" else prior
+    return each([prior.part(i) for i in u.free]) if isinstance(prior, Each) else prior
 
 
 def _parameters(bound: BoundFamily, as_input: Callable[[str, Array], Tensor], start: Array | None) -> Tensors:
@@ -93,11 +91,10 @@ def _parameters(bound: BoundFamily, as_input: Callable[[str, Array], Tensor], st
         value: Tensor = None if whole else as_input(f"known {name}", bound.fixed[name][None])
         if u is not None:
             prior = _free_prior(bound, u)
-            terms, numbers = terms_of(prior)
-            tensors = [as_input(f"prior {name} {i}", number) for i, number in enumerate(numbers)]
+            tensors = [as_input(f"prior {name} {i}", number) for i, number in enumerate(numbers_of(prior))]
             lower, upper = (ends[0, u.columns] for ends in bound.supports)
             begin = None if start is None else start[u.columns]
-            free = _variable(name, u, prior, terms, tensors, lower, upper, begin, values)
+            free = _variable(name, u, prior, tensors, lower, upper, begin, values)
             value = free if whole else pt.set_subtensor(value[u.free], free)
         values[name] = value
     return values
@@ -107,7 +104,6 @@ def _variable(
     name: str,
     u: Unknown,
     prior: Prior,
-    terms: tuple,
     numbers: list[Tensor],
     lower: Array,
     upper: Array,
@@ -116,12 +112,12 @@ def _variable(
 ) -> Tensor:
     dims, domain = u.parameter.dims or None, u.parameter.domain
     shape = (len(u.free),) if len(u.shape) == 1 else u.shape
-    if any(part.name == "OneOf" for part in prior.parts):
+    if any(isinstance(part, OneOf) for part in prior.parts):
         return _with_candidates(u, prior, lower, upper, start)
     if domain is SIMPLEX:
         return pm.Dirichlet(name, numbers[0] if numbers else np.ones(shape), shape=shape, dims=dims)
-    if prior.name == "Conditional":
-        (mu, kappa, *_), [spread] = numbers, others.values()
+    if isinstance(prior, Conditional):
+        (mu, kappa), [spread] = numbers, others.values()
         if spread.ndim:
             return pm.MvNormal(name, mu * pt.ones(shape), spread / kappa, shape=shape, dims=dims)
         return pm.Normal(name, mu, pt.sqrt(spread / kappa), shape=shape, dims=dims)
@@ -129,15 +125,16 @@ def _variable(
     own_ends = [(part.geometry.lower, part.geometry.upper) for part in prior.parts]
     # PyMC starts a chain within a prior's support, or at 0 for a flat one, whatever the data say.
     misleads = start is not None and (not prior.is_proper or (np.transpose(own_ends) != [lower, upper]).any())
-    alike = len(terms) == 1 and prior.is_proper and terms[0].skeleton[0] not in _OWN_DENSITIES
+    terms = list(terms_of(prior).values())
+    alike = len(terms) == 1 and prior.is_proper and terms[0].in_pymc
     marked = prior.default and start is not None  # So that the model says which priors are for Bayes alone.
     if alike and not (misleads or marked):
-        variable = catalogue.distribution(terms[0].skeleton, iter(numbers), shape=shape)
+        variable = terms[0].dist(iter(numbers), shape=shape)
     elif not terms and not misleads:
         variable = (pm.HalfFlat if transform is log else pm.Flat).dist(shape=shape)
     else:
         begin = np.zeros(shape) if start is None else start.reshape(shape)
-        variable = prior_variable(prior, terms, numbers, begin)
+        variable = prior_variable(prior, numbers, begin)
     return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=transform)
 
 
@@ -145,20 +142,17 @@ def _with_candidates(u: Unknown, prior: Prior, lower: Array, upper: Array, start
     """A `OneOf` is a categorical choice among its values, since that is what PyMC can sample."""
     parts = []
     for i, part in enumerate(prior.parts):
-        name, at = f"{u.name}[{i}]" if prior.name == "Each" else u.name, slice(i, i + 1)
-        if part.name == "OneOf":
-            count = len(part["values"])
-            choice = pm.Categorical(f"{name}_choice", part.args.get("probs", np.full(count, 1 / count)))
+        name, at = f"{u.name}[{i}]" if isinstance(prior, Each) else u.name, slice(i, i + 1)
+        if isinstance(part, OneOf):
+            choice = pm.Categorical(f"{name}_choice", part.probs)
             parts.append(pt.as_tensor(part["values"])[choice])
         else:
-            element, (terms, numbers) = (
-                replace(u, parameter=replace(u.parameter, dims=()), shape=()),
-                terms_of(part),
-            )
-            tensors, begin = [pt.as_tensor(x[0]) for x in numbers], None if start is None else start[at]
-            parts.append(_variable(name, element, part, terms, tensors, lower[at], upper[at], begin, {}))
+            element = replace(u, parameter=replace(u.parameter, dims=()), shape=())
+            tensors = [pt.as_tensor(x[0]) for x in numbers_of(part)]
+            begin = None if start is None else start[at]
+            parts.append(_variable(name, element, part, tensors, lower[at], upper[at], begin, {}))
     return pm.Deterministic(
-        u.name, pt.stack(parts) if prior.name == "Each" else parts[0], dims=u.parameter.dims or None
+        u.name, pt.stack(parts) if isinstance(prior, Each) else parts[0], dims=u.parameter.dims or None
     )
 
 

@@ -1,13 +1,15 @@
-"""The one record that every spelling of a prior becomes."""
+"""What every prior can do, and the priors that need no PyMC: flat, known, and one for each element."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from bayesest.core.arrays import Array
+from bayesest.core.errors import ModelError
+from bayesest.core.parameter import Parameter
 
 
 @dataclass(frozen=True)
@@ -29,70 +31,78 @@ class Geometry:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prior:
-    """What is assumed of a parameter: a distribution, a known value or a list of candidates.
-
-    Besides PyMC's distributions, `name` may be ``Known``, ``OneOf``, ``Each`` (a prior for
-    each element of a vector) or ``Conditional`` (the mean's half of a joint conjugate prior).
-    """
+    """What is assumed of a parameter. Each kind is a subclass, and two priors with one text are equal."""
 
     name: str
     args: Mapping[str, Any] = field(default_factory=dict)
     """Arrays, or further priors."""
-    geometry: Geometry = field(default_factory=Geometry)
     positional: int = 99
     """How many arguments its text gives without their names."""
-    default: bool = False
-    """Whether the family chose it, for Bayes alone. A default's arguments have a leading batch axis."""
+
+    is_flat, is_known, is_proper = False, False, True
+    default = False
+    """Whether the family chose it, for Bayes alone."""
 
     def __getitem__(self, argument: str) -> Any:
         return self.args[argument]
 
     @property
-    def is_flat(self) -> bool:
-        return self.name == "Flat" or (self.name == "Each" and all(p.is_flat for p in self["parts"]))
+    def geometry(self) -> Geometry:
+        return Geometry()
 
     @property
-    def is_known(self) -> bool:
-        return self.name == "Known"
-
-    @property
-    def is_proper(self) -> bool:
-        return all(part.name not in ("Flat", "HalfFlat") for part in self.parts)
+    def shape(self) -> tuple[int, ...]:
+        """That of its values. A prior for a single number can go to every element of a vector."""
+        return ()
 
     @property
     def parts(self) -> tuple["Prior", ...]:
         """The prior of each element, or this prior alone if it covers the whole parameter."""
-        return self["parts"] if self.name == "Each" else (self,)
+        return (self,)
 
     def part(self, index: int | None) -> "Prior":
-        return self["parts"][index] if self.name == "Each" and index is not None else self
+        return self
+
+    def flattened(self) -> "Prior":
+        """What ML keeps of it."""
+        return FLAT
+
+    def broadcast(self, shape: tuple[int, ...]) -> "Prior":
+        return self if self.shape else each([self] * shape[0])
+
+    def validate(self) -> None:
+        """Raise a `ModelError` unless its arguments are valid."""
+
+    def suits(self, parameter: Parameter) -> bool:
+        domain, geometry = parameter.domain, self.geometry
+        return not domain.joint and domain.lower <= geometry.lower and geometry.upper <= domain.upper
+
+    def check_suits(self, parameter: Parameter) -> None:
+        """Raise a `ModelError` unless it keeps to the parameter's domain."""
+        domain, name = parameter.domain, parameter.name
+        if not self.suits(parameter):
+            raise ModelError(
+                f"{self!r:.100} does not suit {name}, which is {domain.description}. Try {domain.suggestion}."
+            )
+
+    def logpdf(self, values: Array) -> Array:
+        """The log density at each of `values`. It is zero for a flat prior or a known value."""
+        return np.zeros(len(values))
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        raise NotImplementedError("Cannot sample from a flat prior.")
 
     @property
     def skeleton(self) -> tuple:
         """Its form without its numbers. Priors of one skeleton share compiled code."""
-
-        def form(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return tuple(part.skeleton for part in value)
-            return value.skeleton if isinstance(value, Prior) else np.ndim(value) - self.default
-
-        return (self.name, *((name, form(value)) for name, value in self.args.items()))
+        return (self.name, *self.args, *(number.ndim for number in self.numbers()))
 
     def numbers(self) -> Iterator[Array]:
-        """Its numeric arguments in the skeleton's order, each with a leading batch axis."""
-        for value in self.args.values():
-            if isinstance(value, Prior | tuple):
-                for part in value if isinstance(value, tuple) else (value,):
-                    yield from part.numbers()
-            else:
-                yield np.asarray(value if self.default else [value], dtype=float)
+        """The numbers that its graph reads, in order, each with a leading batch axis."""
+        return (np.asarray([value], dtype=float) for value in self.args.values())
 
     def __repr__(self) -> str:
-        if self.name in ("Known", "Each"):
-            return text_of(*self.args.values())
-        if self.name == "Conditional":
-            return repr(self["joint"])
-        values = [f"{value[0]:g}" if self.default else text_of(value) for value in self.args.values()]
+        values = [text_of(value) for value in self.args.values()]
         named = [f"{name}={value}" for name, value in zip(self.args, values, strict=True)]
         inside = ", ".join(values[: self.positional] + named[self.positional :])
         return f"{self.name}({inside})" if inside else self.name
@@ -104,14 +114,96 @@ class Prior:
         return hash(repr(self))
 
 
+class Flat(Prior):
+    is_flat, is_proper = True, False
+
+    def suits(self, parameter: Parameter) -> bool:
+        return True
+
+
+class HalfFlat(Prior):
+    geometry, is_proper = Geometry(lower=0.0), False
+
+
+class Known(Prior):
+    is_known = True
+
+    def __init__(self, value: Array) -> None:
+        super().__init__("Known", {"value": np.array(value, dtype=float)})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self["value"].shape
+
+    def flattened(self) -> Prior:
+        return self
+
+    def broadcast(self, shape: tuple[int, ...]) -> Prior:
+        return Known(np.full(shape, self["value"]))
+
+    def check_suits(self, parameter: Parameter) -> None:
+        check_values(self, self["value"][None], parameter)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        return np.broadcast_to(self["value"], (size, *self.shape))
+
+    def __repr__(self) -> str:
+        return text_of(self["value"])
+
+
+class Each(Prior):
+    """A prior for each element of a vector."""
+
+    def __init__(self, parts: list[Prior]) -> None:
+        super().__init__("Each", {"parts": tuple(parts)})
+        vars(self).update(is_flat=all(p.is_flat for p in parts), is_proper=all(p.is_proper for p in parts))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.parts),)
+
+    @property
+    def parts(self) -> tuple[Prior, ...]:
+        return self["parts"]
+
+    def part(self, index: int | None) -> Prior:
+        return self if index is None else self.parts[index]
+
+    def flattened(self) -> Prior:
+        return each([part.flattened() for part in self.parts])
+
+    def suits(self, parameter: Parameter) -> bool:
+        return bool(parameter.dims) and not parameter.domain.joint
+
+    def check_suits(self, parameter: Parameter) -> None:
+        super().check_suits(parameter)
+        for part in self.parts:
+            part.check_suits(replace(parameter, dims=()))
+
+    def logpdf(self, values: Array) -> Array:
+        return sum(part.logpdf(values[:, i]) for i, part in enumerate(self.parts))
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        return np.stack([part.draw(rng, size) for part in self.parts], axis=-1)
+
+    def __repr__(self) -> str:
+        return text_of(self.parts)
+
+
 type Priors = dict[str, Prior]
 
-FLAT = Prior("Flat")
+FLAT = Flat("Flat")
 LIGHT_TAILED = Geometry(tail=np.inf)
 
 
-def known(value: Array) -> Prior:
-    return Prior("Known", {"value": np.array(value, dtype=float)})
+def check_values(prior: Prior, values: Array, parameter: Parameter) -> None:
+    """Raise a `ModelError` unless the parameter, or each of its elements, can take each of `values`."""
+    domain = parameter.domain
+    whole = len(prior.shape) == len(parameter.dims) and len(set(prior.shape)) <= 1
+    endpoints = parameter.endpoints if domain.upper == 1 else ()  # Only a probability may be known to be 0.
+    usable = replace(parameter, dims=parameter.dims[: len(prior.shape)], endpoints=endpoints)
+    if not (whole or not (prior.shape or domain.joint)) or not usable.allows(values).all():
+        raise ModelError(f"{parameter.name} must be {domain.description}, not {prior!r:.100}.")
 
 
 def least_value(prior: Prior) -> float:
@@ -128,8 +220,8 @@ def known_values(prior: Prior, size: int) -> Array:
 def each(parts: list[Prior]) -> Prior:
     """One prior for a vector, from those of its elements."""
     if all(part.is_known for part in parts):
-        return known([part["value"] for part in parts])
-    return Prior("Each", {"parts": tuple(parts)})
+        return Known([part["value"] for part in parts])
+    return Each(parts)
 
 
 def text_of(value: Any) -> str:

@@ -11,7 +11,7 @@ from bayesest.builder.boundary_paths import EQUAL, LAST, TIED_LAST, BoundaryPath
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
 from bayesest.core.errors import DataError, ModelError, listed
 from bayesest.core.labels import plain
-from bayesest.core.prior import Prior, Priors
+from bayesest.core.prior import Each, Prior, Priors
 from bayesest.core.sample import Sample
 from bayesest.data.columns import as_frame, find, is_count, numbers, require
 from bayesest.data.table import Table
@@ -167,7 +167,7 @@ def labels_from(truth: Mapping[str, Any], priors: Priors, written: tuple) -> tup
     if written:
         return written
     lengths = [np.shape(value)[-1] for value in truth.values() if np.ndim(value)]
-    lengths += [len(prior.parts) for prior in priors.values() if prior.name == "Each"]
+    lengths += [len(prior.parts) for prior in priors.values() if isinstance(prior, Each)]
     lengths += [
         number.shape[-1] for prior in priors.values() for number in prior.numbers() if number.ndim > 1
     ]

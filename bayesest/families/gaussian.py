@@ -21,6 +21,8 @@ from bayesest.core.prior import Prior, Priors, known_values
 from bayesest.families.special import LOG_2PI
 from bayesest.inference.problem import Posterior, Uniforms
 from bayesest.models.base import Model
+from bayesest.priors.conjugate import arguments_as
+from bayesest.priors.special import Conditional
 
 RANK_TOLERANCE = 1e-13
 """Columns of unit length whose smallest singular value is below this share of the largest are collinear."""
@@ -170,23 +172,26 @@ class Gaussian(Noise):
         """The completed square; then the known variance, or the joint density's v ** -power * exp(-scale / v)."""
         prior, noise = priors[self.location.name], priors[self.noise]
         root, centre, rss = self.squares(stats)
-        size, names = centre.shape[1], {part.name for part in prior.parts}
+        size = centre.shape[1]
+        normals = [
+            arguments_as("Normal", part) for part in prior.parts if not (part.is_flat or part.is_known)
+        ]
         variance: Array = self.sd({self.noise: noise["value"]}) ** 2 if noise.is_known else None
         rows: Array = None
         goal: Array = 0
         count = stats["count"]
-        if prior.name == "Conditional":
+        if isinstance(prior, Conditional):
             rows, goal, count = np.sqrt(prior["kappa"]) * np.eye(size), prior["mu"], count + size
-        elif prior.name == "MvNormal" and noise.is_known:
+        elif arguments_as("MvNormal", prior) and noise.is_known:
             rows, goal = np.linalg.inv(np.linalg.cholesky(prior["cov"] / variance)), prior["mu"]
-        elif "Normal" in names and names <= {"Normal", "Flat", "Known"} and noise.is_known:
-            rows = np.diag([np.sqrt(variance) / p["sigma"] if p.name == "Normal" else 0 for p in prior.parts])
-            goal = np.array([p["mu"] if p.name == "Normal" else 0 for p in prior.parts])
-        elif not names <= {"Flat", "Known"}:
+        elif normals and all(normals) and noise.is_known:
+            goal, sigma = np.transpose([arguments_as("Normal", part) or (0, np.inf) for part in prior.parts])
+            rows = np.diag(np.sqrt(variance) / sigma)
+        elif normals:
             return None
-        if noise.name == "InverseGamma" and self.power == 2:
+        if arguments_as("InverseGamma", noise) and self.power == 2:
             power, scale = noise["alpha"] + 1, noise["beta"]
-        elif noise.name in ("Flat", "HalfFlat", "Known"):
+        elif noise.is_known or not noise.is_proper:
             power, scale = 0, 0
         else:
             return None

@@ -13,7 +13,6 @@ from bayesest.core.prior import Priors
 from bayesest.families.base import POSITIVES
 from bayesest.families.normal import Normal
 from bayesest.inference.problem import Posterior
-from bayesest.priors.numeric import logpdf
 
 
 class LogNormal(Normal):
@@ -70,7 +69,7 @@ class LogNormal(Normal):
         if noise.geometry.tail < np.inf:
             return 0
         far = 1e12 * max(noise.geometry.scale, 1) ** (2 / self.power)
-        decay = -logpdf(noise, np.array([far ** (self.power / 2)]))[0] / far
+        decay = -noise.logpdf(np.array([far ** (self.power / 2)]))[0] / far
         carried = 1 + (priors["mu"].geometry.tail < np.inf) / max(
             stats["events"].min(), 1
         )  # mu spreads with sigma.

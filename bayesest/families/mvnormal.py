@@ -23,6 +23,8 @@ from bayesest.families.covariance import (
 from bayesest.families.normal import Normal
 from bayesest.families.special import LOG_2PI
 from bayesest.inference.problem import Intervals, Posterior, Uniforms
+from bayesest.priors.multivariate import InverseWishart
+from bayesest.priors.special import Conditional
 
 
 class MvNormal(Vector):
@@ -125,7 +127,7 @@ class MvNormal(Vector):
         """The mean and its weight, then the joint density's |cov| ** (-power / 2) * exp(-tr(scale / cov) / 2)."""
         prior, cov, count = priors["mu"], priors["cov"], stats["count"]
         mean, weight, power, scale = stats["mean"], count, count, self._scatter(stats, priors)
-        if prior.name == "Conditional":
+        if isinstance(prior, Conditional):
             gap, weight, power = mean - prior["mu"], count + prior["kappa"], count + 1
             scale = scale + (count * prior["kappa"] / weight)[:, None, None] * gap[:, :, None] * gap[:, None]
             mean = mean - (prior["kappa"] / weight)[:, None] * gap
@@ -133,9 +135,9 @@ class MvNormal(Vector):
             mean, weight = np.broadcast_to(prior["value"], mean.shape), np.full_like(count, np.inf)
         elif not prior.is_flat:
             return None
-        if cov.name == "InverseWishart":
+        if isinstance(cov, InverseWishart):
             return mean, weight, power + cov["nu"] + mean.shape[1] + 1, scale + cov["scale"]
-        return (mean, weight, power, scale) if cov.name in ("Flat", "Known") else None
+        return (mean, weight, power, scale) if cov.is_flat or cov.is_known else None
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         form = self._conjugate(stats, priors)

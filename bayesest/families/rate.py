@@ -10,15 +10,13 @@ from bayesest.core.prior import Prior, Priors
 from bayesest.families.base import Distribution
 from bayesest.families.special import xlogy
 from bayesest.inference.problem import Posterior
+from bayesest.priors.conjugate import arguments_as
 
 
 def gamma_update(prior: Prior, events: Array, exposure: Array) -> tuple[Array, Array] | None:
     """The shape and rate of the posterior, if the prior is a Gamma of some kind."""
-    if prior.name == "Gamma":
-        return events + prior["alpha"], exposure + prior["beta"]
-    if prior.name in ("Exponential", "Flat", "HalfFlat"):
-        return events + 1, exposure + prior.args.get("lam", 0)
-    return None
+    gamma = arguments_as("Gamma", prior)
+    return (events + gamma[0], exposure + gamma[1]) if gamma else None
 
 
 class Rate(Distribution):

@@ -10,12 +10,13 @@ from bayesest.builder.boundary_paths import FEW, BoundaryPath, Limit
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, REAL, Parameter
-from bayesest.core.prior import FLAT, Priors, least_value
+from bayesest.core.prior import Known, Priors, least_value
 from bayesest.core.sample import Sample
 from bayesest.families.base import Distribution
 from bayesest.families.normal import Normal
 from bayesest.families.special import LOG_2PI, log_rising
 from bayesest.priors.binding import default
+from bayesest.priors.special import OneOf
 
 _TINY_NU = 1e-3
 """Below this, values would overflow."""
@@ -52,7 +53,7 @@ class StudentT(Distribution):
 
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
         """The spike at three or more equal values has infinite mass too (Fernandez and Steel, 1999)."""
-        if self._priors.get("nu", FLAT).name in ("Known", "OneOf"):
+        if isinstance(self._priors.get("nu"), Known | OneOf):
             return {}
         return {"nu": np.where(maximizing | (stats["ties"] > 2), stats["floor"], _TINY_NU)}
 
@@ -113,7 +114,7 @@ class StudentT(Distribution):
             hump(4, 0.25, 0.75),
             {"nu": np.inf if priors["nu"].is_flat else 20, "mu": mean, "sigma": sd},
         ]
-        if priors["sigma"].name != "Flat":  # A small sigma gives the likelihood a hump at every cluster.
+        if not priors["sigma"].is_flat:  # A small sigma gives the likelihood a hump at every cluster.
             nu = priors["nu"].args.get("value", 1.1)
             sigma = priors["sigma"].args.get("value", (*priors["sigma"].geometry.centres, 1)[0])
             points = y[:, np.linspace(0, y.shape[1] - 1, min(y.shape[1], 60)).round().astype(int)]

@@ -12,6 +12,7 @@ from bayesest.core.prior import Priors
 from bayesest.families.base import Distribution
 from bayesest.families.special import xlogy
 from bayesest.inference.problem import Posterior
+from bayesest.priors.conjugate import arguments_as
 
 
 class Trials(Distribution):
@@ -52,14 +53,8 @@ class Trials(Distribution):
         ]
 
     def _beta(self, stats: Arrays, priors: Priors) -> tuple[Array, Array] | None:
-        prior = priors["p"]
-        if prior.name == "Beta":
-            return stats["successes"] + prior["alpha"], stats["failures"] + prior["beta"]
-        return (
-            (stats["successes"] + 1, stats["failures"] + 1)
-            if repr(prior) in ("Flat", "Uniform(0, 1)")
-            else None
-        )
+        beta = arguments_as("Beta", priors["p"])
+        return (stats["successes"] + beta[0], stats["failures"] + beta[1]) if beta else None
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         form = self._beta(stats, priors)

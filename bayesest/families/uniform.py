@@ -17,6 +17,7 @@ from bayesest.core.sample import Sample
 from bayesest.data.columns import require
 from bayesest.families.base import Distribution
 from bayesest.inference.problem import Posterior, Uniforms
+from bayesest.priors.conjugate import arguments_as
 
 
 class Uniform(Distribution):
@@ -107,9 +108,13 @@ class Uniform(Distribution):
     def _pareto(self, stats: Arrays, priors: Priors) -> tuple[Array, Array, Array] | None:
         """The tightest ends, and the power at which the density falls with the width, less one."""
         lower, upper = self._tightest(stats, priors)
-        if priors["upper"].name == "Pareto" and repr(priors["lower"]) == "0":
+        if (
+            arguments_as("Pareto", priors["upper"])
+            and priors["lower"].is_known
+            and priors["lower"]["value"] == 0
+        ):
             return lower, np.maximum(upper, priors["upper"]["m"]), stats["count"] + priors["upper"]["alpha"]
-        flat = all(prior.name in ("Flat", "Known") for prior in priors.values())
+        flat = all(prior.is_flat or prior.is_known for prior in priors.values())
         return (lower, upper, stats["count"] - 1) if flat else None
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:

@@ -26,7 +26,6 @@ from bayesest.inference.coordinates import ROUGH_INFINITY, Coordinates, natural_
 from bayesest.inference.graph import ModelGraph
 from bayesest.inference.posterior import MAX_COORDINATES
 from bayesest.inference.problem import Existence, Problem
-from bayesest.priors import numeric
 from bayesest.priors.random_variable import PriorRV
 from bayesest.priors.spellings import as_prior
 
@@ -246,7 +245,7 @@ class ModelProblem(Problem):
         drawn = np.repeat(start, count, axis=0)
         for name, prior in self.priors.items():
             if prior and prior.is_proper and name not in self.graph.transforms:
-                draws = numeric.draw(prior, rng, count).reshape(count, -1)
+                draws = prior.draw(rng, count).reshape(count, -1)
                 drawn[:, self.columns[name]] = draws[
                     :, np.arange(drawn[:, self.columns[name]].shape[1]) % draws.shape[1]
                 ]

@@ -12,11 +12,14 @@ from scipy import special
 
 from bayesest.core.arrays import Array, Arrays, chunks, take_all
 from bayesest.core.errors import DataError
-from bayesest.core.prior import FLAT, Prior, Priors, known
+from bayesest.core.prior import FLAT, Known, Prior, Priors
 from bayesest.core.sample import Sample
 from bayesest.families.covariance import Elliptical, is_singular
 from bayesest.families.mvnormal import MvNormal
 from bayesest.families.normal import Normal
+from bayesest.priors.continuous import Univariate
+from bayesest.priors.multivariate import InverseWishart
+from bayesest.priors.special import Conditional
 
 KAPPA = 0.01
 """The default prior of a class's mean is worth this many rows."""
@@ -108,10 +111,10 @@ def fit_gaussians(
     area = np.outer(unit, unit) if matrices else unit**2
     stats = {"count": count, "mean": (mean - centre) / unit, "scatter": scatter / area}
     if matrices:
-        spread = Prior("InverseWishart", {"nu": nu, "scale": np.eye(size) if scale is None else scale / area})
+        spread: Prior = InverseWishart(nu, np.eye(size) if scale is None else scale / area)
     else:  # The inverse Wishart's marginal for one variance.
-        spread = Prior("InverseGamma", {"alpha": (nu - size + 1) / 2, "beta": 0.5})
-    priors = {"mu": Prior("Conditional", {"mu": np.zeros(()), "kappa": np.array(kappa)})}
+        spread = Univariate("InverseGamma", {"alpha": (nu - size + 1) / 2, "beta": 0.5})
+    priors: Priors = {"mu": Conditional(np.zeros(()), np.array(kappa))}
     priors = (
         dict.fromkeys(("mu", "cov", "variance"), FLAT)
         if estimator == "ml"
@@ -189,7 +192,7 @@ def _pooled(stats: Arrays, priors: Priors, estimator: str) -> tuple[Array, Array
     else:
         scatter, zero, rows = np.array([stats["scatter"].sum() + (gaps**2).sum()]), np.zeros(1), rows * size
     residuals = {"count": np.array([rows]), "mean": zero[None], "scatter": scatter[None]}
-    _, shape, df = _separate(residuals, priors | {"mu": known(zero)}, estimator)
+    _, shape, df = _separate(residuals, priors | {"mu": Known(zero)}, estimator)
     widening = 1 + (estimator == "bayes") / (count + kappa)
     shape = np.broadcast_to(shape[0], stats["scatter"].shape[1:])
     return means, np.multiply.outer(widening, shape), np.repeat(df, len(count))

@@ -21,7 +21,7 @@ from bayesest.data import table as tables
 from bayesest.data.columns import as_frame
 from bayesest.data.table import Table
 from bayesest.models import fitting
-from bayesest.priors.binding import check_suits, shaped, split_joint
+from bayesest.priors.binding import shaped, split_joint
 from bayesest.priors.grammar import parse
 from bayesest.priors.labelled import Labelled, labelled
 from bayesest.priors.spellings import as_prior
@@ -62,7 +62,7 @@ class Model(Specification):
         for parameter in self.parameters:
             if spellings.get(parameter.name) is not None:
                 priors[parameter.name] = as_prior(spellings[parameter.name])
-                check_suits(parameter, priors[parameter.name])
+                priors[parameter.name].check_suits(parameter)
         written = options | priors
         if prior is not None:
             written["prior"] = joint = as_prior(spellings["prior"])

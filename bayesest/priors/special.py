@@ -1,7 +1,5 @@
-"""Priors with a record of their own: truncations, mixtures, candidates and the joint conjugate priors."""
+"""Candidates and the joint conjugate priors, and the checks of a prior's arguments."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +7,7 @@ import numpy as np
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import COVARIANCE, Parameter
-from bayesest.core.prior import LIGHT_TAILED, Prior
+from bayesest.core.prior import LIGHT_TAILED, Prior, check_values
 from bayesest.priors.labelled import TakesLabels
 
 
@@ -44,26 +42,6 @@ def inverse_wishart_arguments(name: str, nu: Any, scale: Any) -> dict[str, Array
     return {"nu": numeric(f"The nu of {name}", nu, (0,), len(scale) - 1), "scale": scale}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Truncated(Prior):
-    """A truncated prior with its normalising constant, which is the first of its numbers."""
-
-    log_mass: float = 0.0
-
-    def numbers(self) -> Iterator[Array]:
-        yield np.array([self.log_mass])
-        yield from super().numbers()
-
-
-class Mixture(Prior):
-    """A mixture. The first of its numbers has each component's lower end, a typical value and upper end."""
-
-    def numbers(self) -> Iterator[Array]:
-        geometries = [component.geometry for component in self["comp_dists"]]
-        yield np.array([[(each.lower, each.centres[0], each.upper) for each in geometries]])
-        yield from super().numbers()
-
-
 class OneOf(TakesLabels, Prior):
     """The parameter is one of a few values. Every estimator, ML too, weighs only these.
 
@@ -80,6 +58,8 @@ class OneOf(TakesLabels, Prior):
     {'p': 0.75}
     """
 
+    geometry = LIGHT_TAILED
+
     def __init__(self, values: Any, probs: Any = None) -> None:
         args = {"values": numeric("The values of OneOf", values, (1, 2, 3))}
         if len(np.unique(args["values"], axis=0)) < len(args["values"]):
@@ -90,10 +70,58 @@ class OneOf(TakesLabels, Prior):
                 raise ModelError(
                     f"OneOf needs one probability per value, none negative and summing to 1, not {probs.tolist()}."
                 )
-        super().__init__("OneOf", args, LIGHT_TAILED, positional=1)
+        super().__init__("OneOf", args, positional=1)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self["values"].shape[1:]
+
+    @property
+    def probs(self) -> Array:
+        return self.args.get("probs", np.full(len(self["values"]), 1 / len(self["values"])))
+
+    def flattened(self) -> Prior:
+        return OneOf(self["values"])
+
+    def check_suits(self, parameter: Parameter) -> None:
+        check_values(self, self["values"], parameter)
+
+    def logpdf(self, values: Array) -> Array:
+        matches = (values[:, None] == self["values"]).reshape(len(values), len(self.probs), -1).all(2)
+        return np.log(matches @ self.probs)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        return rng.choice(self["values"], size, p=self.args.get("probs"))
 
 
-class NormalInverseGamma(TakesLabels, Prior):
+class Joint(TakesLabels, Prior):
+    """A conjugate prior of a mean and a spread. Its arguments are mu, kappa, and those of the spread's prior."""
+
+    def check_suits(self, parameter: Parameter) -> None:
+        raise ModelError(f"{self.name} is a joint prior. Pass it as prior=, not as {parameter.name}=.")
+
+
+class Conditional(Prior):
+    """The mean's half of a joint prior: normal, with the spread over `kappa` as its covariance."""
+
+    geometry = LIGHT_TAILED
+
+    def __init__(self, mu: Array, kappa: Array, joint: Prior | None = None) -> None:
+        super().__init__("Conditional", {"mu": mu, "kappa": kappa})
+        self._joint = joint
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return max(self["mu"].shape, self["kappa"].shape)
+
+    def broadcast(self, shape: tuple[int, ...]) -> Prior:
+        return self
+
+    def __repr__(self) -> str:
+        return repr(self._joint)
+
+
+class NormalInverseGamma(Joint):
     """The conjugate prior of a mean and a variance, for ``prior=``.
 
     ``variance ~ InverseGamma(alpha, beta)`` and ``mean | variance ~ Normal(mu, variance / kappa)``.
@@ -115,7 +143,7 @@ class NormalInverseGamma(TakesLabels, Prior):
         super().__init__("NormalInverseGamma", args)
 
 
-class NormalInverseWishart(TakesLabels, Prior):
+class NormalInverseWishart(Joint):
     """The conjugate prior of a mean vector and a covariance matrix, for ``prior=``.
 
     ``cov ~ InverseWishart(nu, scale)`` and ``mean | cov ~ MvNormal(mu, cov / kappa)``.

@@ -1,4 +1,4 @@
-"""Turn each way of writing a prior into the one record."""
+"""Turn each way of writing a prior into a `Prior`."""
 
 import inspect
 from collections.abc import Callable
@@ -13,17 +13,25 @@ from pytensor.tensor.random.type import RandomGeneratorType
 from bayesest.backends.evaluator import Evaluator
 from bayesest.core.arrays import Array, Tensor
 from bayesest.core.errors import ModelError, listed, unknown
-from bayesest.core.prior import FLAT, Prior, each, known
+from bayesest.core.prior import FLAT, Each, Flat, HalfFlat, Known, Prior, each
 from bayesest.core.threads import building_graphs
 from bayesest.priors import special
 from bayesest.priors.catalogue import ALIASES, CATALOGUE
+from bayesest.priors.composite import Mixture, Truncated
+from bayesest.priors.continuous import Interpolated, Univariate
 from bayesest.priors.grammar import Call, parse
-from bayesest.priors.numeric import draw, logpdf, with_geometry
+from bayesest.priors.multivariate import Dirichlet, InverseWishart, Multivariate, MvStudentT, Wishart
 from bayesest.priors.random_variable import PriorRV
 from bayesest.priors.special import numeric
 
 _OWN = {
-    cls.__name__: cls for cls in (special.OneOf, special.NormalInverseGamma, special.NormalInverseWishart)
+    cls.__name__: cls
+    for cls in (special.OneOf, special.NormalInverseGamma, special.NormalInverseWishart, InverseWishart)
+}
+"""Priors that PyMC lacks, whose classes take their arguments as written."""
+_CLASSES = {
+    cls.__name__: cls
+    for cls in (Flat, HalfFlat, Interpolated, Truncated, Mixture, Dirichlet, MvStudentT, Wishart)
 }
 _NESTED = ("dist", "comp_dists")
 _LISTS = ("w", "comp_dists", "x_points", "pdf_points")
@@ -51,7 +59,7 @@ def as_prior(spelling: Any) -> Prior:
         return spelling.as_prior()
     if type(spelling).__module__.startswith("preliz."):
         prior = _from_preliz(spelling)
-        if prior.name == "MvNormal":  # PreliZ's density takes a covariance of mixed units for singular.
+        if type(prior) is Multivariate:  # PreliZ's MvNormal takes a covariance of mixed units for singular.
             return prior
         return _checked(prior, lambda points: [spelling.logpdf(x) for x in points])
     if isinstance(spelling, list | tuple) and not all(map(_is_numeric, spelling)):
@@ -61,7 +69,7 @@ def as_prior(spelling: Any) -> Prior:
             f'{spelling!r:.100} is not a prior. Write text such as "Normal(0, 1)", a PyMC distribution '
             "such as pm.Normal.dist(0, 1), or a number for a known value."
         )
-    return known(numeric("A known value", spelling))
+    return Known(numeric("A known value", spelling))
 
 
 def _is_numeric(value: Any) -> bool:
@@ -79,9 +87,6 @@ def named(name: str, /, *args: Any, **kwargs: Any) -> Prior:
         return _OWN[name](
             **_bind(name, list(inspect.signature(_OWN[name]).parameters), args, kwargs, _OWN[name])
         )
-    if name == "InverseWishart":
-        given = _bind(name, ["nu", "scale"], args, kwargs, lambda nu, scale: None)
-        return with_geometry(Prior(name, special.inverse_wishart_arguments(name, **given)))
     build = getattr(pm, name).dist
     given = _bind(name, _signature(name), args, kwargs, build)
     given = {key: _argument(name, key, value) for key, value in given.items()}
@@ -102,7 +107,7 @@ def _argument(name: str, key: str, value: Any) -> Array:
         return _stacked([_argument(name, "dist", component) for component in value])
     if key in _NESTED:
         prior = as_prior(value[0] if isinstance(value, list) and len(value) == 1 else value)
-        return np.array(prior.parts if prior.name == "Each" else prior, dtype=object)
+        return np.array(prior.parts if isinstance(prior, Each) else prior, dtype=object)
     if name in ("MvNormal", "MvStudentT", "Wishart") and key in ("cov", "tau", "scale", "Sigma", "V"):
         return special.covariance(f"The {key} of {name}", value)
     return numeric(f"The {key} of {name}", value)
@@ -159,7 +164,7 @@ def _records(name: str, given: dict[str, Array]) -> Array:
 
 def _whole(records: Array) -> Prior:
     """One prior from an array of records."""
-    if records.ndim > 1 or not records.size or (records.ndim and CATALOGUE[records[0].name].ndim):
+    if records.ndim > 1 or not records.size or (records.ndim and isinstance(records[0], Multivariate)):
         raise ModelError(
             f"A prior is for one number, one vector or one covariance matrix. "
             f"This is a batch of distributions with shape {records.shape}."
@@ -181,56 +186,22 @@ def _record(name: str, given: dict[str, Any]) -> Prior:
             numeric(f"The {key} of {name}", value.tolist(), above=-np.inf)
     if list(args) == ["dist"]:  # Truncated, with both ends open.
         return args["dist"]
-    prior = (special.Mixture if name == "Mixture" else Prior)(name, args, positional=positional)
-    _check_arrays(prior)
-    return with_geometry(prior)
+    prior = _CLASSES.get(name, Multivariate if CATALOGUE[name].ndim else Univariate)(name, args, positional)
+    prior.validate()
+    return prior
 
 
 def _is_open(name: str, end: Any) -> bool:
     return name.startswith("Truncated") and bool(np.isinf(end).all())
 
 
-def _check_arrays(prior: Prior) -> None:
-    """Check the arguments that are not plain numbers."""
-    args, name = prior.args, prior.name
-    inner = args.get("comp_dists", [args["dist"]] if "dist" in args else [])
-    if any(
-        p.name not in CATALOGUE or CATALOGUE[p.name].ndim or not p.is_proper or p.name == "Interpolated"
-        for p in inner
-    ):
-        raise ModelError(f"{name} is built from proper distributions of one number, which {prior} is not.")
-    if name == "MvStudentT":
-        numeric("The nu of MvStudentT", args["nu"].tolist(), (0,), 0)
-    for key in args.keys() & {"cov", "scale"}:
-        size = len(special.covariance(f"The {key} of {name}", args[key]))
-        if args["mu"].shape != (size,):
-            raise ModelError(f"The mu of {name} must have {size} elements, to match its {key}.")
-    if name == "Dirichlet":
-        numeric("The a of Dirichlet", args["a"].tolist(), (0, 1), 0)
-    if name == "Wishart":
-        root = args["scale_chol"]
-        special.inverse_wishart_arguments(name, args["nu"].tolist(), np.inner(root, root))
-        if np.triu(root, 1).any() or np.diagonal(root).min() <= 0:
-            raise ModelError("The scale_chol of Wishart must be lower triangular, with a positive diagonal.")
-    if name == "Mixture" and (
-        len(args["w"]) != len(inner) or args["w"].min() < 0 or not np.isclose(args["w"].sum(), 1)
-    ):
-        raise ModelError(
-            f"Mixture needs one weight for each of its {len(inner)} components, none negative and summing to 1."
-        )
-    if name == "Interpolated":
-        x, height = args.values()
-        if len(x) < 2 or x.shape != height.shape or (np.diff(x) <= 0).any() or height.min() < 0:
-            raise ModelError("Interpolated needs increasing x_points, and a density of 0 or more at each.")
-
-
 def _checked(prior: Prior, own_logpdf: Callable[[Array], Any]) -> Prior:
     """The prior, once its density is seen to be that of the object that it was converted from."""
     if not prior.is_proper:
         return prior
-    points = draw(prior, np.random.default_rng(0), _PROBES)
-    columns = points.T if prior.name == "Each" else [points]
-    ours = np.column_stack([logpdf(part, x) for part, x in zip(prior.parts, columns, strict=True)])
+    points = prior.draw(np.random.default_rng(0), _PROBES)
+    columns = points.T if isinstance(prior, Each) else [points]
+    ours = np.column_stack([part.logpdf(x) for part, x in zip(prior.parts, columns, strict=True)])
     with np.errstate(all="ignore"):
         try:
             own = np.reshape(own_logpdf(points), ours.shape)

@@ -1,6 +1,6 @@
 """The record of one of the package's own families, which holds its data and can predict."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.predictive import MEASURES, Predictive
 from bayesest.builder.prior_draws import log_priors
 from bayesest.builder.specification import Specification
-from bayesest.core.arrays import Array, Arrays, take_all
+from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, unknown
 from bayesest.core.options import Settings, within_memory
 from bayesest.core.sample import Sample
@@ -21,6 +21,7 @@ from bayesest.core.threads import few_threads
 from bayesest.data.table import Table
 from bayesest.inference.estimate import estimate
 from bayesest.inference.search import inside
+from bayesest.priors.continuous import Default
 from bayesest.results import export, saved_table
 from bayesest.results.functions import broadcast_values, in_order
 from bayesest.results.record import Record, warn_of_infinite
@@ -184,9 +185,7 @@ def prior_texts(problem: FamilyProblem, row: int = 0) -> list[str]:
     """The prior in force on each of one member's packed columns."""
     priors = problem.scalar_priors()
     texts = {
-        key: f"Flat; Bayes: {replace(prior, args=take_all(prior.args, [row]))} (default)"
-        if prior.default
-        else repr(prior)
+        key: f"Flat; Bayes: {prior.take([row])} (default)" if isinstance(prior, Default) else repr(prior)
         for key, prior in {id(prior): prior for prior in priors}.items()
     }
     return [texts[id(prior)] for prior in priors]

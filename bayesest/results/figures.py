@@ -11,8 +11,8 @@ from bayesest.core.arrays import Array, Arrays
 from bayesest.core.options import ESTIMATORS
 from bayesest.core.threads import quietly
 from bayesest.inference import intervals
-from bayesest.priors import numeric
-from bayesest.priors.catalogue import CATALOGUE
+from bayesest.priors.continuous import Univariate
+from bayesest.priors.special import OneOf
 from bayesest.reporting import panels, style
 from bayesest.results import data_panels
 from bayesest.results.family_record import FamilyRecord
@@ -100,7 +100,7 @@ def _parameter(ax: Any, fit: FamilyRecord, column: int) -> None:
         problem.scalar_priors()[column],
         next(u for u in problem.unknowns if column < u.columns.stop),
     )
-    if prior.name == "OneOf":
+    if isinstance(prior, OneOf):
         table = fit.candidates().assign(likelihood=lambda t: np.exp(t["loglik"] - t["loglik"].max()))
         table = table.groupby(row.name).agg({"prior": "sum", "likelihood": "max", "posterior": "sum"})
         return panels.masses(ax, row.name, table.index.to_numpy(), dict((table / table.sum()).items()), row)
@@ -108,8 +108,8 @@ def _parameter(ax: Any, fit: FamilyRecord, column: int) -> None:
     curves: Arrays = {}
     if not prior.is_proper:
         curves["prior"] = np.where(grid > prior.geometry.lower, 0.5 / np.ptp(grid), 0)
-    elif prior.name in CATALOGUE and not CATALOGUE[prior.name].ndim:
-        curves["prior"] = np.exp(numeric.logpdf(prior, grid))
+    elif isinstance(prior, Univariate):
+        curves["prior"] = np.exp(prior.logpdf(grid))
     elif all(each.is_proper for each in problem.priors.values()):
         drawn = problem.pack(draw_parameters(problem, np.random.default_rng(0), 20_000), (20_000,))
         curves["prior"] = smoothed(drawn[:, column], grid)

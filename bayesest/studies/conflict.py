@@ -11,7 +11,7 @@ from bayesest.builder.prior_draws import draw_parameters
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import POSITIVE
-from bayesest.core.prior import Prior, each, known
+from bayesest.core.prior import Each, Known, Prior, each
 from bayesest.core.sample import Sample
 from bayesest.families.geometric import Geometric
 from bayesest.families.rate import Rate
@@ -19,8 +19,8 @@ from bayesest.families.trials import Trials
 from bayesest.inference.modes import maximum_likelihood
 from bayesest.inference.problem import Intervals
 from bayesest.models.base import Model
-from bayesest.priors import numeric
-from bayesest.priors.catalogue import CATALOGUE
+from bayesest.priors.continuous import Univariate
+from bayesest.priors.special import OneOf
 from bayesest.results.statistics import kaplan_meier
 from bayesest.studies.conjugate_conflict import exact_p_values
 from bayesest.studies.scenario import usable
@@ -35,7 +35,7 @@ _NEIGHBOURS, _VALLEY = 40, 3
 
 
 def _testable(prior: Prior) -> bool:
-    return prior.is_proper and not prior.default and prior.name not in ("Known", "OneOf")
+    return prior.is_proper and not prior.default and not isinstance(prior, Known | OneOf)
 
 
 def _censoring_times(y: Array, censored: Array, rng: np.random.Generator) -> Array:
@@ -78,9 +78,9 @@ def _drawn(
     """Draws from the priors. A parameter with none to test stays near its ML estimate."""
     at_ml, held = problem.unpack(ml), {}
     for name, prior in problem.priors.items():
-        values = at_ml[name] if prior.name == "Each" else [at_ml[name]]
-        parts = [p if _testable(p) else known(x) for p, x in zip(prior.parts, values, strict=True)]
-        held[name] = each(parts) if prior.name == "Each" else parts[0]
+        values = at_ml[name] if isinstance(prior, Each) else [at_ml[name]]
+        parts = [p if _testable(p) else Known(x) for p, x in zip(prior.parts, values, strict=True)]
+        held[name] = each(parts) if isinstance(prior, Each) else parts[0]
     drawn = problem.pack(draw_parameters(replace(problem, priors=held), rng, _DRAWS), (_DRAWS,))
     positive = [u.parameter.domain is POSITIVE for u in problem.unknowns for _ in u.free]
     if (scales := np.logical_and(positive, [not _testable(p) for p in problem.scalar_priors()])).any():
@@ -150,7 +150,7 @@ def p_values(
         found[left] = np.where(np.isnan(valleys), tails, valleys)
         for i in left[found[left] < LEVEL]:
             # A wide prior that peaks at an end of its range has the estimate in a tail, but no conflict.
-            if priors[i].name in CATALOGUE and not CATALOGUE[priors[i].name].ndim:
-                density = numeric.logpdf(priors[i], np.r_[ml[i], drawn[:, i]])
+            if isinstance(priors[i], Univariate):
+                density = priors[i].logpdf(np.r_[ml[i], drawn[:, i]])
                 found[i] = max(found[i], (density[1:] <= density[0]).mean())
     return found

@@ -14,6 +14,9 @@ from bayesest.families.geometric import Geometric
 from bayesest.families.rate import Rate, gamma_update
 from bayesest.families.shares import Shares
 from bayesest.families.trials import Trials
+from bayesest.priors.conjugate import arguments_as
+from bayesest.priors.multivariate import Dirichlet
+from bayesest.priors.special import Conditional
 
 _ONE_BY_ONE, _LARGEST = 10**5, 1e12
 """Counts are summed singly up to the first, and on a grid up to the second, past which log pmfs lose their digits."""
@@ -50,16 +53,16 @@ def _gaussian(family: Gaussian, problem: FamilyProblem) -> Iterator[float]:
     fit = minimise(*family.squares(problem.stats), location)
     leverages = (fit.inverse[0] ** 2).sum(1)
     for i, leverage in enumerate(leverages):
-        if (prior := location.part(i)).name == "Conditional":
+        if isinstance(prior := location.part(i), Conditional):
             spread = np.sqrt(noise["beta"] / noise["alpha"] * (1 / prior["kappa"] + leverage))
             gap = fit.centre[0, i] - np.broadcast_to(prior["mu"], len(leverages))[i]
             yield 2 * stats.t.sf(abs(gap) / spread, 2 * noise["alpha"])
-        elif prior.name == "Normal" and noise.is_known:
+        elif arguments_as("Normal", prior) and noise.is_known:
             spread = np.hypot(prior["sigma"], family.sd(problem.fixed) * np.sqrt(leverage))
             yield 2 * stats.norm.sf(abs(fit.centre[0, i] - prior["mu"]) / spread)
         elif not prior.is_known:
             yield np.nan
-    if noise.name == "InverseGamma" and family.power == 2:
+    if arguments_as("InverseGamma", noise) and family.power == 2:
         df = problem.stats["count"][0] - fit.rank[0]
         yield _of_ratio(df / 2, noise["alpha"], fit.rss[0] / 2 / noise["beta"])
     elif not noise.is_known:
@@ -75,7 +78,7 @@ def exact_p_values(problem: FamilyProblem, ml: Array, censored: bool) -> Array:
         return found
     if isinstance(family, Gaussian):
         found[:] = list(_gaussian(family, problem))
-    elif isinstance(family, Shares) and prior.name == "Dirichlet":
+    elif isinstance(family, Shares) and isinstance(prior, Dirichlet):
         marginals = (stats.betabinom(seen["totals"].sum(), a, prior["a"].sum() - a) for a in prior["a"])
         found[:] = list(map(_of_count, marginals, seen["totals"]))
     elif isinstance(family, Trials) and prior.name == "Beta":

@@ -22,8 +22,7 @@ from bayesest.data.formula import Coding, Terms, sides
 from bayesest.data.predictors import alike
 from bayesest.data.table import Table, read
 from bayesest.models.base import Model
-from bayesest.priors.binding import check_suits
-from bayesest.priors.catalogue import CATALOGUE
+from bayesest.priors.special import Conditional
 from bayesest.priors.spellings import as_prior
 
 COEF = Parameter("coef", REAL, ("term",))
@@ -85,7 +84,7 @@ class Regression(Model):
         if isinstance(coef, Mapping | pd.Series):
             by_term = {str(term): as_prior(spelling) for term, spelling in coef.items()}
             for term, term_prior in by_term.items():
-                check_suits(Parameter(f"coef[{term}]", REAL), term_prior)
+                term_prior.check_suits(Parameter(f"coef[{term}]", REAL))
             if prior is not None:
                 raise ModelError("Give only one of coef= and prior=.")
             coef, options = None, options | {"coef": by_term}
@@ -180,8 +179,7 @@ class Regression(Model):
         """One prior for a single number goes to every term but the intercept."""
         priors = super().written_priors(sample)
         labels, shared = getattr(sample.coding[0], "labels", sample.labels["term"]), priors.get("coef", FLAT)
-        whole = shared.name in ("Each", "Conditional") or np.ndim(shared.args.get("value", 0))
-        if whole or (shared.name in CATALOGUE and CATALOGUE[shared.name].ndim):
+        if shared.shape or isinstance(shared, Conditional):
             return priors
         parts = [FLAT if label == INTERCEPT else shared for label in labels]
         for term, prior in sorted(

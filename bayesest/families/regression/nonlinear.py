@@ -275,7 +275,7 @@ class NonlinearRegression(Regression, Noise):
         return [*paths, exact, self.widening(count, np.flatnonzero(open_ended).tolist())]
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
-        flat = all(part.name in ("Flat", "Known") for prior in priors.values() for part in prior.parts)
+        flat = all(part.is_flat or part.is_known for prior in priors.values() for part in prior.parts)
         if not (flat and self._is_fitted(stats, priors)):
             return None
         return {"coef": stats["humps"][:, 0]} | self.named(stats["rss"] / stats["count"])
