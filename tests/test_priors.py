@@ -14,7 +14,6 @@ from scipy import integrate, optimize, stats
 
 import bayesest as be
 from bayesest.models.text import parse_model
-from bayesest.priors.numeric import draw, logpdf
 from bayesest.priors.spellings import as_prior
 
 DISTRIBUTIONS = {
@@ -52,9 +51,9 @@ DISTRIBUTIONS = {
 @pytest.mark.parametrize("text", DISTRIBUTIONS)
 def test_any_continuous_distribution_is_a_prior(text):
     prior, scipy, data = as_prior(text), DISTRIBUTIONS[text], np.array([0.2, 0.9, 1.3])
-    np.testing.assert_allclose(logpdf(prior, data / 2), scipy.logpdf(data / 2), rtol=1e-7)
+    np.testing.assert_allclose(prior.logpdf(data / 2), scipy.logpdf(data / 2), rtol=1e-7)
     assert (prior.geometry.lower, prior.geometry.upper) == scipy.support() and as_prior(repr(prior)) == prior
-    assert stats.kstest(draw(prior, np.random.default_rng(0), 2000), scipy.cdf).pvalue > 1e-4
+    assert stats.kstest(prior.draw(np.random.default_rng(0), 2000), scipy.cdf).pvalue > 1e-4
     best = optimize.minimize_scalar(
         lambda mu: ((data - mu) ** 2).sum() / 2 - scipy.logpdf(mu),
         bounds=scipy.ppf([1e-9, 0.999]).clip(-3, 3),
@@ -69,9 +68,9 @@ def test_any_distribution_can_be_truncated(text, kept):
     scipy = DISTRIBUTIONS[text]
     lower, upper = scipy.ppf(kept)
     prior, x = as_prior(f"Truncated({text}, {lower}, {upper})"), scipy.ppf(np.linspace(*kept, 5)[1:-1])
-    np.testing.assert_allclose(logpdf(prior, x), scipy.logpdf(x) - np.log(np.diff(kept)), atol=1e-6)
+    np.testing.assert_allclose(prior.logpdf(x), scipy.logpdf(x) - np.log(np.diff(kept)), atol=1e-6)
     assert as_prior(repr(prior)) == prior
-    quantiles = (scipy.cdf(draw(prior, np.random.default_rng(0), 1000)) - kept[0]) / np.diff(kept)
+    quantiles = (scipy.cdf(prior.draw(np.random.default_rng(0), 1000)) - kept[0]) / np.diff(kept)
     assert stats.kstest(quantiles, "uniform").pvalue > 1e-5
 
 
@@ -81,7 +80,7 @@ def test_a_truncation_without_a_cdf_is_normalised_in_any_units(nu, decades, lowe
     unit, x = 10**decades, np.array([lower + 1])
     prior = as_prior(f"Truncated(HalfStudentT({nu}, {unit}), lower={lower * unit})")
     expected = stats.t(nu).logpdf(x) - stats.t(nu).logsf(lower) - np.log(unit)
-    np.testing.assert_allclose(logpdf(prior, x * unit), expected, atol=1e-7)
+    np.testing.assert_allclose(prior.logpdf(x * unit), expected, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +97,7 @@ def test_a_truncation_without_a_cdf_is_normalised_in_any_units(nu, decades, lowe
     ],
 )
 def test_densities_hold_at_extremes(text, x, expected):
-    assert logpdf(as_prior(text), np.array([x], float)) == pytest.approx([expected], abs=1e-8)
+    assert as_prior(text).logpdf(np.array([x], float)) == pytest.approx([expected], abs=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -150,8 +149,8 @@ def test_a_preliz_distribution_keeps_its_density(family):
     assert distributions
     for distribution in distributions:
         if hasattr(pm, family.__name__):
-            x = draw(prior := as_prior(distribution), np.random.default_rng(1), 3)
-            np.testing.assert_allclose(logpdf(prior, x), distribution.logpdf(x), atol=1e-9)
+            x = (prior := as_prior(distribution)).draw(np.random.default_rng(1), 3)
+            np.testing.assert_allclose(prior.logpdf(x), distribution.logpdf(x), atol=1e-9)
         else:
             with pytest.raises(be.ModelError, match="that PyMC has too"):
                 as_prior(distribution)
@@ -202,12 +201,30 @@ def test_a_wishart_keeps_a_fractional_nu():
     scale = [[2, 0.5], [0.5, 1]]
     prior, scipy = as_prior(f"Wishart(3.7, {scale})"), stats.wishart(3.7, scale)
     assert as_prior(repr(prior)) == prior == as_prior(pz.Wishart(3.7, scale))
-    assert logpdf(prior, np.eye(2)[None]) == pytest.approx([scipy.logpdf(np.eye(2))])
+    assert prior.logpdf(np.eye(2)[None]) == pytest.approx([scipy.logpdf(np.eye(2))])
     assert (
-        stats.kstest(draw(prior, np.random.default_rng(0), 2000)[:, 1, 1], stats.chi2(3.7).cdf).pvalue > 1e-4
+        stats.kstest(prior.draw(np.random.default_rng(0), 2000)[:, 1, 1], stats.chi2(3.7).cdf).pvalue > 1e-4
     )
     fit = be.MvNormal([0, 0], prior).fit([[1, 2], [0, 1], [-1, 1]], estimators="map")
     assert as_prior(fit.pymc_model["cov"]) == prior
+
+
+def test_candidates_may_be_whole_vectors_of_coefficients():
+    model = be.LinearRegression("y ~ x", coef=be.OneOf([[3, 4], [1, 2]]), sigma=1)
+    fit = model.fit({"x": [0, 1, 2], "y": [1.1, 2.9, 5.2]}, estimators="ml")
+    assert list(fit.ml["coef"]) == [1, 2]
+
+
+@pytest.mark.filterwarnings("ignore:No Bayes estimate")
+def test_pymc_draws_from_default_priors():
+    fit = be.NegativeBinomial().fit([0, 1, 9, 30, 2, 4], draws=10, random_seed=0)
+    uncompiled = {"mode": "FAST_COMPILE"}
+    drawn = pm.sample_prior_predictive(300, fit.pymc_model, random_seed=0, compile_kwargs=uncompiled)
+    assert drawn["prior_predictive"]["y"].shape == (1, 300, 6)
+    for name, text in fit.summary()["prior"].items():
+        prior = as_prior(text.removeprefix("Flat; Bayes: ").removesuffix(" (default)"))
+        logs = np.log(drawn["prior"][name].values.ravel())
+        assert stats.kstest(logs, stats.norm(prior["mu"], prior["sigma"]).cdf).pvalue > 1e-4
 
 
 def test_every_spelling_is_one_record():

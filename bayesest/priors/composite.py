@@ -96,8 +96,9 @@ class Mixture(Composite):
         return largest + pt.log(sum(pt.exp(term - largest) for term in terms))
 
     def log_mass(self, lower: float, upper: float) -> float:
-        ends = [(part, *np.clip([lower, upper], *part.support())) for part in self.components]
-        return logsumexp([part.log_mass(a, b) if a < b else -np.inf for part, a, b in ends], b=self["w"])
+        ends = [np.clip([lower, upper], *part.support()) for part in self.components]
+        parts = zip(self.components, ends, strict=True)
+        return logsumexp([part.log_mass(a, b) if a < b else -np.inf for part, (a, b) in parts], b=self["w"])
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         choices, drawn = rng.choice(len(self["w"]), size, p=self["w"] / self["w"].sum()), np.empty(size)
