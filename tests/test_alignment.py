@@ -181,3 +181,8 @@ def test_the_command_leaves_the_callers_warning_settings(capsys):
     with pytest.raises(SystemExit):
         main(["fit"])
     assert (warnings.filters, warnings.showwarning) == before
+
+
+def test_a_study_does_not_score_a_scale_against_a_rate():
+    with pytest.raises(be.ModelError, match="mean different things by alpha, beta"):
+        be.compare_estimators({"g": be.Gamma(), "w": be.Weibull()}, truth={"alpha": 2, "beta": 3}, n=10)

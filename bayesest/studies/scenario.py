@@ -22,6 +22,9 @@ from bayesest.studies.truths import Names, Scalars
 
 type Generator = Callable[[np.random.Generator, int], Any]
 
+_OWN_MEANINGS = {"Beta", "Gamma", "Geometric", "LogNormal", "Weibull"}
+"""Families whose parameters have the names of other families' parameters, but not their meanings."""
+
 
 def _response(model: Model) -> str:
     """The column that holds simulated values, which are on the scale of the formula's left side."""
@@ -182,6 +185,7 @@ def scenarios_at(
     if points is None:
         source = source or members[0]
         truths.check_drawable(source.problem)
+        _check_meanings(source, members)
         known = names.completed(truths.known_scalars(source.problem))
         return [Scenario(n, 0, members, source, design, names, {}, known, None)]
     return [
@@ -208,6 +212,7 @@ def _at_point(scenario: Scenario) -> Scenario:
             members,
             key=lambda each: (not truths.lacking(each.problem, truth), len(truth.keys() & _scalars(each))),
         )
+        _check_meanings(source, members)
         truth = names.completed(truths.known_scalars(source.problem)) | truth
         values = truths.values_of(source.problem, truth)
     elif isinstance(source, Member):
@@ -220,6 +225,18 @@ def _at_point(scenario: Scenario) -> Scenario:
             f"With generator=, truth= must say what the estimates of {listed(scenario.parameters)} aim at."
         )
     return replace(scenario, source=source, truth=truth, values=values)
+
+
+def _check_meanings(source: Member, members: Sequence[Member]) -> None:
+    """Refuse to score, say, a Weibull's scale against a Gamma's rate, though both are called beta."""
+    for member in members:
+        families = {type(each.model).__name__ for each in (source, member)}
+        shared = [name for name in member.problem.scalar_names() if name in _scalars(source)]
+        if shared and len(families) > 1 and families & _OWN_MEANINGS:
+            raise ModelError(
+                f"{source.model} and {member.model} mean different things by {listed(shared)}. "
+                "Study each alone, or use generator= and say in truth= what the estimates aim at."
+            )
 
 
 def _scalars(member: Member) -> list[str]:
