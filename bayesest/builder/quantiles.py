@@ -112,7 +112,9 @@ def _bracketed(mixture: _Mixture, rows: Array, level: Array, centre: Array, spre
 
     spread = np.maximum(spread, np.spacing(np.abs(centre)))
     bracket = bracket_root(excess, centre - spread, centre + spread, factor=4, args=(rows, level)).bracket
-    return find_root(excess, bracket, args=(rows, level), tolerances={"fatol": _CDF_TOLERANCE}).x
+    root = find_root(excess, bracket, args=(rows, level), tolerances={"fatol": _CDF_TOLERANCE})
+    # Where mass piles up within rounding of the support's end, take the side that is in the support.
+    return np.where(root.f_x + level >= 1, root.bracket[0], root.x)
 
 
 def _count(mixture: _Mixture, rows: Array, level: Array, start: Array) -> Array:
