@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize
+from scipy import optimize, stats
 from specimens import Z, fit_lacking
 
 import bayesest as be
@@ -141,4 +141,113 @@ def test_the_search_is_repeatable_and_owns_its_failures():
     assert_array_equal(ml(WAVE, data, start=START), ml(WAVE, data, start=START))
     model = be.NonlinearRegression("y ~ a*exp(-k*x) + c", start={"a": 1, "k": 1, "c": 1})
     fit = fit_lacking("ml map bayes", model, {"x": range(6), "y": range(6)})
-    assert "search" in fit.problems["ml"]
+    assert "not found" in fit.problems["ml"]
+    assert "Try other starts" in fit.problems["ml"]
+
+
+PUROMYCIN = {
+    "x": np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 2),
+    "y": np.array([76, 47, 97, 107, 123, 139, 159, 152, 191, 201, 207, 200]),
+}
+DOSES = {name: np.r_[0, column] for name, column in PUROMYCIN.items()}
+SATURATION, YEARS = "y ~ V*x/(K + x)", np.arange(1990.0, 2021)
+LIMITS = ["ml_lb", "ml_ub"]
+
+
+def ml_table(formula, data, **options):
+    return be.NonlinearRegression(formula, **options).fit(data, estimators="ml").summary()
+
+
+@pytest.mark.parametrize(
+    "curve", ["t - t/(1 + (x/e)**h)", "t/(1 + (e/x)**h)", "t/(1 + exp(h*(log(e) - log(x))))"]
+)
+def test_a_dose_of_zero(curve):
+    priors = {"t": "Normal(200, 50)", "e": "LogNormal(-2, 1)", "h": "LogNormal(0, 0.5)"}
+    model = be.NonlinearRegression(f"y ~ {curve}", start={"t": 200, "e": 0.1, "h": 1}, coef=priors)
+    found = model.fit(DOSES, estimators="map").map["coef"]
+    assert_allclose(found, [233.175, 0.080466, 0.76615], rtol=1e-5)
+
+
+def test_a_dose_of_zero_informs_the_baseline():
+    def hill(x, b, t, e, h):
+        return b + (t - b) * x**h / (e**h + x**h)
+
+    start = {"b": 1, "t": 200, "e": 0.1, "h": 1}
+    best, covariance = optimize.curve_fit(hill, *DOSES.values(), [*start.values()], ftol=1e-14, xtol=1e-14)
+    table = ml_table("y ~ b + (t - b)/(1 + (e/x)**h)", DOSES, start=start)[:4]
+    assert_allclose(table[["ml", "ml_se"]].T, [best, np.sqrt(np.diag(covariance))], rtol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [0.2, -0.2, 0.33])
+def test_growth_over_calendar_years(rate):
+    y = 100 * np.exp(rate * (YEARS - 1990)) * (1 + 0.02 * np.sin(7 * YEARS))
+    (a, b), _ = optimize.curve_fit(
+        lambda x, a, b: a * np.exp(b * x), YEARS - 1990, y, (100, rate), ftol=1e-14
+    )
+    table = ml_table("y ~ a*exp(b*x)", {"x": YEARS, "y": y}, start={"a": 1, "b": 0.01})
+    assert_allclose(table["ml"][:2], [a * np.exp(-1990 * b), b], rtol=1e-4)
+    # The limits of log(a) are those of the intercept of a curve that is well scaled.
+    logged = ml_table("y ~ exp(a + b*x)", {"x": YEARS, "y": y}, start={"a": -1990 * rate, "b": rate})
+    assert_allclose(np.log(table[LIMITS].iloc[0]), logged[LIMITS].iloc[0], rtol=1e-7)
+
+
+@pytest.mark.parametrize("coef", [None, {"V": "Normal(200, 50)"}, {"K": "HalfCauchy(1)"}])
+def test_a_low_plateau_leaves_the_posterior_improper(coef):
+    model = be.NonlinearRegression(SATURATION, start={"V": 200, "K": 0.1}, coef=coef)
+    assert "improper" in fit_lacking("bayes", model, PUROMYCIN, estimators=["bayes"]).problems["bayes"]
+
+
+@pytest.mark.parametrize("options", [{"sigma": 1}, {"sigma": 10, "coef": {"K": "LogNormal(-2, 1)"}}])
+def test_a_plateau_without_mass_leaves_the_mean(options):
+    model = be.NonlinearRegression(SATURATION, start={"V": 200, "K": 0.1}, **options)
+    table = model.fit_groups(PUROMYCIN | {"g": [0] * 12}, by="g", estimators="bayes", random_seed=1).summary()
+    sigma, (x, y) = options["sigma"], PUROMYCIN.values()
+    k = np.linspace(0.01, 0.2, 2000)
+    shapes = x / (k[:, None] + x)
+    squares = (shapes**2).sum(1)  # V is integrated out exactly.
+    logp = ((shapes @ y) ** 2 / squares - y @ y) / (2 * sigma**2) - np.log(squares) / 2
+    logp += stats.lognorm(1, scale=np.exp(-2)).logpdf(k) * ("coef" in options)
+    mean = np.average(k, weights=np.exp(logp - logp.max()))
+    assert abs(table["bayes"].iloc[1] - mean) < Z * table["mcse_mean"].iloc[1]
+
+
+def test_limits_are_those_of_confint_for_nls():
+    table = ml_table(SATURATION, PUROMYCIN, start={"V": 200, "K": 0.1})
+    assert_allclose(table[LIMITS][:2], [[197.30, 229.29], [0.04692, 0.08616]], rtol=1e-4)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@given(st.floats(0.01, 1), st.floats(1, 30), st.sampled_from([150, 205, np.inf]), st.booleans())
+@example(1, 30, np.inf, False)
+def test_limits_lie_on_the_profile_or_on_a_bound(half, sd, most, known):
+    x = PUROMYCIN["x"]
+    data, _ = noisy(lambda x, v, k: v * x / (k + x), x, (200, half), sd)
+    options = {"bounds": {"V": (0, most), "K": (0, None)}, "sigma": sd if known else None}
+    table = ml_table(SATURATION, data, start={"V": 100, "K": 0.1}, **options)
+
+    def rss(v, k):
+        return ((v * x / (k + x) - data["y"]) ** 2).sum()
+
+    def given_v(v):
+        return min(rss(v, 0), optimize.minimize_scalar(lambda u: rss(v, np.exp(u)), bounds=(-15, 25)).fun)
+
+    def given_k(k):
+        shape = x / (k + x)
+        return rss(min(shape @ data["y"] / (shape @ shape), most), k)
+
+    least = rss(*table["ml"][:2])
+    rise = sd**2 * stats.chi2(1).ppf(0.95) if known else least / 10 * stats.f(1, 10).ppf(0.95)
+    for profile, limits, end in zip(
+        (given_v, given_k), table[LIMITS].to_numpy(), (most, np.inf), strict=False
+    ):
+        for limit in limits:
+            assert 0 <= limit <= end
+            share = (profile(min(limit, 1e8)) - least) / rise
+            assert share < 1 if limit in (0, end) else share == pytest.approx(1, abs=1e-5)
+
+
+def test_a_limit_does_not_leap_to_another_branch():
+    data, start = {"x": [1, 2, 3, 4, 5], "y": [1.1, 2.1, 2.6, 3.9, 4.3]}, {"V": 1, "K": 1}
+    positive = ml_table(SATURATION, data, start=start, bounds=dict.fromkeys("VK", (0, None)))
+    assert_allclose(ml_table(SATURATION, data, start=start)[LIMITS], positive[LIMITS], rtol=1e-6)
+    assert (positive["ml_lb"] > 0).all()

@@ -285,3 +285,29 @@ def test_an_infinite_predictive_mean_is_nan():
     fit = fit_lacking("", be.PoissonRegression("y ~ x"), {"x": [0, 0, 1, 1], "y": [3, 4, 1, 0]})
     with pytest.warns(be.EstimateWarning, match="no finite mean"):
         assert fit.predict({"x": [0, -2, -10]})["mean"].isna().tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("response", ["linear", "nonlinear", "logistic", "poisson"])
+def test_limits_on_calendar_years_cubed(response):
+    rng, years = np.random.default_rng(0), np.arange(1990.0, 2021)
+    u, cubic = (years - 2010) / 10, "y ~ x + I(x**2) + I(x**3)"
+    y, eta = u + rng.normal(0, 0.3, 31), u + 0.5
+    curve = be.NonlinearRegression("y ~ a + b*x + c*x**2 + d*x**3", start=dict.fromkeys("abcd", 1))
+    family, model, y = {
+        "linear": (be.LinearRegression, be.LinearRegression(cubic), y),
+        "nonlinear": (be.LinearRegression, curve, y),
+        "logistic": (be.LogisticRegression, be.LogisticRegression(cubic), rng.logistic(eta) > 0),
+        "poisson": (be.PoissonRegression, be.PoissonRegression(cubic), rng.poisson(np.exp(1 + eta / 2))),
+    }[response]
+    fit, columns = model.fit({"x": years, "y": y}, estimators="ml"), ["ml", "ml_se", "ml_lb", "ml_ub"]
+    table, centred = (
+        fit.summary()[columns],
+        family(cubic).fit({"x": u, "y": y}, estimators="ml").summary()[columns],
+    )
+    assert_allclose(table.iloc[3] * 1000, centred.iloc[3], rtol=1e-4)
+    same = {"coef": lambda coef: coef} | ({"sigma": lambda sigma: sigma} if len(table) > 4 else {})
+    assert_allclose(fit.derive(**same)[columns], table, rtol=1e-4)
+    in_2010 = fit.derive(
+        mean=lambda coef: sum(coef[n] * 2010.0**i for i, n in enumerate(fit.ml["coef"].index))
+    )
+    assert_allclose(in_2010[columns].iloc[0], centred.iloc[0], rtol=3e-3)

@@ -36,6 +36,8 @@ class Family(ABC):
 
     parameters: tuple[Parameter, ...]
     discrete: ClassVar[bool] = False
+    least_squares: ClassVar[bool] = False
+    """Whether `information_root` is exact, and its parameters uncorrelated with the others."""
     wild_mean: ClassVar[bool] = False
     """Whether a row's predictive mean may be infinite in ways that only the draws can tell."""
 

@@ -77,6 +77,10 @@ class FamilyProblem(BoundFamily, Problem):
     def has_rules(self) -> bool:
         return type(self.family).boundary_paths is not Family.boundary_paths
 
+    @property
+    def is_least_squares(self) -> bool:
+        return self.family.least_squares
+
     def existence(self, objective: str = "posterior density") -> Existence:
         return judge(self, objective)
 

@@ -5,12 +5,16 @@ import keyword
 import operator
 import re
 from collections.abc import Callable, Container, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayesest.core.errors import ModelError, unknown
 from bayesest.core.syntax import tree_of
+
+type Step = Callable[..., Any]
+"""Applies an operator or a function to its operands."""
 
 FUNCTIONS = (
     *("exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "abs"),
@@ -90,7 +94,7 @@ class Expression:
         self.tree = quoted_tree(text)
         seen: dict[str, float] = {}
         with np.errstate(all="ignore"):
-            _evaluate_whole(self.tree, lambda name: seen.setdefault(name, np.float64(1)), np)
+            _evaluate_whole(self.tree, lambda name: seen.setdefault(name, np.float64(1)), np, operator.call)
         self.names, self.optional = split_names(seen, needs_column)
         self.is_name = isinstance(self.tree, ast.Name)
         for node in ast.walk(self.tree):
@@ -101,43 +105,44 @@ class Expression:
         """Its variables, given the names that have values."""
         return (*self.names, *(name for name in self.optional if name in available))
 
-    def __call__(self, values: Mapping[str, Any], library: Any = np) -> Any:
+    def __call__(self, values: Mapping[str, Any], library: Any = np, step: Step = operator.call) -> Any:
         """Its value, with functions from NumPy or PyTensor."""
-        return _evaluate_whole(self.tree, {**CONSTANTS, **values}.__getitem__, library)
+        return _evaluate_whole(self.tree, {**CONSTANTS, **values}.__getitem__, library, step)
 
 
-def _evaluate_whole(node: ast.expr, lookup: Callable[[str], Any], library: Any) -> Any:
+def _evaluate_whole(node: ast.expr, lookup: Callable[[str], Any], library: Any, step: Step) -> Any:
     """A comparison, as in the response ``I(y > 0)``, is 0 or 1. Inside a curve it would be a jump, with no slope."""
     match node:
         case ast.Call(func=ast.Name(id="I"), args=[argument], keywords=[]):
-            return _evaluate_whole(argument, lookup, library)
+            return _evaluate_whole(argument, lookup, library, step)
         case ast.Compare(left=left, ops=[op], comparators=[right]) if (
             type(op) in COMPARISONS and library is np
         ):
-            a, b = (_evaluate(side, lookup, library) for side in (left, right))
+            a, b = (_evaluate(side, lookup, library, step) for side in (left, right))
             return np.where(np.isnan(a) | np.isnan(b), np.nan, COMPARISONS[type(op)](a, b))
-    return _evaluate(node, lookup, library)
+    return _evaluate(node, lookup, library, step)
 
 
-def _evaluate(node: ast.expr, lookup: Callable[[str], Any], library: Any) -> Any:
+def _evaluate(node: ast.expr, lookup: Callable[[str], Any], library: Any, step: Step) -> Any:
+    value_of = partial(_evaluate, lookup=lookup, library=library, step=step)
     match node:
         case ast.Constant(value=int() | float() as value) if abs(value) < 1e308:
             return np.float64(value)
         case ast.Name(id=name):
             return lookup(name)
         case ast.UnaryOp(op=op, operand=operand) if type(op) in OPERATORS:
-            return OPERATORS[type(op)](_evaluate(operand, lookup, library))
+            return step(OPERATORS[type(op)], value_of(operand))
         case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATORS:
-            return OPERATORS[type(op)](_evaluate(left, lookup, library), _evaluate(right, lookup, library))
+            return step(OPERATORS[type(op)], value_of(left), value_of(right))
         case ast.Call(func=ast.Name(id="I"), args=[argument], keywords=[]):
-            return _evaluate(argument, lookup, library)
+            return value_of(argument)
         case ast.Call(func=function, args=[argument], keywords=[]):
             if (name := function_name(function)) not in FUNCTIONS:
                 raise ModelError(unknown("function", name, FUNCTIONS))
-            value = _evaluate(argument, lookup, library)
+            value = value_of(argument)
             if name == "abs" and library is np:  # In a form that complex-step derivatives see through.
-                return value * np.sign(np.real(value))
-            return getattr(library, name)(value)
+                return step(operator.mul, value, np.sign(np.real(value)))
+            return step(getattr(library, name), value)
     raise ModelError(
         f"{ast.unparse(node)!r:.100} is not allowed in an expression, which has only numbers, names, "
         "+ - * / ** and functions of one argument."

@@ -42,7 +42,8 @@ class Quadratic:
 
 def decompose(matrix: Array) -> tuple[Array, Array, Array]:
     """Left singular vectors U, a matrix W with ``matrix @ W = U``, and the rank. Both are zero beyond it."""
-    lengths = np.linalg.norm(matrix, axis=-2)
+    lengths = np.abs(matrix).max(-2, initial=np.finfo(float).tiny)  # Squares could overflow.
+    lengths *= np.linalg.norm(matrix / lengths[..., None, :], axis=-2)
     lengths = np.where(lengths > 0, lengths, 1)
     left, singular, right = np.linalg.svd(matrix / lengths[..., None, :], full_matrices=False)
     kept = singular > RANK_TOLERANCE * singular[..., :1]

@@ -1,5 +1,7 @@
 """Optimise a problem's model with ``pm.find_MAP``."""
 
+import logging
+
 import numpy as np
 import pymc as pm
 
@@ -11,6 +13,10 @@ from bayesest.inference.problem import Problem
 
 _MOST_ITERATIONS = 100
 """L-BFGS crawls on a badly scaled model, where the Newton steps that follow it do not."""
+# The optimiser logs each step that a model rejects, as when it makes a curve NaN. Callers judge where it ends.
+logging.getLogger("better_optimize.wrapper").addFilter(
+    lambda record: "ParameterValueError" not in record.getMessage()
+)
 
 
 def find_map(problem: Problem, start: Array) -> Array:

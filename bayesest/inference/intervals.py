@@ -18,6 +18,10 @@ from bayesest.inference.target import Target
 
 _ON_FLOOR = 1e-9
 """A search that is held at a floor stands this close to it, relatively."""
+_LOST = 0.01
+"""A search that ends this far below the ML estimate's log-likelihood could not represent it."""
+_GRID = np.linspace(0, 1, 33)
+"""Where, from an estimate to a limit, a function is checked to be monotone."""
 
 
 def intervals(problem: Problem, estimates: Estimates, prob: float) -> Intervals:
@@ -123,13 +127,18 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     )
 
 
-def correlation(problem: Problem, ml: Array) -> Array:
-    """The correlation of one data set's packed ML estimates."""
+def correlation_root(problem: Problem, ml: Array) -> Array:
+    """R such that R'R is the correlation of one data set's packed ML estimates. R keeps twice as many digits."""
     if problem.candidates or np.isnan(ml).any():
         return np.full((len(ml), len(ml)), np.nan)
-    root = _value_root(*_maxima_at(problem.flat(), ml[None])[1:])
-    scaled = root[0] / _standard_errors(root)
-    return scaled.T @ scaled
+    if problem.is_least_squares:  # The same information as their errors come from, however ill-conditioned.
+        root = np.eye(len(ml))[None]
+        for name, information in problem.information_roots(ml[None]).items():
+            scaled = information[0] / np.hypot.reduce(information[0], axis=0)
+            root[0, problem.columns[name], problem.columns[name]] = np.linalg.inv(np.linalg.qr(scaled, "r")).T
+    else:
+        root = _value_root(*_maxima_at(problem.flat(), ml[None])[1:])
+    return root[0] / _standard_errors(root)
 
 
 def function_limits(
@@ -138,7 +147,13 @@ def function_limits(
     """For one data set with an ML estimate, the lower and upper limits of each column of a function of the values."""
     problem, ml = problem.flat(), estimates.values["ml"][:, : problem.width]
     if not problem.candidates:
-        return _function_limits(problem, ml, estimates.exact[0], function, problem.cutoff(ml, prob))
+        found = _carried_limits(problem, ml, function, prob)
+        if (rest := np.isnan(found).any(0)).any():
+            others = lambda packed: function(packed)[:, rest]  # noqa: E731
+            found[:, rest] = _function_limits(
+                problem, ml, estimates.exact[0], others, problem.cutoff(ml, prob)
+            )
+        return found
     limits, drops = [], 2 * (estimates.logliks.max() - estimates.logliks[0])
     for i in np.flatnonzero(_kept(problem, estimates.logliks, prob)[0]):
         candidate = problem.candidates[i][0]
@@ -148,12 +163,39 @@ def function_limits(
     return np.array([np.min(limits, axis=0)[0], np.max(limits, axis=0)[1]])
 
 
+def _carried_limits(problem: Problem, ml: Array, function: Callable[[Array], Array], prob: float) -> Array:
+    """A monotone function of a single column takes that column's closed limits with it. Others' are NaN."""
+    found = np.full((2, function(ml).shape[1]), np.nan)
+    if (
+        not problem.width
+        or problem.unconstrained_shapes
+        or (own := problem.closed_intervals(ml, prob)) is None
+    ):
+        return found
+    lower, upper = np.nan_to_num([own.lb, own.ub], nan=np.nan, posinf=1e300, neginf=-1e300)
+    grid = np.vstack(
+        [own.lb, (ml + _GRID[:, None] * (lower - ml))[-2:0:-1], ml + _GRID[:-1, None] * (upper - ml), own.ub]
+    )
+    columns = np.eye(problem.width, dtype=bool)
+    moves = function(np.where(columns, lower, ml)) != function(np.where(columns, upper, ml))
+    for alone in columns[moves[:, moves.sum(0) == 1].any(1)]:
+        values, *elsewhere = (function(np.where(alone, grid, others)) for others in (ml, grid, grid[::-1]))
+        rises = np.diff(values, axis=0)
+        monotone = ((rises >= 0).all(0) | (rises <= 0).all(0)) & (values[0] != values[-1])
+        carried = monotone & (values == elsewhere).all((0, 1))
+        found[:, carried] = np.sort(values[[0, -1]], axis=0)[:, carried]
+    return found
+
+
 def _function_limits(
     problem: Problem, ml: Array, exact: bool, function: Callable[[Array], Array], cutoff: Array
 ) -> Array:
     if exact or not problem.width:
         return function(ml).repeat(2, axis=0)
-    return profile.function_limits(*_maxima_at(problem, ml)[1:], function, np.sqrt(cutoff))
+    _, target, maxima = _maxima_at(problem, ml)
+    if problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - _LOST:
+        return np.full((2, function(ml).shape[1]), np.nan)
+    return profile.function_limits(target, maxima, function, np.sqrt(cutoff))
 
 
 def profile_curve(problem: Problem, anchor: Array, column: int, grid: Array) -> Array | None:

@@ -18,17 +18,18 @@ DEGENERATE = (
     "Fix {1}, or give it a prior that is bounded away from 0."
 )
 _CURE = "Give the parameters proper priors, fix one of them, or add data."
+_NOT_FOUND = (
+    "A single maximum of the {{}} was not found: where the search ended, it {}. Try other starts, if the model "
+    "takes any. Otherwise give the parameters proper priors, fix one of them, or add data."
+)
 _TIED = "The {} has several equally high peaks, so the data cannot tell them apart. Constrain or order the parameters."
 _FAILURES = {
     Status.CONVERGED: "The {} has no maximum: it is highest, or unbounded, at an edge of the parameters' range. "
     + _CURE,
-    Status.INFEASIBLE: "No parameter values were found at which the {} is above 0. Check the priors and known values.",
-    Status.DIVERGING: "No single maximum of the {} was reached: it keeps rising as the parameters run off. "
-    + _CURE,
-    Status.SINGULAR: "No single maximum of the {} was reached: it is level along a ridge or towards infinity. "
-    + _CURE,
-    Status.STALLED: "No single maximum of the {} was reached: it has a corner, or is beyond floating-point precision. "
-    + _CURE,
+    Status.INFEASIBLE: _NOT_FOUND.format("is 0 or undefined under these priors and known values"),
+    Status.DIVERGING: _NOT_FOUND.format("keeps rising as the parameters run off"),
+    Status.SINGULAR: _NOT_FOUND.format("is level along a ridge or towards infinity"),
+    Status.STALLED: _NOT_FOUND.format("has a corner, or is beyond floating-point precision"),
 }
 _LEVEL = 1e-2
 """A gradient below this, along a log or a logit at the end of its range, is that of a finite limit."""

@@ -34,7 +34,8 @@ _TOO_LIGHT = (
     "Ask for more draws, and check the prior against the data, which it may contradict."
 )
 _NOWHERE = (
-    "No parameter values were found that could have given these data. Check the priors and known values."
+    "Parameter values that could have given these data were not found. Check the priors and known values, "
+    "and try other starts if the model takes any."
 )
 
 

@@ -160,6 +160,11 @@ class Problem(ABC):
         return False
 
     @property
+    def is_least_squares(self) -> bool:
+        """Whether `information_roots` are exact, and their variables uncorrelated with the others."""
+        return False
+
+    @property
     def is_own_code(self) -> bool:
         """Whether its graphs are this package's, which can be vectorised and kept on disk."""
         return False

@@ -99,12 +99,14 @@ def _bracketed(
     )
     spread = np.linalg.norm(np.where(maxima.held[..., None], basis, root)[pinned], axis=1)
     offset = np.minimum(cutoff * spread, np.where(target.curved[which], np.minimum(room, 3), room))
-    point = maxima.point + (side * offset / spread**2)[:, None] * apply(root, root[pinned])
+    # The others move with the pinned coordinate. Left behind, they could be millions of sds off a narrow ridge.
+    point, trend = maxima.point.copy(), np.nan_to_num(apply(root, root[pinned]) / spread[:, None] ** 2)
     near, far, unfinished = np.zeros(len(rows)), np.full(len(rows), np.inf), np.zeros(len(rows), dtype=bool)
     live = np.flatnonzero(room > 0)
     for _ in range(100):
         if not live.size:
             break
+        point[live] += trend[live] * (origin + side * offset - point[pinned])[live, None]
         point[live, which[live]] = (origin + side * offset)[live]
         best = maximize(
             target, rows[live], point[live], basis[live], pinned[live], 1e-9, 40 * (pinned.shape[1] > 1)
@@ -131,6 +133,7 @@ def _bracketed(
     ends = (offset >= room) & (
         (limit <= target.floor[which] + 1e-9) | (limit >= target.ceiling[which] - 1e-9)
     )
+    point += trend * (limit - point[pinned])[:, None]
     point[pinned] = np.where(ends, side * np.inf, limit)
     point[live], point[unfinished] = np.nan, np.nan
     return point
@@ -172,7 +175,8 @@ def function_limits(
             seeds = np.vstack(
                 [seeds, coordinate_limits(target, maxima, np.arange(size), cutoff).reshape(-1, size)]
             )
-        seeds = seeds[~np.isnan(seeds).any(1)]
+        outside = target.logp_at(seeds) < maxima.logp - cutoff**2 / 2 - _UNFINISHED
+        seeds = seeds[~(np.isnan(seeds).any(1) | (outside & np.isfinite(seeds).all(1)))]
         for i in rest.tolist():
             limits[i] = side[i] * _constrained(target, maxima, partial(signed, i), seeds, cutoff)
     return limits.reshape(2, -1)

@@ -13,31 +13,45 @@ from scipy.optimize import least_squares
 from bayesest.core.arrays import Array, Arrays, apply, chunks
 from bayesest.data.expression import Expression
 from bayesest.families.gaussian import decompose
+from bayesest.families.regression.curve_singularities import complex_step
 from bayesest.families.regression.curve_terms import linear_names, period, sweep
 from bayesest.families.regression.least_squares import is_rounding
 from bayesest.families.regression.ridges import null_cone
 
 NEGLIGIBLE = -np.log(1e-9)
 """A point whose log-likelihood is this far below the peak's carries no posterior mass worth counting."""
-_STEP = 1e-100
-"""A complex step this small has no truncation error."""
+_STEP = 1e-20
+"""A complex step that is this share of a coefficient has no truncation error."""
 _RIDGE = 1e-13
 """Keeps the normal equations of unit-length columns solvable when those are collinear."""
+_LOG_SAFE = 500
+"""A column whose sum of squares has a log beyond this is rescaled, since that may overflow or underflow."""
 _TOLERANCE = 1e-10
 """A descent ends when a step gains less than this share of the sum of squares."""
-_FAR = 1e3
-"""Infinity is probed at this many times a coefficient's size plus its error."""
 
 
-def regress(columns: Array, target: Array, damping: Array = 0.0) -> Array:
-    """Damped least-squares coefficients of columns with the axes (point, column, row)."""
+def regress(columns: Array, target: Array, damping: Array = 0.0, precise: bool = False) -> Array:
+    """Damped least-squares coefficients of columns with the axes (point, column, row).
+
+    The normal equations are quick, but lose twice the digits that a `precise` decomposition does.
+    """
     gram = columns @ columns.mT
+    unit = np.ones(gram.shape[:2])
+    if (extreme := ~(np.abs(np.log(np.diagonal(gram, 0, 1, 2))) < _LOG_SAFE) & columns.any(2)).any():
+        peaks = np.abs(columns[extreme]).max(1)
+        unit[extreme] = np.nan_to_num(1 / peaks, posinf=0)
+        columns = np.where(unit[..., None] > 0, columns * unit[..., None], 0)
+        gram = columns @ columns.mT
     lengths = np.sqrt(np.diagonal(gram, 0, 1, 2))
-    unit = np.where(lengths > 0, 1 / lengths, 0)
-    gram = gram * unit[:, :, None] * unit[:, None, :]
-    gram[~np.isfinite(gram)] = 0
-    gram += np.eye(unit.shape[1]) * (damping + _RIDGE + np.zeros_like(unit))[:, None]
-    return np.linalg.solve(gram, (apply(columns, target) * unit)[..., None])[..., 0] * unit
+    lengths = np.where(lengths > 0, lengths, np.inf)
+    penalty = np.eye(unit.shape[1]) * (damping + _RIDGE * (not precise) + 0 * unit)[:, None]
+    if precise and unit.size:
+        left, inverse, _ = decompose(np.hstack([columns.mT / lengths[:, None], np.sqrt(penalty)]))
+        found = apply(inverse, apply(left[:, : target.shape[1]].mT, target))
+    else:
+        gram = gram / lengths[:, None] / lengths[..., None] + penalty
+        found = np.linalg.solve(gram, (apply(columns, target) / lengths)[..., None])[..., 0]
+    return found / lengths * unit
 
 
 def squares(residuals: Array) -> Array:
@@ -60,6 +74,8 @@ class Curve:
     upper: Array
     sd: float | None
     """The noise, if it is known."""
+    precise: bool = False
+    """Whether descents start near their ends, and must reach them even where columns are nearly collinear."""
 
     @cached_property
     def linear(self) -> Array:
@@ -96,11 +112,16 @@ class Curve:
 
     def derivatives(self, points: Array, which: Array) -> Array:
         """Those by some coefficients, with the axes (point, coefficient, row). Complex steps do not round."""
-        values, steps = self._values(points[:, None]), 1j * _STEP * np.eye(which.sum())[..., None]
-        for i, step in zip(np.flatnonzero(which), steps, strict=True):
-            values[self.names[i]] = values[self.names[i]] + step
-        found = np.empty((len(points), len(steps), len(self.y)))
-        np.multiply(np.imag(self.expression(values)), self.scale / _STEP, out=found)
+        values, sizes = self._values(points[:, None]), np.abs(points[:, which, None])
+        sizes = np.maximum(
+            _STEP * np.where(sizes > 0, sizes, np.where(self.linear[which, None], 1, _STEP**4)), 1e-300
+        )
+        for i, own in zip(np.flatnonzero(which), np.eye(which.sum())[..., None], strict=True):
+            values[self.names[i]] = values[self.names[i]] + 1j * own * sizes
+        stepped = self.expression(values)
+        if not np.isfinite(stepped).all():
+            stepped = self.expression(values, step=complex_step)
+        found = np.imag(stepped) / sizes * self.scale
         found[~np.isfinite(found)] = 0
         return found
 
@@ -115,7 +136,7 @@ class Curve:
         columns, offset = self.derivatives(points, linear), self.residuals(points)
         found = np.zeros(free.shape)
         while free.any():  # A coefficient that passes a bound stays on it, and the rest are solved for again.
-            wanted = regress(columns * free[..., None], -offset - apply(columns.mT, found))
+            wanted = regress(columns * free[..., None], -offset - apply(columns.mT, found), 0, self.precise)
             allowed = np.clip(wanted, self.lower[linear], self.upper[linear])
             if not (passed := free & (np.abs(allowed - wanted) > 0)).any():
                 found += wanted
@@ -146,14 +167,14 @@ class Curve:
     def _descend(self, points: Array, tolerance: float, steps: int, held: Array) -> tuple[Array, Array]:
         """Levenberg-Marquardt from all points at once, with the linear coefficients undamped."""
         points, residuals = self.project(points, held)
-        rss, damping = squares(residuals), np.full(len(points), 1e-3)
+        rss, damping = squares(residuals), np.full(len(points), _RIDGE if self.precise else 1e-3)
         rows = np.flatnonzero((rss < np.inf) & ~(held | self.linear).all(1))
         for _ in range(steps):
             if not rows.size:
                 break
             here, columns = points[rows], self.derivatives(points[rows], np.ones(len(self.names), dtype=bool))
             columns[held[rows] | self._blocked(here, -apply(columns, residuals[rows]))] = 0
-            step = regress(columns, -residuals[rows], damping[rows, None] * ~self.linear)
+            step = regress(columns, -residuals[rows], damping[rows, None] * ~self.linear, self.precise)
             trial, after = self.project(np.clip(here + step, self.lower, self.upper), held[rows])
             gain = rss[rows] - squares(after)
             better = gain > 0
@@ -245,22 +266,3 @@ class Curve:
             return []
         moves = np.abs(self._step(coef)[0]) / (np.abs(coef) + 1e-300)
         return np.flatnonzero(moves >= min(0.01, moves.max())).tolist()
-
-    def plateaus(self, coef: Array, phases: Array) -> Array:
-        """Whether the likelihood levels off, not negligibly, as each coefficient goes to infinity."""
-        rss, own = self.rss(coef), np.eye(len(coef), dtype=bool)
-        errors = np.linalg.norm(decompose(self.jacobian(coef))[1], axis=1) * (self.sd or np.sqrt(rss))
-        level = np.zeros(len(coef), dtype=bool)
-        sides, index = np.nonzero(np.isinf([self.lower, self.upper]) & ~phases)
-        far = np.where(sides, _FAR, -_FAR) * (np.abs(coef) + errors)[index]
-        points, found = self.descend(np.where(own[index], far[:, None], coef), 1e-3, 20, own[index])
-        if (high := self.drop(found, rss) < NEGLIGIBLE).any():
-            # With few rows and unknown noise the likelihood falls slowly, but a fall is not a plateau.
-            index, farther = index[high], points[high] * np.where(own[index[high]], _FAR, 1)
-            growth = self.descend(farther, 1e-3, 20, own[index])[1] / found[high]
-            level[index[~(growth > _FAR) | (growth == np.inf)]] = True
-        for i in np.flatnonzero(phases).tolist():
-            # A phase repeats the peak without end. One copy stands for all, if a valley parts them.
-            turned = coef + own[i] * self.period(coef, i) / 4
-            level[i] = self.drop(self.projected_rss(turned[None])[1][0], rss) < NEGLIGIBLE
-        return level

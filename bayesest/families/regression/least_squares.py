@@ -50,7 +50,7 @@ def t_errors(
     """t limits for the coefficients and chi-squared limits for the noise; normal limits if that is `known`."""
     noise, tail = ml[model.noise], (1 - prob) / 2
     variance = model.sd(ml) ** 2 * (1 if known else count / residual_df)
-    se = np.sqrt(variance[:, None] * (inverse**2).sum(2))
+    se = np.sqrt(variance[:, None]) * np.hypot.reduce(inverse, axis=2, initial=0)
     margin = se * -(special.ndtri(tail) if known else special.stdtrit(residual_df, tail)[:, None])
     limits = (
         noise * (count / special.chdtri(residual_df, level)) ** (model.power / 2)

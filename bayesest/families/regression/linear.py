@@ -38,6 +38,7 @@ class LinearRegression(LinearPredictor, Gaussian):
     """
 
     location = COEF
+    least_squares = True
     exact_cause = "The model fits the data exactly"
 
     def __init__(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
+from scipy import special
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
@@ -19,13 +20,21 @@ from bayesest.data.formula import sides
 from bayesest.families.gaussian import Noise, decompose
 from bayesest.families.regression.base import COEF, Regression
 from bayesest.families.regression.curve_fit import Curve
+from bayesest.families.regression.curve_limits import profile_limits
+from bayesest.families.regression.curve_plateaus import follower_power, plateaus
 from bayesest.families.regression.curve_search import Search
+from bayesest.families.regression.curve_singularities import tensor_step
 from bayesest.families.regression.least_squares import t_errors
 from bayesest.inference.problem import Intervals
 from bayesest.priors.special import numeric
 
 _MOST_HUMPS = 64
 """The local minima that MAP and Bayes start from. Weighing them costs the square of their number."""
+_NOT_FOUND = (
+    "A best fit was not found: where the search ended, the fit is level or still improving along {}. "
+    "Try other starts. If they all end so, no one value is best"
+)
+_PLATEAU = "The likelihood levels off instead of vanishing as {} goes to infinity"
 
 
 class NonlinearRegression(Regression, Noise):
@@ -52,7 +61,7 @@ class NonlinearRegression(Regression, Noise):
     """
 
     location = COEF
-    curved = wild_mean = True
+    curved = wild_mean = least_squares = True
     curve: Expression
     names: tuple[str, ...]
     variables: tuple[str, ...]
@@ -125,7 +134,7 @@ class NonlinearRegression(Regression, Noise):
     def predictor(self, values: Tensors, given: Tensors) -> Tensors:
         named = {name: values["coef"][i] for i, name in enumerate(self.names)}
         named |= {name: given["x"][:, i] for i, name in enumerate(self.variables)}
-        return {"mu": self.curve(named, pt) + pt.zeros_like(given["x"][:, 0])}
+        return {"mu": self.curve(named, pt, tensor_step) + pt.zeros_like(given["x"][:, 0])}
 
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
         return {"coef": tuple(self._bounds)}
@@ -140,32 +149,34 @@ class NonlinearRegression(Regression, Noise):
             np.transpose([(geometry.lower, geometry.upper) for geometry in geometries]), *self._bounds
         )
 
-    def reduce(self, sample: Sample) -> Arrays:
-        """The data, and each data set's least-squares fit with what was learnt on the way."""
-        x, scale = sample.given["x"][0], np.sqrt(sample.frequencies[0])
-        prior = self.written_priors(sample)["coef"]
-        fixed, noise = self._fixed(prior), self._priors.get(self.noise, FLAT)
+    def _curves(self, data: Arrays, priors: Priors) -> list[Curve]:
+        """The curve on each data set, in the coefficients that these priors leave free."""
+        fixed, noise = self._fixed(priors["coef"]), priors.get(self.noise, FLAT)
         names = tuple(name for name, value in zip(self.names, fixed, strict=True) if np.isnan(value))
         known = {name: value for name, value in zip(self.names, fixed, strict=True) if name not in names}
-        columns = dict(zip(self.variables, np.ascontiguousarray(x.T), strict=False))
-        lower, upper = self._bounds[:, np.isnan(fixed)]
+        columns = dict(zip(self.variables, np.ascontiguousarray(data["x"][0].T), strict=False))
+        scale, (lower, upper) = np.sqrt(data["weights"][0]), self._bounds[:, np.isnan(fixed)]
         sd = float(self.sd({self.noise: noise["value"]})) if noise.is_known else None
-        fits = [
-            self._fit(Curve(self.curve, names, known, columns, scale, y * scale, lower, upper, sd), prior)
-            for y in sample.y
+        return [
+            Curve(self.curve, names, known, columns, scale, y * scale, lower, upper, sd) for y in data["y"]
         ]
+
+    def reduce(self, sample: Sample) -> Arrays:
+        """The data, and each data set's least-squares fit with what was learnt on the way."""
+        priors = self.written_priors(sample)
+        data = {
+            "count": sample.count,
+            "x": sample.given["x"][:1],
+            "y": sample.y,
+            "weights": sample.frequencies,
+            "fixed": self._fixed(priors["coef"])[None],
+        }
+        fits = [self._fit(curve, priors["coef"]) for curve in self._curves(data, priors)]
         # The data sets share one array, so the best minimum fills up the shorter lists.
         order = np.arange(min(max(len(fit["humps"]) for fit in fits), _MOST_HUMPS))
         for fit in fits:
             rows = np.where(order < len(fit["humps"]), order, 0)
             fit |= {"humps": fit["humps"][rows], "hump_rss": fit["hump_rss"][rows]}
-        data = {
-            "count": sample.count,
-            "x": x[None],
-            "y": sample.y,
-            "weights": sample.frequencies,
-            "fixed": fixed[None],
-        }
         return data | {name: np.array([fit[name] for fit in fits]) for name in fits[0]}
 
     def _fit(self, curve: Curve, prior: Prior) -> Arrays:
@@ -188,24 +199,27 @@ class NonlinearRegression(Regression, Noise):
             ends, sums = np.vstack([ends[:half], more]), np.r_[sums[:half], more_sums]
         jacobian, humps = np.zeros((len(curve.y), len(fixed))), np.tile(fixed, (len(ends), 1))
         jacobian[:, free], humps[:, free] = curve.jacobian(best), ends
-        stuck, plateau, phases = np.zeros((3, len(fixed)), dtype=bool)
+        stuck, phases = np.zeros((2, len(fixed)), dtype=bool)
         stuck[free[curve.undetermined(best, search.starts[0])]] = True
-        plateau[free], phases[free] = curve.plateaus(best, search.phases), search.phases
-        # A plateau that the priors rule out leaves the posterior proper.
-        support, reachable = self._support(prior), plateau.copy()
-        lower, upper = support[:, free]
-        if plateau.any() and ((lower <= best) & (best <= upper)).all():
-            reachable[free] &= replace(curve, lower=lower, upper=upper).plateaus(best, search.phases)
+        phases[free] = search.phases
+        # A proper prior may keep its coefficient from following another to infinity, and leave a lower plateau.
+        proper = np.array([prior.part(i).is_proper for i in free.tolist()], dtype=bool)
+        discounts = np.full((2, 2, len(fixed)), np.inf)
+        probes = np.zeros((*discounts.shape, 2, len(fixed)))
+        for way in range(1 + proper.any()):
+            stay = proper & bool(way)
+            start = np.where(stay, np.clip(best, *self._support(prior)[:, free]), best)
+            found = plateaus(curve, start, rss, search.phases, stay)
+            discounts[way][:, free], probes[way][np.ix_(range(2), free, range(2), free)] = found
         return {
             "humps": humps,
             "hump_rss": sums,
             "rss": rss,
             "root": np.linalg.qr(jacobian, "r"),
             "stuck": stuck,
-            "plateau": plateau,
-            "reachable": reachable,
-            "support": support,
             "phases": phases,
+            "plateau_discounts": discounts,
+            "plateau_probes": probes,
         }
 
     def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
@@ -250,19 +264,9 @@ class NonlinearRegression(Regression, Noise):
         paths = []
         for stuck in np.unique(stats["stuck"][stats["stuck"].any(1) & fitted], axis=0):
             limits = tuple(Limit("grows", "coef", int(i)) for i in np.flatnonzero(stuck))
-            cause = (
-                "As far as a search from this start can tell, the fit is level or keeps improving along {}"
-            )
             volume = 1 - len(limits) if open_ended[stuck].all() else -np.inf
-            paths.append(BoundaryPath(limits, 0, cause, (stats["stuck"] == stuck).all(1), volume))
-        plateau = stats[
-            "reachable" if (stats["support"] == self._support(priors["coef"])).all() else "plateau"
-        ]
-        for i in np.flatnonzero(open_ended):
-            cause = "The likelihood levels off instead of vanishing as {} goes to infinity"
-            paths.append(
-                BoundaryPath((Limit("grows", "coef", int(i)),), 0, cause, plateau[:, i], end="reachable")
-            )
+            paths.append(BoundaryPath(limits, 0, _NOT_FOUND, (stats["stuck"] == stuck).all(1), volume))
+        paths += [self._plateau(stats, priors["coef"], i) for i in np.flatnonzero(open_ended).tolist()]
         free = np.flatnonzero(np.isnan(stats["fixed"][0]))
         settle = (Limit("settles", "coef", int(i), at=stats["humps"][:, 0, i]) for i in free)
         exact = BoundaryPath(
@@ -274,6 +278,18 @@ class NonlinearRegression(Regression, Noise):
         )
         return [*paths, exact, self.widening(count, np.flatnonzero(open_ended).tolist())]
 
+    @np.errstate(all="ignore")
+    def _plateau(self, stats: Arrays, prior: Prior, index: int) -> BoundaryPath:
+        """The path on which a coefficient grows, with the most mass that the others' priors leave it."""
+        powers, probes = -stats["plateau_discounts"][..., index], stats["plateau_probes"][:, :, :, index]
+        for i in np.flatnonzero(np.isnan(self._fixed(prior)) & np.isnan(stats["fixed"][0])).tolist():
+            if i != index:
+                powers = powers + follower_power(prior.part(i), probes[..., 0, i], probes[..., 1, i])
+        power = powers.max((1, 2), where=np.isinf(self._support(prior)[:, index]), initial=-np.inf)
+        return BoundaryPath(
+            (Limit("grows", "coef", index),), 0, _PLATEAU, power > -np.inf, power, end="reachable"
+        )
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         flat = all(part.is_flat or part.is_known for prior in priors.values() for part in prior.parts)
         if not (flat and self._is_fitted(stats, priors)):
@@ -281,10 +297,21 @@ class NonlinearRegression(Regression, Noise):
         return {"coef": stats["humps"][:, 0]} | self.named(stats["rss"] / stats["count"])
 
     def intervals(self, stats: Arrays, priors: Priors, ml: Arrays, prob: float) -> dict[str, Intervals]:
-        _, inverse, rank = decompose(stats["root"])
-        return t_errors(
-            self, ml, inverse, stats["count"] - rank, stats["count"], priors[self.noise].is_known, prob
-        )
+        """Errors from the Jacobian, as NIST certifies them, and profile limits at the t distribution's cutoff."""
+        curves, free = self._curves(stats, priors), np.isnan(self._fixed(priors["coef"]))
+        coef = np.broadcast_to(ml["coef"], (len(curves), len(free)))
+        inverse, rank = np.zeros((*coef.shape, len(free))), np.zeros(len(curves))
+        for i, curve in enumerate(curves):
+            _, root, rank[i] = decompose(curve.jacobian(coef[i, free]))
+            inverse[i, free, : root.shape[1]] = root
+        count, known = stats["count"], priors[self.noise].is_known
+        found = t_errors(self, ml, inverse, count - rank, count, known, prob)
+        sds = self.sd(ml) * np.sqrt(count / np.where(known, count, count - rank))
+        cutoffs = special.stdtrit(np.where(known, np.inf, count - rank), (1 + prob) / 2)
+        for i in np.flatnonzero((sds > 0) & free.any()).tolist():
+            limits = profile_limits(curves[i], coef[i, free], sds[i] * inverse[i, free], sds[i], cutoffs[i])
+            found["coef"].lb[i, free], found["coef"].ub[i, free] = limits
+        return found
 
 
 def _bulk(prior: Prior) -> tuple[float, float]:

@@ -23,7 +23,7 @@ def null_cone(matrix: Array, columns: list[int], tolerance: float = 0) -> Cone:
     part = matrix[:, columns]
     if not part.size:
         return len(columns), columns
-    lengths = np.linalg.norm(part, axis=0)
+    lengths = np.hypot.reduce(part, axis=0, initial=0)
     part = part * (lengths > tolerance)
     left, inverse, rank = decompose(part)
     kept = np.einsum("ij,ji->i", inverse @ left.T, part)  # The diagonal of the projector onto the row space.
