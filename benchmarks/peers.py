@@ -35,7 +35,7 @@ def categorical(y):
 
 def weibull(y):
     def build(flat):
-        beta = pm.HalfFlat("beta") if flat else pm.HalfNormal("beta", 10 * y.max())
+        beta = pm.HalfFlat("beta") if flat else pm.LogNormal("beta", np.log(y.mean()), 3)
         pm.Weibull("y", pm.HalfFlat("alpha"), beta, observed=y)
 
     return build
@@ -47,7 +47,7 @@ def gamma(y):
 
 def student_t(y):
     def build(flat):
-        nu = pm.HalfFlat("nu") if flat else pm.Gamma("nu", 2, 0.1)
+        nu = pm.HalfFlat("nu") if flat else pm.LogNormal("nu", 2, 3)
         pm.StudentT("y", nu, mu=pm.Flat("mu"), sigma=pm.HalfFlat("sigma"), observed=y)
 
     return build
@@ -84,14 +84,16 @@ def bambi(formula, frame, priors, logistic=False, draws=1000):
 def weibull_loop(n):
     """An expert's study loop: nutpie compiled once, short tuning, raw traces, and SciPy for the modes."""
     with pm.Model() as model:
-        beta = pm.HalfNormal("beta", pm.Data("scale", 1.0))
+        beta = pm.LogNormal("beta", pm.Data("centre", 1.0), 3)
         pm.Weibull("y", pm.HalfFlat("alpha"), beta, observed=pm.Data("data", np.ones(n)))
     compiled = nutpie.compile_pymc_model(model, freeze_model=False)
     options = {"draws": 500, "chains": 2, "tune": 200, "save_warmup": False, "return_raw_trace": True}
 
     def means(y):
         stats.weibull_min.fit(y, floc=0)
-        trace = nutpie.sample(compiled.with_data(data=y, scale=10 * y.max()), progress_bar=False, **options)
+        trace = nutpie.sample(
+            compiled.with_data(data=y, centre=np.log(y.mean())), progress_bar=False, **options
+        )
         chains = trace.get_arrow_trace()[0]
         return [
             np.mean([chain.column(name).to_numpy()[-500:] for chain in chains]) for name in ("alpha", "beta")

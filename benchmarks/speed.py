@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import peers
+import pymc as pm
 from scipy import special, stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.linear_model import RidgeCV
@@ -74,9 +75,9 @@ def known():
             "the recipe",
             seconds(partial(summary, model, y, first=True)),
             theirs,
-            10,
+            5,
         )
-        row(f"{name}, n = 100, again", "the recipe", seconds(partial(summary, model, y)), theirs, 10)
+        row(f"{name}, n = 100, again", "the recipe", seconds(partial(summary, model, y)), theirs, 5)
 
 
 def command():
@@ -100,14 +101,25 @@ def nuts():
         (be.StudentT(), peers.student_t, lambda: rng.standard_t(4, 100)),
     ]:
         name, theirs = type(model).__name__, seconds(partial(peers.recipe, build(y := draw())))
-        row(f"{name}, first fit", "the recipe", seconds(partial(summary, model, y, first=True)), theirs, 2)
+        row(f"{name}, first fit", "the recipe", seconds(partial(summary, model, y, first=True)), theirs, 3)
         row(
             f"{name}, again on other data",
             "the recipe",
             seconds(lambda m=model, d=draw: summary(m, d())),
             theirs,
-            6,
+            5,
         )
+
+
+def own():
+    """A user's model is compiled by nutpie on both sides, so only the modes and the tuning can be quicker."""
+    x, y, _, _ = regression_data(200, 3, logistic=True)
+    builds = {"Gamma": peers.gamma(rng.gamma(3, 2, 100)), "logistic": peers.regression(x, y, True, True)}
+    for name, build in builds.items():
+        with pm.Model() as model:
+            build(False)
+        ours = seconds(lambda m=model: be.from_pymc(m).fit(progressbar=False).summary())
+        row(f"`from_pymc`, {name}", "the recipe", ours, seconds(partial(peers.recipe, build)), 2)
 
 
 def regression_data(n, k, logistic):
@@ -212,9 +224,8 @@ def studies():
 def weibull_moments(y):
     """The posterior mean and sd under the default priors, on a grid."""
     grid = np.stack(np.meshgrid(np.linspace(0.3, 4.5, 120), np.linspace(1, 7, 120))).reshape(2, -1)
-    logs = stats.weibull_min.logpdf(y[:, None], grid[0], scale=grid[1]).sum(0) + stats.halfnorm.logpdf(
-        grid[1], 0, 10 * y.max()
-    )
+    prior = stats.lognorm(3, scale=y.mean()).logpdf(grid[1])
+    logs = stats.weibull_min.logpdf(y[:, None], grid[0], scale=grid[1]).sum(0) + prior
     mean = grid @ special.softmax(logs)
     return mean, np.sqrt((grid - mean[:, None]) ** 2 @ special.softmax(logs))
 
@@ -246,7 +257,7 @@ def learning():
 
 
 SECTIONS = {
-    each.__name__: each for each in (known, command, nuts, linear, logistic, groups, studies, learning)
+    each.__name__: each for each in (known, command, nuts, own, linear, logistic, groups, studies, learning)
 }
 
 if __name__ == "__main__":

@@ -68,6 +68,7 @@ def test_quantiles_far_from_normal(model, distribution):
     assert_allclose(row[list(LEVELS)], distribution(fit.ml).ppf(list(LEVELS.values())), rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning")
 def test_a_quantile_stays_in_the_support():
     fit = be.Beta(beta="Uniform(0.007, 0.028)").fit_groups({"g": [0], "y": [0.9]}, by="g", random_seed=1)[0]
     assert 1 - 1e-14 < fit.predict()["ub"].item() <= 1

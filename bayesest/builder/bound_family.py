@@ -179,7 +179,7 @@ class BoundFamily:
             geometries = [part.geometry for part in self.priors[u.name].parts]
             shape = u.shape if len(geometries) > 1 else ()
             low, high = bounds.get(u.name, (-np.inf, np.inf))
-            low = np.maximum(low, self.floors.get(u.columns.start, -np.inf))
+            low = np.maximum(low, self.family.floors(self.stats, self.maximizing).get(u.name, -np.inf))
             lower[u.name] = np.maximum(
                 low, np.reshape([max(o.lower, u.parameter.domain.lower) for o in geometries], shape)
             )

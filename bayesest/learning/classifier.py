@@ -19,6 +19,7 @@ from bayesest.core.threads import few_threads
 from bayesest.families.base import Distribution, Vector
 from bayesest.learning.candidates import as_model
 from bayesest.learning.classifier_figures import ClassifierReport
+from bayesest.learning.discriminants import log_joint
 from bayesest.learning.family_classes import fit_family
 from bayesest.learning.gaussian_classes import fit_gaussians
 from bayesest.priors.special import numeric
@@ -110,15 +111,14 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         with _as_data_errors():
             return validate_data(self, *data, reset=reset, dtype=None if labels else np.float64)
 
-    def _names(self) -> list[str]:
-        return list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(self.n_features_in_))))
-
     def fit(self, X: Any, y: Any) -> Self:
         """Fit each class's density to its rows of `X`."""
         self.__dict__.pop("densities_", None)
         self._checked_family()
         x, y = self._read(X, y, reset=True)
         family, joint = self._checked_family(getattr(self, "feature_names_in_", range(x.shape[1])))
+        self.family_ = family
+        self.features_ = list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(x.shape[1]))))
         codes, labels = pd.factorize(y)
         with _as_data_errors():
             check_classification_targets(y if 2 * len(labels) > len(y) else labels.repeat(2))
@@ -130,12 +130,14 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         }
         self.class_count_ = np.array([len(rows) for rows in members.values()])
         self.class_prior_ = self._class_prior()
-        self._shown = [x[rows[:: -(-len(rows) // _SHOWN)]] for rows in members.values()]
+        self.shown_ = [x[rows[:: -(-len(rows) // _SHOWN)]] for rows in members.values()]
         with few_threads(x.shape[1]):
             self.densities_ = (
                 fit_gaussians(x, members, self.covariance, self.estimator, joint)
                 if family is None
-                else fit_family(family, x, self._names(), members, self.estimator, seed_of(self.random_state))
+                else fit_family(
+                    family, x, self.features_, members, self.estimator, seed_of(self.random_state)
+                )
             )
         return self
 
@@ -156,20 +158,15 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
             )
         return prior / prior.sum()
 
-    def _log_joint(self, x: Array, relative: bool = False) -> Array:
-        """With the axes (class, row). If `relative`, a term that the classes share may be left out."""
-        with np.errstate(divide="ignore", over="ignore", invalid="ignore"), few_threads(x.shape[1]):
-            return self.densities_.logpdf(x, relative) + np.log(self.class_prior_)[:, None]
-
     def discriminant(self, X: Any) -> Array:
         """``log p(x | C) + log P(C)``, with a row for each row of `X` and a column for each class."""
         check_is_fitted(self)
-        return self._log_joint(self._read(X)).T
+        return log_joint(self, self._read(X)).T
 
     def _log_odds(self, X: Any) -> Array:
         """Against the most probable class."""
         check_is_fitted(self)
-        scores = self._log_joint(self._read(X), relative=True).T
+        scores = log_joint(self, self._read(X), relative=True).T
         if (lost := ~np.isfinite(top := scores.max(1))).any():
             if self.family is None or as_model(self.family).gaussian_scale(np.ones(1)) is not None:
                 raise DataError(f"Row {lost.argmax()} is so far from every class that its density overflows.")
@@ -232,7 +229,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
             (label, name, value)
             for k, label in enumerate(self.classes_.tolist())
             for name, value in (
-                {"P(class)": self.class_prior_[k]} | self.densities_.estimates(k, self._names())
+                {"P(class)": self.class_prior_[k]} | self.densities_.estimates(k, self.features_)
             ).items()
         ]
         return pd.DataFrame(rows, columns=["class", "parameter", self.estimator]).set_index(
@@ -242,7 +239,8 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
     def check(self, X: Any, y: Any) -> Check:
         """Test each class's rows for normality, which a Gaussian density assumes. It needs no fit."""
         family = self._checked_family()[0]
-        x, y = ParametricClassifier()._read(X, y, reset=True)
+        with _as_data_errors():
+            x, y = validate_data(ParametricClassifier(), X, y, dtype=np.float64)
         with np.errstate(all="ignore"):
             x = x if family is None else family.gaussian_scale(x)
         if x is None:

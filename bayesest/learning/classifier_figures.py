@@ -11,6 +11,7 @@ from sklearn.base import clone
 from bayesest.core.arrays import Array
 from bayesest.core.options import TITLES
 from bayesest.families.base import REALS, Vector
+from bayesest.learning.discriminants import log_joint
 from bayesest.reporting import style
 from bayesest.reporting.result import Page, Result
 
@@ -25,14 +26,14 @@ class ClassifierReport(Result):
     classifier: Any
 
     def _title(self) -> str:
-        classifier, family = self.classifier, self.classifier._checked_family()[0]
+        classifier, family = self.classifier, self.classifier.family_
         kind = (
             f"Gaussian classes, {classifier.covariance} covariance" if family is None else f"{family} classes"
         )
         return f"{kind}, by {TITLES[classifier.estimator]}"
 
     def _page(self) -> Page:
-        c, names = self.classifier, self.classifier._names()
+        c, names = self.classifier, self.classifier.features_
         classes = pd.DataFrame(
             {"rows": c.class_count_, "prior": c.class_prior_}, pd.Index(c.classes_, name="class")
         )
@@ -55,12 +56,12 @@ class ClassifierReport(Result):
         return {f"Estimates by class{cut}": table[:_MOST_ESTIMATES]}
 
     def plot(self) -> "Figure":
-        classifier, family = self.classifier, self.classifier._checked_family()[0]
-        names, used = classifier._names(), classifier.densities_.used
+        classifier, family = self.classifier, self.classifier.family_
+        names, used = classifier.features_, classifier.densities_.used
         measured = family is None or not any(
             family.discrete and block.like.labels for block in classifier.densities_.blocks
         )
-        measured &= classifier._shown[0].dtype.kind in "biuf"
+        measured &= classifier.shown_[0].dtype.kind in "biuf"
         if measured and len(used) == 1:
             figure, axes = style.panels(2, columns=1, size=(6, 2.2))
             _one_feature(axes[0], axes[1], classifier, used[0])
@@ -88,7 +89,7 @@ def _marker(k: int) -> str:
 
 def _scores(classifier: Any, columns: Any, count: int) -> tuple[list[Array], Array]:
     """A grid along each column, within the family's support, and the discriminants over their product."""
-    x, family, grids = np.vstack(classifier._shown).astype(float), classifier._checked_family()[0], []
+    x, family, grids = np.vstack(classifier.shown_).astype(float), classifier.family_, []
     for j in columns:
         low, high = x[:, j].min(), x[:, j].max()
         pad = 0.1 * (high - low) * (family is None or family.support is REALS)
@@ -96,7 +97,7 @@ def _scores(classifier: Any, columns: Any, count: int) -> tuple[list[Array], Arr
         grids.append(np.unique(grid.round()) if family and family.discrete else grid)
     points = np.tile(x[0], (np.prod([len(grid) for grid in grids]), 1))
     points[:, columns] = np.column_stack([axis.ravel() for axis in np.meshgrid(*grids)])
-    return grids, classifier._log_joint(points)
+    return grids, log_joint(classifier, points)
 
 
 def _one_feature(top: Any, bottom: Any, classifier: Any, j: int) -> None:
@@ -104,7 +105,7 @@ def _one_feature(top: Any, bottom: Any, classifier: Any, j: int) -> None:
     with np.errstate(invalid="ignore"):
         posteriors = special.softmax(scores, axis=0)
     dots = {"marker": "o", "markersize": 4} if len(grid) < 40 else {}
-    for k, rows in enumerate(classifier._shown):
+    for k, rows in enumerate(classifier.shown_):
         look = _look(classifier, k)
         top.plot(grid, np.exp(scores[k]), **look, **dots)
         top.plot(rows[:, j], np.zeros(len(rows)), "|", color=look["color"], alpha=0.5)
@@ -113,7 +114,7 @@ def _one_feature(top: Any, bottom: Any, classifier: Any, j: int) -> None:
         for ax in (top, bottom):
             ax.axvline(grid[i : i + 2].mean(), color=style.GREY, linestyle=":", label="threshold")
     top.set_ylabel("p(x | class) P(class)")
-    bottom.set(xlabel=style.plain(classifier._names()[j]), ylabel="P(class | x)")
+    bottom.set(xlabel=style.plain(classifier.features_[j]), ylabel="P(class | x)")
 
 
 def _regions(ax: Any, classifier: Any, columns: Any, names: list[str]) -> None:
@@ -124,14 +125,14 @@ def _regions(ax: Any, classifier: Any, columns: Any, names: list[str]) -> None:
     colours = to_rgba_array([_look(classifier, k)["color"] for k in range(len(scores))])
     colours[:, :3] = 1 - 0.25 * (1 - colours[:, :3])
     ax.pcolormesh(across, up, colours[scores.argmax(0)].reshape(len(up), len(across), 4), rasterized=True)
-    for k, rows in enumerate(classifier._shown):
+    for k, rows in enumerate(classifier.shown_):
         ax.plot(*rows[:, columns].T, _marker(k), markersize=3.5, alpha=0.8, **_look(classifier, k))
     ax.set(xlabel=style.plain(names[0]), ylabel=style.plain(names[1]))
 
 
 def _best_pair(classifier: Any) -> tuple[Any, Array] | None:
     """A classifier on the two features whose class means differ most, against their spread."""
-    used, shown = classifier.densities_.used, classifier._shown
+    used, shown = classifier.densities_.used, classifier.shown_
     x = np.vstack(shown)[:, used].astype(float)
     between = np.var([rows[:, used].mean(0) for rows in shown], axis=0)
     pair = np.sort(np.argsort(-between / np.where(x.var(0) > 0, x.var(0), np.inf))[:2])
@@ -147,8 +148,8 @@ def _best_pair(classifier: Any) -> tuple[Any, Array] | None:
 def _margins(ax: Any, classifier: Any) -> None:
     """For each training row, the log odds of its own class against the best other."""
     rng = np.random.default_rng(0)
-    for k, rows in enumerate(classifier._shown):
-        scores = classifier._log_joint(rows)
+    for k, rows in enumerate(classifier.shown_):
+        scores = log_joint(classifier, rows)
         with np.errstate(invalid="ignore"):
             margins = (scores[k] - np.delete(scores, k, axis=0).max(0)).clip(-1e4, 1e4)
         heights = k + rng.uniform(-0.3, 0.3, len(rows))

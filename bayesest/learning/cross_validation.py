@@ -118,7 +118,7 @@ class CrossValidation(Result):
     def _title(self) -> str:
         return f"{self.scores.shape[1]}-fold cross-validation of the {TITLES[self.estimator]} fits"
 
-    def _sentences(self) -> list[str]:
+    def sentences(self) -> list[str]:
         return [f"Model {label} has no error. {reason}" for label, reason in self.problems.items()]
 
     def _verdicts(self) -> Iterator[str]:
@@ -142,7 +142,7 @@ class CrossValidation(Result):
             "Which model best predicts rows that it was not fitted to? Less error is better.",
             {"Held-out error": self.table},
             [" ".join([f"The error is the {self.measure}.", *self._verdicts()])],
-            self._sentences(),
+            self.sentences(),
             candidates.described(self.models),
             self.random_seed,
         )
@@ -230,7 +230,7 @@ def cross_validate(
         seed,
     )
     if problems:
-        warn(" ".join(result._sentences()))
+        warn(" ".join(result.sentences()))
     return result
 
 

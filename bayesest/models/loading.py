@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.errors import DataError
 from bayesest.core.files import FilePath
 from bayesest.core.sample import Sample
@@ -25,6 +26,14 @@ class _ModelText(str):
     """Stands in for a user's PyMC model, which is code and so is not in a file."""
 
     __repr__ = str.__str__
+
+
+class _Format1Problem(FamilyProblem):
+    """Format 1 took the floor on a Student-t's nu for a bound, at which a confidence limit could lie."""
+
+    @property
+    def floors(self) -> dict:
+        return {}
 
 
 def _format_1_defaults(model: Model, sample: Sample) -> dict[str, Any]:
@@ -81,7 +90,8 @@ def _family_record(saved: storage.Saved) -> FamilyRecord:
     kept = _format_1_defaults(model, sample) if saved.format == 1 else saved.facts["kept"]
     problem = model.with_priors(kept.get("priors", {})).problem(sample)
     if "floor" in kept:
-        problem = replace(problem, stats=problem.stats | {"floor": np.array([kept["floor"]])})
+        stats = problem.stats | {"floor": np.array([kept["floor"]])}
+        problem = _Format1Problem(problem.family, stats, problem.priors, problem.labels, sample)
     record = FamilyRecord.of(
         model, table, problem, estimates=saved.estimates, settings=saved.settings, kept=kept
     )
@@ -89,13 +99,16 @@ def _family_record(saved: storage.Saved) -> FamilyRecord:
 
 
 def _format_1_summary(record: FamilyRecord) -> dict[str, Any]:
-    """What format 1 left to be worked out, as it was then: the priors' text, and Wald limits for a GLM."""
+    """What format 1 left to be worked out, as it was then: the priors' text, and Wald limits for a GLM or a curve."""
     problem, texts = record.problem, prior_texts(record.problem)
     for name in record.kept["priors"]:
         numbers = ", ".join(f"{x:g}" for x in problem.priors[name].args.values())
         texts[problem.columns[name].start] = f"{problem.priors[name].name}({numbers}) (default)"
-    if not (record.model.conditional and record.model.discrete) or problem.candidates:
+    model, prob = record.model, record.settings.ci_prob
+    if not (model.conditional and (model.discrete or model.curved)) or problem.candidates:
         return {"prior_texts": texts}
-    se, ml = intervals(problem, record.estimates, record.settings.ci_prob).se, record.value("ml")
-    margin = special.ndtri((1 + record.settings.ci_prob) / 2) * se
-    return {"prior_texts": texts, "intervals": Intervals(se, ml - margin, ml + margin)}
+    (se, lb, ub), coef = intervals(problem, record.estimates, prob), problem.columns.get("coef", slice(0))
+    free = coef.stop - (coef.start or 0)
+    margin = special.stdtrit(record.n - free if problem.width > free else np.inf, (1 + prob) / 2) * se
+    lb[:, coef], ub[:, coef] = ((record.value("ml") + sign * margin)[:, coef] for sign in (-1, 1))
+    return {"prior_texts": texts, "intervals": Intervals(se, lb, ub)}
