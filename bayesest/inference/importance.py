@@ -113,7 +113,7 @@ def _passes(values: Array, weights: Array, log_weights: Array, least_ess: float)
 
 
 def _adapt(points: Array, weights: Array, shares: Array, centres: Array, bases: Array) -> tuple[Array, Array]:
-    """Limit each proposal towards the weighted mean and covariance of its own points."""
+    """Move each proposal towards the weighted mean and covariance of its own points."""
     weights = np.nan_to_num(weights[:, None] * shares / (weights[:, None] * shares).sum(2, keepdims=True))
     whitened = (points[:, None] - centres[:, :, None]) @ np.linalg.inv(bases).mT
     mean = weights[:, :, None] @ whitened

@@ -132,7 +132,7 @@ def _conflicts(coordinates: Coordinates, packed: Array) -> list[tuple[Array, Arr
 
 
 def search(coordinates: Coordinates, target: Target, starts: list[Array], tolerance: float = 1e-20) -> Search:
-    """Maximize from every packed start, from the priors' centres and, with no rules, from mirror images."""
+    """Search from every packed start, from the priors' centres and, with no rules, from mirror images."""
     problem, everyone, sampling = (
         coordinates.problem,
         np.arange(coordinates.problem.size),

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SAME = 1e-6
-"""Intervals that differ by less than this share of their spread over the folds differ by rounding alone."""
+"""Errors that differ by less than this share of their spread over the folds differ by rounding alone."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,0 +1,127 @@
+"""The evaluator, Newton's method, the importance sampler and NUTS's fallback, each alone."""
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from specimens import Z
+
+import bayesest as be
+from bayesest.backends import native
+from bayesest.backends.evaluator import Evaluator
+from bayesest.inference import importance
+from bayesest.inference.newton import Status, maximize
+from bayesest.inference.target import ONLY, Density, Target
+
+GRAPHS = {
+    "elementwise": lambda m, v: pt.softplus(v) * pt.sigmoid(v) + pt.gammaln(v**2) - pt.log1mexp(-(v**2)),
+    "broadcast": lambda m, v: (m.T[None] + v[:, None, None]).sum((0, 2)),
+    "integers": lambda m, v: pt.sqrt(pt.arange(3)) / (v > 0).sum().clip(1, 3),
+    "indexing": lambda m, v: m[[2, 0], 1:].inc(v[:2]),
+    "cholesky": lambda m, v: pt.linalg.solve_triangular(
+        pt.linalg.cholesky(m @ m.T + pt.eye(3)), v, lower=True
+    ),
+    "gradient": lambda m, v: pt.grad(pt.logsumexp(m @ v), v),
+}
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_the_evaluator_agrees_with_pytensor(name):
+    inputs, rng = [pt.dmatrix(), pt.dvector()], np.random.default_rng(0)
+    output = GRAPHS[name](*inputs)
+    theirs = pytensor.function(inputs, output, mode="FAST_COMPILE", on_unused_input="ignore")
+    for _ in range(5):
+        arrays = rng.normal(size=(3, 3)), rng.normal(size=3)
+        assert_allclose(Evaluator(inputs, [output])(*arrays)[0], theirs(*arrays), rtol=1e-12)
+
+
+def target_of(log_density, size, lower=-np.inf, upper=np.inf, kinks=()):
+    point, end = pt.tensor(shape=(size,)), np.full(size, np.inf)
+    box = (np.broadcast_to(side, (1, size)).astype(float) for side in (lower, upper))
+    corners = np.broadcast_to(kinks, (1, size, len(kinks)))
+    return Target(Density(point, {}, log_density(point), point, own_code=True), {}, *box, -end, end, corners)
+
+
+def climbed(target, start):
+    return maximize(target, ONLY, np.array([start], dtype=float), np.eye(len(start))[None])
+
+
+ROSENBROCK = target_of(lambda x: -100 * (x[1] - x[0] ** 2) ** 2 - (1 - x[0]) ** 2, 2)
+
+
+@given(st.tuples(st.floats(-5, 5), st.floats(-5, 5)))
+@settings(max_examples=20, deadline=None, derandomize=True)
+def test_newton_follows_a_curved_valley_from_anywhere(start):
+    found = climbed(ROSENBROCK, start)
+    assert found.converged.all()
+    assert_allclose(found.point[0], 1, rtol=1e-8)
+    assert_allclose(found.root[0] @ found.root[0].T, np.linalg.inv([[802, -400], [-400, 200]]), rtol=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_newton_is_free_of_units(unit):
+    found = climbed(target_of(lambda x: -((x[0] / unit - 3) ** 2) - (x[1] - x[0] / unit) ** 2, 2), [0, 0])
+    assert_allclose(found.point[0], [3 * unit, 3], rtol=1e-9)
+
+
+def test_newton_holds_a_wall_and_a_kink():
+    target = target_of(lambda x: -((x - 1) ** 2).sum() - 5 * abs(x[1]), 2, upper=[0.5, np.inf], kinks=[0])
+    found = climbed(target, [-2, 3])
+    assert found.converged.all() and found.held.all()
+    assert_allclose(found.point[0], [0.5, 0], atol=1e-100)
+
+
+def test_newton_leaves_a_saddle():
+    found = climbed(target_of(lambda x: -((x[0] ** 2 - 1) ** 2) - x[1] ** 2, 2), [0, 0])
+    assert_allclose(abs(found.point[0]), [1, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("log_density", "status"),
+    [
+        (lambda x: -((x[0] + x[1]) ** 2), Status.SINGULAR),
+        (lambda x: x[0] - x[1] ** 2, Status.STALLED),
+        (lambda x: pt.log(x[0] - 5), Status.INFEASIBLE),
+    ],
+)
+def test_newton_says_why_it_found_nothing(log_density, status):
+    with np.errstate(all="ignore"):
+        assert climbed(target_of(log_density, 2), [1, 2]).without_ridges().status[0] == status
+
+
+def weighed(target, centres):
+    modes = importance.LocalModes(
+        np.reshape(centres, (1, -1, 1)), np.ones((1, len(centres), 1, 1)), np.array([len(centres)])
+    )
+    mean = lambda values, weights, _: weights[:, None] @ values  # noqa: E731
+    return list(
+        importance.sample(target, modes, np.random.default_rng(0), 4096, 1000, mean, np.ones((1, 1), bool))
+    )
+
+
+def test_importance_sampling_finds_a_skewed_mean_and_its_evidence():
+    [(_, mean, evidence)] = weighed(target_of(lambda x: 2 * x[0] - pt.exp(x[0]), 1), [np.log(2)])
+    assert mean.item() == pytest.approx(special.digamma(2), abs=0.01)
+    assert evidence.item() == pytest.approx(special.gammaln(2), abs=0.01)
+
+
+def test_importance_sampling_weighs_distant_modes():
+    target = target_of(lambda x: pt.logaddexp(np.log(3) - (x[0] + 50) ** 2 / 2, -((x[0] - 50) ** 2) / 2), 1)
+    [(_, mean, _)] = weighed(target, [-50.0, 50.0])
+    assert mean.item() == pytest.approx(-25, abs=0.5)
+
+
+def test_importance_sampling_refuses_what_has_no_mass_to_settle_on():
+    assert not weighed(target_of(lambda x: -pt.log1p(x[0] ** 2) / 4, 1), [0.0])
+
+
+def test_nuts_takes_the_public_route_if_the_internals_have_changed(monkeypatch):
+    monkeypatch.delattr(native, "CompiledPyMCModel")
+    fit = be.Poisson("Gamma(2, 1)").fit([3, 1, 4], sampler="nuts", random_seed=1, progressbar=False)
+    row = fit.summary().loc["mu"]
+    assert fit.idata.attrs["sampler"] == "nuts"
+    assert abs(row["bayes"] - stats.gamma(10, scale=1 / 4).mean()) < Z * row["mcse_mean"]
