@@ -1,5 +1,7 @@
 """Nonlinear regression finds the best fit from poor starts, and says truly what exists."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -251,3 +253,13 @@ def test_a_limit_does_not_leap_to_another_branch():
     positive = ml_table(SATURATION, data, start=start, bounds=dict.fromkeys("VK", (0, None)))
     assert_allclose(ml_table(SATURATION, data, start=start)[LIMITS], positive[LIMITS], rtol=1e-6)
     assert (positive["ml_lb"] > 0).all()
+
+
+@pytest.mark.parametrize(("rate", "improper"), [("HalfNormal(1)", False), ("LogNormal(0, 1)", True)])
+def test_a_flat_amplitude_needs_a_tail_that_beats_the_exponential(rate, improper):
+    """With the amplitude integrated out, the rate's density is its prior times about exp(k * min(x))."""
+    data, _ = noisy(lambda x, a, k: a * np.exp(-k * x), np.linspace(1, 10, 30), (5, 0.3), 0.1)
+    model = be.NonlinearRegression("y ~ a*exp(-k*x)", start={"a": 1, "k": 1}, coef={"k": rate})
+    with pytest.warns(be.EstimateWarning, match="improper") if improper else nullcontext():
+        groups = model.fit_groups(data | {"g": [0] * 30}, by="g", estimators="bayes", random_seed=1)
+    assert groups.summary()["bayes"].isna().all() == improper

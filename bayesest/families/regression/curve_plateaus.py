@@ -38,7 +38,9 @@ def plateaus(curve: Curve, best: Array, least: float, phases: Array, stay: Array
         # A curve that overflows before a high plateau has ended is taken to stay on it.
         overflows = (after == np.inf) & (curve.drop(rss, least) < NEGLIGIBLE)
         farther[overflows], after[overflows] = moved[overflows], rss[overflows]
-        level = after < _LEVEL * rss
+        # A linear coefficient needs others to make up for it, or its term is merely too small to show yet.
+        followed = (~np.isclose(farther, moved, rtol=0.01, atol=0)).any(1)
+        level = (after < _LEVEL * rss) & (followed | ~curve.linear[index])
         room = _LOG_LARGEST - np.log(np.minimum(np.abs(best) + errors, 1))[index]
         at = sides[level], index[level]
         discounts[at] = (np.maximum(curve.drop(after, least) - NEGLIGIBLE, 0) / room)[level]
