@@ -127,7 +127,7 @@ SCALAR = {
         lambda a, k, s: stats.norm(a * np.exp(-k * X), s),
         (6, 1.5, 0.5),
         {"coef": {"a": "Normal(4, 2)", "k": SCALE}, "sigma": SCALE},
-        regression("y ~ a * exp(-k * x)", start={"a": 1, "k": 1}, bounds={"k": (0, 100)}),
+        regression("y ~ a * exp(-k * x)", start={"a": 1, "k": 1}),
         (1, 0, 1),
     ),
 }

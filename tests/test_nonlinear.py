@@ -193,10 +193,19 @@ def test_growth_over_calendar_years(rate):
     assert_allclose(np.log(table[LIMITS].iloc[0]), logged[LIMITS].iloc[0], rtol=1e-7)
 
 
-@pytest.mark.parametrize("coef", [None, {"V": "Normal(200, 50)"}, {"K": "HalfCauchy(1)"}])
-def test_a_low_plateau_leaves_the_posterior_improper(coef):
-    model = be.NonlinearRegression(SATURATION, start={"V": 200, "K": 0.1}, coef=coef)
-    assert "improper" in fit_lacking("bayes", model, PUROMYCIN, estimators=["bayes"]).problems["bayes"]
+def test_a_low_plateau_counts_under_the_users_own_prior():
+    model = be.NonlinearRegression(SATURATION, start={"V": 200, "K": 0.1}, coef={"K": "HalfCauchy(1)"})
+    fit_lacking("bayes", model, PUROMYCIN, estimators=["bayes"])
+
+
+def test_the_default_prior_ends_where_a_low_plateau_begins():
+    model = be.NonlinearRegression(SATURATION, start={"V": 200, "K": 0.1})
+    row = model.fit_groups(PUROMYCIN | {"g": [0] * 12}, by="g", random_seed=1).summary().iloc[1]
+    (x, y), k = map(np.array, PUROMYCIN.values()), np.linspace(0.001, 1, 5000)
+    shapes = x / (k[:, None] + x)
+    squares = (shapes**2).sum(1)  # V and sigma are integrated out exactly.
+    mean = np.average(k, weights=(y @ y - (shapes @ y) ** 2 / squares) ** -5 / np.sqrt(squares))
+    assert abs(row["bayes"] - mean) < Z * row["mcse_mean"] and "plateau (default)" in row["prior"]
 
 
 @pytest.mark.parametrize("options", [{"sigma": 1}, {"sigma": 10, "coef": {"K": "LogNormal(-2, 1)"}}])
@@ -258,7 +267,7 @@ def test_a_limit_does_not_leap_to_another_branch():
 @pytest.mark.parametrize(("rate", "improper"), [("HalfNormal(1)", False), ("LogNormal(0, 1)", True)])
 def test_a_flat_amplitude_needs_a_tail_that_beats_the_exponential(rate, improper):
     """With the amplitude integrated out, the rate's density is its prior times about exp(k * min(x))."""
-    data, _ = noisy(lambda x, a, k: a * np.exp(-k * x), np.linspace(1, 10, 30), (5, 0.3), 0.1)
+    data, _ = noisy(lambda x, a, k: a * np.exp(-k * x), np.linspace(1, 10, 30), (5, 0.3), 1.2)
     model = be.NonlinearRegression("y ~ a*exp(-k*x)", start={"a": 1, "k": 1}, coef={"k": rate})
     with pytest.warns(be.EstimateWarning, match="improper") if improper else nullcontext():
         groups = model.fit_groups(data | {"g": [0] * 30}, by="g", estimators="bayes", random_seed=1)

@@ -89,6 +89,10 @@ class Family(ABC):
         """Values of parameters below which the likelihood degenerates. An estimate that rests on one is none."""
         return {}
 
+    def cut_off(self, stats: Arrays, priors: Priors) -> Arrays:
+        """The elements whose flat prior, for Bayes alone, ends short of a plateau of negligible likelihood."""
+        return {}
+
     def admits(self, values: Arrays) -> Array:
         """Which parameter values, with one leading axis, the family allows before any data are seen."""
         return within(self.bounds({}), values)

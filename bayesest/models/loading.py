@@ -17,7 +17,7 @@ from bayesest.inference.problem import Intervals
 from bayesest.models.base import Model
 from bayesest.models.text import parse_model
 from bayesest.results import saved_table, storage
-from bayesest.results.family_record import FamilyRecord, prior_texts
+from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
 from bayesest.results.model_record import ModelRecord
 
@@ -100,7 +100,7 @@ def _family_record(saved: storage.Saved) -> FamilyRecord:
 
 def _format_1_summary(record: FamilyRecord) -> dict[str, Any]:
     """What format 1 left to be worked out, as it was then: the priors' text, and Wald limits for a GLM or a curve."""
-    problem, texts = record.problem, prior_texts(record.problem)
+    problem, texts = record.problem, [repr(prior) for prior in record.problem.scalar_priors()]
     for name in record.kept["priors"]:
         numbers = ", ".join(f"{x:g}" for x in problem.priors[name].args.values())
         texts[problem.columns[name].start] = f"{problem.priors[name].name}({numbers}) (default)"

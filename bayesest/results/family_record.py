@@ -188,4 +188,8 @@ def prior_texts(problem: FamilyProblem, row: int = 0) -> list[str]:
         key: f"Flat; Bayes: {prior.take([row])} (default)" if isinstance(prior, Default) else repr(prior)
         for key, prior in {id(prior): prior for prior in priors}.items()
     }
-    return [texts[id(prior)] for prior in priors]
+    cut = dict.fromkeys(problem.priors, False) | problem.family.cut_off(problem.stats, problem.priors)
+    return [
+        "Flat; Bayes: up to the plateau (default)" if is_cut else texts[id(prior)]
+        for prior, is_cut in zip(priors, problem.pack(cut)[row], strict=True)
+    ]

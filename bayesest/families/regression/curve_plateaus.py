@@ -1,7 +1,7 @@
 """Where a curve's likelihood levels off as a coefficient goes to infinity, and the posterior's mass there.
 
-Masses are powers of that coefficient's size ``t``, as on any boundary path. However low a plateau is, a flat
-prior makes its mass infinite, so it is discounted only by as much as no floating-point ``t`` could make up.
+Masses are powers of that coefficient's size ``t``, as on any boundary path. A plateau that is not negligible
+has no discount. A lower one is discounted by as much as no floating-point ``t`` could make up.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from bayesest.core.prior import Prior
 from bayesest.families.gaussian import decompose
 from bayesest.families.regression.curve_fit import NEGLIGIBLE, Curve
 
-_FAR, _PROBES = 1e3, 3
+FAR, _PROBES = 1e3, 3
 """Infinity is probed at the first few powers of this, times a coefficient's size plus its error."""
 _LEVEL = 10
 """The sum of squares has levelled off if it grows less than this from probe to probe, as a logarithm does."""
@@ -33,7 +33,7 @@ def plateaus(curve: Curve, best: Array, least: float, phases: Array, stay: Array
     points = np.where(own[index], (np.where(sides, 1, -1) * (np.abs(best) + errors)[index])[:, None], best)
     rss = np.full(len(index), np.nan)
     for _ in range(_PROBES):
-        moved = points * np.where(own[index], _FAR, 1)
+        moved = points * np.where(own[index], FAR, 1)
         farther, after = curve.descend(moved, 1e-3, 20, own[index] | stay)
         # A curve that overflows before a high plateau has ended is taken to stay on it.
         overflows = (after == np.inf) & (curve.drop(rss, least) < NEGLIGIBLE)
@@ -57,14 +57,14 @@ def plateaus(curve: Curve, best: Array, least: float, phases: Array, stay: Array
 def follower_power(prior: Prior, near: Array, far: Array) -> Array:
     """The power of t in the prior mass of a coefficient that goes from `near` to `far` between two probes."""
     geometry = prior.geometry
-    rate = np.nan_to_num(np.log(np.abs(far / near)) / np.log(_FAR), posinf=0, neginf=0)
+    rate = np.nan_to_num(np.log(np.abs(far / near)) / np.log(FAR), posinf=0, neginf=0)
     creeps = (_LOGARITHMIC[0] < rate) & (rate <= _LOGARITHMIC[1])
     rate = np.where(np.abs(rate) > _LOGARITHMIC[1], rate.round(1), 0)  # The probes are fitted roughly.
     at_zero = geometry.at_lower * (geometry.lower == 0) or geometry.at_upper * (geometry.upper == 0)
     power = np.select([rate > 0, rate < 0], [rate * (1 - geometry.tail), rate * (1 + at_zero)], 0.0)
     if creeps.any() and not prior.shape:
         # Which light tails can stop a logarithm depends on their form, so follow it to the largest t.
-        end = far + (far - near) * _LOG_LARGEST / np.log(_FAR)
+        end = far + (far - near) * _LOG_LARGEST / np.log(FAR)
         fall = prior.logpdf(end[creeps]) - prior.logpdf(far[creeps])
         power[creeps] = np.nan_to_num(fall, nan=-np.inf) / _LOG_LARGEST
     goal = np.select([creeps | (rate > 0), rate < 0], [far * np.inf, 0], far)

@@ -21,7 +21,7 @@ from bayesest.families.gaussian import Noise, decompose
 from bayesest.families.regression.base import COEF, Regression
 from bayesest.families.regression.curve_fit import Curve
 from bayesest.families.regression.curve_limits import profile_limits
-from bayesest.families.regression.curve_plateaus import follower_power, plateaus
+from bayesest.families.regression.curve_plateaus import FAR, follower_power, plateaus
 from bayesest.families.regression.curve_search import Search
 from bayesest.families.regression.curve_singularities import tensor_step
 from bayesest.families.regression.least_squares import t_errors
@@ -232,6 +232,8 @@ class NonlinearRegression(Regression, Noise):
         flat = np.array([part.is_flat for part in parts])
         lower, upper = self._support(priors["coef"])
         allowed = ((lower <= points) & (points <= upper)).all(2)
+        beyond = self.cut_off(stats, priors)["coef"][:, None] & (np.abs(points) > FAR * np.abs(points[:, :1]))
+        allowed &= ~(beyond.any(2) & (sums > sums[:, :1]))  # Such a minimum lies on the plateau.
         allowed |= ~allowed.any(1, keepdims=True)
         marks = points
         if (stats["phases"] & flat).any():  # Half a turn flips a sign, which a prior centred on 0 ignores.
@@ -281,7 +283,8 @@ class NonlinearRegression(Regression, Noise):
     @np.errstate(all="ignore")
     def _plateau(self, stats: Arrays, prior: Prior, index: int) -> BoundaryPath:
         """The path on which a coefficient grows, with the most mass that the others' priors leave it."""
-        powers, probes = -stats["plateau_discounts"][..., index], stats["plateau_probes"][:, :, :, index]
+        discounts, probes = stats["plateau_discounts"][..., index], stats["plateau_probes"][:, :, :, index]
+        powers = np.where((discounts > 0) & prior.part(index).is_flat, -np.inf, -discounts)
         for i in np.flatnonzero(np.isnan(self._fixed(prior)) & np.isnan(stats["fixed"][0])).tolist():
             if i != index:
                 powers = powers + follower_power(prior.part(i), probes[..., 0, i], probes[..., 1, i])
@@ -289,6 +292,11 @@ class NonlinearRegression(Regression, Noise):
         return BoundaryPath(
             (Limit("grows", "coef", index),), 0, _PLATEAU, power > -np.inf, power, end="reachable"
         )
+
+    def cut_off(self, stats: Arrays, priors: Priors) -> Arrays:
+        flat = [priors["coef"].part(i).is_flat for i in range(len(self.names))]
+        discounts = stats["plateau_discounts"].min((1, 2))
+        return {"coef": flat & (discounts > 0) & (discounts < np.inf)}
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         flat = all(part.is_flat or part.is_known for prior in priors.values() for part in prior.parts)
