@@ -141,7 +141,8 @@ def compare_models(fits: Mapping[Any, Fit]) -> Comparison:
         if potentials := _potentials(fit):
             problems.append(
                 f"Model {label} has no BIC or elpd_loo: part of its likelihood is in {listed(potentials)}, and a "
-                "pm.Potential has no rows to count or leave out. Write it as an observed variable, as with pm.Censored."
+                "pm.Potential has no rows to count, to leave out or to match with another model's. Write it as "
+                "an observed variable, as with pm.Censored, or name it as a prior in from_pymc's potentials=."
             )
         for estimator, column, lost in (("ml", "aic", "AIC or BIC"), ("bayes", "elpd_loo", "elpd_loo")):
             if (
@@ -178,12 +179,9 @@ def _observations(fit: Fit) -> Array:
         y, weights = sample.y[0].reshape(sample.rows, -1), sample.frequencies[0, :, None]
         flags = False if sample.censored is None else sample.censored[0, :, None]
     else:
-        observed = fit.record.data_groups()["observed_data"].values()
-        y, weights, flags = (
-            np.concatenate([[], *(np.ravel(values) for values in observed)]),
-            np.ones(1),
-            False,
-        )
+        observed = fit.record.require_problem().observed
+        y, weights = fit.record.problem.observations, np.ones(1)
+        flags = np.concatenate([[], *(np.ravel(fit.record.censoring(name)[0]) for name in observed)])
     keys, which = np.unique((y + 1j * np.asarray(flags)).ravel(), return_inverse=True)
     return np.array([keys, np.bincount(which, np.broadcast_to(weights, y.shape).ravel())])
 
@@ -191,6 +189,13 @@ def _observations(fit: Fit) -> Array:
 def _shared_count(fits: dict[Hashable, Fit]) -> float:
     """BIC's sample size. The observations must be the same ones for every fit."""
     first, *others = fits
+    hidden = {label: names for label, fit in fits.items() if (names := _potentials(fit, with_data=True))}
+    if 0 < len(hidden) < len(fits):
+        label, names = next(iter(hidden.items()))
+        raise ModelError(
+            f"{label!r} has data in {listed(names)}, and a pm.Potential has no rows to match with the other "
+            "models'. Write it as an observed variable, as with pm.Censored."
+        )
     seen = _observations(fits[first])
     for label in others:
         if not np.array_equal(seen, _observations(fits[label])):
@@ -199,15 +204,23 @@ def _shared_count(fits: dict[Hashable, Fit]) -> float:
                 "cannot be compared. Fit every model to the same rows and the same response."
             )
     families = [fit for fit in fits.values() if isinstance(fit.record, FamilyRecord)]
-    if len({fit.model.discrete for fit in families}) > 1:
+    if len({kinds for fit in fits.values() if (kinds := _discreteness(fit))}) > 1:
         raise ModelError("Some models give probabilities and others densities, which cannot be compared.")
     trials, rows = np.transpose([fit.record.sizes() for fit in families or fits.values()])
     # Where only some models see trials in the counts, one size must serve for all.
     return (trials[0] if np.ptp(trials) == 0 else rows[0]) or np.nan
 
 
-def _potentials(fit: Fit) -> list[str]:
-    return fit.record.potentials if isinstance(fit.record, ModelRecord) else []
+def _discreteness(fit: Fit) -> frozenset[bool]:
+    """Whether each observed variable is discrete."""
+    if isinstance(fit.record, FamilyRecord):
+        return frozenset([fit.model.discrete])
+    return frozenset("float" not in rv.dtype for rv in fit.record.problem.model.observed_RVs)
+
+
+def _potentials(fit: Fit, with_data: bool = False) -> list[str]:
+    names = fit.record.potentials if isinstance(fit.record, ModelRecord) else []
+    return [name for name in names if not (with_data and name in fit.record.problem.ambiguous)]
 
 
 def _leave_one_out(fit: Fit) -> LeaveOneOut | None:
@@ -228,14 +241,11 @@ def _leave_one_out(fit: Fit) -> LeaveOneOut | None:
                 keys[name] = array[0]
         weights = sample.frequencies[0]
     else:
-        tree = fit.to_arviz()
-        logs = {name: x.to_numpy().reshape(len(draws), -1).T for name, x in tree["log_likelihood"].items()}
-        if not logs:
-            return None
+        assert isinstance(fit.record, ModelRecord)
+        observed = fit.record.problem.observed
+        logs = {name: fit.record.pointwise_loglik(name) for name in observed}
         blocks = [smoothed(x) for x in logs.values()]
-        seen = [
-            _row_keys(tree["observed_data"].get(name, np.zeros(len(x))), len(x)) for name, x in logs.items()
-        ]
+        seen = [_row_keys(observed[name], len(x)) for name, x in logs.items()]
         keys = {"y": np.concatenate(seen)}
         weights = np.ones(len(keys["y"]))
     elpd, shapes = map(np.concatenate, zip(*blocks, strict=True))

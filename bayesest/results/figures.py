@@ -48,13 +48,15 @@ def family_figure(fit: FamilyRecord) -> "Figure":
 
 
 def posterior_figure(record: Record) -> "Figure":
-    summary = record.summary
+    summary, draws = record.summary, record.draws()
+    shown = (summary["prior"] != "Deterministic").to_numpy() | (len(summary) <= 60)  # As many as get labels.
+    summary, draws = summary[shown], draws[:, shown]
     if len(summary) > MOST_PANELS:
         figure, [ax] = style.panels(1, size=(6, 1.5 + 0.22 * min(len(summary), 60)))
         panels.forest(ax, summary.index, summary)
     else:
         figure, axes = style.panels(len(summary))
-        for ax, (name, row), column in zip(axes, summary.iterrows(), record.draws().T, strict=True):
+        for ax, (name, row), column in zip(axes, summary.iterrows(), draws.T, strict=True):
             grid = window(row, column)
             panels.densities(ax, name, grid, {"posterior": smoothed(column, grid)}, row)
     return style.finish(figure, repr(record.model))

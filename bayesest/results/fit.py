@@ -17,11 +17,12 @@ from bayesest.core.variables import split
 from bayesest.inference import diagnostics
 from bayesest.reporting import numbers
 from bayesest.reporting.result import Page, Result
-from bayesest.results import figures, storage
+from bayesest.results import figures, model_check, storage
 from bayesest.results.check import Check, check
 from bayesest.results.export import dataset
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.functions import ParameterFunction
+from bayesest.results.model_record import ModelRecord
 from bayesest.results.record import Record
 
 if TYPE_CHECKING:
@@ -224,7 +225,8 @@ class Fit(Result):
     def logpdf(self, x: Any, estimator: str = "bayes") -> Any:
         """The log density of new, uncensored observations: plug-in, or for ``"bayes"`` averaged over the posterior.
 
-        For a regression, `x` is a frame with the predictors and the response.
+        For a regression, `x` is a frame with the predictors and the response. For your own model it is
+        the observed variable's values, or a dict or frame with those and any ``pm.Data``.
 
         Examples
         --------
@@ -243,7 +245,7 @@ class Fit(Result):
 
         A regression has a row for each row of `new` (by default the fitted data), and an interval
         for the mean as well. A vector or a category has a row for each element. A moment that is
-        infinite is NaN, with a warning.
+        infinite is NaN, with a warning. For your own model, `new` is a dict or frame of ``pm.Data``.
 
         Examples
         --------
@@ -282,6 +284,8 @@ class Fit(Result):
 
     def check(self) -> Check:
         """Test whether data like these could have come from the fitted model, allowing for the estimates."""
+        if isinstance(self.record, ModelRecord):
+            return model_check.check(self.record)
         return check(self._family("check"))
 
     def plot(self) -> "Figure":

@@ -5,20 +5,24 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
+from pymc.distributions.censored import CensoredRV
 from pytensor.tensor.random.basic import BinomialRV, MultinomialRV
 
-from bayesest.backends.evaluator import Evaluator
+from bayesest.backends.evaluator import Evaluator, unchecked
+from bayesest.builder.distributions import RightCensoredRV
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import Settings, generator_for
 from bayesest.core.threads import building_graphs, quietly
-from bayesest.core.variables import Variable, scalar_names
+from bayesest.core.variables import Variable, scalar_names, split
 from bayesest.inference.coordinates import natural_target
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.model_problem import ModelProblem
 from bayesest.inference.problem import Intervals
+from bayesest.results import model_predictions
 from bayesest.results.export import dataset
 from bayesest.results.functions import broadcast_values
 from bayesest.results.record import Record
@@ -147,6 +151,37 @@ class ModelRecord(Record):
             )
         packed = broadcast_values(problem.variables, parameters)
         return problem.loglik(packed.reshape(-1, problem.width)).reshape(packed.shape[:-1])[()]
+
+    def predict(self, new: Any, estimator: str) -> pd.DataFrame:
+        return model_predictions.predict(self, new, estimator)
+
+    def evaluate(self, what: str, x: Any, estimator: str) -> Any:
+        return model_predictions.evaluate(self, what, x, estimator)
+
+    @building_graphs()
+    def pointwise_loglik(self, name: str) -> Array:
+        """Of one observed variable, with the axes (row, draw)."""
+        graph, values = self.problem.graph, split(self.problem.variables, self.draws())
+        inputs = [graph.values[key] for key in values]
+        at = Evaluator(inputs, unchecked([graph.log_likelihoods[name]]))
+        typed = [values[x.name].astype(x.dtype) for x in inputs]
+        return np.array([np.ravel(at(*point)[0]) for point in zip(*typed, strict=True)]).T
+
+    @building_graphs()
+    def censoring(self, name: str) -> tuple[Array, bool]:
+        """1 where an observed value is a lower bound and -1 where an upper; and whether every row has its limits."""
+        node, y, graph = self.problem.model[name].owner, self.problem.observed[name], self.problem.graph
+        if isinstance(node.op, RightCensoredRV):
+            flags = Evaluator([], graph.of([node.inputs[1]]))()[0]
+            return flags.astype(int), not flags.any()
+        if not isinstance(node.op, CensoredRV) or graph.parents(limits := graph.of(node.inputs[1:3])):
+            return np.zeros(y.shape, int), True
+        lower, upper = Evaluator([], limits)()
+        ends = np.broadcast_arrays(lower, upper, y)[:2]
+        only_where_met = [
+            np.isinf(end).any() and np.isfinite(end).any() and np.isinf(end[y != end]).all() for end in ends
+        ]
+        return (y >= upper).astype(int) - (y <= lower), not any(only_where_met)
 
     @property
     def potentials(self) -> list[str]:

@@ -12,8 +12,8 @@ import pymc as pm
 import xarray as xr
 
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.errors import ModelError, listed
-from bayesest.core.options import Settings, generator_for
+from bayesest.core.errors import ModelError, listed, warn
+from bayesest.core.options import ESTIMATORS, TITLES, Settings, choice, generator_for
 from bayesest.core.variables import Variable, scalar_names
 from bayesest.inference import diagnostics, expectations, intervals
 from bayesest.inference.estimates import Estimates
@@ -67,11 +67,24 @@ class Record(ABC):
     def stored(self) -> tuple[dict[str, Any], Arrays]:
         """What a saved file needs besides the estimates: things for JSON, and arrays."""
 
-    def predict(self, new: Any, estimator: str) -> pd.DataFrame:
-        raise ModelError("Use fit.to_arviz() for the posterior predictive draws of your own model.")
+    @abstractmethod
+    def predict(self, new: Any, estimator: str) -> pd.DataFrame: ...
 
+    @abstractmethod
     def evaluate(self, what: str, x: Any, estimator: str) -> Any:
-        raise ModelError("Use fit.to_arviz() for the log-likelihood of your own model.")
+        """The predictive's log ``"density"`` or its ``"cdf"``."""
+
+    def predicting(self, estimator: str) -> Array | None:
+        """The packed values that an estimator predicts with. None if it has none."""
+        if choice("estimator", estimator, ESTIMATORS) not in self.settings.estimators:
+            raise ModelError(
+                f"This fit has no {TITLES[estimator]} estimate. Include {estimator!r} in estimators=."
+            )
+        packed = self.draws() if estimator == "bayes" else self.value(estimator)[None]
+        return None if np.isnan(packed[:, : self.require_problem().width]).any() else packed
+
+    def warn_of_no_prediction(self, estimator: str) -> None:
+        warn(f"No {TITLES[estimator]} prediction. {self.estimates.problems()[estimator]}")
 
     def title(self) -> str:
         return repr(self.model)
@@ -124,7 +137,14 @@ class Record(ABC):
         """Of the ML estimates of the problem's own columns."""
         if "correlation" in self.given:
             return self.given["correlation"]
-        return intervals.correlation(self.problem, self.value("ml")[: self.problem.width])
+        return self.correlation_root.T @ self.correlation_root
+
+    @cached_property
+    def correlation_root(self) -> Array:
+        if self.problem:
+            return intervals.correlation_root(self.problem, self.value("ml")[: self.problem.width])
+        values, vectors = np.linalg.eigh(np.nan_to_num(self.given["correlation"]))
+        return np.sqrt(values.clip(0))[:, None] * vectors.T
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -194,11 +214,10 @@ class Record(ABC):
         if np.isnan(ml).all():
             return Intervals(*result)
         own = len(self.correlation)
-        centre, steps = self.value("ml")[:own], np.diag(1e-4 * np.nan_to_num(se[:own]))
+        centre, steps = self.value("ml")[:own], 1e-4 * np.nan_to_num(self.correlation_root * se[:own])
         of_own = lambda packed: function(self.extended(packed))  # noqa: E731
         slopes = (of_own(centre + steps) - of_own(centre - steps)) / 2e-4
-        variance = np.einsum("if,ij,jf->f", slopes, np.nan_to_num(self.correlation), slopes)
-        result[0, 0] = np.where(np.isnan(se[:own]).any(), np.nan, np.sqrt(variance.clip(0)))
+        result[0, 0] = np.where(np.isnan(se[:own]).any(), np.nan, np.hypot.reduce(slopes, initial=0))
         if self.problem:
             result[1:, 0] = intervals.function_limits(
                 self.problem, self.estimates, of_own, self.settings.ci_prob
@@ -209,6 +228,14 @@ class Record(ABC):
 def _table(estimates: Estimates, limits: Intervals, variables: list[Variable], prob: float) -> pd.DataFrame:
     columns = estimates.summary(limits, prob)
     return pd.DataFrame({name: column[0] for name, column in columns.items()}, scalar_names(variables))
+
+
+def warn_of_infinite(predictions: pd.DataFrame) -> None:
+    if lost := [name for name in ("mean", "sd") if predictions[name].isna().any()]:
+        warn(
+            f"The predictive distribution has no finite {' or '.join(lost)}: it gives weight, however "
+            "little, to very heavy tails. Use the median and the interval, or a bounded prior."
+        )
 
 
 def lacking_limits(variables: list[Variable], ml: Array, limits: Intervals) -> str:
