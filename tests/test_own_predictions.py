@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -19,8 +20,8 @@ NEW = pd.DataFrame({"x": [1.0, 9.0], "y": [3.0, 17.0]}, ["near", "far"])
 GEHAN = pd.read_csv(Path(__file__).parents[1] / "examples/data/gehan.csv").query("arm == '6-MP'")
 
 
-def line(y=Y, dims=None, in_data=False, name=""):
-    with pm.Model(name, coords={"row": range(20)}) as model:
+def line(y=Y, dims=None, in_data=False):
+    with pm.Model(coords={"row": range(20)}) as model:
         mu = pm.Flat("a") + pm.Flat("b") * pm.Data("x", X, dims=dims)
         pm.Normal(
             "y", mu, pm.HalfFlat("s"), observed=pm.Data("seen", y, dims=dims) if in_data else y, dims=dims
@@ -76,6 +77,16 @@ def test_infinite_moments_are_nan(nu):
     expected = np.array([t.mean(), t.std(), t.ppf(0.975)])
     found = fit.predict(estimator="ml").loc[0, ["mean", "sd", "ub"]]
     assert_allclose(found, np.where(np.isfinite(expected), expected, np.nan), rtol=1e-4)
+
+
+def test_data_that_pymc_does_not_copy_are_held_as_they_were():
+    with pm.Model(), pm.Model("inner") as model:
+        x, shift = pm.Data("x", X), pytensor.shared(0.0)
+        pm.Normal("y", pm.Flat("b") * x + shift, observed=Y)
+    fit = be.from_pymc(model).fit(estimators="ml")
+    x.set_value(-X)
+    shift.set_value(5.0)
+    assert_allclose(fit.predict(estimator="ml")["mean"], X * (X @ Y) / (X @ X))
 
 
 def test_counts():

@@ -48,6 +48,9 @@ class ModelProblem(Problem):
             if name not in names:
                 raise ModelError(unknown("potential", name, names))
         self._model, self._flat = _copied(model), False
+        roots = graph_inputs([*self._model.named_vars.values(), *self._model.rvs_to_values.values()])
+        self.shared = {x: x.get_value() for x in roots if hasattr(x, "get_value")}
+        """The values as they stand: PyMC copies neither a nested model nor a bare ``pytensor.shared``."""
         priors = [name for name in potentials if potentials[name] == "prior"]
         self._graph = ModelGraph(self._model, False, priors)
         with quietly():

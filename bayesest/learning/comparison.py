@@ -179,6 +179,7 @@ def _observations(fit: Fit) -> Array:
         y, weights = sample.y[0].reshape(sample.rows, -1), sample.frequencies[0, :, None]
         flags = False if sample.censored is None else sample.censored[0, :, None]
     else:
+        assert isinstance(fit.record, ModelRecord)
         observed = fit.record.require_problem().observed
         y, weights = fit.record.problem.observations, np.ones(1)
         flags = np.concatenate([[], *(np.ravel(fit.record.censoring(name)[0]) for name in observed)])

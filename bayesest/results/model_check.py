@@ -114,7 +114,7 @@ def _statistics(values: Array, residuals: Array, discrete: bool) -> Arrays:
 def _p_value(own: Array, simulated: Array, one_sided: bool) -> float:
     tied = np.isclose(own, simulated, rtol=_ROUNDING, atol=0)
     above, below = (
-        (1 + (side | tied).sum()) / (1 + len(tied)) for side in (simulated > own, simulated < own)
+        (1 + (side | tied).sum()) / (1 + len(simulated)) for side in (simulated > own, simulated < own)
     )
     return above if one_sided else min(1, 2 * min(above, below))
 

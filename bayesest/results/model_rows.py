@@ -96,11 +96,13 @@ class ModelRows:
         """Each axis of rows follows the new data that were as long as it."""
         rv, shape = self.variables[name], self.shapes[name]
         pairs = [
-            (self.shapes[x.name] if x.owner else np.shape(x.get_value()), self.given[x.name].shape)
+            (self.shapes[x.name] if x.owner else np.shape(self.problem.shared[x]), self.given[x.name].shape)
             for x in ancestors([rv])
             if x is not rv and x.name in self.given and x is self.problem.model[x.name]
         ]
-        lengths = {a: b for old, new in pairs for a, b in zip(old, new, strict=False) if a != b}
+        lengths: dict[int, int] = {
+            a: b for old, new in pairs for a, b in zip(old, new, strict=False) if a != b
+        }
         axes = len(shape) - self.element_axes(name)
         return (*(lengths.get(length, length) for length in shape[:axes]), *shape[axes:])
 
@@ -124,7 +126,7 @@ class ModelRows:
             if other.name in self.given or not any(x.name in self.given for x in ancestors([other])):
                 value = self.given.get(other.name, self.problem.observed[other.name])
                 held[other] = pt.tensor(shape=other.type.shape, dtype=other.dtype)
-                self._values[held[other]] = value.astype(other.dtype)
+                self._values[held[other]] = np.asarray(value, other.dtype)
         held = {old: old.type.filter_variable(x) for old, x in held.items() if old is not rv}
         rv = graph_replace(rv, held, strict=False)
         if any(hasattr(x.type, "dims") for x in ancestors([rv])):  # A model written with pymc.dims.
@@ -148,7 +150,7 @@ class ModelRows:
     def _sources(self, outputs: list[Tensor]) -> dict[Tensor, Array]:
         """The data that these graphs read."""
         return {
-            x: self._values[x] if x in self._values else x.get_value()
+            x: (self.problem.shared | self._values)[x]
             for x in graph_inputs(outputs)
             if x in self._values
             or (isinstance(x, SharedVariable) and not isinstance(x.type, RandomGeneratorType))

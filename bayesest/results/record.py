@@ -17,7 +17,7 @@ from bayesest.core.options import ESTIMATORS, TITLES, Settings, choice, generato
 from bayesest.core.variables import Variable, scalar_names
 from bayesest.inference import diagnostics, expectations, intervals
 from bayesest.inference.estimates import Estimates
-from bayesest.inference.problem import Intervals, Problem
+from bayesest.inference.problem import Intervals
 
 _LEAST_ORDER = 1.5
 """The error of a mean of S draws falls as S ** (1 / order - 1), so at this order 4,000 still leave 6%."""
@@ -97,7 +97,7 @@ class Record(ABC):
         """The problem's packed values, followed by any further columns."""
         return packed
 
-    def require_problem(self) -> Problem:
+    def require_problem(self) -> Any:
         if self.problem is None:
             raise ModelError(
                 "This needs the PyMC model, which is code and so was not saved. Fit the model again."
