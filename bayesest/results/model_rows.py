@@ -94,7 +94,8 @@ class ModelRows:
 
     def _new_shape(self, name: str) -> tuple[int, ...]:
         """Each axis of rows follows the new data that were as long as it."""
-        rv, shape = self.variables[name], self.shapes[name]
+        rv = self.variables[name]
+        shape: tuple[int, ...] = self.shapes[name]
         pairs = [
             (self.shapes[x.name] if x.owner else np.shape(self.problem.shared[x]), self.given[x.name].shape)
             for x in ancestors([rv])
@@ -104,7 +105,7 @@ class ModelRows:
             a: b for old, new in pairs for a, b in zip(old, new, strict=False) if a != b
         }
         axes = len(shape) - self.element_axes(name)
-        return (*(lengths.get(length, length) for length in shape[:axes]), *shape[axes:])
+        return tuple([lengths.get(length, length) for length in shape[:axes]]) + shape[axes:]
 
     @property
     def predicted(self) -> list[str]:
