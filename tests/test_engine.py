@@ -25,6 +25,7 @@ GRAPHS = {
     "cholesky": lambda m, v: pt.linalg.solve_triangular(
         pt.linalg.cholesky(m @ m.T + pt.eye(3)), v, lower=True
     ),
+    "joined": lambda m, v: pt.vectorize(lambda row: pt.concatenate([row, v]), "(n)->(k)")(m),
     "gradient": lambda m, v: pt.grad(pt.logsumexp(m @ v), v),
 }
 

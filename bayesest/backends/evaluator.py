@@ -21,7 +21,7 @@ from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Constant, FunctionGraph, ancestors, graph_replace
 from pytensor.graph.rewriting.basic import MergeOptimizer, in2out
 from pytensor.scan.op import Scan
-from pytensor.tensor.basic import Alloc
+from pytensor.tensor.basic import Alloc, Join, Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
@@ -77,6 +77,16 @@ def _solve_triangular(op: Any, matrix: Array, right: Array) -> Array:
     return solution[..., 0] if op.b_ndim == 1 else solution
 
 
+def _join(rank: int, axis: int, *parts: Array) -> Array:
+    """Concatenation over a whole batch at once."""
+    batch = np.broadcast_shapes(*(part.shape[:-rank] for part in parts))
+    return np.concatenate([np.broadcast_to(x, batch + x.shape[-rank:]) for x in parts], axis % rank - rank)
+
+
+def _split(axis: int, whole: Array, sizes: Array) -> list[Array]:
+    return np.split(whole, sizes.reshape(-1, sizes.shape[-1])[0].cumsum()[:-1], axis)
+
+
 def _shortcut(node: Apply) -> Callable[..., Array] | None:
     """The NumPy call for a node with one output, if there is one."""
     op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
@@ -90,6 +100,8 @@ def _shortcut(node: Apply) -> Callable[..., Array] | None:
         return lambda x, *shape: np.broadcast_to(x, np.broadcast_shapes(np.shape(x), tuple(map(int, shape))))
     if isinstance(node.op, Sum):
         return partial(np.add.reduce, axis=op.axis)
+    if isinstance(op, Join) and op is not node.op:
+        return partial(_join, len(node.op.inputs_sig[0]), op.axis)
     if isinstance(op, Dot):
         return np.matmul
     if isinstance(op, pt.linalg.Cholesky) and op.lower:
@@ -138,6 +150,9 @@ def _call_for(node: Apply) -> tuple[Callable[..., Any], bool]:
     shortcut = _shortcut(node) if len(node.outputs) == 1 else None
     if shortcut:
         return shortcut, False
+    if isinstance(node.op, Blockwise) and isinstance(node.op.core_op, Split):
+        rank = len(node.op.inputs_sig[0])
+        return partial(_split, node.op.core_op.axis % rank - rank), True
     if isinstance(node.op, IfElse):  # It has no perform, and here both branches have been computed.
         return lambda condition, *both: both[: len(both) // 2] if condition else both[len(both) // 2 :], True
     if isinstance(node.op, Scan):  # It has to be compiled, so PyTensor runs it.

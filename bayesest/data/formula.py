@@ -80,9 +80,9 @@ class Terms:
 
     def __init__(self, text: str, taken: Iterable[str] = ()) -> None:
         self.text, self._taken = text, tuple(taken)
-        self._written: dict[str, Factor] = {}
+        self.written: dict[str, Factor] = {}
         pieces = [
-            f" {_alias(factor, self._written)} " if (factor := _factor(piece)) else piece
+            f" {_alias(factor, self.written)} " if (factor := _factor(piece)) else piece
             for piece in _pieces(text)
         ]
         self._aliased, self._has_dot = "".join(pieces), "." in pieces
@@ -90,7 +90,7 @@ class Terms:
         self.factors = tuple(self._fixed[1].values())
         self.names = _names(self._fixed[1])
         self.optional = tuple(dict.fromkeys(n for f in self._fixed[1].values() for n in f.optional))
-        self.beside_dot = _names(self._written) if self._has_dot else ()
+        self.beside_dot = _names(self.written) if self._has_dot else ()
         """The columns that are named along with ``.``, which must exist even if they are only removed."""
 
     def names_in(self, frame: pd.DataFrame) -> tuple[str, ...]:
@@ -111,7 +111,7 @@ class Terms:
     def _expand(self, others: list[str]) -> tuple[SimpleFormula, dict[str, Factor]]:
         """formulaic's terms with `others` for the dot, and the factors that are left in them, by alias."""
         too_many = ModelError(f"The formula expands to too many terms: the limit is {MAX_COLUMNS:,} columns.")
-        factors = dict(self._written)
+        factors = dict(self.written)
         dot = [_alias(Factor.of_column(name), factors) for name in others]
         try:
             if _most_terms(DefaultFormulaParser().get_ast(self._aliased), len(dot)) > 20 * MAX_COLUMNS:

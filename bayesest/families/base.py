@@ -39,11 +39,11 @@ class Distribution(Model):
 
     def as_prior(self) -> Prior:
         """With every parameter known, the same distribution as a prior."""
-        if len(self._priors) < len(self.parameters) or not all(
-            prior.is_known for prior in self._priors.values()
+        if len(self.priors) < len(self.parameters) or not all(
+            prior.is_known for prior in self.priors.values()
         ):
             raise ModelError(f"{self} cannot be a prior until every parameter is a number.")
-        values = {name: prior["value"] for name, prior in self._priors.items()}
+        values = {name: prior["value"] for name, prior in self.priors.items()}
         if "variance" in values:
             values["sigma"] = np.sqrt(values.pop("variance"))
         return named(type(self).__name__, **values)
@@ -155,7 +155,7 @@ class Vector(Distribution):
 
     def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:
         super().template(n, truth, design)
-        labels = labels_from(truth, self._priors, self._written_labels)
+        labels = labels_from(truth, self.priors, self._written_labels)
         return Sample(np.zeros((1, n, len(labels))), labels=dict.fromkeys(self.axis, labels))
 
 

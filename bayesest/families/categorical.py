@@ -53,8 +53,8 @@ class Categorical(Shares):
 
     def _labels(self, column: pd.Series) -> tuple:
         seen = levels(column)
-        if any(number.ndim > 1 for prior in self._priors.values() for number in prior.numbers()):
-            named = labels_from({}, self._priors, self._written_labels)
+        if any(number.ndim > 1 for prior in self.priors.values() for number in prior.numbers()):
+            named = labels_from({}, self.priors, self._written_labels)
             seen = tuple(sorted(named, key=label_order)) if set(seen) < set(named) else seen
         if not 2 <= len(seen) <= MAX_CATEGORIES:
             raise DataError(
@@ -71,7 +71,7 @@ class Categorical(Shares):
         return table.with_levels(table.frame.columns[0], self.encode(table).labels["category"])
 
     def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:
-        labels = self.categories or labels_from(truth, self._priors, self._written_labels)
+        labels = self.categories or labels_from(truth, self.priors, self._written_labels)
         return replace(super().template(n, truth, design), labels={"category": labels})
 
     def distribution(self, args: Tensors) -> Tensor:

@@ -48,7 +48,7 @@ class NegativeBinomial(Distribution):
 
     def defaults(self, stats: Arrays) -> Priors:
         shape = {"alpha": default(1, 5)}
-        if least_value(self._priors.get("alpha", FLAT)):
+        if least_value(self.priors.get("alpha", FLAT)):
             return shape
         mean = np.maximum(stats["mean"], 0.5 / stats["count"])
         return shape | {"mu": default_scale(mean, np.sqrt(stats["variance"] / stats["count"]) / mean)}

@@ -53,7 +53,7 @@ class StudentT(Distribution):
 
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
         """The spike at three or more equal values has infinite mass too (Fernandez and Steel, 1999)."""
-        if isinstance(self._priors.get("nu"), Known | OneOf):
+        if isinstance(self.priors.get("nu"), Known | OneOf):
             return {}
         return {"nu": np.where(maximizing | (stats["ties"] > 2), stats["floor"], _TINY_NU)}
 

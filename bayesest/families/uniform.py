@@ -43,7 +43,7 @@ class Uniform(Distribution):
 
     @property
     def _ends(self) -> tuple[float, float]:
-        return self._priors.get("lower", FLAT).args.get("value", -np.inf), self._priors.get(
+        return self.priors.get("lower", FLAT).args.get("value", -np.inf), self.priors.get(
             "upper", FLAT
         ).args.get("value", np.inf)
 

@@ -47,7 +47,7 @@ class Weibull(Distribution):
         super().__init__({"alpha": alpha, "beta": beta})
 
     def defaults(self, stats: Arrays) -> Priors:
-        if least_value(self._priors.get("alpha", FLAT)):
+        if least_value(self.priors.get("alpha", FLAT)):
             return {}
         [start], events = self.starts(stats, {"alpha": FLAT, "beta": FLAT}), np.maximum(stats["events"], 1)
         extrapolation = np.hypot(1, np.log(stats["count"] / events))

@@ -1,8 +1,10 @@
 """NUTS through nutpie, in coordinates whitened at the mode, with diagnostics and a harder retry."""
 
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,10 +20,12 @@ from bayesest.core.variables import split
 from bayesest.inference import diagnostics
 from bayesest.inference.problem import Problem
 from bayesest.inference.progress import progress
-from bayesest.inference.target import Target
+from bayesest.inference.target import Density, Target
 
 LONG_DATA = 10_000
 """Beyond this many rows, NumPy's vectorised exp and log beat compiled scalar code."""
+_SMALL = 20_000
+"""Up to this many coordinates times rows, a whitened run through Python ends before nutpie could compile it."""
 _FEWEST_DRAWS = 250
 """Shorter chains cannot be diagnosed, so they are run this long and then cut."""
 _FAILED = "The sampler failed even when tried harder ({}). Give the parameters firmer priors, or add data."
@@ -126,32 +130,51 @@ def sample_without_gradients(problem: Problem, settings: Settings, rng: np.rando
 
 def _whitened(target: Target, row: int, centre: Array, basis: Array) -> Any:
     """nutpie's model of z, for one member's density at ``centre + basis @ z``."""
-    from nutpie.compiled_pyfunc import (
-        from_pyfunc,  # nutpie takes a second to import, which direct draws need not pay.
-    )
+    from nutpie.compiled_pyfunc import from_pyfunc  # It takes a second, which direct draws need not pay.
 
     density, arrays, size = target.density, target.member(row), len(centre)
 
-    def logp(z: Array) -> tuple[float, Array]:
-        value, gradient = density.single(centre + basis @ z, *arrays)
+    def logp(z: Array, function: Callable[..., Any] = density.single) -> tuple[float, Array]:
+        value, gradient = function(centre + basis @ z, *arrays)
         return float(value), gradient @ basis
 
     def start(seed: int) -> Array:
         z = np.random.default_rng(seed).uniform(-1, 1, size) * [[1], [0.1], [0.001]]
         return z[np.argmax(target.logp((centre + z @ basis.T)[None], np.array([row]))[0] > -np.inf)]
 
-    routes: list[Callable[[], Any]] = [lambda: _through_pymc(target, arrays, centre, basis)]
-    if density.own_code:
-        routes = [lambda: _native(density, arrays, centre, basis, logp, start), *routes] * (
-            target.length <= LONG_DATA
+    def from_python(function: Callable[..., Any]) -> Any:
+        callback, expand = partial(logp, function=function), lambda *_: lambda z: {"z": z}
+        return from_pyfunc(
+            size, lambda: callback, expand, [np.dtype(float)], [(size,)], ["z"], make_initial_point_fn=start
         )
+
+    routes: list[Callable[[], Any]] = []
+    if density.own_code and target.length <= LONG_DATA:
+        routes.append(lambda: _native(density, arrays, centre, basis, logp, start))
+    if not density.own_code and size * target.length <= _SMALL and not np.array_equal(basis, np.eye(size)):
+        routes.append(lambda: from_python(_compiled(density, centre)))
+    if routes or not density.own_code:
+        routes.append(lambda: _through_pymc(target, arrays, centre, basis))
     for route in routes:
         with suppress(Exception):  # Such as changed internals, a damaged cache, or code that numba refuses.
             return route()
-    expand = lambda *_: lambda z: {"z": z}  # noqa: E731
-    return from_pyfunc(
-        size, lambda: logp, expand, [np.dtype(float)], [(size,)], ["z"], make_initial_point_fn=start
-    )
+    return from_python(density.single)
+
+
+def _compiled(density: Density, point: Array) -> Callable[[Array], Any]:
+    """The density and its gradient, compiled by PyMC."""
+    with building_graphs(), quietly(), pytensor.config.change_flags(numba__fastmath=False):
+        function = pm.compile(
+            [density.point], [density.logp, density.gradient], mode="NUMBA", trust_input=True
+        )
+        function(point)
+    lock = threading.Lock()
+
+    def call(point: Array) -> Any:
+        with lock:  # The chains share the function's storage.
+            return function(point)
+
+    return call
 
 
 def _native(*arguments: Any) -> Any:

@@ -96,7 +96,10 @@ def _spikes(coordinates: Coordinates, target: Target, best: Maxima) -> Array:
     observed, counts = np.unique(problem.observations, return_counts=True)
     if not (scales.size and places.size and observed.size):
         return found
-    density, sites = natural_target(problem, not problem.is_flat), observed[[0, counts.argmax(), -1]]
+    density, sites = (
+        natural_target(problem, not problem.is_flat),
+        observed[np.array([0, counts.argmax(), -1])],
+    )
     moved = np.arange(len(mode)) == places[:_MOST_PROBED, None]
     trials = np.where(moved, sites[:, None, None], mode).reshape(-1, 1, len(mode))
     for index in scales[:_MOST_PROBED]:

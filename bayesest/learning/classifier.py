@@ -95,9 +95,9 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         family = family.aligned(tuple(features)) if isinstance(family, Vector) else family
         if self.covariance == "full" or (self.covariance == "diagonal" and not isinstance(family, Vector)):
             return family, None
-        joint = family._written.get("prior")
+        joint = family.written.get("prior")
         if family.joint_prior == "NormalInverseWishart" and (
-            joint or (self.estimator == "ml" and not family._priors)
+            joint or (self.estimator == "ml" and not family.priors)
         ):
             return None, joint
         raise ModelError(

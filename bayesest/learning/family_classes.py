@@ -76,7 +76,7 @@ def fit_family(
     frame, rng, blocks = _frame(x, names), np.random.default_rng(seed), []
     varies = (x != x[0]).any(0)
     if isinstance(family, Vector):
-        keep = varies | family.discrete | bool(family._priors)
+        keep = varies | family.discrete | bool(family.priors)
     else:  # How often a count was the same is evidence, to an estimator that allows for the class's size.
         keep = varies | (family.discrete and estimator != "ml")
     used = np.flatnonzero(keep).tolist()

@@ -38,10 +38,10 @@ class Model(Specification):
     censorable: ClassVar[bool] = False
     joint_prior: ClassVar[str | None] = None
     """The name of the joint conjugate prior that ``prior=`` takes."""
-    _priors: Priors
-    _written: dict[str, Any]
+    priors: Priors
+    written: dict[str, Any]
     _written_labels: tuple
-    """The labels that known values or priors give to a vector's elements, in the order of `_priors`."""
+    """The labels that known values or priors give to a vector's elements, in the order of `priors`."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         code = cls.__init__.__code__
@@ -73,7 +73,7 @@ class Model(Specification):
                 )
             priors = dict(zip((p.name for p in self.parameters), split_joint(joint), strict=True))
         written = {name: value for name, value in (written | by_label).items() if value is not None}
-        self._set(_priors=priors, _written=written, _written_labels=labels)
+        self._set(priors=priors, written=written, _written_labels=labels)
 
     def _set(self, **attributes: Any) -> None:
         self.__dict__.update(attributes)
@@ -87,8 +87,7 @@ class Model(Specification):
 
     def __repr__(self) -> str:
         parts = [
-            ("" if name == "formula" else f"{name}=") + text_of(value)
-            for name, value in self._written.items()
+            ("" if name == "formula" else f"{name}=") + text_of(value) for name, value in self.written.items()
         ]
         return f"{type(self).__name__}({', '.join(parts)})"
 
@@ -111,17 +110,17 @@ class Model(Specification):
         return {}
 
     def with_priors(self, priors: Mapping[str, Any]) -> "Model":
-        return type(self)(**self._written, **priors) if priors else self
+        return type(self)(**self.written, **priors) if priors else self
 
     def aligned(self, labels: tuple) -> Self:
         """The model with its labelled values as lists in this order. Data with no labels go by position."""
         if are_positions(labels) and set(labels).isdisjoint(self._written_labels):
             labels = self._written_labels or labels
-        lists = {name: x.ordered(labels) for name, x in self._written.items() if isinstance(x, Labelled)}
-        return type(self)(**self._written | lists) if lists else self
+        lists = {name: x.ordered(labels) for name, x in self.written.items() if isinstance(x, Labelled)}
+        return type(self)(**self.written | lists) if lists else self
 
     def written_priors(self, sample: Sample) -> Priors:
-        return self.aligned(next(iter(sample.labels.values()), ()))._priors
+        return self.aligned(next(iter(sample.labels.values()), ())).priors
 
     def frame_of(self, data: Any, like: Table | None) -> pd.DataFrame:
         return as_frame(data)

@@ -59,14 +59,16 @@ def _log_density(
     op: PriorRV, values: list[Tensor], rng: Any, size: Any, start: Tensor, *numbers: Tensor, **_: Any
 ) -> Tensor:
     [value], remaining = values, iter(numbers)
-    total = pt.zeros_like(value.sum() if value.ndim > 1 else value)  # Only a matrix's elements are tied.
-    for indices, term in terms_of(op.prior).items():
-        if isinstance(op.prior, Each):
-            at = np.array(indices) if len(indices) > 1 else indices[0]
-            total = total[at].inc(term.logp(value[at], remaining))
-        else:
-            total += term.logp(value, remaining)
-    return total
+    terms = terms_of(op.prior)
+    if not isinstance(op.prior, Each):
+        zero = pt.zeros_like(value.sum() if value.ndim > 1 else value)  # Only a matrix's elements are tied.
+        return sum((term.logp(value, remaining) for term in terms.values()), zero)
+    # Gathered and not scattered, since only that is quick for many points at once.
+    logps = [term.logp(value[np.array(indices)], remaining) for indices, term in terms.items()]
+    proper = [i for indices in terms for i in indices]
+    source = np.full(len(op.prior.parts), len(proper))
+    source[proper] = range(len(proper))
+    return pt.concatenate([*logps, pt.zeros_like(value[:1])])[source]
 
 
 @register_support_point(PriorRV)

@@ -30,12 +30,18 @@ _DRAWS = 2000
 """The error of a p-value at the `LEVEL` is then 0.007."""
 _MOST_VALUES = 400
 """Longer data take too long to refit, and have ML estimates that are nearly Gaussian."""
+_ROWS_EACH = 25
+"""So have a logistic or Poisson regression's, with this many rows for each coefficient."""
 _NEIGHBOURS, _VALLEY = 40, 3
 """A density from this many neighbours has an error of 16%, so one 3 times below those on both sides is no chance."""
 
 
 def _testable(prior: Prior) -> bool:
     return prior.is_proper and not prior.default and not isinstance(prior, Known | OneOf)
+
+
+def _one_peak(prior: Prior) -> bool:
+    return type(prior) is Univariate and max(prior.geometry.at_lower, prior.geometry.at_upper) >= 0
 
 
 def _censoring_times(y: Array, censored: Array, rng: np.random.Generator) -> Array:
@@ -58,7 +64,8 @@ def _refitted(
     if isinstance(model, Rate) and model.discrete:
         return rng.poisson(drawn * sample.count[0]) / sample.count[0]
     found = np.full_like(drawn, np.nan)
-    if model.curved or sample.count[0] * sample.y[0, 0].size > _MOST_VALUES:
+    ample = model.conditional and model.discrete and sample.count[0] >= _ROWS_EACH * problem.width
+    if model.curved or ample or sample.count[0] * sample.y[0, 0].size > _MOST_VALUES:
         return found
     sample = sample.expanded()
     args = observation.arguments(model, problem.unpack(drawn), sample.given)
@@ -145,7 +152,9 @@ def p_values(
         simulated = (
             refitted if len(refitted) else drawn + np.nan_to_num(limits.se) * rng.standard_normal(drawn.shape)
         )
-        valleys = np.array([_between_modes(simulated[:, i], ml[i]) for i in left])
+        valleys = np.array(
+            [np.nan if _one_peak(priors[i]) else _between_modes(simulated[:, i], ml[i]) for i in left]
+        )
         tails = _tails(refitted, drawn, ml, limits, prob)[left].clip(max=1)
         found[left] = np.where(np.isnan(valleys), tails, valleys)
         for i in left[found[left] < LEVEL]:
