@@ -1,5 +1,7 @@
 """Names for the docstrings' examples, and figures that need no display."""
 
+import gc
+
 import matplotlib
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import bayesest as be
 
 matplotlib.use("agg")
+gc.set_threshold(100_000)  # Graphs are many small objects, and collecting them often slows the tests.
 
 
 @pytest.fixture(autouse=True)

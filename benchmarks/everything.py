@@ -85,13 +85,14 @@ def scale():
         print(
             f"{model}, ten million rows: {span:.2f} s, {memory / y.nbytes * 1e6:.1f} times the input's memory"
         )
-    data, new = simulated(parse_model(MODELS[-4]), 100), pd.DataFrame({"x": rng.uniform(0, 2, 10**6)})
-    for model in (be.LinearRegression("y ~ x"), be.LinearRegression("y ~ x", "Normal(0, 5)")):
-        fit = model.fit(data, progressbar=False)
+    data = simulated(parse_model(MODELS[-4]), 100)
+    for coef, rows in ((None, 10**6), ("Normal(0, 5)", 10**5)):
+        fit = be.LinearRegression("y ~ x", coef).fit(data, progressbar=False)
+        new = pd.DataFrame({"x": rng.uniform(0, 2, rows)})
         tracemalloc.start()
-        span = timed(lambda fit=fit: fit.predict(new))
+        span = timed(lambda fit=fit, new=new: fit.predict(new))
         print(
-            f"{model}, predict on a million rows: {span:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
+            f"{fit.model}, predict on {rows:,} rows: {span:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
         )
         tracemalloc.stop()
 

@@ -9,6 +9,8 @@ from scipy import optimize, stats
 from specimens import SPECIMENS, Z, maximise
 
 import bayesest as be
+from bayesest.core.options import Settings
+from bayesest.inference.estimate import estimate
 
 ROWS = SPECIMENS["MvNormal"].data()
 LINE = SPECIMENS["LinearRegression"].data()
@@ -35,15 +37,14 @@ IDENTITY = [[1, 0], [0, 1]]
     ],
     ids=lambda value: repr(value)[:30],
 )
-def test_direct_draws_agree_with_nuts(model, data):
-    direct, nuts = (
-        model.fit(data, sampler=name, random_seed=1, progressbar=False) for name in ("auto", "nuts")
-    )
-    assert (direct.idata.attrs["sampler"], nuts.idata.attrs["sampler"]) == ("direct", "nuts")
-    ours, theirs = direct.summary(), nuts.summary()
-    assert (
-        np.abs(ours["bayes"] - theirs["bayes"]) < Z * np.hypot(ours["mcse_mean"], theirs["mcse_mean"])
-    ).all()
+def test_direct_draws_agree_with_a_sampler(model, data, monkeypatch):
+    direct = model.fit(data, random_seed=1)
+    ours, problem = direct.summary(), direct.record.problem
+    monkeypatch.setattr(type(problem), "closed_posterior", lambda _: None)
+    found = estimate(problem, Settings(estimators=("bayes",)), np.random.default_rng(1))
+    assert direct.idata.attrs["sampler"] == "direct" and found.samplers[0] in ("importance", "nuts")
+    theirs = {name: column[0] for name, column in found.summary(direct.record.intervals, 0.95).items()}
+    assert (abs(ours["bayes"] - theirs["bayes"]) < Z * np.hypot(ours["mcse_mean"], theirs["mcse_mean"])).all()
     assert_allclose(ours["sd"], theirs["sd"], rtol=0.2)
 
 

@@ -206,3 +206,45 @@ def test_a_profile_leaves_a_saddle():
     fit = be.StudentT(nu=3).fit(y, estimators="ml")
     at_limit = stats.t(3, np.linspace(1, 3, 20001)[:, None], fit.summary()["ml_lb"]["sigma"]).logpdf(y).sum(1)
     assert 2 * (fit.loglik() - at_limit.max()) == pytest.approx(3.841459, abs=1e-4)
+
+
+def test_a_ratio_whose_divisor_may_be_zero_has_no_finite_limits():
+    limits = ["ml_lb", "ml_ub"]
+    table = be.Normal().fit([1.2, 3.1, -0.4, 2.2], estimators="ml").derive(cv=lambda mu, sigma: sigma / mu)
+    assert table.loc["cv", limits].tolist() == [-np.inf, np.inf]
+    fit = be.Bernoulli().fit([1] * 4 + [0] * 6, estimators="ml")
+    table = fit.derive(
+        odd=lambda p: 100 + 1 / (p - 0.3), even=lambda p: (p - 0.3) ** -2, clear=lambda p: 1 / p
+    )
+    lower, upper = fit.summary().loc["p", limits]
+    assert_allclose(
+        table[limits], [[-np.inf, np.inf], [(upper - 0.3) ** -2, np.inf], [1 / upper, 1 / lower]], 1e-6
+    )
+
+
+def test_a_median_regression_has_no_limit_that_is_too_narrow():
+    x, y = pd.read_csv(Path(__file__).parents[1] / "examples/data/engel.csv")[["income", "foodexp"]].T.values
+    with pm.Model() as model:
+        pm.Laplace(
+            "y", pm.Normal("a", 0, 1000) + pm.Normal("b", 0, 10) * x, pm.HalfNormal("s", 100), observed=y
+        )
+    fit = be.from_pymc(model).fit(estimators="ml")
+    found = fit.summary().loc["b", ["ml", "ml_lb", "ml_ub"]].to_numpy(float)
+    expected = [0.56018, 0.52505, 0.59001]  # By the median and the mean absolute residual at each slope.
+    assert_allclose(found[~np.isnan(found)], np.compress(~np.isnan(found), expected), rtol=1e-4)
+    assert not np.isnan(found[0]) and ("ml_limits" in fit.problems or not np.isnan(found).any())
+
+
+def test_the_limit_at_a_jump_is_exact_whatever_the_prior():
+    with pm.Model() as model:
+        pm.Uniform("y", 0, pm.HalfNormal("end", 20), observed=Y)
+    row = be.from_pymc(model).fit(estimators="ml").summary().loc["end"]
+    assert (row["ml_lb"], row["ml_ub"]) == pytest.approx((4.4, 4.4 / 0.05 ** (1 / 6)), rel=1e-5)
+
+
+def test_a_truncated_normal_predicts():
+    with pm.Model() as model:
+        pm.TruncatedNormal("y", pm.Flat("mu"), 1, lower=1, observed=Y)
+    fit = be.from_pymc(model).fit(estimators="ml", random_seed=1)
+    exact = stats.truncnorm(1 - fit.ml["mu"], np.inf, fit.ml["mu"])
+    assert fit.predict(estimator="ml")["median"][0] == pytest.approx(exact.median(), abs=0.02)

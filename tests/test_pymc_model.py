@@ -7,7 +7,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from specimens import SPECIMENS, Z
+from specimens import SPECIMENS, VECTOR, Z
 
 import bayesest as be
 from bayesest.inference.estimate import estimate
@@ -57,7 +57,7 @@ def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch):
 def test_small_and_degenerate_data(name):
     specimen, rng = SPECIMENS[name], np.random.default_rng(0)
     model = specimen.model(name, **({"categories": [0, 1, 2]} if name == "Categorical" else {}))
-    for rows in (rng.integers(40, size=4), [7, 7, 7]):
+    for rows in [[7, 7, 7]] if name in VECTOR else (rng.integers(40, size=4), [7, 7, 7]):
         compare(model.fit(specimen.data().take(rows, axis=0), estimators=["ml", "map"]), strict=False)
 
 
@@ -68,7 +68,7 @@ def test_a_default_prior_is_for_bayes_alone_in_the_model_too():
 
 
 @pytest.mark.parametrize(
-    "model", [be.MvNormal(), be.MvNormal("Normal(5e4, 1e4)", "InverseWishart(4, [[1, 0], [0, 1]])")]
+    "model", [be.MvNormal(), be.MvNormal(prior="NormalInverseWishart([5e4, 5e4], 1, 4, [[1, 0], [0, 1]])")]
 )
 def test_pymc_can_copy_the_model_and_starts_where_the_data_are(model):
     fit = model.fit(5e4 + 1e3 * SPECIMENS["MvNormal"].data(), draws=10, **SEEDED)

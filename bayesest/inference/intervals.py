@@ -105,12 +105,22 @@ def _standard_errors(root: Array) -> Array:
     return np.where(se > 0, se, np.nan)
 
 
+def _on_corner(problem: Problem, maxima: Maxima) -> bool:
+    """Whether the maximum is on a kink, along which no gradient can follow the other parameters."""
+    return not problem.has_rules and not maxima.converged.all() and problem.dimension > 1
+
+
 def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     coordinates, target, maxima = _maxima_at(problem, ml)
     cutoff, limits = np.sqrt(problem.cutoff(ml, prob)), np.full((2, *ml.shape), np.nan)
-    plain = np.flatnonzero(coordinates.kinds != JOINT)
-    if plain.size:
-        points = profile.coordinate_limits(target, maxima, plain, cutoff)
+    if _on_corner(problem, maxima):
+        return Intervals(limits[0], *limits)
+    jumps = problem.jumps(ml)[coordinates.columns]
+    for at_jump in np.unique(jumps[coordinates.kinds != JOINT]):
+        plain = np.flatnonzero((coordinates.kinds != JOINT) & (jumps == at_jump))
+        # At a jump that the data set, as a Uniform has, twice the drop is exponential: chi-squared with 2 df.
+        own = np.sqrt(special.chdtri(2, 1 - prob)) if at_jump else cutoff
+        points = profile.coordinate_limits(target, maxima, plain, own)
         values = target.values(points.reshape(len(ml), -1, points.shape[-1]), np.arange(len(ml)))
         for column, floor in problem.floors.items():  # The search was stopped there, short of a limit.
             values[values[..., column] <= floor[:, None] * (1 + _ON_FLOOR)] = np.nan
@@ -120,7 +130,9 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
         limits[..., coordinates.columns[plain]] = np.where(
             coordinates.kinds[plain] == BELOW, found[:, ::-1], found
         ).swapaxes(0, 1)
-    if (joint := np.setdiff1d(np.arange(problem.width), coordinates.columns[plain])).size:
+    if (
+        joint := np.setdiff1d(np.arange(problem.width), coordinates.columns[coordinates.kinds != JOINT])
+    ).size:
         limits[:, 0, joint] = profile.function_limits(target, maxima, lambda packed: packed[:, joint], cutoff)
     return Intervals(
         _standard_errors(_value_root(target, maxima)), *(snapped(problem, limit) for limit in limits)
@@ -193,8 +205,11 @@ def _function_limits(
     if exact or not problem.width:
         return function(ml).repeat(2, axis=0)
     _, target, maxima = _maxima_at(problem, ml)
-    if problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - _LOST:
+    lost = problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - _LOST
+    if lost or _on_corner(problem, maxima):
         return np.full((2, function(ml).shape[1]), np.nan)
+    if problem.jumps(ml).any():
+        cutoff = special.chdtri(2, special.chdtrc(1, cutoff))
     return profile.function_limits(target, maxima, function, np.sqrt(cutoff))
 
 

@@ -12,7 +12,6 @@ from pymc.logprob.transforms import IntervalTransform
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.graph import ancestors, graph_inputs, graph_replace
 from pytensor.tensor.random.type import RandomGeneratorType
-from scipy import special
 
 from bayesest.backends.evaluator import Evaluator
 from bayesest.core.arrays import Array, Arrays, Tensor
@@ -33,6 +32,8 @@ _SCREENED, _FOLLOWED = 512, 5
 """How many scattered starts are scored, and how many of the best are searched from."""
 _FEW = 20
 """With more coordinates than this, each search is dear, so there are only two."""
+_JUST_BEYOND = 1e-6
+"""A maximum at a jump is located to well within this share of its size."""
 _INSTEAD = "Use the Bayes estimate, under proper priors."
 _ENDS = {"log": (0, np.inf), "logodds": (0, 1), "circular": (-np.pi, np.pi)}
 
@@ -284,10 +285,11 @@ class ModelProblem(Problem):
         sizes = np.maximum(np.abs(packed) / 100, 0.1)
         return {name: np.eye(at.stop - at.start) / sizes[:, None, at] for name, at in self.columns.items()}
 
-    def cutoff(self, ml: Array, prob: float) -> Array:
-        """At a jump that the data set, as a Uniform has, twice the drop is exponential: chi-squared with 2 df."""
-        jumps = (ml == np.array(self.domains)[:, None]).any(0) & np.isfinite(ml) & ~np.isin(ml, (0, 1))
-        return special.chdtri(1 + jumps.any(), 1 - prob)
+    def jumps(self, ml: Array) -> Array:
+        if self.width > MAX_COORDINATES or self.unconstrained_shapes:
+            return super().jumps(ml)
+        steps = _JUST_BEYOND * np.diag(np.where(np.isfinite(ml[0]) & ~np.isin(ml[0], (0, 1)), ml[0], 0))
+        return np.isneginf(self.loglik(ml + steps)) | np.isneginf(self.loglik(ml - steps))
 
     def existence(self, objective: str = "posterior density") -> Existence:
         found = Existence.unrestricted(1, self.width)

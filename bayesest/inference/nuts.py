@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,9 @@ def sample(
     efforts: tuple[Effort, ...] = USUAL,
 ) -> Chains:
     """Draws for one member, or the reason why none can be trusted."""
-    model, draws, chains = _whitened(target, row, centre, basis), settings.draws, settings.chains
+    draws, chains = settings.draws, settings.chains
+    brief = not target.density.own_code and efforts is USUAL and len(centre) * target.length <= _SMALL
+    model_for = cache(partial(_whitened, target, row, centre, basis))
     if settings.target_accept:
         first, *others = efforts
         harder = (
@@ -82,6 +84,7 @@ def sample(
     elif efforts is USUAL and target.length > LONG_DATA:
         efforts = (BRISK, *efforts)
     for effort in efforts:
+        model = model_for(brief and effort is efforts[0])
         try:
             with few_threads():
                 z, stats = _run(
@@ -128,7 +131,7 @@ def sample_without_gradients(problem: Problem, settings: Settings, rng: np.rando
     return Chains(None, reason=_FAILED.format(fault))
 
 
-def _whitened(target: Target, row: int, centre: Array, basis: Array) -> Any:
+def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool) -> Any:
     """nutpie's model of z, for one member's density at ``centre + basis @ z``."""
     from nutpie.compiled_pyfunc import from_pyfunc  # It takes a second, which direct draws need not pay.
 
@@ -151,7 +154,7 @@ def _whitened(target: Target, row: int, centre: Array, basis: Array) -> Any:
     routes: list[Callable[[], Any]] = []
     if density.own_code and target.length <= LONG_DATA:
         routes.append(lambda: _native(density, arrays, centre, basis, logp, start))
-    if not density.own_code and size * target.length <= _SMALL and not np.array_equal(basis, np.eye(size)):
+    if brief:
         routes.append(lambda: from_python(_compiled(density, centre)))
     if routes or not density.own_code:
         routes.append(lambda: _through_pymc(target, arrays, centre, basis))

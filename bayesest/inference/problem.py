@@ -256,6 +256,10 @@ class Problem(ABC):
     def closed_intervals(self, ml: Array, prob: float) -> Intervals | None:
         return None
 
+    def jumps(self, ml: Array) -> Array:
+        """The columns at whose estimate the likelihood falls to 0, where `cutoff` does not allow for that."""
+        return np.zeros(self.width, dtype=bool)
+
     def cutoff(self, ml: Array, prob: float) -> Array:
         """Twice the drop in the log-likelihood at a confidence limit."""
         return special.chdtri(1, 1 - prob)

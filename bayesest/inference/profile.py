@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 
 from bayesest.core.arrays import Array, apply, chunks, members
 from bayesest.inference.newton import Maxima, maximize
+from bayesest.inference.poles import unbounded
 from bayesest.inference.target import ONLY, Target
 
 _QUICK_STEPS = 16
@@ -24,6 +25,8 @@ _DIFFERENCE = 1e-5
 """The step, in sds, for the derivatives of a user's function."""
 _UNFINISHED = 1e-3
 """A profile point that could still gain this much log-likelihood gives no limit."""
+_AT_ESTIMATE = 1e-6
+"""A cliff this near the estimate is the jump on which the estimate sits."""
 _MOST_SEEDS = 30
 """With up to this many coordinates, their own limits are where a function's safe search starts."""
 _UNBOUNDED = 1e6
@@ -127,6 +130,13 @@ def _bracketed(
         fallback = np.where(np.isinf(far[live]), 3 * tried, (near[live] + far[live]) / 2)
         offset[live] = np.minimum(np.where(usable, guess, fallback), room[live])
         at_wall = short & (tried >= room[live])
+        if (
+            not target.density.own_code
+        ):  # Its search may stall on a kink, or end on a cliff of rounding error.
+            stalled = found & ~best.converged & (pinned.shape[1] > 1)
+            unfinished[live] |= stalled | (
+                (np.abs(signed - goal) > _UNFINISHED) & (near > _AT_ESTIMATE * (1 + abs(origin)))[live]
+            )
         unfinished[live] &= ~at_wall
         live = live[~((usable & (np.abs(signed - goal) < _SETTLED)) | at_wall | (offset[live] == tried))]
     limit = origin + side * offset
@@ -169,17 +179,30 @@ def function_limits(
         target, maxima, np.zeros(len(side), dtype=int), direction, np.reshape(cutoff, 1)
     )
     limits = quantities(points)[np.arange(len(side)), which]
-    if (rest := np.flatnonzero(~(settled & (side * (limits - centre[which]) > 0)))).size:
-        seeds = maxima.point
-        if size <= _MOST_SEEDS:
-            seeds = np.vstack(
-                [seeds, coordinate_limits(target, maxima, np.arange(size), cutoff).reshape(-1, size)]
-            )
-        outside = target.logp_at(seeds) < maxima.logp - cutoff**2 / 2 - _UNFINISHED
-        seeds = seeds[~(np.isnan(seeds).any(1) | (outside & np.isfinite(seeds).all(1)))]
-        for i in rest.tolist():
-            limits[i] = side[i] * _constrained(target, maxima, partial(signed, i), seeds, cutoff)
+    seeds, level = maxima.point, maxima.logp - cutoff**2 / 2 - _UNFINISHED
+    if size <= _MOST_SEEDS:
+        seeds = np.vstack(
+            [seeds, coordinate_limits(target, maxima, np.arange(size), cutoff).reshape(-1, size)]
+        )
+    seeds = seeds[~(np.isnan(seeds).any(1) | ((target.logp_at(seeds) < level) & np.isfinite(seeds).all(1)))]
+
+    uphill = direction(np.arange(len(side)), maxima.point.repeat(len(side), axis=0))
+    reach = cutoff * np.nan_to_num(uphill / np.linalg.norm(uphill, axis=1)[:, None]) @ maxima.root[0].T
+    ends = np.vstack([seeds, _farthest_within(target, maxima.point, reach, level)])
+    poles = unbounded(quantities, maxima.point, np.clip(ends, target.lower, target.upper)).ravel()
+    limits[poles] = side[poles] * np.inf
+    for i in np.flatnonzero(~(poles | (settled & (side * (limits - centre[which]) > 0)))).tolist():
+        limits[i] = side[i] * _constrained(target, maxima, partial(signed, i), seeds, cutoff)
     return limits.reshape(2, -1)
+
+
+def _farthest_within(target: Target, centre: Array, steps: Array, level: Array) -> Array:
+    """By bisection, how far each step, or up to twice that, can go with the density still at the `level`."""
+    share = np.zeros((len(steps), 1))
+    for more in 0.5 ** np.arange(8):
+        points = np.clip(centre + (share + more) * steps, target.lower, target.upper)
+        share += more * (target.logp_at(points) >= level)[:, None]
+    return centre + share * steps
 
 
 def _constrained(

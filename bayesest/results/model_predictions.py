@@ -136,8 +136,9 @@ def _summary(record: Record, rows: ModelRows, name: str, points: Array) -> Array
         and len(points) == 1
         and on_rows(lambda rv: pm.icdf(rv, column(grid), warn_rvs=False), len(grid))
     )
-    if exact:
-        (median, lb, ub), values = np.split(exact(points[0]), [len(levels)])
+    # PyMC's quantiles of some truncated distributions are NaN.
+    if exact and not np.isnan(quantiles := exact(points[0])).any():
+        (median, lb, ub), values = np.split(quantiles, [len(levels)])
         weights, orders = special.softmax(stats.norm.logpdf(_NODES)), np.full(count, np.inf)
     else:
         total = int(np.clip(_BUDGET // count, _LEAST_REPLICATES, _MOST_REPLICATES))

@@ -1,0 +1,43 @@
+"""Find the poles of a function within a confidence region, as of a ratio whose divisor may be 0."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesest.core.arrays import Array
+
+_GRID, _ZOOMS = np.linspace(0, 1, 33), 6
+_GROWTH = 1e4
+"""Between neighbouring points a smooth function's step shrinks as they close in, and a pole's grows this much."""
+
+
+@np.errstate(all="ignore")
+def unbounded(function: Callable[[Array], Array], centre: Array, ends: Array) -> Array:
+    """Whether each column of a function goes to -inf, and to inf, between the `centre` and any of the `ends`."""
+
+    def along(first: Array, last: Array) -> tuple[Array, Array]:
+        points = first[:, None] + _GRID[:, None] * (last - first)[:, None]
+        return points, function(points.reshape(-1, points.shape[2])).reshape(*points.shape[:2], -1)
+
+    def steps(values: Array) -> Array:
+        return np.nan_to_num(np.abs(np.diff(values, axis=1)), posinf=0)
+
+    points, values = along(np.broadcast_to(centre, ends.shape), ends)
+    columns, sizes = np.arange(values.shape[2]), steps(values).reshape(-1, values.shape[2])
+    line, at = np.divmod(sizes.argmax(0), len(_GRID) - 1)
+    found, first = np.zeros((2, len(columns)), dtype=bool), sizes.max(0)
+    for _ in range(_ZOOMS):
+        # The pole may lie just past the longest step, so its neighbours come too.
+        points, values = along(
+            points[line, np.maximum(at - 1, 0)], points[line, np.minimum(at + 2, len(_GRID) - 1)]
+        )
+        values = values[np.arange(len(columns)), :, columns]
+        line = np.flatnonzero(steps(values).max(1) > first[columns] / 2)
+        columns, values, at = columns[line], values[line], steps(values[line]).argmax(1)
+        if not columns.size:
+            return found
+    for side, extreme in enumerate((-np.nanmin(values, axis=1), np.nanmax(values, axis=1))):
+        found[side, columns] = (steps(values).max(1) > _GROWTH * first[columns]) & (
+            extreme > first[columns] * 100
+        )
+    return found
