@@ -1,6 +1,7 @@
-"""Names for the docstrings' examples, and figures that need no display."""
+"""Names for the docstrings' examples, figures that need no display, and the option ``--thorough``."""
 
 import gc
+from collections import Counter
 
 import matplotlib
 import numpy as np
@@ -10,6 +11,20 @@ import bayesest as be
 
 matplotlib.use("agg")
 gc.set_threshold(100_000)  # Graphs are many small objects, and collecting them often slows the tests.
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run every case of the slowest tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    seen, kept = Counter(), []
+    for item in items:
+        mark = None if config.getoption("--thorough") else item.get_closest_marker("every")
+        if mark is None or seen[item.function] % mark.args[0] == 0:
+            kept.append(item)
+        seen[mark and item.function] += 1
+    items[:] = kept
 
 
 @pytest.fixture(autouse=True)

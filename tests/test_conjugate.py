@@ -37,6 +37,7 @@ IDENTITY = [[1, 0], [0, 1]]
     ],
     ids=lambda value: repr(value)[:30],
 )
+@pytest.mark.every(2)
 def test_direct_draws_agree_with_a_sampler(model, data, monkeypatch):
     direct = model.fit(data, random_seed=1)
     ours, problem = direct.summary(), direct.record.problem

@@ -128,6 +128,7 @@ def test_with_no_priors_map_is_ml_and_no_prior_moves_ml(name):
 @pytest.mark.parametrize("name", [name for name, specimen in SPECIMENS.items() if specimen.powers])
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 @pytest.mark.filterwarnings("ignore:No Bayes estimate of some")
+@pytest.mark.every(2)
 def test_other_units_give_the_same_answer(name, unit):
     specimen, data = SPECIMENS[name], SPECIMENS[name].data()
     scaled = data.assign(y=data["y"] * unit) if "Regression" in name else data * unit
@@ -164,6 +165,7 @@ def test_the_batch_path_equals_fit_and_compiles_once(name):
 
 
 @every_family
+@pytest.mark.every(2)
 def test_weights_repeat_rows_and_update_joins_them(name):
     specimen, model = SPECIMENS[name], fitted(name, True).model
     data, weights = pd.DataFrame(specimen.data()), np.arange(40) % 3

@@ -39,6 +39,7 @@ def ml(formula, data, **options):
         {"coef": {"T": "Uniform(2, 60)", "a": "Normal(0, 50)"}},
     ],
 )
+@pytest.mark.every(3)
 def test_every_estimator_finds_the_period(options):
     data, best = noisy(wave, DAYS, (10, 2, 7, 2.5), 1)
     table = fit_lacking("", be.NonlinearRegression(WAVE, start=START, **options), data).summary()[:4]

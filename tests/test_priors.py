@@ -49,6 +49,7 @@ DISTRIBUTIONS = {
 
 
 @pytest.mark.parametrize("text", DISTRIBUTIONS)
+@pytest.mark.every(2)
 def test_any_continuous_distribution_is_a_prior(text):
     prior, scipy, data = as_prior(text), DISTRIBUTIONS[text], np.array([0.2, 0.9, 1.3])
     np.testing.assert_allclose(prior.logpdf(data / 2), scipy.logpdf(data / 2), rtol=1e-7)
@@ -111,6 +112,7 @@ def test_densities_hold_at_extremes(text, x, expected):
         ),
     ],
 )
+@pytest.mark.every(2)
 def test_a_truncation_that_pymc_lacks_is_fitted_and_exported(text, density):
     def joint(mu):
         return density(mu) * stats.norm.pdf(1.5, mu) / integrate.quad(density, 0.5, 4)[0]
@@ -144,6 +146,7 @@ def parametrisations(family):
 
 
 @pytest.mark.parametrize("family", pz.distributions.all_continuous)
+@pytest.mark.every(4)
 def test_a_preliz_distribution_keeps_its_density(family):
     distributions = list(parametrisations(family))
     assert distributions

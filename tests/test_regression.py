@@ -145,6 +145,7 @@ def test_a_level_with_no_counts():
 
 
 @pytest.mark.parametrize("family", [be.LinearRegression, be.PoissonRegression])
+@pytest.mark.every(3)
 def test_collinear_columns_are_named(family):
     data = pd.DataFrame(
         {"a": np.arange(12) / 7, "c": np.arange(12) % 3, "y": [1, 0, 2, 1, 3, 2, 4, 2, 5, 3, 6, 8]}
@@ -178,6 +179,7 @@ def test_mistakes_are_named():
 
 
 @pytest.mark.parametrize("start", [(1, 1), (9, 6), (0.1, 0.2)])
+@pytest.mark.every(2)
 def test_a_local_optimum_is_escaped(start):
     data = {
         "x": np.arange(12) / 2,
