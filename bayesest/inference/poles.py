@@ -36,7 +36,7 @@ def unbounded(function: Callable[[Array], Array], centre: Array, ends: Array) ->
         columns, values, at = columns[line], values[line], steps(values[line]).argmax(1)
         if not columns.size:
             return found
-    for side, extreme in enumerate((-np.nanmin(values, axis=1), np.nanmax(values, axis=1))):
+    for side, extreme in enumerate(np.nanmax([np.negative(values), values], axis=2)):
         found[side, columns] = (steps(values).max(1) > _GROWTH * first[columns]) & (
             extreme > first[columns] * 100
         )
