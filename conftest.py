@@ -1,6 +1,7 @@
 """Names for the docstrings' examples, figures that need no display, and the option ``--thorough``."""
 
 import gc
+import os
 from collections import Counter
 
 import matplotlib
@@ -10,20 +11,25 @@ import pytest
 import bayesest as be
 
 matplotlib.use("agg")
+os.environ.setdefault(
+    "OPENBLAS_THREAD_TIMEOUT", "1"
+)  # The workers' idle BLAS threads would spin on each other's cores.
 gc.set_threshold(100_000)  # Graphs are many small objects, and collecting them often slows the tests.
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="run every case of the slowest tests")
+    parser.addoption("--thorough", action="store_true", help="run the slowest tests too, with every case")
 
 
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("--thorough"):
+        return
     seen, kept = Counter(), []
     for item in items:
-        mark = None if config.getoption("--thorough") else item.get_closest_marker("every")
-        if mark is None or seen[item.function] % mark.args[0] == 0:
+        every = item.get_closest_marker("every")
+        if not (item.get_closest_marker("thorough") or (every and seen[item.function] % every.args[0])):
             kept.append(item)
-        seen[mark and item.function] += 1
+        seen[every and item.function] += 1
     items[:] = kept
 
 

@@ -106,6 +106,7 @@ def test_what_cannot_be_fitted_is_refused():
 POINTS = [2.1, 7.4, 3.3, 5.8, 0.9]
 
 
+@pytest.mark.thorough
 def test_a_support_set_by_a_parameter():
     with pm.Model() as model:
         pm.Uniform("y", 0, pm.Pareto("upper", 3, 1), observed=POINTS)
@@ -124,6 +125,7 @@ def test_maxima_with_no_curvature():
 
 
 @pytest.mark.parametrize(("n", "problems"), [(3, {"bayes"}), (4, set())])
+@pytest.mark.thorough
 def test_a_mean_is_infinite_exactly_when_it_should_be(n, problems):
     assert set(be.from_pymc(normal(POINTS[:n])).fit(random_seed=1, progressbar=False).problems) == problems
 

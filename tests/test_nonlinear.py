@@ -124,6 +124,7 @@ def test_a_coefficient_near_zero_leaves_the_posterior_proper(y, sigma):
     assert (np.abs(table["bayes"] - np.polyfit(x, y, 1)[::-1]) < Z * table["mcse_mean"]).all()
 
 
+@pytest.mark.thorough
 def test_a_plateau_counts_unless_a_prior_rules_it_out():
     data = {"x": [1, 2, 3, 5, 7, 10], "y": [109, 149, 149, 191, 213, 224]}
     for lowest, improper in ((0, True), (0.1, False)):

@@ -75,6 +75,7 @@ def test_a_negative_binomial_at_its_poisson_limit():
     assert be.from_pymc(model).fit(estimators="ml").ml == pytest.approx({"mu": 5, "alpha": np.inf})
 
 
+@pytest.mark.thorough
 def test_components_that_can_change_places():
     y = np.random.default_rng(0).normal(np.repeat([-3, 3], 30))
     with pm.Model() as model:

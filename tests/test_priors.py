@@ -200,6 +200,7 @@ def test_a_vector_prior_keeps_its_elements(make, text):
     assert be.LinearRegression("y ~ x", coef=make()) == be.LinearRegression("y ~ x", coef=text)
 
 
+@pytest.mark.thorough
 def test_a_wishart_keeps_a_fractional_nu():
     scale = [[2, 0.5], [0.5, 1]]
     prior, scipy = as_prior(f"Wishart(3.7, {scale})"), stats.wishart(3.7, scale)

@@ -34,6 +34,7 @@ def test_fits_in_threads_leave_warnings_and_blas_alone():
         be.Normal().fit([1, 2])
 
 
+@pytest.mark.thorough
 def test_one_seed_gives_one_result_whatever_the_cache_and_the_float_type(tmp_path):
     def run(flags=""):
         environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}{flags}"}

@@ -62,6 +62,7 @@ def test_small_and_degenerate_data(name):
         compare(model.fit(specimen.data().take(rows, axis=0), estimators=["ml", "map"]), strict=False)
 
 
+@pytest.mark.thorough
 def test_a_default_prior_is_for_bayes_alone_in_the_model_too():
     fit = be.Weibull().fit([3, 7, 12], **SEEDED)
     plain = be.from_pymc(fit.pymc_model).fit(**SEEDED)

@@ -52,6 +52,7 @@ def test_logistic_and_poisson_match_statsmodels():
     assert_like(be.PoissonRegression(formula, offset="t").fit(data, **MODES).summary(), result)
 
 
+@pytest.mark.thorough
 def test_successes_out_of_trials_equal_the_single_outcomes():
     grouped = ANES.groupby("selfLR", as_index=False)["vote"].agg(["sum", "size"])
     fit = be.LogisticRegression("sum ~ selfLR", trials="size").fit(grouped, random_seed=1, progressbar=False)
@@ -108,6 +109,7 @@ def test_one_prior_leaves_the_intercept_flat_and_laplace_is_the_lasso():
     assert_allclose(fit.map["coef"], [lasso.intercept_, *lasso.coef_], rtol=1e-8)
 
 
+@pytest.mark.thorough
 def test_any_prior_on_any_coefficient():
     coef = {"Intercept": 1, "x": "HalfNormal(2)", "I(x**2)": "Uniform(0.05, 1)"}
     fit = fit_lacking("", be.LinearRegression("y ~ x + I(x**2)", coef, "Exponential(1)"), LINE)
@@ -205,6 +207,7 @@ def test_nonlinear_ridges_infinities_and_plateaus():
     assert bounded.fit(LINE, **MODES).ml["coef"].tolist() == [pytest.approx(2), 1.5]
 
 
+@pytest.mark.thorough
 def test_bayes_predicts_the_integral_and_many_rows_agree_with_few():
     fit = be.PoissonRegression("y ~ x").fit(
         {"x": [0, 1, 2, 3, 4], "y": [1, 0, 3, 2, 6]}, random_seed=1, progressbar=False
@@ -239,6 +242,7 @@ def test_a_lasso_on_a_ridge_has_no_single_mode():
     )
 
 
+@pytest.mark.thorough
 def test_a_one_sided_prior_closes_a_separating_direction():
     data = {"x": [-2, -1, 1, 2], "y": [1, 1, 0, 0]}
     assert_allclose(
@@ -247,6 +251,7 @@ def test_a_one_sided_prior_closes_a_separating_direction():
     fit_lacking("ml map bayes", be.LogisticRegression("y ~ I(-x)", "HalfFlat"), data)
 
 
+@pytest.mark.thorough
 def test_a_vague_prior_against_a_cliff_still_has_a_mean():
     fit = fit_lacking(
         "ml", be.PoissonRegression("y ~ g", "Normal(0, 100)"), {"g": list("aabb"), "y": [3, 4, 0, 0]}
