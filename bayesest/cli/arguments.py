@@ -11,19 +11,11 @@ import pandas as pd
 
 from bayesest.core.errors import ModelError, unknown
 from bayesest.core.syntax import tree_of
-from bayesest.data.expression import Expression
+from bayesest.data.expression import COMPARISONS, Expression
 from bayesest.models.base import Model
 from bayesest.models.text import parse_model
 from bayesest.priors.grammar import Call, parse
 
-_COMPARISONS: dict[type, Callable[..., Any]] = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-}
 _ELEMENT = re.compile(r"(\w+)\[((?:[^\[\]]|\[[^\[\]]*\])*)\]")
 """An element as results name it: ``coef[x]``, ``coef[arm[T.placebo]]`` or ``cov[a, b]``."""
 
@@ -84,7 +76,7 @@ class Decision:
                 parts = [self._statement(each) for each in nodes]
                 join = operator.and_ if isinstance(op, ast.And) else operator.or_
                 return lambda values: reduce(join, (part(values) for part in parts))
-            case ast.Compare(left=left, ops=ops, comparators=rest) if {*map(type, ops)} <= {*_COMPARISONS}:
+            case ast.Compare(left=left, ops=ops, comparators=rest) if {*map(type, ops)} <= {*COMPARISONS}:
                 sides = [Expression(ast.unparse(side)) for side in (left, *rest)]
 
                 def compare(values: Mapping[str, Any]) -> Any:
@@ -93,7 +85,7 @@ class Decision:
                         for side in sides
                     ]
                     return reduce(
-                        operator.and_, (_COMPARISONS[type(op)](*x[i : i + 2]) for i, op in enumerate(ops))
+                        operator.and_, (COMPARISONS[type(op)](*x[i : i + 2]) for i, op in enumerate(ops))
                     )
 
                 return compare

@@ -58,8 +58,9 @@ def _among_candidates(problem: Problem, found: Array, logliks: Array, prob: floa
     result = np.full((3, problem.size, problem.width), np.nan)
     left = Problem.cutoff(problem, logliks, prob) - 2 * (logliks.max(1, keepdims=True) - logliks)
     lower, upper = np.full(result.shape[1:], np.inf), np.full(result.shape[1:], -np.inf)
+    counted = _kept(problem, logliks, prob) & found[:, None]
     for i, (candidate, _) in enumerate(problem.candidates):
-        if not (rows := np.flatnonzero(_kept(problem, logliks, prob)[:, i] & found)).size:
+        if not (rows := np.flatnonzero(counted[:, i])).size:
             continue
         own, kept = np.empty((3, len(rows), candidate.width)), candidate.take(rows)
         if candidate.width:

@@ -9,8 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import IntervalTransform
-from pymc.model.transform.optimization import freeze_dims_and_data
-from pytensor.graph import ancestors, graph_inputs, graph_replace
+from pytensor.graph import ancestors, graph_inputs
 from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayesest.backends.evaluator import Evaluator
@@ -23,6 +22,7 @@ from bayesest.core.threads import building_graphs, quietly
 from bayesest.core.variables import Variable
 from bayesest.inference.coordinates import ROUGH_INFINITY, Coordinates, natural_target
 from bayesest.inference.graph import ModelGraph
+from bayesest.inference.model_copies import copied, with_flat_priors
 from bayesest.inference.posterior import MAX_COORDINATES
 from bayesest.inference.problem import Existence, Problem
 from bayesest.priors.random_variable import PriorRV
@@ -48,7 +48,7 @@ class ModelProblem(Problem):
             choice("role of a potential", role, ("prior", "likelihood"))
             if name not in names:
                 raise ModelError(unknown("potential", name, names))
-        self._model, self._flat = _copied(model), False
+        self._model, self._flat = copied(model), False
         roots = graph_inputs([*self._model.named_vars.values(), *self._model.rvs_to_values.values()])
         self.shared = {x: x.get_value() for x in roots if hasattr(x, "get_value")}
         """The values as they stand: PyMC copies neither a nested model nor a bare ``pytensor.shared``."""
@@ -67,26 +67,9 @@ class ModelProblem(Problem):
 
     @cached_property
     def model(self) -> pm.Model:
-        return self._with_flat_priors() if self._flat else self._model
-
-    @building_graphs()
-    def _with_flat_priors(self) -> pm.Model:
-        source = self._model
-        with pm.Model(model=None) as model:
-            flat = {}
-            for v in self.variables:
-                rv = source[v.name]
-                transform = _FixedTransform.of(source.rvs_to_transforms[rv], rv)
-                flat[rv] = rv.type.filter_variable(
-                    pm.Flat(v.name, shape=v.shape, default_transform=transform)
-                )
-            terms = [source[name] for name in self.graph.log_likelihoods]
-            for old, new in zip(terms, graph_replace(terms, flat, strict=False), strict=True):
-                if old in source.potentials:
-                    pm.Potential(old.name, new)
-                else:
-                    model.register_rv(new, old.name, observed=source.rvs_to_values[old])
-        return model
+        if not self._flat:
+            return self._model
+        return with_flat_priors(self._model, self.variables, self.graph.log_likelihoods)
 
     @cached_property
     def _estimated(self) -> list[str]:
@@ -320,40 +303,6 @@ class ModelProblem(Problem):
                 f'from_pymc(model, potentials={{"{name}": "prior"}}) or "likelihood".'
             )
         return found
-
-
-class _FixedTransform(pm.distributions.transforms.Transform):
-    """One variable's transform, for use on another. PyMC's read their limits from the variable's arguments."""
-
-    name, ndim_supp = "unconstrained", 0
-
-    def __init__(self, transform: pm.distributions.transforms.Transform, inputs: list[Tensor]) -> None:
-        self.transform, self.inputs = transform, inputs
-
-    @classmethod
-    def of(cls, transform: object, rv: Tensor) -> "_FixedTransform | None":
-        return transform and cls(transform, rv.owner.inputs)  # type: ignore[return-value]
-
-    def forward(self, value: Tensor, *_: Tensor) -> Tensor:
-        return self.transform.forward(value, *self.inputs)
-
-    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
-        return self.transform.backward(value, *self.inputs)
-
-    def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
-        return self.transform.log_jac_det(value, *self.inputs)
-
-
-def _copied(model: pm.Model) -> pm.Model:
-    """A copy with its own data, where PyMC can make one. It has no initial values, which PyMC cannot copy."""
-    bare = object.__new__(pm.Model)
-    vars(bare).update(vars(model), rvs_to_initial_values=dict.fromkeys(model.free_RVs))
-    try:
-        own = freeze_dims_and_data(bare, dims=[], data=[])
-    except (NotImplementedError, ValueError):
-        return model
-    own.free_RVs.sort(key=lambda rv: model.free_RVs.index(model[rv.name]))  # Copying reorders them.
-    return own
 
 
 def _known_prior(rv: Tensor) -> Prior | None:

@@ -87,10 +87,8 @@ def _simulated(
     y = simulate(family, arguments(family, values, like.given), size, rng)
     if sample.censored is None or like.censored is None:
         return replace(like, y=y)
-    # A censored row keeps its limit. Any other gets one from the limits' own Kaplan-Meier curve, beyond its value.
-    times, survival = measure.kaplan_meier(sample.y[0], ~sample.censored[0], weights)
-    reach = np.r_[1, survival][np.searchsorted(times, like.y[0])] * rng.random(size)
-    limits = np.where(like.censored, like.y, np.r_[times, np.inf][np.searchsorted(-survival, -reach)])
+    curve = measure.kaplan_meier(sample.y[0], ~sample.censored[0], weights)
+    limits = measure.censoring_times(curve, like.y[0], like.censored, rng.random(size))
     return replace(like, y=np.minimum(y, limits), censored=y > limits)
 
 

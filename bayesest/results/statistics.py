@@ -24,6 +24,13 @@ def anderson_darling(log_cdf: Array, weights: Array) -> Array:
     return -count - 2 * (weights * (middle * logs + (1 - middle) * np.log(-np.expm1(logs)))).sum(1)
 
 
+def censoring_times(curve: tuple[Array, Array], y: Array, censored: Array, uniforms: Array) -> Array:
+    """A censored row keeps its time. Another draws a later one from the Kaplan-Meier `curve` of censoring."""
+    times, survival = curve
+    levels = np.r_[1, survival][np.searchsorted(times, y)] * uniforms
+    return np.where(censored, y, np.r_[times, np.inf][np.searchsorted(-survival, -levels)])
+
+
 def kaplan_meier(y: Array, censored: Array, weights: Array = 1.0) -> tuple[Array, Array]:
     """The sorted times, and the estimated survival just after each."""
     order = np.lexsort((censored, y), axis=-1)

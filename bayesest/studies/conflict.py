@@ -21,7 +21,7 @@ from bayesest.inference.problem import Intervals
 from bayesest.models.base import Model
 from bayesest.priors.continuous import Univariate
 from bayesest.priors.special import OneOf
-from bayesest.results.statistics import kaplan_meier
+from bayesest.results.statistics import censoring_times, kaplan_meier
 from bayesest.studies.conjugate_conflict import exact_p_values
 from bayesest.studies.scenario import usable
 
@@ -44,13 +44,6 @@ def _one_peak(prior: Prior) -> bool:
     return type(prior) is Univariate and max(prior.geometry.at_lower, prior.geometry.at_upper) >= 0
 
 
-def _censoring_times(y: Array, censored: Array, rng: np.random.Generator) -> Array:
-    """A censored row keeps its time. Another draws a later one from the Kaplan-Meier curve of censoring."""
-    times, survival = kaplan_meier(y, ~censored)
-    levels = np.r_[1, survival][np.searchsorted(times, y)] * rng.random((_DRAWS, len(y)))
-    return np.where(censored, y, np.r_[times, np.inf][np.searchsorted(-survival, -levels)])
-
-
 def _refitted(
     model: Model, problem: FamilyProblem, sample: Sample, drawn: Array, rng: np.random.Generator
 ) -> Array:
@@ -71,7 +64,8 @@ def _refitted(
     args = observation.arguments(model, problem.unpack(drawn), sample.given)
     y, censored = observation.simulate(model, args, (_DRAWS, sample.rows), rng), None
     if sample.censored is not None:
-        times = _censoring_times(sample.y[0], sample.censored[0], rng)
+        seen, flags = sample.y[0], sample.censored[0]
+        times = censoring_times(kaplan_meier(seen, ~flags), seen, flags, rng.random(y.shape))
         y, censored = np.minimum(y, times), y > times
     if (rows := usable(model, y)).size:
         batch = replace(sample, y=y[rows], censored=None if censored is None else censored[rows])

@@ -1,0 +1,63 @@
+"""Copies of a user's PyMC model: as it stands, and with flat priors."""
+
+from collections.abc import Iterable
+
+import pymc as pm
+from pymc.model.transform.optimization import freeze_dims_and_data
+from pytensor.graph import graph_replace
+
+from bayesest.core.arrays import Tensor
+from bayesest.core.threads import building_graphs
+from bayesest.core.variables import Variable
+
+
+class _FixedTransform(pm.distributions.transforms.Transform):
+    """One variable's transform, for use on another. PyMC's read their limits from the variable's arguments."""
+
+    name, ndim_supp = "unconstrained", 0
+
+    def __init__(self, transform: pm.distributions.transforms.Transform, inputs: list[Tensor]) -> None:
+        self.transform, self.inputs = transform, inputs
+
+    @classmethod
+    def of(cls, transform: object, rv: Tensor) -> "_FixedTransform | None":
+        return transform and cls(transform, rv.owner.inputs)  # type: ignore[return-value]
+
+    def forward(self, value: Tensor, *_: Tensor) -> Tensor:
+        return self.transform.forward(value, *self.inputs)
+
+    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
+        return self.transform.backward(value, *self.inputs)
+
+    def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
+        return self.transform.log_jac_det(value, *self.inputs)
+
+
+def copied(model: pm.Model) -> pm.Model:
+    """A copy with its own data, where PyMC can make one. It has no initial values, which PyMC cannot copy."""
+    bare = object.__new__(pm.Model)
+    vars(bare).update(vars(model), rvs_to_initial_values=dict.fromkeys(model.free_RVs))
+    try:
+        own = freeze_dims_and_data(bare, dims=[], data=[])
+    except (NotImplementedError, ValueError):
+        return model
+    own.free_RVs.sort(key=lambda rv: model.free_RVs.index(model[rv.name]))  # Copying reorders them.
+    return own
+
+
+@building_graphs()
+def with_flat_priors(source: pm.Model, variables: Iterable[Variable], likelihood: Iterable[str]) -> pm.Model:
+    """The model whose mode is the ML estimate. `likelihood` names the observed variables and potentials to keep."""
+    with pm.Model(model=None) as model:
+        flat = {}
+        for v in variables:
+            rv = source[v.name]
+            transform = _FixedTransform.of(source.rvs_to_transforms[rv], rv)
+            flat[rv] = rv.type.filter_variable(pm.Flat(v.name, shape=v.shape, default_transform=transform))
+        terms = [source[name] for name in likelihood]
+        for old, new in zip(terms, graph_replace(terms, flat, strict=False), strict=True):
+            if old in source.potentials:
+                pm.Potential(old.name, new)
+            else:
+                model.register_rv(new, old.name, observed=source.rvs_to_values[old])
+    return model
