@@ -279,3 +279,19 @@ def test_limits_beside_a_one_of_span_its_candidates():
     for limit in fit.summary().loc["mu", ["ml_lb", "ml_ub"]]:
         profile = stats.norm(limit, [[2], [3], [30]]).logpdf(y).sum(1).max()
         assert 2 * (fit.loglik() - profile) == pytest.approx(3.841459, abs=1e-5)
+
+
+def test_a_limit_is_not_taken_from_the_lower_of_two_peaks():
+    y = np.array([-0.6, 3, -2.4, 0.6, 3])
+    fit = be.StudentT(nu=1).fit(y, estimators="ml")
+    if np.isnan(limit := fit.summary()["ml_lb"]["sigma"]):
+        assert "sigma" in fit.problems["ml_limits"]
+    else:
+        at_limit = stats.cauchy(np.linspace(-3, 3, 60001)[:, None], limit).logpdf(y).sum(1)
+        assert 2 * (fit.loglik() - at_limit.max()) == pytest.approx(3.841459, abs=1e-4)
+
+
+def test_a_limit_is_not_taken_where_another_parameter_ran_out_of_range():
+    fit = be.Gamma().fit([5e-13] + [2e-7] * 7 + [5e-7] * 7, censored=[0] + [1] * 14, estimators="ml")
+    # The profile there needs a rate below exp(-100). Held at that, the limit would be 0.014.
+    assert not fit.summary()["ml_lb"]["alpha"] > 0.01

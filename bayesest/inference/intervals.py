@@ -111,6 +111,22 @@ def _on_corner(problem: Problem, maxima: Maxima) -> bool:
     return not problem.has_rules and not maxima.converged.all() and problem.dimension > 1
 
 
+@np.errstate(all="ignore")
+def _beaten(coordinates: Coordinates, target: Target, maxima: Maxima, points: Array, indices: Array) -> Array:
+    """The limits at which the other parameters have a higher peak, reached from another of the family's starts."""
+    problem, size = coordinates.problem, points.shape[-1]
+    if not problem.has_rules or len(starts := problem.starts()) < 2:
+        return np.zeros(points.shape[:-1], dtype=bool)
+    rows, _, which = np.indices(points.shape[:-1]).reshape(3, -1)
+    pinned, limits = np.arange(size) == indices[which, None], points.reshape(-1, size)
+    trials = np.vstack([np.where(pinned, limits, coordinates.of(start)[rows]) for start in starts])
+    each = np.tile(np.arange(len(rows)), len(starts))
+    found = maximize(target, rows[each], trials, maxima.basis[rows[each]], pinned[each], _LOST, 10)
+    highest = np.where(found.converged, found.logp, -np.inf).reshape(len(starts), -1).max(0)
+    own = target.logp(np.clip(limits, target.floor, target.ceiling)[:, None], rows)[:, 0]
+    return ((highest > own + _LOST) & np.isfinite(limits[pinned])).reshape(points.shape[:-1])
+
+
 def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     coordinates, target, maxima = _maxima_at(problem, ml)
     cutoff, limits = np.sqrt(problem.cutoff(ml, prob)), np.full((2, *ml.shape), np.nan)
@@ -122,6 +138,7 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
         # At a jump that the data set, as a Uniform has, twice the drop is exponential: chi-squared with 2 df.
         own = np.sqrt(special.chdtri(2, 1 - prob)) if at_jump else cutoff
         points = profile.coordinate_limits(target, maxima, plain, own)
+        points[_beaten(coordinates, target, maxima, points, plain)] = np.nan
         values = target.values(points.reshape(len(ml), -1, points.shape[-1]), np.arange(len(ml)))
         for column, floor in problem.floors.items():  # The search was stopped there, short of a limit.
             values[values[..., column] <= floor[:, None] * (1 + _ON_FLOOR)] = np.nan

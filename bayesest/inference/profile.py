@@ -137,6 +137,9 @@ def _bracketed(
             unfinished[live] |= stalled | (
                 (np.abs(signed - goal) > _UNFINISHED) & (near > _AT_ESTIMATE * (1 + abs(origin)))[live]
             )
+        # Another coordinate may still be pushing at the stand-in for the end of its domain.
+        pushing = (best.point <= target.floor) & (best.gradient < -_UNFINISHED) & ~pinned[live]
+        unfinished[live] |= pushing.any(1)
         unfinished[live] &= ~at_wall
         live = live[~((usable & (np.abs(signed - goal) < _SETTLED)) | at_wall | (offset[live] == tried))]
     limit = origin + side * offset
