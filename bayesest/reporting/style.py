@@ -29,6 +29,16 @@ def look(estimator: str, position: int = 0, marker: bool = False) -> dict[str, A
     return style | ({"marker": _MARKERS[i], "markersize": 4.5} if marker else {})
 
 
+def model_look(label: object, position: int, marker: bool = False) -> dict[str, Any]:
+    """The same for one of several models. The first has the solid line."""
+    style: dict[str, Any] = {
+        "color": OTHERS[position % len(OTHERS)],
+        "linestyle": ("-", "--", "-.", ":")[position % 4],
+        "label": plain(label, 40),
+    }
+    return style | ({"marker": _MARKERS[position % len(_MARKERS)], "markersize": 4.5} if marker else {})
+
+
 def plain(label: object, most: int = 60) -> str:
     """Users' text in a form that Matplotlib neither typesets as mathematics nor hides from a legend."""
     text = str(label)

@@ -1,7 +1,8 @@
-"""Panels that show the data under the three fits."""
+"""Panels that show the data under the three fits, or under several models."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,23 @@ from bayesest.results.family_record import FamilyRecord
 from bayesest.results.statistics import kaplan_meier
 
 
-def _predictives(fit: FamilyRecord) -> Iterator[tuple[str, Predictive]]:
-    for estimator in fit.settings.estimators:
-        if predictive := fit.predictive(estimator):
-            yield estimator, predictive.thinned(1000)
+class Curve(NamedTuple):
+    """One fitted distribution to draw over the data."""
+
+    fit: FamilyRecord
+    estimator: str
+    predictive: Predictive
+    look: Callable[..., dict[str, Any]]
+    """Its label and line style, with or without a ``marker``."""
+
+
+def curves_of(fit: FamilyRecord) -> list[Curve]:
+    """One for each estimate that exists."""
+    return [
+        Curve(fit, estimator, predictive.thinned(1000), partial(look, estimator))
+        for estimator in fit.settings.estimators
+        if (predictive := fit.predictive(estimator))
+    ]
 
 
 def _moments(predictive: Predictive, sample: Sample) -> tuple[Array, Array]:
@@ -28,27 +42,30 @@ def _moments(predictive: Predictive, sample: Sample) -> tuple[Array, Array]:
         return predictive.family.moments(arguments(predictive.family, predictive.values, sample.given))
 
 
-def fitted(ax: Any, fit: FamilyRecord) -> None:
-    """The panel that suits the kind of data."""
+def fitted(ax: Any, fit: FamilyRecord, curves: list[Curve] | None = None) -> None:
+    """The panel that suits the kind of data. `curves`, from any fits of those data, replace the fit's own."""
     sample, name = fit.sample, fit.table.frame.columns[0]
+    curves = curves_of(fit) if curves is None else curves
     if fit.model.conditional:
-        return _curves(ax, fit)
+        return _regression(ax, fit, curves)
     ax.set_xlabel("value" if name == 0 else plain(name))
     if sample.labels:
-        return _shares(ax, fit) if fit.model.discrete else _ellipses(ax, fit)
+        return _shares(ax, fit, curves) if fit.model.discrete else _ellipses(ax, fit, curves)
     if sample.censored is not None:
-        return _survival(ax, fit)
-    return _counts(ax, fit) if fit.model.discrete else _histogram(ax, fit)
+        return _survival(ax, fit, curves)
+    return _counts(ax, fit, curves) if fit.model.discrete else _histogram(ax, fit, curves)
 
 
-def _at(
-    fit: FamilyRecord, predictive: Predictive, what: str, grid: Array, trials: float | None = None
-) -> Array:
+def _possible(fit: FamilyRecord, grid: Array) -> Array:
+    return np.broadcast_to(fit.model.possible(Sample(grid[None])), len(grid))
+
+
+def _at(curve: Curve, what: str, grid: Array, trials: float | None = None) -> Array:
     new = Sample(grid[None], given={} if trials is None else {"n": np.full((1, len(grid)), trials)})
-    return predictive.evaluate(what, new, np.broadcast_to(fit.model.possible(new), len(grid)))
+    return curve.predictive.evaluate(what, new, np.broadcast_to(curve.fit.model.possible(new), len(grid)))
 
 
-def _histogram(ax: Any, fit: FamilyRecord) -> None:
+def _histogram(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     y, weights = fit.sample.y[0], fit.sample.frequencies[0]
     low, first, third, high = np.quantile(y[style.some_rows(len(y), 100_000)], [0, 0.25, 0.75, 1])
     if third > first:
@@ -63,39 +80,36 @@ def _histogram(ax: Any, fit: FamilyRecord) -> None:
     heights = heights / (fit.n * np.diff(edges))
     panels.bars(ax, (edges[1:] + edges[:-1]) / 2, heights, np.diff(edges))
     grid = np.linspace(low - margin, high + margin, 300)
-    grid = grid[np.broadcast_to(fit.model.possible(Sample(grid[None])), len(grid))]
-    for estimator, predictive in _predictives(fit):
-        ax.plot(grid, np.exp(_at(fit, predictive, "density", grid)), **look(estimator))
+    for curve in curves:
+        x = grid[_possible(curve.fit, grid)]
+        ax.plot(x, np.exp(_at(curve, "density", x)), **curve.look())
     ax.set(ylabel="density", ylim=(0, min(ax.get_ylim()[1], 2 * heights.max())))
 
 
-def _counts(ax: Any, fit: FamilyRecord) -> None:
+def _counts(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     y, weights = fit.sample.y[0], fit.sample.frequencies[0]
     margin = np.ceil(3 * np.sqrt(y.max() + 1) if len(y) < 10 else 0.15 * np.ptp(y) + 1)
     trials: Array = fit.sample.given.get("n")
     low, high = max(y.min() - margin, 0), min(y.max() + margin, np.inf if trials is None else trials.max())
     edges = np.arange(low - 1, high + (width := np.ceil((high - low + 1) / 50)), width)
-    edges = edges[
-        : 1
-        + np.flatnonzero(np.broadcast_to(fit.model.possible(Sample(edges[None, 1:])), len(edges) - 1))[-1]
-        + 1
-    ]
+    edges = edges[: np.flatnonzero(_possible(fit, edges[1:]))[-1] + 2]
     centres = edges[1:] - (width - 1) / 2
     panels.bars(ax, centres, np.histogram(y, edges + 0.5, weights=weights)[0] / fit.n, 0.85 * width)
-    sizes = (
-        [None]
-        if trials is None
-        else np.quantile(trials, (np.arange(20) + 0.5) / 20, method="lower")[:: 1 if np.ptp(trials) else 20]
-    )
-    for i, (estimator, predictive) in enumerate(_predictives(fit)):
-        cdf = np.mean([_at(fit, predictive, "cdf", edges, size) for size in sizes], axis=0)
-        shift, width_of_line = (style.spread(i, 3), 0) if len(centres) < 6 else (0, 1)
-        ax.plot(centres + shift, np.diff(cdf), linewidth=width_of_line, **look(estimator, marker=True))
+    for i, curve in enumerate(curves):
+        cdf = np.mean([_at(curve, "cdf", edges, size) for size in _typical_trials(curve.fit)], axis=0)
+        shift, width_of_line = (style.spread(i, len(curves)), 0) if len(centres) < 6 else (0, 1)
+        ax.plot(centres + shift, np.diff(cdf), linewidth=width_of_line, **curve.look(marker=True))
     ax.locator_params("x", integer=True)
     ax.set_ylabel("share")
 
 
-def _survival(ax: Any, fit: FamilyRecord) -> None:
+def _typical_trials(fit: FamilyRecord) -> Array:
+    if (trials := fit.sample.given.get("n")) is None:
+        return [None]
+    return np.quantile(trials, (np.arange(20) + 0.5) / 20, method="lower")[:: 1 if np.ptp(trials) else 20]
+
+
+def _survival(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     sample, censored = fit.sample, np.asarray(fit.sample.censored)
     times, survival = kaplan_meier(sample.y[0], censored[0], sample.frequencies[0])
     grid = np.linspace(
@@ -104,20 +118,20 @@ def _survival(ax: Any, fit: FamilyRecord) -> None:
     ax.step(np.r_[grid[0], times], np.r_[1, survival], where="post", color=GREY, label="Kaplan-Meier")
     marks = sample.y[censored][:300]
     ax.plot(marks, survival[np.searchsorted(times, marks, "right") - 1], "|", color=GREY)
-    for estimator, predictive in _predictives(fit):
-        ax.plot(grid, 1 - _at(fit, predictive, "cdf", grid), **look(estimator))
+    for curve in curves:
+        ax.plot(grid, 1 - _at(curve, "cdf", grid), **curve.look())
     ax.set(ylabel="survival", ylim=(0, 1.03))
 
 
-def _shares(ax: Any, fit: FamilyRecord) -> None:
+def _shares(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     [labels], totals = fit.sample.labels.values(), fit.problem.stats["totals"][0]
     positions, step = np.arange(len(labels)), -(-len(labels) // 12)
     panels.bars(ax, positions, totals / totals.sum())
-    for i, (estimator, predictive) in enumerate(_predictives(fit)):
+    for i, curve in enumerate(curves):
         ax.plot(
-            positions + style.spread(i, 3),
-            predictive.values["p"].mean(0),
-            **look(estimator, marker=True) | {"linestyle": "none"},
+            positions + style.spread(i, len(curves)),
+            curve.predictive.values["p"].mean(0),
+            **curve.look(marker=True) | {"linestyle": "none"},
         )
     ax.set_xticks(
         positions[::step], [plain(label, 12) for label in labels[::step]], rotation=30 * (len(labels) > 4)
@@ -125,24 +139,24 @@ def _shares(ax: Any, fit: FamilyRecord) -> None:
     ax.set(ylabel="share", xlabel="")
 
 
-def _ellipses(ax: Any, fit: FamilyRecord) -> None:
+def _ellipses(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     """The first two columns, with the ellipse that each estimate says holds the interval's probability."""
     pair = [0, min(1, fit.sample.y.shape[2] - 1)]
     panels.scatter(ax, *fit.sample.y[0][:, pair].T)
     angles, radius = np.linspace(0, 2 * np.pi, 100), np.sqrt(special.chdtri(2, 1 - fit.settings.ci_prob))
-    for estimator in fit.settings.estimators:
-        if not np.isnan(fit.value(estimator)).any():
-            values = fit.problem.unpack(fit.value(estimator))
+    for curve in curves:
+        if not np.isnan(packed := curve.fit.value(curve.estimator)).any():
+            values = curve.fit.problem.unpack(packed)
             sd = np.sqrt(values["cov"][pair, pair])
             phase = np.arccos(np.clip(values["cov"][pair[0], pair[1]] / sd.prod(), -1, 1))
             ax.plot(
                 *(values["mu"][pair, None] + radius * sd[:, None] * np.cos([angles, angles - phase])),
-                **look(estimator),
+                **curve.look(),
             )
     ax.set(xlabel=plain(fit.table.frame.columns[pair[0]]), ylabel=plain(fit.table.frame.columns[pair[1]]))
 
 
-def _curves(ax: Any, fit: FamilyRecord) -> None:
+def _regression(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     """The response against the first numeric predictor, with any others held at typical values."""
     frame, sample, inputs = fit.table.frame, fit.sample, list(fit.model.fitted_inputs(fit.table))
     categories = getattr(sample.coding[0], "levels", {})
@@ -167,18 +181,17 @@ def _curves(ax: Any, fit: FamilyRecord) -> None:
         else typical[name].mode().iloc[0]
         for name in inputs
     }
-    new, _ = fit.model.encode_new(pd.DataFrame(held | {along: list(grid)}), fit.table, sample, response=False)
-    trials = new.given.get("n", np.ones((1, 1)))[0]
+    rows = pd.DataFrame(held | {along: list(grid)})
     panels.scatter(ax, x, (sample.y / sample.given.get("n", 1))[0])
-    for estimator, predictive in _predictives(fit):
-        means = _moments(predictive, new)[0] / trials
+    for curve in curves:
+        new, _ = curve.fit.model.encode_new(rows, curve.fit.table, curve.fit.sample, response=False)
+        means = _moments(curve.predictive, new)[0] / new.given.get("n", np.ones((1, 1)))[0]
         ax.plot(
             positions,
             means.mean(0),
-            **look(estimator, marker=along not in numeric)
-            | ({} if along in numeric else {"linestyle": "none"}),
+            **curve.look(marker=along not in numeric) | ({} if along in numeric else {"linestyle": "none"}),
         )
-        if estimator == "bayes":
+        if curve.estimator == "bayes":
             tail = (1 - fit.settings.ci_prob) / 2
             band, label = (
                 np.quantile(means, [tail, 1 - tail], axis=0),
@@ -203,8 +216,8 @@ def _is_coded(fit: FamilyRecord, name: str) -> bool:
 def residuals(ax: Any, fit: FamilyRecord) -> None:
     """Pearson residuals against fitted values, under the first estimate that exists. Binary outcomes are binned."""
     sample = fit.sample.select(style.some_rows(fit.sample.rows, 20_000))
-    for _, predictive in list(_predictives(fit))[:1]:
-        mean, variance = (x.mean(0) for x in _moments(predictive.thinned(100), sample))
+    for curve in curves_of(fit)[:1]:
+        mean, variance = (x.mean(0) for x in _moments(curve.predictive.thinned(100), sample))
         mean, scaled = np.broadcast_arrays(
             mean, (sample.y[0] - mean) / np.sqrt(np.where(variance > 0, variance, np.inf))
         )
