@@ -216,3 +216,12 @@ def test_labels_stay_as_written_and_sort_as_numbers(run, labels):
 def test_codes_in_a_formula(run, labels, formula, expected):
     table = fitted(run, labels, f"LinearRegression('{formula}', sigma=1)")
     assert table["ml"].tolist() == pytest.approx(expected)
+
+
+def test_compare_ranks_models_and_names_the_nested_one(run):
+    Path("waits.csv").write_text("wait\n4\n5\n6\n5.5\n4.5\n7\n")
+    models = "Exponential()", "free=Gamma()"
+    status, out, _ = run("compare", "waits.csv", *models, "--estimators", "ml", "--format", "json")
+    best, other = strict(out)["table"]
+    assert status == 0 and (best["model"], best["lr_against"]) == ("free", "Exponential()")
+    assert other["loglik"] == pytest.approx(stats.expon.logpdf([4, 5, 6, 5.5, 4.5, 7], scale=32 / 6).sum())

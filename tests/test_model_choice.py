@@ -105,7 +105,7 @@ def test_bic_counts_trials_whatever_the_layout():
             be.LogisticRegression(f, trials=trials).fit(data, estimators="ml", **options)
             for f in ("y ~ 1", "y ~ x")
         ]
-        assert be.compare_models(fits).table["bic"].diff()[1] == pytest.approx(np.log(311) - deviance)
+        assert be.compare_models(fits).table["bic"].diff().iloc[1] == pytest.approx(np.log(311) - deviance)
     with pm.Model() as own:
         pm.Binomial("y", [163, 148], pm.Beta("p", 1, 1), observed=[13, 23])
     for fit, penalty in (
@@ -150,7 +150,7 @@ def test_weights_are_repeated_rows_and_candidates_need_no_smoothing():
         return np.log(0.4**ones * 0.6**zeros + 0.7**ones * 0.3**zeros)
 
     exact = 10 * evidence(6, 4) - 6 * evidence(5, 4) - 4 * evidence(6, 3)
-    assert table.loc[0, "elpd_loo"] == pytest.approx(exact, abs=0.02)
+    assert table["elpd_loo"].iloc[0] == pytest.approx(exact, abs=0.02)
 
 
 def test_comparisons_that_mislead_are_refused_or_flagged():

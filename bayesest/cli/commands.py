@@ -1,4 +1,4 @@
-"""The three commands. Each imports the library only once its options and files have passed their checks."""
+"""The commands. Each imports the library only once its options and files have passed their checks."""
 
 from typing import Any
 
@@ -59,6 +59,33 @@ def fit(
     deliver(result, facts, table.reset_index(allow_duplicates=True), form, plot, report)
     if save:
         result.save(save)
+
+
+@click.command(short_help="Fit several models to a file, and rank them.")
+@click.argument("file", type=shared.INPUT)
+@click.argument("texts", metavar="[LABEL=]MODEL...", nargs=-1, required=True)
+@shared.data
+@shared.estimators
+@shared.run
+@shared.reader
+def compare(
+    file: str, texts: tuple[str, ...], form: str, plot: str | None, report: str | None, **options: Any
+) -> None:
+    """Fit each MODEL to FILE, and rank them by AIC, BIC and leave-one-out. Nested models are tested too.
+
+    \b
+    bayesest compare gehan.csv "Exponential()" "Weibull()" --column weeks --censored censored
+    """
+    check_targets(file, plot=plot, report=report)
+    from bayesest.cli import arguments, inputs
+
+    models = arguments.labelled_models(texts)
+    frame = inputs.data_for(models.values(), file, options)
+    result = be.compare_models(models, frame, **options)
+    facts = {"models": result.models, "seed": result.random_seed, "problems": result.problems}
+    against = {label: test.against for label, test in result.tests.items()}
+    table = result.table.assign(lr_against=result.table.index.map(against.get)).reset_index()
+    deliver(result, facts, table, form, plot, report)
 
 
 @click.command(short_help="Compare the estimators on simulated data.")

@@ -13,14 +13,14 @@ from typing import Any
 import click
 
 import bayesest as be
-from bayesest.cli.commands import fit, sensitivity, study
+from bayesest.cli.commands import compare, fit, sensitivity, study
 
 _FLAGS = {"random_seed": "--seed", "ci_prob": "--ci-prob", "n_jobs": "--jobs"}
 _KEYWORDS = "column|weights|censored|missing|estimators|sampler|draws|chains|design|truth|reps|checkpoint"
 
 
 @click.group(
-    commands=[fit, study, sensitivity],
+    commands=[fit, compare, study, sensitivity],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -31,6 +31,7 @@ def bayesest(context: click.Context) -> None:
 
     \b
     bayesest fit flips.csv "Bernoulli(p=Beta(2, 2))"
+    bayesest compare waits.csv "Gamma()" "Weibull()" "LogNormal()"
     bayesest study "Bernoulli(p=Beta(2, 2))" --truth p=0.1 --n 10,100
     bayesest sensitivity flips.csv "Bernoulli()" "Bernoulli(p=Beta(2, 8))"
     """

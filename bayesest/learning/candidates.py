@@ -1,6 +1,7 @@
 """What the ways of choosing a model share: labelled candidates, folds, and counts of parameters."""
 
-from collections.abc import Hashable, Mapping
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,18 @@ def labelled(items: Any, what: str) -> dict[Hashable, Any]:
     if not isinstance(found, Mapping) or not found:
         raise ModelError(f'Give the {what} as a dict from label to each, such as {{"a": ..., "b": ...}}.')
     return dict(found)
+
+
+def names_of(models: Sequence[Any]) -> list[str]:
+    """Each family's name; its whole text where several share the name; and a number where they share that too."""
+    families = [type(model).__name__ if isinstance(model, Model) else "PyMC model" for model in models]
+    texts = [name if families.count(name) == 1 else repr(m) for name, m in zip(families, models, strict=True)]
+    seen: Counter[str] = Counter()
+    names = []
+    for text in texts:
+        seen[text] += 1
+        names.append(text if texts.count(text) == 1 else f"{text} #{seen[text]}")
+    return names
 
 
 def index_of(labels: Any) -> pd.Index:

@@ -1,175 +1,185 @@
-"""Rank fits of the same data by information criteria and by leave-one-out prediction."""
+"""Rank models of the same data by information criteria and by leave-one-out prediction."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import DataError, ModelError, listed, warn
-from bayesest.core.options import TITLES
+from bayesest.core.options import TITLES, seed_of
 from bayesest.learning import candidates
-from bayesest.learning.leave_one_out import LeaveOneOut, smoothed
-from bayesest.reporting import style
-from bayesest.reporting.result import Page, Result
+from bayesest.learning.comparison_result import TEST_COLUMNS, Comparison
+from bayesest.learning.nesting import ratio_tests
+from bayesest.learning.pointwise import Pointwise, smoothed
+from bayesest.models.custom import WrappedModel
 from bayesest.results.export import pointwise_loglik
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
 from bayesest.results.model_record import ModelRecord
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _MOST_K = 0.7
 """Above this Pareto k, importance sampling cannot leave an observation out."""
 _LEAST_DRAWS = 100
-_CLOSE = 4
-"""A lead of less deviance than this is weak evidence."""
-_ERRORS = 2
-"""So is a lead of fewer standard errors than this."""
-_CRITERIA = {"aic": ("AIC", 1), "bic": ("BIC", 1), "elpd_loo": ("leave-one-out", -2)}
-"""Each one's title, and the factor that makes it a deviance."""
+_DECIMALS = 6
+"""Criteria that agree to this many decimals, as for models that differ only in their priors, are sorted as equal."""
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Result):
-    """Several fits of one data set, side by side.
+def compare_models(models: Any = None, data: Any = None, *, fits: Any = None, **options: Any) -> Comparison:
+    """Compare models of the same observations by AIC, BIC, leave-one-out and, where nested, the likelihood ratio.
 
-    Attributes
-    ----------
-    table : DataFrame
-        By model: its number of free ``parameters``; the highest ``loglik``; ``aic`` and ``bic``, for which
-        lower is better; ``elpd_loo``, for which higher is, with its ``elpd_se`` and worst ``pareto_k``;
-        ``elpd_diff``, the elpd_loo less the highest, with its paired error ``elpd_diff_se``.
-    problems : list of str
-        Why an entry is NaN, or is not to be trusted.
-    """
-
-    table: pd.DataFrame
-    problems: list[str]
-    models: dict[Hashable, str]
-
-    def _standings(self) -> Iterator[tuple[str, Array, Array, Array]]:
-        """For each criterion with a value: its title, the deviances behind the best, their margins, the leaders."""
-        for name, (title, factor) in _CRITERIA.items():
-            deviances = factor * self.table[name].to_numpy()
-            if not (finite := np.isfinite(deviances)).any():
-                continue
-            gaps, margins = deviances - deviances[finite].min(), np.zeros(len(finite))
-            if name == "elpd_loo":  # A paired error is at most the sum of the two models' own.
-                own = self.table["elpd_se"]
-                paired = self.table["elpd_diff_se"].fillna(own + own[gaps == 0].max())
-                margins = _ERRORS * abs(factor) * paired.to_numpy()
-            yield title, gaps, margins, finite & (gaps < np.fmax(margins, _CLOSE))
-
-    def plot(self) -> "Figure":
-        """Draw how far each model is behind the best, by each criterion. Models that tie for best are hollow."""
-        figure, [ax] = style.panels(1, size=(6, 1.4 + 0.45 * min(len(self.table), 30)))
-        standings = list(self._standings())
-        for i, (title, gaps, margins, leaders) in enumerate(standings):
-            rows, colour = np.arange(len(gaps)) + style.spread(i, len(standings)), style.OTHERS[i]
-            ax.plot(gaps, rows, "so^"[i], color=colour, label=title)
-            if margins.any():
-                label = f"{_ERRORS} paired errors"
-                ax.hlines(rows, gaps - margins, gaps + margins, colour, linewidth=1, label=label)
-            if leaders.sum() > 1:
-                ax.plot(gaps[leaders], rows[leaders], "so^"[i], color=colour, markerfacecolor="white")
-                ax.plot([], [], "o", color=style.GREY, markerfacecolor="white", label="a tie for best")
-        ax.axvline(0, color=style.LIGHT, zorder=0)
-        ax.set_yticks(range(len(self.table)), [style.plain(label, 28) for label in self.models])
-        ax.set(xlabel="deviance behind the best model (lower is better)", ylim=(len(self.table) - 0.5, -0.5))
-        return style.finish(figure, "Comparison of models")
-
-    def _page(self) -> Page:
-        winners = [
-            f"{'A tie' if leaders.sum() > 1 else 'Best'} by {title}: {listed(self.table.index[leaders])}."
-            for title, _, _, leaders in self._standings()
-        ]
-        question = (
-            "Which model describes these data best, allowing for its complexity? Lower AIC and BIC are "
-            "better. So is a higher elpd_loo, each observation's log density as predicted from the others."
-        )
-        notes, models = [" ".join(winners)] if winners else [], candidates.described(self.models)
-        return Page("Comparison of models", question, {"Criteria": self.table}, notes, self.problems, models)
-
-
-def compare_models(fits: Mapping[Any, Fit]) -> Comparison:
-    """Compare fits of the same observations by AIC, BIC and Pareto-smoothed leave-one-out.
-
-    The first two use the ML estimate, and the last the posterior draws. Each is NaN for a fit without those.
+    Leave-one-out uses the posterior draws, and the others the ML estimate. Each is NaN for a fit without those.
 
     Parameters
     ----------
-    fits : dict
-        From a label to a fit.
+    models : list or dict
+        Models, as objects or text; or, with no `data`, fits or wrapped PyMC models. A dict gives their labels.
+    data : list, array, column or frame, optional
+        What to fit the models to. One that cannot take these data gets a row of NaN, and the reason.
+    fits : list or dict, optional
+        Another name for `models`.
+    **options
+        Passed to each model's ``fit``.
 
     Returns
     -------
     Comparison
-        With ``table``, whose rows are in the order given.
+        With ``table`` and ``fits``. Models come best first, and fits in the order given.
 
     Examples
     --------
     >>> counts = [1, 2, 2, 3, 3, 3, 4, 4, 5, 3]
-    >>> fits = {"poisson": be.Poisson().fit(counts), "geometric": be.Geometric().fit(counts)}
-    >>> be.compare_models(fits).table["aic"].round(1).to_dict()
-    {'poisson': 35.5, 'geometric': 40.2}
+    >>> be.compare_models([be.Geometric(), be.Poisson()], counts).table["aic"].round(1).to_dict()
+    {'Poisson': 35.5, 'Geometric': 40.2}
     """
-    named = candidates.labelled(fits, "fits")
-    for label, fit in named.items():
-        if not isinstance(fit, Fit):
-            raise ModelError(
-                f"{label!r} is a {type(fit).__name__}, not a fit. Pass what model.fit(data) returns."
-            )
-    count = _shared_count(named)
-    loos = {label: loo for label, fit in named.items() if (loo := _leave_one_out(fit))}
-    best = max(loos.values(), key=lambda loo: np.nan_to_num(loo.total, nan=-np.inf), default=None)
-    rows, problems = [], []
-    for label, fit in named.items():
-        size, highest = fit.record.require_problem().dimension, fit.loglik()
-        rows.append(
-            {
-                "parameters": size,
-                "loglik": highest,
-                "aic": fit.aic,
-                "bic": np.log(count) * size - 2 * highest,
-            }
-            | _elpd_columns(loos.get(label), best)
-        )
-        if potentials := _potentials(fit):
-            problems.append(
-                f"Model {label} has no BIC or elpd_loo: part of its likelihood is in {listed(potentials)}, and a "
-                "pm.Potential has no rows to count, to leave out or to match with another model's. Write it as "
-                "an observed variable, as with pm.Censored, or name it as a prior in from_pymc's potentials=."
-            )
-        for estimator, column, lost in (("ml", "aic", "AIC or BIC"), ("bayes", "elpd_loo", "elpd_loo")):
-            if (
-                np.isnan(rows[-1][column])
-                and estimator in fit.record.settings.estimators
-                and not (potentials and estimator == "bayes")
-            ):
-                reason = fit.record.estimates.problems().get(
-                    estimator, f"It needs at least {_LEAST_DRAWS} draws."
-                )
-                problems.append(
-                    f"Model {label} has no {lost}, which uses the {TITLES[estimator]} fit. {reason}"
-                )
-        if rows[-1]["pareto_k"] > _MOST_K:
-            problems.append(
-                f"The elpd_loo of model {label} is unreliable: an observation sways its posterior too much "
-                f"(Pareto k = {rows[-1]['pareto_k']:.2f}, above {_MOST_K}). Use cross_validate, which refits."
-            )
-        if np.isfinite(rows[-1]["elpd_se"]) and np.isnan(rows[-1]["elpd_diff_se"]):
-            problems.append(
-                f"Model {label} has no elpd_diff_se: its rows cannot be matched with the best model's. "
-                "Fit both to the same rows in the same order."
-            )
+    named = _labelled(fits if models is None else models, data)
+    to_fit = not all(isinstance(item, Fit) for item in named.values())
+    if options and not to_fit:
+        raise ModelError(f"These are already fits, so {listed(options)} cannot apply. Pass models and data.")
+    found, problems = _fitted(named, data, options)
+    table = _criteria(found)
+    problems += [
+        text for i, label in enumerate(found) for text in _problems(label, found[label], table.iloc[i])
+    ]
+    if to_fit:
+        table = table.iloc[_best_first(table)]
+        found = {label: found[label] for label in table.index}
+    tests = ratio_tests({label: fit.record for label, fit in found.items()})
+    rows = [(test.lr, test.df, test.p) for test in tests.values()]
+    table = table.join(pd.DataFrame(rows, candidates.index_of(tests), TEST_COLUMNS, float))
     if problems:
         warn(" ".join(problems))
-    table = pd.DataFrame(rows, candidates.index_of(named))
-    return Comparison(table, problems, {label: repr(fit.model) for label, fit in named.items()})
+    texts = {label: repr(_model_of(named[label])) for label in found | named}
+    return Comparison(table.reindex(candidates.index_of(texts)), problems, texts, found, tests)
+
+
+def _model_of(item: Any) -> Any:
+    return item.model if isinstance(item, Fit) else item
+
+
+def _labelled(items: Any, data: Any) -> dict[Hashable, Any]:
+    """The models or fits by label."""
+    if not isinstance(items, Mapping | list | tuple) or not items:
+        raise ModelError(
+            "Give a list or a dict of models, as in compare_models([be.Gamma(), be.Weibull()], data)."
+        )
+    named = candidates.labelled(items, "models")
+    for label, item in named.items():
+        if data is None and not isinstance(item, Fit | WrappedModel):
+            raise ModelError(
+                f"{label!r} is a {type(item).__name__}, not a fit. Pass the data too, or what model.fit(data) returns."
+            )
+        if data is not None and isinstance(item, Fit | WrappedModel):
+            raise ModelError(
+                f"{_model_of(item)} has its own data. Fit the others too, and leave the data out."
+            )
+        named[label] = item if data is None else candidates.as_model(item)
+    if isinstance(items, Mapping):
+        return named
+    return dict(zip(candidates.names_of([*map(_model_of, named.values())]), named.values(), strict=True))
+
+
+def _fitted(
+    named: dict[Hashable, Any], data: Any, options: dict[str, Any]
+) -> tuple[dict[Hashable, Fit], list[str]]:
+    """The fits, all under one seed, and the reason for each that is missing."""
+    options = options | {"random_seed": seed_of(options.get("random_seed"))}
+    arguments = () if data is None else (data,)
+    fits, errors = {}, {}
+    for label, item in named.items():
+        try:
+            fits[label] = item if isinstance(item, Fit) else item.fit(*arguments, **options)
+        except (DataError, ModelError) as error:
+            errors[label] = error
+    reasons = [f"Model {label} could not be fitted. {error}" for label, error in errors.items()]
+    if not fits:
+        first = next(iter(errors.values()))
+        raise first if len({*map(str, errors.values())}) == 1 else type(first)(" ".join(reasons))
+    return fits, reasons
+
+
+def _criteria(fits: dict[Hashable, Fit]) -> pd.DataFrame:
+    count = _shared_count(fits)
+    table = pd.DataFrame(
+        [(fit.record.require_problem().dimension, fit.loglik(), fit.aic) for fit in fits.values()],
+        candidates.index_of(fits),
+        ["parameters", "loglik", "aic"],
+    )
+    at_ml, loos = zip(*map(_pointwise, fits.values()), strict=True)
+    table["aic_diff"], errors = _behind_best(table["aic"].to_numpy(), at_ml)
+    table["aic_diff_se"] = 2 * errors
+    table["bic"] = np.log(count) * table["parameters"] - 2 * table["loglik"]
+    table[["elpd_loo", "elpd_se", "pareto_k"]] = [
+        (loo.total, loo.se, loo.pareto_k) if loo else (np.nan,) * 3 for loo in loos
+    ]
+    gaps, errors = _behind_best(-table["elpd_loo"].to_numpy(), loos)
+    return table.assign(elpd_diff=0 - gaps, elpd_diff_se=errors)
+
+
+def _behind_best(losses: Array, scores: tuple[Pointwise | None, ...]) -> tuple[Array, Array]:
+    """Each loss less the lowest, and the paired standard error of the difference in total log density."""
+    if not np.isfinite(losses).any():
+        return np.full(len(losses), np.nan), np.full(len(losses), np.nan)
+    first = np.where(np.isfinite(losses), losses, np.inf).argmin()
+    best = scores[first]
+    errors = [rows.paired_se(best) if rows and best else np.nan for rows in scores]
+    return losses - losses[first], np.array(errors)
+
+
+def _best_first(table: pd.DataFrame) -> Array:
+    """By AIC and then leave-one-out, or the other way round if only that has a value for every model."""
+    aic, loo = table["aic"].replace(-np.inf, np.nan).round(_DECIMALS), -table["elpd_loo"]
+    return np.lexsort([aic, loo] if aic.hasnans and not loo.hasnans else [loo, aic])
+
+
+def _problems(label: Hashable, fit: Fit, row: pd.Series) -> Iterator[str]:
+    """Why entries of a fit's row are NaN, or are not to be trusted."""
+    if potentials := _potentials(fit):
+        yield (
+            f"Model {label} has no BIC or elpd_loo: part of its likelihood is in {listed(potentials)}, and a "
+            "pm.Potential has no rows to count, to leave out or to match with another model's. Write it as "
+            "an observed variable, as with pm.Censored, or name it as a prior in from_pymc's potentials=."
+        )
+    for estimator, column, lost in (("ml", "aic", "AIC or BIC"), ("bayes", "elpd_loo", "elpd_loo")):
+        asked = estimator in fit.record.settings.estimators
+        if np.isnan(row[column]) and asked and not (potentials and estimator == "bayes"):
+            reason = fit.record.estimates.problems().get(
+                estimator, f"It needs at least {_LEAST_DRAWS} draws."
+            )
+            yield f"Model {label} has no {lost}, which uses the {TITLES[estimator]} fit. {reason}"
+    if row["pareto_k"] > _MOST_K:
+        yield (
+            f"The elpd_loo of model {label} is unreliable: an observation sways its posterior too much "
+            f"(Pareto k = {row['pareto_k']:.2f}, above {_MOST_K}). Use cross_validate, which refits."
+        )
+    errors = {"aic_diff_se": row["aic"], "elpd_diff_se": row["elpd_se"]}
+    unpaired = [name for name, own in errors.items() if np.isfinite(own) and np.isnan(row[name])]
+    if unpaired and not potentials:
+        yield (
+            f"Model {label} has no {' or '.join(unpaired)}: its rows cannot be matched with the best model's. "
+            "Fit both to the same rows in the same order."
+        )
 
 
 def _observations(fit: Fit) -> Array:
@@ -224,13 +234,36 @@ def _potentials(fit: Fit, with_data: bool = False) -> list[str]:
     return [name for name in names if not (with_data and name in fit.record.problem.ambiguous)]
 
 
-def _leave_one_out(fit: Fit) -> LeaveOneOut | None:
-    if len(draws := fit.record.draws()) < _LEAST_DRAWS or _potentials(fit):
-        return None
+def _pointwise(fit: Fit) -> tuple[Pointwise | None, Pointwise | None]:
+    """Each row's log density at the ML estimate, and as predicted from the other rows. None if it has none."""
+    if _potentials(fit):
+        return None, None
+    at_ml = left_out = None
+    if np.isfinite(fit.loglik()):
+        logs = np.concatenate([*_logliks(fit, fit.record.value("ml")[None])])[:, 0]
+        at_ml = Pointwise(logs, *_rows(fit))
+    if len(draws := fit.record.draws()) >= _LEAST_DRAWS:
+        logs, shapes = map(np.concatenate, zip(*map(smoothed, _logliks(fit, draws)), strict=True))
+        left_out = Pointwise(logs, *_rows(fit), np.fmax.reduce(shapes))
+    return at_ml, left_out
+
+
+def _logliks(fit: Fit, draws: Array) -> Iterator[Array]:
+    """Blocks of the pointwise log-likelihood, with the axes (row, draw)."""
     if isinstance(fit.record, FamilyRecord):
         sample = fit.record.sample.select(fit.record.sample.frequencies[0] > 0)
-        parts = map(sample.select, chunks(sample.rows, len(draws), 2**21))
-        blocks = [smoothed(pointwise_loglik(fit.record.problem, part, draws).T) for part in parts]
+        for rows in chunks(sample.rows, len(draws), 2**21):
+            yield pointwise_loglik(fit.record.problem, sample.select(rows), draws).T
+    else:
+        assert isinstance(fit.record, ModelRecord)
+        for name in fit.record.problem.observed:
+            yield fit.record.pointwise_loglik(name, draws)
+
+
+def _rows(fit: Fit) -> tuple[Array, pd.DataFrame]:
+    """The weights of those rows, and what tells them apart."""
+    if isinstance(fit.record, FamilyRecord):
+        sample = fit.record.sample.select(fit.record.sample.frequencies[0] > 0)
         keys = {"y": _row_keys(sample.y[0], sample.rows)}
         if sample.censored is not None:
             keys["censored"] = sample.censored[0]
@@ -243,26 +276,16 @@ def _leave_one_out(fit: Fit) -> LeaveOneOut | None:
         weights = sample.frequencies[0]
     else:
         assert isinstance(fit.record, ModelRecord)
-        observed = fit.record.problem.observed
-        logs = {name: fit.record.pointwise_loglik(name) for name in observed}
-        blocks = [smoothed(x) for x in logs.values()]
-        seen = [_row_keys(observed[name], len(x)) for name, x in logs.items()]
+        observed, point = fit.record.problem.observed, fit.record.problem.pack(fit.record.problem.start)
+        seen = [
+            _row_keys(y, len(block)) for y, block in zip(observed.values(), _logliks(fit, point), strict=True)
+        ]
         keys = {"y": np.concatenate(seen)}
         weights = np.ones(len(keys["y"]))
-    elpd, shapes = map(np.concatenate, zip(*blocks, strict=True))
-    return LeaveOneOut(elpd, shapes, weights, pd.DataFrame(keys))
+    return weights, pd.DataFrame(keys)
 
 
 def _row_keys(y: Array, rows: int) -> Array:
     """One number for each observation, which may be a vector."""
     frame = pd.DataFrame(np.asarray(y, dtype=float).reshape(rows, -1))
     return pd.util.hash_pandas_object(frame, index=False).to_numpy()
-
-
-@np.errstate(invalid="ignore")
-def _elpd_columns(loo: LeaveOneOut | None, best: LeaveOneOut | None) -> dict[str, float]:
-    names = ("elpd_loo", "elpd_se", "pareto_k", "elpd_diff", "elpd_diff_se")
-    if loo is None or best is None:
-        return dict.fromkeys(names, np.nan)
-    values = loo.total, loo.se, np.fmax.reduce(loo.pareto_k), loo.total - best.total, loo.paired_se(best)
-    return dict(zip(names, values, strict=True))

@@ -34,7 +34,7 @@ def model_look(label: object, position: int, marker: bool = False) -> dict[str, 
     style: dict[str, Any] = {
         "color": OTHERS[position % len(OTHERS)],
         "linestyle": ("-", "--", "-.", ":")[position % 4],
-        "label": plain(label, 40),
+        "label": plain(label),
     }
     return style | ({"marker": _MARKERS[position % len(_MARKERS)], "markersize": 4.5} if marker else {})
 

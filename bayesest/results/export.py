@@ -55,7 +55,8 @@ def data_groups(sample: Sample) -> dict[str, xr.Dataset]:
 
 def pointwise_loglik(problem: FamilyProblem, sample: Sample, draws: Array) -> Array:
     """With the axes (draw, row). A censored row counts with its survival probability."""
-    family, values = problem.family, problem.unpack(draws)
+    values = problem.unpack(draws)
+    family = problem.family.limiting(values)
     within_memory(
         "The log-likelihood of every draw and row", len(draws) * sample.rows, "Fit with fewer draws."
     )

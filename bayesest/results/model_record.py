@@ -18,7 +18,7 @@ from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import Settings, generator_for
 from bayesest.core.threads import building_graphs, quietly
 from bayesest.core.variables import Variable, scalar_names, split
-from bayesest.inference.coordinates import natural_target
+from bayesest.inference.coordinates import ROUGH_INFINITY, natural_target
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.model_problem import ModelProblem
 from bayesest.inference.problem import Intervals
@@ -159,9 +159,12 @@ class ModelRecord(Record):
         return model_predictions.evaluate(self, what, x, estimator)
 
     @building_graphs()
-    def pointwise_loglik(self, name: str) -> Array:
+    def pointwise_loglik(self, name: str, draws: Array) -> Array:
         """Of one observed variable, with the axes (row, draw)."""
-        graph, values = self.problem.graph, split(self.problem.variables, self.draws())
+        graph, values = (
+            self.problem.graph,
+            split(self.problem.variables, np.nan_to_num(draws, posinf=ROUGH_INFINITY)),
+        )
         inputs = [graph.values[key] for key in values]
         at = Evaluator(inputs, unchecked([graph.log_likelihoods[name]]))
         typed = [values[x.name].astype(x.dtype) for x in inputs]

@@ -1,4 +1,4 @@
-"""Each observation's log density as predicted from the others, and the errors of its sums."""
+"""Each observation's log density, at an estimate or as predicted from the others, and the errors of its sums."""
 
 from dataclasses import dataclass
 
@@ -14,26 +14,28 @@ _ROUNDING = 1e-16
 
 
 @dataclass(frozen=True)
-class LeaveOneOut:
-    """One fit's Pareto-smoothed estimates, by row."""
+class Pointwise:
+    """One fit's log densities, by row."""
 
-    elpd: Array
-    pareto_k: Array
+    logs: Array
     weights: Array
     keys: pd.DataFrame
     """What tells the rows apart: the observation as ``y``, and whatever it was conditioned on."""
+    pareto_k: float = np.nan
+    """The worst row's, if they were left out by importance sampling."""
 
     @property
     def total(self) -> float:
-        return self.weights @ self.elpd
+        return self.weights @ self.logs
 
     @property
     def se(self) -> float:
         """Like ArviZ's, it allows for the estimated mean, and `paired_se` does not."""
         with np.errstate(invalid="ignore"):
-            return _error_of_sum(self.elpd, self.weights) / np.sqrt(1 - 1 / self.weights.sum())
+            return _error_of_sum(self.logs, self.weights) / np.sqrt(1 - 1 / self.weights.sum())
 
-    def paired_se(self, other: "LeaveOneOut") -> float:
+    @np.errstate(invalid="ignore")
+    def paired_se(self, other: "Pointwise") -> float:
         """The standard error of the difference in totals. NaN if the rows cannot be matched."""
         shared = [
             name
@@ -42,7 +44,7 @@ class LeaveOneOut:
         ]
         keys = self.keys[shared], other.keys[shared]
         if keys[0].equals(keys[1]) and np.array_equal(self.weights, other.weights):
-            return _error_of_sum(self.elpd - other.elpd, self.weights)
+            return _error_of_sum(self.logs - other.logs, self.weights)
         # The rows are in another order, or merged. Among rows with equal keys it does not matter which
         # is paired with which, so long as one of the fits gives them all the same density.
         groups = np.split(pd.concat(keys).groupby(shared).ngroup().to_numpy(), [len(self.keys)])
@@ -57,12 +59,12 @@ class LeaveOneOut:
         return _error_of_sum(means - other_means, counts, scatter.sum() + other_scatter.sum())
 
 
-def _by_group(loo: LeaveOneOut, groups: Array) -> tuple[Array, Array, Array]:
-    """Each group's number of observations, mean elpd, and sum of squares about that."""
-    counts = np.bincount(groups, loo.weights)
+def _by_group(rows: Pointwise, groups: Array) -> tuple[Array, Array, Array]:
+    """Each group's number of observations, mean log density, and sum of squares about that."""
+    counts = np.bincount(groups, rows.weights)
     with np.errstate(invalid="ignore"):
-        means = np.bincount(groups, loo.weights * loo.elpd) / counts
-        return counts, means, np.bincount(groups, loo.weights * (loo.elpd - means[groups]) ** 2)
+        means = np.bincount(groups, rows.weights * rows.logs) / counts
+        return counts, means, np.bincount(groups, rows.weights * (rows.logs - means[groups]) ** 2)
 
 
 @np.errstate(invalid="ignore")
