@@ -66,9 +66,9 @@ def test_a_bound_far_in_the_tail_keeps_a_finite_likelihood(model, expected):
     assert fit.loglik(**at) - near.loglik(**at) == pytest.approx(expected(), rel=1e-10)
 
 
-def test_other_families_refuse_censoring():
-    with pytest.raises(be.ModelError, match="Weibull"):
-        be.Poisson().fit([1, 2], censored=[True, False])
+def test_values_with_no_order_cannot_be_censored():
+    with pytest.raises(be.ModelError, match="no order"):
+        be.Categorical().fit([1, 2], censored=[True, False])
 
 
 def test_kaplan_meier_matches_scipy():

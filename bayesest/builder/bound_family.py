@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from bayesest.builder import incomplete
 from bayesest.builder.boundary_paths import BoundaryPath
 from bayesest.builder.family import Family, within
 from bayesest.core.arrays import Array, Arrays, take_all
@@ -153,8 +154,18 @@ class BoundFamily:
         return self.pack(candidate.unpack(packed), packed.shape[:-1])
 
     @cached_property
-    def boundary_paths(self) -> list[BoundaryPath] | None:
-        return self.family.boundary_paths(self.stats, self.priors)
+    def is_complete(self) -> bool:
+        return incomplete.is_complete(self.stats)
+
+    @cached_property
+    def has_own_paths(self) -> bool:
+        return self.is_complete and type(self.family).boundary_paths is not Family.boundary_paths
+
+    @cached_property
+    def boundary_paths(self) -> list[BoundaryPath]:
+        if self.has_own_paths or self.sample is None:
+            return self.family.boundary_paths(self.stats, self.priors) or []
+        return self.family.paths_from_rows(self.sample, self.priors)
 
     @cached_property
     def floors(self) -> dict[int, Array]:

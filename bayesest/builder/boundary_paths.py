@@ -3,7 +3,7 @@
 A sampler does not notice an improper posterior, and an optimiser hardly notices a maximum at
 infinity. So each family lists the paths along which its parameters can leave for the edge of
 their domain, as ``t`` grows, with the likelihood behaving as a power of ``t``. Adding the
-priors' own powers then decides, for any prior, which modes and moments exist. Routes on which
+priors' own powers then decides, for any prior, which modes and moments exist. Paths on which
 the likelihood falls exponentially are left out.
 """
 
@@ -25,7 +25,10 @@ class Limit:
     """Its size goes as ``t ** rate``, or its distance from its goal as ``t ** -rate``."""
     width: float | None = None
     """The room that it has goes as ``t ** width``. By default, as its size or distance does."""
+    side: int = 0
+    """The sign with which it grows, if only one will do."""
     at: Array = None
+    """By member. With a first axis of two, anywhere within those ends."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,3 @@ class BoundaryPath:
 
 FEW = "There are too few observations"
 EQUAL = "The observed values are all equal"
-LAST = "There is a single failure, and it is the last: no censored value exceeds it"
-TIED_LAST = "The failures are all at one value, and no censored value exceeds it"
-ALL_CENSORED = "Every value is censored"

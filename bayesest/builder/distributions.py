@@ -1,4 +1,4 @@
-"""What a family's model needs of PyMC and does not find there: censored rows, and two transforms."""
+"""What a family's model needs of PyMC and does not find there: incomplete rows, and two transforms."""
 
 from typing import Any
 
@@ -9,34 +9,38 @@ from pymc.logprob.transforms import IntervalTransform, Transform
 
 from bayesest.backends.dispatch import register_logp
 from bayesest.builder.family import Family
+from bayesest.builder.incomplete import pointwise
 from bayesest.core.arrays import Array, Tensor, Tensors
 
 
-class RightCensoredRV(SymbolicRandomVariable):
-    """Rows of which some are only lower bounds.
+class IncompleteRV(SymbolicRandomVariable):
+    """Rows of which some are censored or truncated. Its inputs: the plain variable, `bounds`, then `names`.
 
-    Unlike ``pm.Censored``, it keeps its log-likelihood finite in far tails, and draws uncensored values.
+    Unlike ``pm.Censored``, it keeps its log-likelihood finite in far tails, and draws from the whole population.
     """
 
     ndim_supp, inline_logprob = 0, False
-    _print_name = ("RightCensored", "\\operatorname{RightCensored}")
+    _print_name = ("Incomplete", "\\operatorname{Incomplete}")
     family: Family
     names: tuple[str, ...]
+    bounds: tuple[str, ...]
 
 
-def right_censored(family: Family, variable: Tensor, args: Tensors, censored: Tensor) -> Tensor:
-    inputs = [variable, censored, *args.values()]
+def incomplete_variable(family: Family, variable: Tensor, args: Tensors, bounds: Tensors) -> Tensor:
+    inputs = [variable, *bounds.values(), *args.values()]
     inner = [x.type() for x in inputs]
-    op = RightCensoredRV(inputs=inner, outputs=[inner[0].copy()], on_unused_input="ignore")
-    op.family, op.names = family, tuple(args)
+    op = IncompleteRV(inputs=inner, outputs=[inner[0].copy()], on_unused_input="ignore")
+    op.family, op.names, op.bounds = family, tuple(args), tuple(bounds)
     return op(*inputs)
 
 
-@register_logp(RightCensoredRV)
+@register_logp(IncompleteRV)
 def _log_density(
-    op: RightCensoredRV, values: list[Tensor], variable: Tensor, censored: Tensor, *args: Tensor, **_: Any
+    op: IncompleteRV, values: list[Tensor], variable: Tensor, *inputs: Tensor, **_: Any
 ) -> Tensor:
-    return op.family.pointwise(dict(zip(op.names, args, strict=True)), values[0], censored)
+    count = len(op.bounds)
+    bounds, args = zip(op.bounds, inputs[:count], strict=True), zip(op.names, inputs[count:], strict=True)
+    return pointwise(op.family, dict(args), values[0], dict(bounds))
 
 
 class MixedIntervals(IntervalTransform):

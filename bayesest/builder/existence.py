@@ -27,7 +27,7 @@ def judge(problem: BoundFamily, objective: str) -> Existence:
     known = {name: prior["value"][None] for name, prior in problem.priors.items() if prior.is_known}
     found.impossible |= (lower >= upper).any(1) | ~problem.within_bounds(known)
     found.predictive_order[:] = problem.family.predictive_order(problem.stats, problem.priors)
-    for path in problem.boundary_paths or ():
+    for path in problem.boundary_paths:
         _judge_path(found, problem, path, objective)
     _judge_spikes(found, problem)
     found.exact &= found.no_mode == ""
@@ -50,19 +50,17 @@ def _judge_candidates(found: Existence, problem: BoundFamily, objective: str) ->
         found.predictive_order = np.minimum(found.predictive_order, other.predictive_order)
 
 
-def _powers(limit: Limit, prior: Prior, problem: BoundFamily) -> tuple[Array, float]:
+def _powers(limit: Limit, prior: Prior, problem: BoundFamily) -> tuple[Array, Array]:
     """The powers of t in the prior's density and in the room that it has, along a limit."""
     geometry, rate = prior.geometry, limit.rate
     if limit.kind == "settles":
+        low, high = np.atleast_2d(limit.at)[[0, -1]]
         if prior.is_known:
-            value = (
-                prior["value"]
-                if limit.index is None or not prior["value"].ndim
-                else prior["value"][limit.index]
-            )
-            return np.where(np.isclose(value, limit.at, rtol=1e-14, atol=0), 0, -np.inf), 0
-        return np.where((geometry.lower <= limit.at) & (limit.at <= geometry.upper), 0, -np.inf), -rate
-    if prior.is_known:
+            value = prior["value"] if limit.index is None or not prior.shape else prior["value"][limit.index]
+            return np.where(np.isclose(value, np.clip(value, low, high), rtol=1e-14, atol=0), 0, -np.inf), 0
+        reached = (geometry.lower <= high) & (low <= geometry.upper)
+        return np.where(reached, 0, -np.inf), np.where(low < high, 0, -rate)
+    if prior.is_known or (limit.side and np.isfinite(geometry.upper if limit.side > 0 else geometry.lower)):
         return -np.inf, 0
     if limit.kind in ("grows", "wanders"):
         return -rate * geometry.tail, rate if limit.width is None else limit.width
@@ -82,7 +80,7 @@ def _judge_path(found: Existence, problem: BoundFamily, path: BoundaryPath, obje
     for limit in path.limits:
         prior = problem.priors[limit.name].part(limit.index)
         power, room = _powers(limit, prior, problem)
-        share = max(0, power + room) if limit.kind == "wanders" else power + room
+        share = np.maximum(0, power + room) if limit.kind == "wanders" else power + room
         mass = mass + share
         if limit.kind != "wanders":
             density = density + power

@@ -1,7 +1,8 @@
 """The contract that a family fulfils.
 
 Three methods are required: `distribution`, `moments` and `starts`. The others add what the family knows:
-a cheaper likelihood, closed forms, and the paths that decide whether an estimate exists.
+stabler tails, a cheaper likelihood, closed forms, and the paths that decide whether an estimate exists.
+Whatever takes ``stats`` is about exact, untruncated rows; `incomplete.py` does the rest.
 Arrays have a leading batch axis. Tensors do not: they describe one data set.
 """
 
@@ -15,10 +16,12 @@ import pytensor.tensor as pt
 from scipy import special
 
 from bayesest.builder.boundary_paths import BoundaryPath
+from bayesest.builder.degenerations import Degeneration, Extent, paths_of
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import Parameter
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
+from bayesest.core.support import REALS, Support
 from bayesest.inference.problem import Intervals, Posterior
 
 
@@ -35,10 +38,17 @@ class Family(ABC):
     """A parametric likelihood, and what is known about it."""
 
     parameters: tuple[Parameter, ...]
-    discrete: ClassVar[bool] = False
+    support: Support = REALS
+    discrete: bool = False
+    main: str = ""
+    """The name of its location, mean, scale or probability."""
+    atom: bool = False
+    """Whether, though not discrete, it gives the lower end of its support a probability."""
+    memoryless: ClassVar[bool] = False
+    """Whether its hazard is constant. Its statistics then include the number of ``events``."""
     least_squares: ClassVar[bool] = False
     """Whether `information_root` is exact, and its parameters uncorrelated with the others."""
-    wild_mean: ClassVar[bool] = False
+    wild_mean: bool = False
     """Whether a row's predictive mean may be infinite in ways that only the draws can tell."""
 
     @property
@@ -54,24 +64,32 @@ class Family(ABC):
         """Further arguments of the distribution, with one value per row."""
         return {}
 
-    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
-        """The log probability of exceeding `y`."""
-        return pm.logccdf(self.distribution(args), y)
+    def ends(self, given: Arrays) -> tuple[Array, Array]:
+        """Those of each row's support. Where there are trials, it ends at their number."""
+        return self.support.lower, given.get("n", self.support.upper)
 
-    def pointwise(self, args: Tensors, y: Tensor, censored: Tensor | None = None) -> Tensor:
-        """The log-likelihood of each row."""
-        density = pm.logp(self.distribution(args), y)
-        return density if censored is None else pt.switch(censored, self.log_survival(args, y), density)
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+        return pm.logp(variable := self.distribution(args), pt.cast(y, variable.dtype))
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        """The log probability of at most `y`. Where PyMC's underflows in a far tail, a family has its own."""
+        return pm.logcdf(variable := self.distribution(args), pt.cast(y, variable.dtype))
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        """The log probability of exceeding `y`, likewise."""
+        return pm.logccdf(variable := self.distribution(args), pt.cast(y, variable.dtype))
 
     def reduce(self, sample: Sample) -> Arrays:
         """The statistics that the other methods read. ``count`` must be among them."""
-        rows = sample.given | ({} if sample.censored is None else {"censored": sample.censored})
-        return {"count": sample.count, "y": sample.y, "weights": sample.frequencies} | rows
+        return {"count": sample.count, "y": sample.y, "weights": sample.frequencies} | sample.given
 
     def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
         """The log-likelihood from the statistics, constants included."""
-        args = stats | values | self.predictor(values, stats)
-        return (stats["weights"] * self.pointwise(args, stats["y"], stats.get("censored"))).sum()
+        return (stats["weights"] * self.log_density(self.arguments(values, stats), stats["y"])).sum()
+
+    def arguments(self, values: Tensors, rows: Tensors) -> Tensors:
+        """Those of `distribution`, for rows with whatever they are given."""
+        return rows | values | self.predictor(values, rows)
 
     @abstractmethod
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
@@ -82,7 +100,10 @@ class Family(ABC):
         return {}
 
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
-        """Limits on parameters, beyond their domains, that hold for every estimator."""
+        """Limits on parameters, beyond their domains, that hold for every estimator.
+
+        Those that the data set come from ``least`` and ``most``: the support must reach both.
+        """
         return {}
 
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
@@ -98,8 +119,25 @@ class Family(ABC):
         return within(self.bounds({}), values)
 
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath] | None:
-        """Every way to the edge along which the likelihood goes as a power. With None, numerical probes look."""
+        """Every way to the edge along which the likelihood goes as a power, if `degenerations` do not say it all."""
         return None
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration] | None:
+        """Every way in which the distribution degenerates. A point mass is anywhere between the two ends `at`.
+
+        With neither these nor `boundary_paths`, numerical probes decide which estimates exist.
+        """
+        return None
+
+    def paths_from_rows(self, sample: Sample, priors: Priors) -> list[BoundaryPath]:
+        extent = Extent.of(sample, self.ends(sample.given), self.discrete)
+        with np.errstate(all="ignore"):
+            degenerations = self.degenerations(priors, extent.common) or ()
+        return [path for each in degenerations for path in paths_of(each, extent, sample)]
+
+    def knows_every_path(self, sample: Sample) -> bool:
+        """Whether `paths_from_rows` leaves nothing for the probes to find."""
+        return type(self).degenerations is not Family.degenerations and not sample.is_truncated
 
     def cutoff(self, stats: Arrays, priors: Priors, prob: float) -> Array:
         """Twice the drop in the log-likelihood at a confidence limit."""

@@ -7,10 +7,9 @@ import pymc as pm
 from pytensor.graph import vectorize_graph
 
 from bayesest.backends.evaluator import Evaluator, symbol, unchecked
-from bayesest.builder import pymc_model
+from bayesest.builder import incomplete, pymc_model
 from bayesest.builder.bound_family import BoundFamily
 from bayesest.builder.existence import judge
-from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, chunks, take
 from bayesest.core.cache import compiled
 from bayesest.core.parameter import POSITIVE, SIMPLEX
@@ -75,11 +74,11 @@ class FamilyProblem(BoundFamily, Problem):
 
     @property
     def has_rules(self) -> bool:
-        return type(self.family).boundary_paths is not Family.boundary_paths
+        return self.has_own_paths or bool(self.sample and self.family.knows_every_path(self.sample))
 
     @property
     def is_least_squares(self) -> bool:
-        return self.family.least_squares
+        return self.is_complete and self.family.least_squares
 
     def existence(self, objective: str = "posterior density") -> Existence:
         return judge(self, objective)
@@ -111,23 +110,38 @@ class FamilyProblem(BoundFamily, Problem):
 
     @np.errstate(all="ignore")
     def closed_mode(self) -> Array | None:
-        values = self.family.mode(self.stats, self.priors)
+        values = self.family.mode(self.stats, self.priors) if self.is_complete else None
         return None if values is None else self.pack(values)
 
     @np.errstate(all="ignore")
     def closed_posterior(self) -> Posterior | None:
-        return None if self.candidates else self.family.posterior(self.stats, self.priors)
+        return (
+            self.family.posterior(self.stats, self.priors)
+            if self.is_complete and not self.candidates
+            else None
+        )
 
     @np.errstate(all="ignore")
     def closed_intervals(self, ml: Array, prob: float) -> Intervals | None:
-        found = self.family.intervals(self.stats, self.priors, self.unpack(ml), prob)
-        if found is None:
+        found = self.is_complete and self.family.intervals(self.stats, self.priors, self.unpack(ml), prob)
+        if not found:
             return None
         return Intervals(*(self.pack({name: each[i] for name, each in found.items()}) for i in range(3)))
 
     @np.errstate(all="ignore")
     def cutoff(self, ml: Array, prob: float) -> Array:
-        return self.family.cutoff(self.stats, self.priors, prob)
+        return (
+            self.family.cutoff(self.stats, self.priors, prob)
+            if self.is_complete
+            else super().cutoff(ml, prob)
+        )
+
+    def jumps(self, ml: Array) -> Array:
+        if "least" not in self.stats:
+            return super().jumps(ml)
+        return ((ml == self.stats["least"][:, None]) | (ml == self.stats["most"][:, None])).all(0) & np.array(
+            [u.name in self.family.bounds(self.stats) for u in self.unknowns for _ in u.free]
+        )
 
     def loglik(self, packed: Array) -> Array:
         return self.loglik_at(self.unpack(packed))
@@ -141,7 +155,9 @@ class FamilyProblem(BoundFamily, Problem):
         def build() -> Evaluator:
             one = {name: symbol(name, array.ndim - 1) for name, array in zip(names, arrays, strict=True)}
             many = {variable: symbol(name, variable.ndim + 1) for name, variable in one.items()}
-            total = unchecked([self.family.loglik({name: one[f"value {name}"] for name in values}, one)])
+            total = unchecked(
+                [incomplete.loglik(self.family, {name: one[f"value {name}"] for name in values}, one)]
+            )
             return Evaluator(list(many.values()), vectorize_graph(total, many))
 
         evaluator = compiled(

@@ -7,15 +7,16 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph import vectorize_graph
 
 from bayesest.backends.evaluator import Evaluator, sampler, symbol, unchecked
+from bayesest.builder import incomplete
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensors
 from bayesest.core.cache import compiled
+from bayesest.core.sample import Sample
 
 
 def _cached[T](task: str, family: Family, arrays: Arrays, build: Callable[[Tensors], T]) -> T:
@@ -49,15 +50,24 @@ def log_of(what: Literal["density", "cdf", "survival"], family: Family, args: Ar
     """The log density, CDF or survival function at `y`."""
 
     def build(inputs: Tensors) -> Evaluator:
-        value = pt.cast(inputs["y"], "int64") if family.discrete else inputs["y"]
-        if what == "cdf":
-            result = pm.logcdf(family.distribution(inputs), value)
-        else:
-            result = (family.pointwise if what == "density" else family.log_survival)(inputs, value)
-        return Evaluator(list(inputs.values()), unchecked([result]))
+        return Evaluator(
+            list(inputs.values()), unchecked([getattr(family, f"log_{what}")(inputs, inputs["y"])])
+        )
 
     arrays = args | {"y": y}
     return _cached(what, family, arrays, build)(*arrays.values())[0]
+
+
+def pointwise_loglik(family: Family, args: Arrays, sample: Sample) -> Array:
+    """Of one data set's rows, as they were observed."""
+
+    def build(inputs: Tensors) -> Evaluator:
+        bounds = {name: inputs[f"y_{name}"] for name in sample.bounds}
+        logs = incomplete.pointwise(family, {name: inputs[name] for name in args}, inputs["y"], bounds)
+        return Evaluator(list(inputs.values()), unchecked([logs]))
+
+    arrays = args | {"y": sample.y} | {f"y_{name}": end for name, end in sample.bounds.items()}
+    return _cached("pointwise", family, arrays, build)(*arrays.values())[0]
 
 
 def random_variable(family: Family, args: Arrays) -> tuple[str, list[Array]]:

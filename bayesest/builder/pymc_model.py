@@ -14,8 +14,9 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Interval, log, logodds
 
+from bayesest.builder import incomplete
 from bayesest.builder.bound_family import BoundFamily, Unknown
-from bayesest.builder.distributions import MixedIntervals, ScaledCholesky, right_censored
+from bayesest.builder.distributions import MixedIntervals, ScaledCholesky, incomplete_variable
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import COVARIANCE, SIMPLEX
 from bayesest.core.prior import Each, Prior, each
@@ -32,11 +33,12 @@ def on_rows(bound: BoundFamily, start: Array | None = None) -> pm.Model:
     with pm.Model(coords=_coords(bound), model=None, check_bounds=start is not None) as model:
         values = _parameters(bound, lambda _, array: pt.as_tensor(array[0]), start)
         given = {name: pm.Data(name, array[0]) for name, array in sample.given.items()}
-        args = values | given | family.predictor(values, given)
+        args = family.arguments(values, given)
         rows = next(iter(given.values())).shape[0] if given else sample.rows
         y = change_dist_size(family.distribution(args), (rows,))
-        if sample.censored is not None:
-            y = right_censored(family, y, args, pm.Data("censored", sample.censored[0]))
+        if sample.bounds:
+            bounds = {name: pm.Data(f"y_{name}", end[0]) for name, end in sample.bounds.items()}
+            y = incomplete_variable(family, y, args, bounds)
         model.register_rv(y, "y", observed=sample.y[0].astype(y.dtype))
     return model
 
@@ -68,7 +70,7 @@ def inputs(bound: BoundFamily) -> tuple[tuple, Arrays]:
 def _reduced(bound: BoundFamily, as_input: Callable[[str, Array], Tensor]) -> pm.Model:
     with pm.Model(coords=_coords(bound), model=None, check_bounds=False) as model:
         stats = {name: as_input(f"statistic {name}", array) for name, array in bound.stats.items()}
-        pm.Potential("y", bound.family.loglik(_parameters(bound, as_input, None), stats))
+        pm.Potential("y", incomplete.loglik(bound.family, _parameters(bound, as_input, None), stats))
     return model
 
 

@@ -37,6 +37,8 @@ class Parameter:
     """The names of its axes, whose labels come with the data."""
     endpoints: tuple[float, ...] = ()
     """The ends of the domain, infinity included, at which an estimate may lie."""
+    role: str = ""
+    """What it is, such as "shape", for printed tables."""
 
     def allows(self, value: Array) -> Array:
         """Whether each value, with the parameter's own axes last, is in the domain."""

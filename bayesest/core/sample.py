@@ -17,7 +17,11 @@ class Sample:
     y: Array
     weights: Array | None = None
     """Frequencies. A row of weight zero is padding, and repeats a real row."""
-    censored: Array | None = None
+    bounds: Arrays = field(default_factory=dict)
+    """If any row is censored, the ``lower`` and ``upper`` ends that hold its value: equal if that is exact,
+    and otherwise `y` is only some value between them. If any is truncated, the ``truncated_lower`` and
+    ``truncated_upper`` ends within which it could have been recorded. Ends are inclusive, or infinite.
+    """
     given: Arrays = field(default_factory=dict)
     """What each row is conditioned on: predictors, an offset, a number of trials."""
     labels: dict[str, tuple] = field(default_factory=dict)
@@ -28,6 +32,26 @@ class Sample:
     @property
     def rows(self) -> int:
         return self.y.shape[1]
+
+    @property
+    def ends(self) -> tuple[Array, Array]:
+        """The least and the most that each row's value can be."""
+        return self.bounds.get("lower", self.y), self.bounds.get("upper", self.y)
+
+    @property
+    def censored(self) -> Array | None:
+        """Which rows are not exact, in any way. None if all are."""
+        return self.bounds["lower"] < self.bounds["upper"] if "lower" in self.bounds else None
+
+    @property
+    def window(self) -> tuple[Array, Array]:
+        """The ends of each row's truncation."""
+        open_end = np.broadcast_to(np.inf, (1, self.rows))
+        return self.bounds.get("truncated_lower", -open_end), self.bounds.get("truncated_upper", open_end)
+
+    @property
+    def is_truncated(self) -> bool:
+        return "truncated_lower" in self.bounds
 
     @property
     def frequencies(self) -> Array:
@@ -41,7 +65,9 @@ class Sample:
 
     def generator(self, seed: int) -> np.random.Generator:
         """The random numbers for fitting these data, whatever the priors."""
-        return generator_for(seed, self.y, self.weights, self.censored, *self.given.values())
+        return generator_for(
+            seed, self.y, self.weights, *self.bounds.values() or [None], *self.given.values()
+        )
 
     @property
     def trials(self) -> Array:
@@ -76,15 +102,18 @@ class Sample:
             self,
             y=self.y[index],
             weights=None if self.weights is None else self.weights[index],
-            censored=None if self.censored is None else self.censored[index],
+            bounds={name: array[index] for name, array in self.bounds.items()},
             given={name: array[index] for name, array in self.given.items()},
         )
 
     def members(self, rows: Array | slice) -> "Sample":
         """Some data sets of the batch."""
-        weights, censored = (None if x is None else take(x, rows) for x in (self.weights, self.censored))
         return replace(
-            self, y=take(self.y, rows), weights=weights, censored=censored, given=take_all(self.given, rows)
+            self,
+            y=take(self.y, rows),
+            weights=None if self.weights is None else take(self.weights, rows),
+            bounds=take_all(self.bounds, rows),
+            given=take_all(self.given, rows),
         )
 
     def select(self, rows: Array | slice) -> "Sample":

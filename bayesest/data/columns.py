@@ -11,6 +11,7 @@ import pyarrow as pa
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, unknown
 from bayesest.core.labels import plain
+from bayesest.core.support import is_count
 
 EXACT = 2**53
 """Floats hold every whole number up to this."""
@@ -175,10 +176,6 @@ def counts(column: pd.Series, what: str, least: int = 0) -> Array:
     values = numbers(column)
     require(column, is_count(values, least), f"{what} must be whole numbers from {least} to 2**53")
     return values
-
-
-def is_count(values: Array, least: int = 0) -> Array:
-    return (values >= least) & (values <= 2**53) & (values == np.floor(values))
 
 
 def truth_values(column: pd.Series) -> Array:

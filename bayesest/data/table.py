@@ -1,27 +1,32 @@
-"""The rows that a fit uses, with their weights and censoring."""
+"""The rows that a fit uses, with their weights and how each was observed."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import DataError
 from bayesest.core.labels import are_positions, plain
-from bayesest.core.options import choice
 from bayesest.data.columns import as_frame as frame_of
 from bayesest.data.columns import (
-    binary,
     codes,
-    counts,
     find,
     label_order,
     levels,
-    place,
-    require_single,
 )
+
+EXACT = {
+    "censored": False,
+    "left_censored": False,
+    "lower": np.nan,
+    "upper": np.nan,
+    "truncated_lower": -np.inf,
+    "truncated_upper": np.inf,
+}
+"""What can be said of how a row was observed, with what is said of an exact and untruncated one."""
 
 
 @dataclass(frozen=True)
@@ -30,19 +35,19 @@ class Table:
 
     frame: pd.DataFrame
     weights: Array | None = None
-    censored: Array | None = None
+    observed: Arrays = field(default_factory=dict)
+    """Those of `EXACT` in which some row differs from an exact one."""
     dropped: int = 0
     """How many rows were left out for missing values."""
-    sources: dict[str, Hashable] = field(default_factory=dict)
+    sources: dict[str, Any] = field(default_factory=dict)
     """The options that named a column, for reading further data in the same way."""
     terms: tuple[str, ...] = ()
     """In one group of a regression, the coefficients' names, which depend on the other groups."""
 
     def select(self, rows: Array) -> "Table":
-        weights, censored = (
-            None if array is None else array[rows] for array in (self.weights, self.censored)
-        )
-        return replace(self, frame=self.frame.iloc[rows], weights=weights, censored=censored, dropped=0)
+        weights = None if self.weights is None else self.weights[rows]
+        observed = {name: array[rows] for name, array in self.observed.items()}
+        return replace(self, frame=self.frame.iloc[rows], weights=weights, observed=observed, dropped=0)
 
     def with_levels(self, name: Hashable, levels: tuple) -> "Table":
         """With one column categorical, so that any subset of the rows keeps all its levels."""
@@ -66,8 +71,13 @@ class Table:
         for name, dtype in self.frame.dtypes.items():
             if isinstance(dtype, pd.CategoricalDtype):
                 frame[name] = _joined_levels(self.frame[name], added[name])
-        weights, censored = join(self.weights, other.weights, 1.0), join(self.censored, other.censored, False)
-        return Table(frame, weights, censored, self.dropped + other.dropped, self.sources)
+        observed = {
+            name: joined
+            for name, usual in EXACT.items()
+            if (joined := join(self.observed.get(name), other.observed.get(name), usual)) is not None
+        }
+        weights = join(self.weights, other.weights, 1.0)
+        return Table(frame, weights, observed, self.dropped + other.dropped, self.sources)
 
 
 def _joined_levels(first: pd.Series, second: pd.Series) -> pd.Categorical:
@@ -102,41 +112,3 @@ def beside(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
                 "Give it the same index, or pass a list in the rows' order."
             )
     return column.set_axis(frame.index)
-
-
-def read(
-    frame: pd.DataFrame,
-    choose: Callable[[pd.DataFrame], pd.DataFrame],
-    *,
-    weights: Any = None,
-    censored: Any = None,
-    missing: str = "error",
-) -> Table:
-    """The table of the columns that `choose` takes from a frame."""
-    choice("value of missing", missing, ("error", "drop"))
-    extras = {"weights": weights, "censored": censored}
-    sources: dict[str, Hashable] = {
-        option: value for option, value in extras.items() if isinstance(value, str)
-    }
-    extras = {option: beside(frame, value, option) for option, value in extras.items() if value is not None}
-    chosen = choose(frame.drop(columns=[find(frame, name) for name in sources.values()]))
-    keep = np.ones(len(chosen), dtype=bool)
-    for column in (*(column for _, column in chosen.items()), *extras.values()):
-        require_single(column)
-        gaps = column.isna().to_numpy()
-        if missing == "error" and gaps.any():
-            raise DataError(
-                f"A value is missing in {place(column, gaps.argmax())} ({gaps.sum()} in that column). "
-                'Fill the gaps, or leave those rows out with missing="drop".'
-            )
-        keep &= ~gaps
-    dropped = int(len(keep) - keep.sum())
-    frequencies = None
-    if "weights" in extras:
-        frequencies = counts(extras["weights"][keep], "weights are frequencies, and")
-        keep[keep], frequencies = frequencies > 0, frequencies[frequencies > 0]
-    if not keep.any():
-        raise DataError("There are no observations to fit.")
-    flags = binary(extras["censored"][keep], "censored") == 1 if "censored" in extras else None
-    chosen = chosen.copy() if keep.all() else chosen[keep]
-    return Table(chosen, frequencies, flags if flags is not None and flags.any() else None, dropped, sources)

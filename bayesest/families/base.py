@@ -1,41 +1,25 @@
 """What the families of independent observations share: reading data, and serving as a prior."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from bayesest.builder.boundary_paths import EQUAL, LAST, TIED_LAST, BoundaryPath, Limit
-from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
+from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import DataError, ModelError, listed
 from bayesest.core.labels import plain
 from bayesest.core.prior import Each, Prior, Priors
 from bayesest.core.sample import Sample
-from bayesest.data.columns import as_frame, find, is_count, numbers, require
+from bayesest.data.columns import as_frame, find, numbers, require
 from bayesest.data.table import Table
 from bayesest.models.base import Model
 from bayesest.priors.spellings import named
 
 
-@dataclass(frozen=True)
-class Support:
-    """The values that an observation can take."""
-
-    description: str
-    holds: Callable[[Array], Array]
-
-
-REALS = Support("finite", np.isfinite)
-POSITIVES = Support("above 0", lambda y: (y > 0) & (y < np.inf))
-COUNTS = Support("whole numbers from 0 to 2**53", is_count)
-
-
 class Distribution(Model):
     """A family whose observations are single numbers."""
-
-    support: ClassVar[Support] = REALS
 
     def as_prior(self) -> Prior:
         """With every parameter known, the same distribution as a prior."""
@@ -57,17 +41,6 @@ class Distribution(Model):
             )
         return frame
 
-    def read(self, data: Any, **options: Any) -> Table:
-        table = super().read(data, **options)
-        if table.censored is None or self.support is not POSITIVES:
-            return table
-        # Every lifetime exceeds 0, so one that is censored there says nothing.
-        informative = ~(table.censored & (numbers(table.frame.iloc[:, 0]) == 0))
-        if not informative.any():
-            raise DataError("Every value is censored at 0, so there are no observations to fit.")
-        kept = table if informative.all() else table.select(informative)
-        return replace(kept, dropped=table.dropped, censored=kept.censored if np.any(kept.censored) else None)
-
     def column_of(self, table: Table) -> Any:
         return table.frame.columns[0]
 
@@ -84,10 +57,7 @@ class Distribution(Model):
         return self.support.holds(sample.y[0])
 
     def encode(self, table: Table) -> Sample:
-        weights, censored = (
-            None if array is None else array[None] for array in (table.weights, table.censored)
-        )
-        return replace(self.numbers(table.frame, None), weights=weights, censored=censored)
+        return self.observed(self.numbers(table.frame, None), table)
 
     def encode_new(self, data: Any, table: Table, sample: Sample, response: bool) -> tuple[Sample, Any]:
         if response:
@@ -117,6 +87,7 @@ class Distribution(Model):
 class Vector(Distribution):
     """A family whose observations are rows of several numbers."""
 
+    univariate = False
     axis: ClassVar[tuple[str, ...]]
     """The dims that the columns label."""
 
@@ -176,33 +147,3 @@ def labels_from(truth: Mapping[str, Any], priors: Priors, written: tuple) -> tup
             "The length of the vector is not known. Give true values, or a prior, with one entry per element."
         )
     return tuple(range(lengths[0]))
-
-
-def split_censored(sample: Sample) -> tuple[Sample, Arrays]:
-    """The fully observed values, with weight zero elsewhere, and the statistics of the censored ones."""
-    if sample.censored is None:
-        return sample, {"count": sample.count, "events": sample.count}
-    flags, weights = sample.censored, sample.frequencies
-    observed = np.take_along_axis(sample.y, flags.argmin(1)[:, None], 1)
-    events = Sample(np.where(flags, observed, sample.y), weights * ~flags)
-    some = flags.any(0)
-    bounds = {"bounds": sample.y[:, some], "bound_weights": (weights * flags)[:, some]}
-    return events, {"count": sample.count, "events": events.count} | bounds
-
-
-def censored_loglik(model: Model, values: Tensors, stats: Tensors) -> Tensor:
-    if "bounds" not in stats:
-        return 0
-    return (stats["bound_weights"] * model.log_survival(values, stats["bounds"])).sum()
-
-
-def all_equal(events: Sample, sample: Sample) -> Array:
-    """Whether the observed values are all one value, and nothing is known to exceed it."""
-    return (events.y.min(1) == sample.y.max(1)) & (events.count > 0)
-
-
-def equal_paths(limits: tuple[Limit, ...], power: Array, stats: Arrays) -> list[BoundaryPath]:
-    """The paths that are open where `all_equal` holds, each with its true cause."""
-    censored = stats["events"] < stats["count"]
-    causes = {LAST: censored & (stats["events"] == 1), TIED_LAST: censored, EQUAL: ~censored}
-    return [BoundaryPath(limits, power, cause, stats["equal"] & when) for cause, when in causes.items()]

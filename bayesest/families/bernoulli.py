@@ -10,10 +10,8 @@ from scipy import stats
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.sample import Sample
+from bayesest.core.support import Support
 from bayesest.data.columns import binary
-from bayesest.families.base import (
-    Support,
-)
 from bayesest.families.trials import Trials
 
 
@@ -32,7 +30,7 @@ class Bernoulli(Trials):
     """
 
     one_choice = True
-    support = Support("0 or 1", lambda y: (y == 0) | (y == 1))
+    support = Support("0 or 1", lambda y: (y == 0) | (y == 1), 0, 1)
 
     def __init__(self, p: Any = None) -> None:
         super().__init__({"p": p})

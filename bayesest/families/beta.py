@@ -11,7 +11,8 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
-from bayesest.families.base import Distribution, Support
+from bayesest.core.support import Support
+from bayesest.families.base import Distribution
 from bayesest.families.special import LOG_2PI, stirling
 
 
@@ -30,7 +31,7 @@ class Beta(Distribution):
     """
 
     parameters = (Parameter("alpha", POSITIVE), Parameter("beta", POSITIVE))
-    support = Support("strictly between 0 and 1", lambda y: (y > 0) & (y < 1))
+    support = Support("strictly between 0 and 1", lambda y: (y > 0) & (y < 1), 0, 1)
 
     def __init__(self, alpha: Any = None, beta: Any = None) -> None:
         super().__init__({"alpha": alpha, "beta": beta})

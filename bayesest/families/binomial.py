@@ -14,9 +14,9 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import ModelError
 from bayesest.core.labels import are_positions, plain
 from bayesest.core.sample import Sample
-from bayesest.data.columns import as_frame, counts, find, is_count, require
+from bayesest.core.support import COUNTS, is_count
+from bayesest.data.columns import as_frame, counts, find, require
 from bayesest.data.table import Table, beside
-from bayesest.families.base import COUNTS
 from bayesest.families.trials import Trials
 from bayesest.priors.special import numeric
 

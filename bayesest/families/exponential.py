@@ -4,19 +4,21 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from scipy import stats
 
-from bayesest.builder.boundary_paths import ALL_CENSORED, BoundaryPath, Limit
+from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.builder.degenerations import ALL_CENSORED, Degeneration
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
-from bayesest.families.base import Support
+from bayesest.core.support import NON_NEGATIVES
 from bayesest.families.rate import Rate
 
 
 class Exponential(Rate):
-    """Waiting times with density ``lam * exp(-lam * x)``. They may be censored.
+    """Waiting times with density ``lam * exp(-lam * x)``.
 
     Parameters
     ----------
@@ -29,9 +31,8 @@ class Exponential(Rate):
     {'lam': 0.25}
     """
 
-    parameters = (Parameter("lam", POSITIVE, endpoints=(0,)),)
-    support = Support("0 or more", lambda y: (y >= 0) & (y < np.inf))
-    censorable = True
+    parameters = (Parameter("lam", POSITIVE, endpoints=(0,), role="rate"),)
+    support, main, memoryless = NON_NEGATIVES, "lam", True
 
     def __init__(self, lam: Any = None) -> None:
         super().__init__({"lam": lam})
@@ -39,14 +40,16 @@ class Exponential(Rate):
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Exponential.dist(args["lam"])
 
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        return -args["lam"] * pt.maximum(y, 0)
+
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return 1 / args["lam"], 1 / args["lam"] ** 2
 
     def reduce(self, sample: Sample) -> Arrays:
-        events = sample.count if sample.censored is None else sample.total(1.0 - sample.censored)
         return {
             "count": sample.count,
-            "events": events,
+            "events": sample.count,
             "exposure": sample.total(sample.y),
             "constant": np.zeros(1),
         }
@@ -59,6 +62,12 @@ class Exponential(Rate):
             BoundaryPath(
                 (Limit("grows", "lam"),), stats["events"], "Every value is zero", stats["exposure"] == 0
             ),
+        ]
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
+        return [
+            Degeneration("up", (Limit("to_lower", "lam"),), 1, spread=1, end="reachable"),
+            Degeneration("down", (Limit("grows", "lam"),)),
         ]
 
     def predictive(self, shape: Array, rate: Array) -> Any:

@@ -8,26 +8,21 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from scipy import special, stats
 
-from bayesest.builder.boundary_paths import ALL_CENSORED, BoundaryPath, Limit
+from bayesest.builder.boundary_paths import Limit
+from bayesest.builder.degenerations import Degeneration
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors, least_value
 from bayesest.core.sample import Sample
-from bayesest.families.base import (
-    POSITIVES,
-    Distribution,
-    all_equal,
-    censored_loglik,
-    equal_paths,
-    split_censored,
-)
+from bayesest.core.support import POSITIVES
+from bayesest.families.base import Distribution
 from bayesest.families.rate import gamma_update
 from bayesest.families.special import LOG_2PI, stirling
 from bayesest.inference.problem import Posterior
 
 
 class Gamma(Distribution):
-    """Positive values with density proportional to ``x ** (alpha - 1) * exp(-beta * x)``. They may be censored.
+    """Positive values with density proportional to ``x ** (alpha - 1) * exp(-beta * x)``.
 
     Parameters
     ----------
@@ -42,9 +37,8 @@ class Gamma(Distribution):
     {'beta': 0.5}
     """
 
-    parameters = (Parameter("alpha", POSITIVE), Parameter("beta", POSITIVE))
+    parameters = (Parameter("alpha", POSITIVE, role="shape"), Parameter("beta", POSITIVE, role="rate"))
     support = POSITIVES
-    censorable = True
 
     def __init__(self, alpha: Any = None, beta: Any = None) -> None:
         super().__init__({"alpha": alpha, "beta": beta})
@@ -65,22 +59,14 @@ class Gamma(Distribution):
         )
 
     def reduce(self, sample: Sample) -> Arrays:
-        events, stats = split_censored(sample)
-        mean = events.mean_of()
+        mean = sample.mean_of()
 
         def shortfall(part: Sample) -> Array:
             excess = (part.y - mean[:, None]) / mean[:, None]
             return excess - np.where(excess > -0.5, np.log1p(excess), np.log(part.y / mean[:, None]))
 
-        gap = events.sum_of(shortfall) / np.maximum(
-            events.count, 1
-        )  # The log of the mean, less the mean log.
-        return stats | {
-            "mean": mean,
-            "gap": gap,
-            "equal": all_equal(events, sample),
-            "total": sample.total(sample.y),
-        }
+        gap = sample.sum_of(shortfall) / sample.count  # The log of the mean, less the mean log.
+        return {"count": sample.count, "mean": mean, "gap": gap}
 
     def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
         alpha = values["alpha"]
@@ -90,40 +76,31 @@ class Gamma(Distribution):
             - stirling(alpha)
             + alpha * (pt.log(ratio) - (ratio - 1) - stats["gap"])
         )
-        return stats["events"] * (each + stats["gap"] - pt.log(stats["mean"])) + censored_loglik(
-            self, values, stats
-        )
+        return stats["count"] * (each + stats["gap"] - pt.log(stats["mean"]))
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         gap = np.where(stats["gap"] > 0, stats["gap"], 0.5)
         alpha = priors["alpha"].args.get("value", (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap))
-        if "bounds" in stats and not priors["alpha"].is_known:
-            alpha = np.minimum(alpha, 10)
-        return [{"alpha": alpha, "beta": alpha * np.maximum(stats["events"], 1) / stats["total"]}]
+        return [{"alpha": alpha, "beta": alpha / stats["mean"]}]
 
-    def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
-        events, least = stats["events"], least_value(priors["alpha"])
-        tiny = (Limit("to_lower", "beta"),)
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
+        least, spike = least_value(priors["alpha"]), "The prior on beta is infinite at 0"
         return [
-            *equal_paths((Limit("grows", "alpha"), Limit("grows", "beta", width=0.5)), events / 2, stats),
-            BoundaryPath(tiny, 0, ALL_CENSORED, events == 0, spread=1),
-            BoundaryPath((Limit("grows", "alpha"),), 0, ALL_CENSORED, events == 0, spread=1),
-            BoundaryPath(
-                tiny,
-                -events * least,
-                "The prior on beta is infinite at 0",
-                spread=1,
-                end="open" if least else "damped",
-            ),
+            Degeneration("point", (Limit("grows", "alpha", rate=2), Limit("grows", "beta", rate=2, width=1))),
+            Degeneration("up", (Limit("to_lower", "beta"),), least, 1, spike, "open" if least else "damped"),
+            Degeneration("up", (Limit("grows", "alpha"),), spread=1),
+            Degeneration("down", (Limit("grows", "beta"),)),
+            Degeneration("down", (Limit("to_lower", "alpha"),), 1),
         ]
 
     def _conjugate(self, stats: Arrays, priors: Priors) -> tuple[Array, Array] | None:
-        if "bounds" in stats or not priors["alpha"].is_known:
+        if not priors["alpha"].is_known:
             return None
-        return gamma_update(priors["beta"], stats["count"] * priors["alpha"]["value"], stats["total"])
+        count = stats["count"]
+        return gamma_update(priors["beta"], count * priors["alpha"]["value"], count * stats["mean"])
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
-        if "bounds" not in stats and priors["alpha"].is_flat and priors["beta"].is_flat:
+        if priors["alpha"].is_flat and priors["beta"].is_flat:
             alpha = _ml_shape(stats["gap"], self.starts(stats, priors)[0]["alpha"])
             return {"alpha": alpha, "beta": alpha / stats["mean"]}
         form = self._conjugate(stats, priors)

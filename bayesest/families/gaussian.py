@@ -18,7 +18,7 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, apply
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Prior, Priors, known_values
-from bayesest.families.special import LOG_2PI
+from bayesest.families.special import LOG_2PI, log_ndtr
 from bayesest.inference.problem import Posterior, Uniforms
 from bayesest.models.base import Model
 from bayesest.priors.conjugate import arguments_as
@@ -83,7 +83,12 @@ class Noise(Model):
         if sigma is not None and (variance is not None or prior is not None):
             raise ModelError("Give only one of sigma=, variance= and prior=.")
         name = "sigma" if variance is None and prior is None else "variance"
-        self._set(parameters=(self.location, Parameter(name, POSITIVE, endpoints=(0,))))
+        self._set(
+            parameters=(
+                self.location,
+                Parameter(name, POSITIVE, endpoints=(0,), role="sd" * (name == "sigma")),
+            )
+        )
         return {"sigma": sigma, "variance": variance}
 
     @property
@@ -106,6 +111,12 @@ class Noise(Model):
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Normal.dist(args["mu"], self.sd(args))
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        return log_ndtr((y - args["mu"]) / self.sd(args))
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        return log_ndtr((args["mu"] - y) / self.sd(args))
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["mu"], self.sd(args) ** 2

@@ -8,8 +8,7 @@ import pymc as pm
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import UNIT, Parameter
 from bayesest.core.sample import Sample
-from bayesest.data.columns import is_count
-from bayesest.families.base import Support
+from bayesest.core.support import Support, is_count
 from bayesest.families.trials import Trials
 
 
@@ -28,7 +27,7 @@ class Geometric(Trials):
     """
 
     parameters = (Parameter("p", UNIT, endpoints=(1,)),)
-    support = Support("whole numbers from 1 to 2**53", lambda y: is_count(y, 1))
+    support = Support("whole numbers from 1 to 2**53", lambda y: is_count(y, 1), 1)
     spread = 1
 
     def __init__(self, p: Any = None) -> None:

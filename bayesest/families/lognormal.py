@@ -8,15 +8,17 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesest.builder.degenerations import Degeneration
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.parameter import REAL, Parameter
 from bayesest.core.prior import Priors
-from bayesest.families.base import POSITIVES
+from bayesest.core.support import POSITIVES
 from bayesest.families.normal import Normal
 from bayesest.inference.problem import Posterior
 
 
 class LogNormal(Normal):
-    """Positive values whose logs are Gaussian. They may be censored.
+    """Positive values whose logs are Gaussian.
 
     Parameters
     ----------
@@ -29,6 +31,7 @@ class LogNormal(Normal):
     2.302585
     """
 
+    location = Parameter("mu", REAL, role="mean of the logs")
     support = POSITIVES
 
     def gaussian_scale(self, y: Array) -> Array:
@@ -37,8 +40,14 @@ class LogNormal(Normal):
     def distribution(self, args: Tensors) -> Tensor:
         return pm.LogNormal.dist(args["mu"], self.sd(args))
 
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        return super().log_cdf(args, pt.log(pt.maximum(y, 0)))
+
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
-        return pm.logccdf(super().distribution(args), pt.log(y))
+        return super().log_survival(args, pt.log(pt.maximum(y, 0)))
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
+        return super().degenerations(priors, np.log(np.maximum(at, 0)))
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         variance = self.sd(args) ** 2
@@ -46,7 +55,7 @@ class LogNormal(Normal):
         return mean, mean**2 * np.expm1(variance)
 
     def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
-        return super().loglik(values, stats) - stats["events"] * stats["mean"]
+        return super().loglik(values, stats) - stats["count"] * stats["mean"]
 
     def posterior(self, stats: Arrays, priors: Priors) -> Posterior | None:
         if (logs := super().posterior(stats, priors)) is None or (of_logs := logs.predictive) is None:
@@ -71,6 +80,6 @@ class LogNormal(Normal):
         far = 1e12 * max(noise.geometry.scale, 1) ** (2 / self.power)
         decay = -noise.logpdf(np.array([far ** (self.power / 2)]))[0] / far
         carried = 1 + (priors["mu"].geometry.tail < np.inf) / max(
-            stats["events"].min(), 1
+            stats["count"].min(), 1
         )  # mu spreads with sigma.
         return float(np.sqrt(2 * decay / carried)) - 1e-6

@@ -14,9 +14,10 @@ from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import DataError
 from bayesest.core.sample import Sample
+from bayesest.core.support import COUNTS
 from bayesest.data.columns import as_frame, counts
 from bayesest.data.table import Table
-from bayesest.families.base import COUNTS, Vector
+from bayesest.families.base import Vector
 from bayesest.families.binomial import Binomial
 from bayesest.families.shares import Shares
 

@@ -13,7 +13,8 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import FLAT, Priors, least_value
 from bayesest.core.sample import Sample
-from bayesest.families.base import COUNTS, Distribution
+from bayesest.core.support import COUNTS
+from bayesest.families.base import Distribution
 from bayesest.families.poisson import Poisson
 from bayesest.families.special import log_rising, xlogy
 from bayesest.priors.binding import default, default_scale

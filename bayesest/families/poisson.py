@@ -10,7 +10,7 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
-from bayesest.families.base import COUNTS
+from bayesest.core.support import COUNTS
 from bayesest.families.rate import Rate
 
 

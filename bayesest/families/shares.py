@@ -26,7 +26,7 @@ class Shares(Distribution):
     """A family whose statistics are the ``totals`` of its categories, and a ``constant``."""
 
     parameters = (Parameter("p", SIMPLEX, ("category",), endpoints=(0, 1)),)
-    discrete = True
+    discrete, univariate = True, False
 
     @abstractmethod
     def predictive(self, concentration: Array, given: Arrays) -> Any:

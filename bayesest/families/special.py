@@ -6,11 +6,24 @@ import pytensor.tensor as pt
 from bayesest.core.arrays import Tensor
 
 LOG_2PI = float(np.log(2 * np.pi))
+_LINEAR = 40
+"""exp(-40) is lost in rounding beside 1."""
 
 
 def xlogy(x: Tensor, y: Tensor) -> Tensor:
     """x log(y), which is zero where x is."""
     return x * pt.log(pt.switch(pt.eq(x, 0), 1, y))
+
+
+def log_ndtr(z: Tensor) -> Tensor:
+    """The standard normal's log CDF. Each branch sees only its own side, or its gradient would be NaN on the other."""
+    low, high = pt.switch(z < 0, z, 0) / np.sqrt(2), pt.switch(z < 0, 0, z) / np.sqrt(2)
+    return pt.switch(z < 0, pt.log(pt.erfcx(-low) / 2) - low**2, pt.log1p(-pt.erfc(high) / 2))
+
+
+def log_gumbel_cdf(z: Tensor) -> Tensor:
+    """log(1 - exp(-exp(z))), which is z itself long before exp(z) underflows."""
+    return pt.switch(z < -_LINEAR, z, pt.log1mexp(-pt.exp(pt.clip(z, -_LINEAR, _LINEAR))))
 
 
 def stirling(a: Tensor) -> Tensor:

@@ -69,10 +69,6 @@ class Uniform(Distribution):
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
         return {"lower": (-np.inf, stats["least"]), "upper": (stats["most"], np.inf)}
 
-    def cutoff(self, stats: Arrays, priors: Priors, prob: float) -> Array:
-        """The likelihood peaks at a jump, where twice its drop is exponential: chi-squared with 2 df."""
-        return -2 * np.log1p(-prob)
-
     def admits(self, values: Arrays) -> Array:
         return values["lower"] < values["upper"]
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from bayesest.builder import incomplete
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Arrays
@@ -17,10 +18,12 @@ from bayesest.core.options import ESTIMATORS, Seed, Settings, estimator_names, s
 from bayesest.core.prior import FLAT, Prior, Priors, text_of
 from bayesest.core.sample import Sample
 from bayesest.core.threads import building_graphs, few_threads
-from bayesest.data import table as tables
+from bayesest.data import reading
+from bayesest.data.bounds import bounded, informative
 from bayesest.data.columns import as_frame
 from bayesest.data.table import Table
 from bayesest.models import fitting
+from bayesest.models.defaults import with_incomplete_defaults
 from bayesest.priors.binding import shaped, split_joint
 from bayesest.priors.grammar import parse
 from bayesest.priors.labelled import Labelled, labelled
@@ -35,7 +38,8 @@ _SHOWN = ("fit", "fit_groups", "parameters", "formula", "categories")
 class Model(Specification):
     """A family with its priors. Each parameter is a keyword: left out, a number, or a prior."""
 
-    censorable: ClassVar[bool] = False
+    univariate: ClassVar[bool] = True
+    """Whether an observation is one number on an ordered scale, which can be censored or truncated."""
     joint_prior: ClassVar[str | None] = None
     """The name of the joint conjugate prior that ``prior=`` takes."""
     priors: Priors
@@ -126,18 +130,46 @@ class Model(Specification):
         return as_frame(data)
 
     def read(self, data: Any, *, like: Table | None = None, column: Any = None, **options: Any) -> Table:
+        options = {name: value for name, value in options.items() if value is not None}
+        if data is None and "interval" in options:
+            data = np.atleast_1d(reading.pair("interval", options["interval"])[0])
         frame = self.frame_of(data, like)
         if not isinstance(data, pd.Series | pd.DataFrame):  # There is no index to align a Series with.
-            options = {name: x.array if isinstance(x, pd.Series) else x for name, x in options.items()}
-        if options.get("censored") is not None and not self.censorable:
-            raise ModelError(
-                f"{type(self).__name__} does not take censored data. "
-                "Exponential, Weibull, Gamma, LogNormal and Normal do."
-            )
-        if like is not None and frame.shape[1] > 1 and not isinstance(frame.columns, pd.RangeIndex):
-            options |= {name: source for name, source in like.sources.items() if options.get(name) is None}
-            column = self.column_of(like) if column is None else column
-        return tables.read(frame, lambda rest: self.choose(rest, column), **options)
+            options = {name: _unlabelled(value) for name, value in options.items()}
+        if not self.univariate and (asked := [name for name in reading.OBSERVATION if name in options]):
+            raise ModelError(f"{type(self).__name__} values have no order, so it takes no {asked[0]}=.")
+        if like is not None:
+            has_names = frame.shape[1] > 1 and not isinstance(frame.columns, pd.RangeIndex)
+            options = reading.carried(like.sources, options, has_names) | options
+            if column is None and has_names:
+                column = self.column_of(like)
+        named, interval = self.columns, options.get("interval")
+        if interval is not None:
+            name = self.interval_column(column, reading.pair("interval", interval), like)
+            frame, options["interval"] = reading.with_midpoints(frame, interval, name, self.discrete)
+            column = column if self.conditional and (like or self.response) else name
+        table = reading.read(frame, lambda rest: self.choose(rest, column), named, **options)
+        if interval is not None and all(isinstance(end, str) for end in interval):
+            table = replace(table, sources=table.sources | {"interval": list(interval)})
+        return informative(table, self.support)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that the model names."""
+        return ()
+
+    def interval_column(self, column: Any, interval: tuple, like: Table | None) -> Hashable:
+        """The name under which the values in these intervals are kept."""
+        if like is not None:
+            return like.frame.columns[0]
+        names = [end for end in interval if isinstance(end, str)]
+        if column is not None and names and column not in names:
+            raise ModelError(f"interval= gives the values, so {column!r} cannot give them too. Leave it out.")
+        return " to ".join(names) or "value" if column is None else column
+
+    def observed(self, sample: Sample, table: Table) -> Sample:
+        """The sample with the table's weights, censoring and truncation."""
+        return bounded(sample, table, self.ends(sample.given), self.discrete, self.atom)
 
     def column_of(self, table: Table) -> Any:
         """The value of ``column=`` that reads further data as this table was read."""
@@ -145,21 +177,25 @@ class Model(Specification):
 
     def problem(self, sample: Sample) -> FamilyProblem:
         with np.errstate(all="ignore"):
-            stats = self.reduce(sample)
+            stats = incomplete.reduce(self, sample)
             priors = self.defaults(stats) | self.written_priors(sample)
         bound: dict[str, Prior] = {
             p.name: shaped(p, priors.get(p.name, FLAT), tuple(len(sample.labels[dim]) for dim in p.dims))
             for p in self.parameters
         }
-        return FamilyProblem(self, stats, bound, sample.labels, sample)
+        return with_incomplete_defaults(FamilyProblem(self, stats, bound, sample.labels, sample))
 
     def fit(
         self,
-        data: Any,
+        data: Any = None,
         *,
         column: Any = None,
         weights: Any = None,
         censored: Any = None,
+        event: Any = None,
+        left_censored: Any = None,
+        interval: Any = None,
+        truncated: Any = None,
         missing: str = "error",
         estimators: Iterable[str] = ESTIMATORS,
         sampler: str = "auto",
@@ -180,8 +216,14 @@ class Model(Specification):
             Which column or columns of a frame hold the observations.
         weights : str or array, optional
             How many times each row was observed.
-        censored : str or array, optional
-            True where the value is only a lower bound.
+        censored, event : str, array or (str, label), optional
+            True where the value is only a lower bound, or the opposite. ``("status", "F")`` says which label is true.
+        left_censored : str, array or (str, label), optional
+            True where the value is only an upper bound, such as a detection limit.
+        interval : (lower, upper), optional
+            Two columns or arrays that hold each value. Equal ends are exact, and a missing or infinite end is open.
+        truncated : (lower, upper), optional
+            Only values within these ends, inclusive, could have been recorded. Each is a number, a column or None.
         missing : {"error", "drop"}
             What to do about rows with a missing value.
         estimators : sequence of {"ml", "map", "bayes"}
@@ -220,7 +262,17 @@ class Model(Specification):
             target_accept,
             progressbar,
         )
-        table = self.read(data, column=column, weights=weights, censored=censored, missing=missing)
+        table = self.read(
+            data,
+            column=column,
+            weights=weights,
+            censored=censored,
+            event=event,
+            left_censored=left_censored,
+            interval=interval,
+            truncated=truncated,
+            missing=missing,
+        )
         return Fit.announced(FamilyRecord.fitted(self, table, replace(settings, alone=True)))
 
     def fit_groups(
@@ -228,10 +280,6 @@ class Model(Specification):
         data: Any,
         *,
         by: Hashable | list[Hashable],
-        column: Any = None,
-        weights: Any = None,
-        censored: Any = None,
-        missing: str = "error",
         estimators: Iterable[str] = ESTIMATORS,
         sampler: str = "auto",
         draws: int = 1000,
@@ -240,6 +288,7 @@ class Model(Specification):
         target_accept: float | None = None,
         random_seed: Seed = None,
         progressbar: bool = True,
+        **options: Any,
     ) -> Groups:
         """Fit each group of a frame separately. The other arguments are those of `fit`.
 
@@ -269,9 +318,14 @@ class Model(Specification):
             target_accept,
             progressbar,
         )
-        options = {"column": column, "weights": weights, "censored": censored, "missing": missing}
         with few_threads():
             return fitting.fit_groups(self, data, by, options, settings)
+
+
+def _unlabelled(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_unlabelled, value))
+    return value.array if isinstance(value, pd.Series) else value
 
 
 def _labelled(spelling: Any) -> Labelled | None:

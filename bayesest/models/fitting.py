@@ -12,7 +12,7 @@ from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError
 from bayesest.core.options import Settings, generator_for
-from bayesest.data import table as tables
+from bayesest.data import reading
 from bayesest.data.columns import as_frame, find
 from bayesest.inference.estimate import estimate
 from bayesest.inference.estimates import Estimates
@@ -28,7 +28,8 @@ def fit_groups(
     names: list[Hashable] = [find(frame, name) for name in (by if isinstance(by, list) else [by])]
     indexed = isinstance(data, pd.Series | pd.DataFrame) and frame.index.is_unique
     frame = frame if frame.index.is_unique else frame.reset_index(drop=True)
-    keys = tables.read(frame, lambda rest: rest[names], missing=options["missing"]).frame
+    missing = options.get("missing", "error")
+    keys = reading.read(frame, lambda rest: rest[names], missing=missing).frame
     rest = frame.drop(columns=[name for name in names if name not in getattr(model, "columns", ())])
     # As a dict, the rows have no index for a Series of weights to be aligned with.
     table = model.read(rest if indexed else dict(rest.items()), **options)
@@ -48,7 +49,7 @@ def fit_groups(
             if not model.conditional:  # Only a regression reads its groups one at a time.
                 raise
             raise type(error)(f"In the group {list(members)[len(parts)]!r}: {error}") from None
-    dropped = int((~frame.index.isin(table.frame.index)).sum()) if options["missing"] == "drop" else 0
+    dropped = int((~frame.index.isin(table.frame.index)).sum()) if missing == "drop" else 0
     return Groups(model, replace(table, dropped=dropped), members, empty, names, parts, settings)
 
 

@@ -34,6 +34,11 @@ def with_simulations(
     return replace(sample, y=np.concatenate([sample.y, y]))
 
 
+def right_censored(like: Sample, y: Array, limits: Array) -> Sample:
+    seen = np.minimum(y, limits)
+    return replace(like, y=seen, bounds={"lower": seen, "upper": np.where(y > limits, np.inf, y)})
+
+
 def bootstrap_tests(
     model: Specification, sample: Sample, values: Arrays, count: int, rng: np.random.Generator
 ) -> Tests:
@@ -89,7 +94,7 @@ def _simulated(
         return replace(like, y=y)
     curve = measure.kaplan_meier(sample.y[0], ~sample.censored[0], weights)
     limits = measure.censoring_times(curve, like.y[0], like.censored, rng.random(size))
-    return replace(like, y=np.minimum(y, limits), censored=y > limits)
+    return right_censored(like, y, limits)
 
 
 def _statistics(model: Specification, sample: Sample, values: Arrays, grid: Array | None) -> Arrays:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesest.builder import observation
 from bayesest.builder.family_problem import FamilyProblem
-from bayesest.builder.observation import arguments, log_of, simulate
+from bayesest.builder.observation import arguments, simulate
 from bayesest.builder.prior_draws import draw_parameters, log_priors
 from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.options import Settings, generator_for, within_memory
@@ -41,7 +42,7 @@ def data_groups(sample: Sample) -> dict[str, xr.Dataset]:
     dims, coords = _dims(sample)
     y = sample.y[0].view()
     y.flags.writeable = False
-    rowwise = {"weights": sample.weights, "censored": sample.censored} | sample.given
+    rowwise = {"weights": sample.weights, "censored": sample.censored} | sample.bounds | sample.given
     if (
         sample.censored is not None
     ):  # ArviZ's survival functions read the events from the observations' namesake.
@@ -54,7 +55,7 @@ def data_groups(sample: Sample) -> dict[str, xr.Dataset]:
 
 
 def pointwise_loglik(problem: FamilyProblem, sample: Sample, draws: Array) -> Array:
-    """With the axes (draw, row). A censored row counts with its survival probability."""
+    """With the axes (draw, row). A censored row counts with its probability."""
     values = problem.unpack(draws)
     family = problem.family.limiting(values)
     within_memory(
@@ -64,11 +65,7 @@ def pointwise_loglik(problem: FamilyProblem, sample: Sample, draws: Array) -> Ar
     for rows in chunks(sample.rows, len(draws) * sample.y[0, 0].size, 2**19):
         part = sample.select(rows)
         args = arguments(family, values, part.given)
-        result[:, rows] = log_of("density", family, args, part.y)
-        if part.censored is not None and part.censored.any():
-            result[:, rows][:, part.censored[0]] = log_of(
-                "survival", family, args, part.y[:, part.censored[0]]
-            )
+        result[:, rows] = observation.pointwise_loglik(family, args, part)
     return result
 
 

@@ -83,6 +83,8 @@ class FamilyRecord(Record):
         counts = [f"{self.n:,} observation{'s' * (self.n != 1)}"]
         if self.sample.censored is not None:
             counts.append(f"{self.sample.total(self.sample.censored)[0]:,.0f} censored")
+        if self.sample.is_truncated:
+            counts.append(f"{self.sample.total(np.isfinite(self.sample.window).any(0))[0]:,.0f} truncated")
         if self.table.dropped:
             counts.append(f"{self.table.dropped:,} dropped as missing")
         return f"{self.model}: {', '.join(counts)}"

@@ -255,17 +255,10 @@ class Fit(Result):
         """
         return self.record.predict(new, estimator)
 
-    def update(
-        self,
-        new_data: Any,
-        *,
-        column: Any = None,
-        weights: Any = None,
-        censored: Any = None,
-        missing: str = "error",
-        progressbar: bool = True,
-    ) -> "Fit":
+    def update(self, new_data: Any = None, *, progressbar: bool = True, **options: Any) -> "Fit":
         """The fit with this posterior as its prior, which is exactly one fit to all the data.
+
+        The options are those with which ``fit`` reads data. Any that named columns hold for the new data too.
 
         Examples
         --------
@@ -273,9 +266,7 @@ class Fit(Result):
         {'mu': 3.0}
         """
         record = self._family("update")
-        new = record.model.read(
-            new_data, like=record.table, column=column, weights=weights, censored=censored, missing=missing
-        )
+        new = record.model.read(new_data, like=record.table, **options)
         if new.frame.shape[1] != record.table.frame.shape[1]:
             raise DataError("The new data must have the same columns as the fitted data.")
         model = record.model.with_priors(record.kept.get("priors", {}))

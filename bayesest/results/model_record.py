@@ -12,7 +12,7 @@ from pymc.distributions.censored import CensoredRV
 from pytensor.tensor.random.basic import BinomialRV, MultinomialRV
 
 from bayesest.backends.evaluator import Evaluator, unchecked
-from bayesest.builder.distributions import RightCensoredRV
+from bayesest.builder.distributions import IncompleteRV
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import Settings, generator_for
@@ -174,9 +174,10 @@ class ModelRecord(Record):
     def censoring(self, name: str) -> tuple[Array, bool]:
         """1 where an observed value is a lower bound and -1 where an upper; and whether every row has its limits."""
         node, y, graph = self.problem.model[name].owner, self.problem.observed[name], self.problem.graph
-        if isinstance(node.op, RightCensoredRV):
-            flags = Evaluator([], graph.of([node.inputs[1]]))()[0]
-            return flags.astype(int), not flags.any()
+        if isinstance(node.op, IncompleteRV):
+            ends = Evaluator([], graph.of(node.inputs[1 : 1 + len(node.op.bounds)]))()
+            bounds = {"lower": y, "upper": y} | dict(zip(node.op.bounds, ends, strict=True))
+            return (bounds["upper"] > y).astype(int) - (bounds["lower"] < y), False
         if not isinstance(node.op, CensoredRV) or graph.parents(limits := graph.of(node.inputs[1:3])):
             return np.zeros(y.shape, int), True
         lower, upper = Evaluator([], limits)()

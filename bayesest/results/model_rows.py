@@ -15,7 +15,7 @@ from pytensor.tensor.random.type import RandomGeneratorType
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayesest.backends.evaluator import Evaluator
-from bayesest.builder.distributions import RightCensoredRV
+from bayesest.builder.distributions import IncompleteRV
 from bayesest.core.arrays import Array, Arrays, Tensor
 from bayesest.core.errors import DataError, ModelError, listed, unknown
 from bayesest.core.threads import building_graphs
@@ -120,7 +120,7 @@ class ModelRows:
     def distribution(self, name: str, size: tuple[int, ...] | None = None) -> Tensor:
         """A variable, given the estimated ones. Observed ones that it reads are redrawn only if their data changed."""
         model, rv = self.problem.model, self.variables[name]
-        if size is not None and isinstance(rv.owner.op, RightCensoredRV):
+        if size is not None and isinstance(rv.owner.op, IncompleteRV):
             rv = rv.owner.inputs[0]
         held = {model[v.name]: self.problem.graph.values[v.name] for v in self.problem.variables}
         for other in model.observed_RVs:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.labels import plain
-from bayesest.data.table import Table
+from bayesest.data.table import EXACT, Table
 
 type Form = dict[str, Any]
 """What JSON holds about a column, beside its array."""
@@ -119,7 +119,7 @@ def _unpack_axis(form: Form, arrays: Arrays) -> pd.Index:
 
 def pack_table(table: Table) -> tuple[dict[str, Any], Arrays]:
     frame, forms = table.frame, {}
-    arrays = {"weights": table.weights, "censored": table.censored}
+    arrays = {"weights": table.weights} | table.observed
     facts: dict[str, Any] = {"dropped": table.dropped, "sources": table.sources, "terms": table.terms}
     for i, (_, column) in enumerate(frame.items()):
         forms[f"column{i}"], arrays[f"column{i}"] = _pack_column(column)
@@ -135,8 +135,8 @@ def unpack_table(facts: dict[str, Any], arrays: Arrays) -> Table:
         frame.index, frame.columns = (_unpack_axis(facts[key], arrays) for key in ("index", "header"))
     else:
         frame = _format_1_frame(facts, arrays)
-    weights, censored, terms = arrays.get("weights"), arrays.get("censored"), tuple(facts.get("terms", ()))
-    return Table(frame, weights, censored, facts["dropped"], facts["sources"], terms)
+    observed, terms = {name: arrays[name] for name in EXACT if name in arrays}, tuple(facts.get("terms", ()))
+    return Table(frame, arrays.get("weights"), observed, facts["dropped"], facts["sources"], terms)
 
 
 def _format_1_frame(facts: dict[str, Any], arrays: Arrays) -> pd.DataFrame:

@@ -21,6 +21,7 @@ from bayesest.inference.problem import Intervals
 from bayesest.models.base import Model
 from bayesest.priors.continuous import Univariate
 from bayesest.priors.special import OneOf
+from bayesest.results.bootstrap import right_censored
 from bayesest.results.statistics import censoring_times, kaplan_meier
 from bayesest.studies.conjugate_conflict import exact_p_values
 from bayesest.studies.scenario import usable
@@ -62,14 +63,13 @@ def _refitted(
         return found
     sample = sample.expanded()
     args = observation.arguments(model, problem.unpack(drawn), sample.given)
-    y, censored = observation.simulate(model, args, (_DRAWS, sample.rows), rng), None
+    many = replace(sample, y=observation.simulate(model, args, (_DRAWS, sample.rows), rng))
     if sample.censored is not None:
         seen, flags = sample.y[0], sample.censored[0]
-        times = censoring_times(kaplan_meier(seen, ~flags), seen, flags, rng.random(y.shape))
-        y, censored = np.minimum(y, times), y > times
-    if (rows := usable(model, y)).size:
-        batch = replace(sample, y=y[rows], censored=None if censored is None else censored[rows])
-        found[rows] = maximum_likelihood(model.problem(batch)).values
+        times = censoring_times(kaplan_meier(seen, ~flags), seen, flags, rng.random(many.y.shape))
+        many = right_censored(sample, many.y, times)
+    if (rows := usable(model, many.y)).size:
+        found[rows] = maximum_likelihood(model.problem(many.members(rows))).values
     return found
 
 

@@ -85,15 +85,12 @@ def prior_sensitivity(
     values: Iterable[float] | None = None,
     decision: Callable[..., Any] | None = None,
     threshold: float | None = None,
-    column: Any = None,
-    weights: Any = None,
-    censored: Any = None,
-    missing: str = "error",
     draws: int = 1000,
     chains: int = 4,
     ci_prob: float = 0.95,
     random_seed: Seed = None,
     progressbar: bool = True,
+    **reading: Any,
 ) -> Sensitivity:
     """Refit the data under each prior, and see whether the estimates, or a decision, depend on it.
 
@@ -109,8 +106,8 @@ def prior_sensitivity(
         A statement about the parameters, as for ``fit.prob``: ``lambda p: p > 0.5``.
     threshold : float, optional
         The posterior probability that the statement needs for a verdict of yes.
-    column, weights, censored, missing, draws, chains, ci_prob, random_seed, progressbar
-        As for ``fit``.
+    draws, chains, ci_prob, random_seed, progressbar, **reading
+        As for ``fit``, whose ``column``, ``weights``, ``censored`` and so on say how to read the data.
 
     Returns
     -------
@@ -136,7 +133,6 @@ def prior_sensitivity(
     options.within_memory(
         "The posterior draws", settings.size * len(labelled), "Ask for fewer priors or draws."
     )
-    reading = {"column": column, "weights": weights, "censored": censored, "missing": missing}
     refitter, fits, surprises, rows = _Refitter(data, reading, settings), {}, [], []
     with progress("Priors", len(labelled), progressbar) as bar:
         for label, model in labelled.items():

@@ -20,7 +20,8 @@ from bayesest.data.contrasts import group_labels
 from bayesest.data.expression import Expression
 from bayesest.data.formula import Coding, Terms, sides
 from bayesest.data.predictors import alike
-from bayesest.data.table import Table, read
+from bayesest.data.reading import read
+from bayesest.data.table import Table
 from bayesest.models.base import Model
 from bayesest.priors.special import Conditional
 from bayesest.priors.spellings import as_prior
@@ -148,7 +149,7 @@ class Regression(Model):
             repeated = table.frame.iloc[np.repeat(np.arange(sample.rows), table.weights.astype(int))]
             sample = self._sample(table.frame, (self.predictors(repeated, None)[2], None), response=True)
         labels = {"term": table.terms} if table.terms else sample.labels
-        return replace(sample, weights=None if table.weights is None else table.weights[None], labels=labels)
+        return self.observed(replace(sample, labels=labels), table)
 
     def _frame(self, data: Any, names: tuple[str, ...]) -> pd.DataFrame:
         frame = as_frame(

@@ -11,7 +11,8 @@ from pymc.distributions.dist_math import binomln
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.options import whole
 from bayesest.core.sample import Sample
-from bayesest.data.columns import binary, codes, counts, is_count, levels, require, truth_values
+from bayesest.core.support import is_count
+from bayesest.data.columns import binary, codes, counts, levels, require, truth_values
 from bayesest.data.predictors import used_levels
 from bayesest.data.table import Table
 from bayesest.families.binomial import log_choose
@@ -96,7 +97,7 @@ class LogisticRegression(GeneralisedLinear):
             return pm.Binomial.dist(pt.cast(args["n"], "int64"), logit_p=args["eta"])
         return pm.Bernoulli.dist(logit_p=args["eta"])
 
-    def pointwise(self, args: Tensors, y: Tensor, censored: Tensor | None = None) -> Tensor:
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
         """Written in the log odds, since a probability rounds to 1 long before they are infinite."""
         n = args.get("n", 1.0)
         return binomln(n, y) - y * pt.softplus(-args["eta"]) - (n - y) * pt.softplus(args["eta"])

@@ -10,7 +10,8 @@ from scipy import special
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import ModelError
-from bayesest.data.columns import is_count, require
+from bayesest.core.support import is_count
+from bayesest.data.columns import require
 from bayesest.data.expression import Expression
 from bayesest.families.regression.base import column_of
 from bayesest.families.regression.glm import GeneralisedLinear

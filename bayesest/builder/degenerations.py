@@ -1,0 +1,122 @@
+"""Boundary paths for rows observed in any way, from the ways in which a distribution degenerates.
+
+A family says where its mass goes along each path, whatever the data. How many rows that leaves with
+a vanishing probability then gives the likelihood's power.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
+from bayesest.core.arrays import Array
+from bayesest.core.sample import Sample
+
+ALL_CENSORED = "Every value is censored"
+_ALL_LOWEST = "Every value is only an upper bound, or is the least that could have been recorded"
+_ALL_HIGHEST = "Every value is only a lower bound, or is the most that could have been recorded"
+_ONE_SIDED = "Every value is censored on one side or the other"
+_LAST = "There is a single failure, and it is the last: no censored value exceeds it"
+_TIED_LAST = "The failures are all at one value, and no censored value exceeds it"
+_COMMON = "One value lies within every row's bounds"
+
+
+@dataclass(frozen=True)
+class Degeneration:
+    """One way for the parameters to leave for the edge of their domain, as ``t`` grows."""
+
+    mass: Literal["up", "down", "apart", "point"]
+    """It goes to the top of the support; to the bottom; partly to each; or within ``1 / t`` of one value."""
+    limits: tuple[Limit, ...]
+    rate: float = np.inf
+    """The probability of any interval that it leaves falls as ``t ** -rate``: by default, faster than any power."""
+    spread: float = 0
+    cause: str = FEW
+    end: Literal["open", "reachable", "damped"] = "open"
+    """These three are as for a `BoundaryPath`."""
+
+
+def location_scale(location: str, scale: str, at: Array, power: int = 1) -> list[Degeneration]:
+    """Those of a location and a scale, or its `power`, where the tails fall faster than any power."""
+    return [
+        Degeneration("up", (Limit("grows", location, side=1),)),
+        Degeneration("down", (Limit("grows", location, side=-1),)),
+        Degeneration("apart", (Limit("grows", scale, rate=power), Limit("wanders", location)), 1, spread=1),
+        Degeneration("point", (Limit("to_lower", scale, rate=power), Limit("settles", location, at=at))),
+    ]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What the paths need to know of each member's rows."""
+
+    closed_below: Array
+    closed_above: Array
+    """Which rows rule out the bottom of the support, and which the top."""
+    counts: dict[str, Array]
+    """For each place that the mass may go, how many rows it leaves."""
+    exact: Array
+    common: Array
+    """The highest lower end and the lowest upper end. Any value between them lies in every row."""
+
+    @classmethod
+    def of(cls, sample: Sample, ends: tuple[Array, Array], discrete: bool) -> "Extent":
+        (lower, upper), (start, stop) = sample.ends, sample.window
+        common, censored = np.array([lower.max(1), upper.min(1)]), sample.censored
+        if censored is None and not discrete:
+            everywhere = np.broadcast_to(True, sample.y.shape)
+            counts = dict.fromkeys(("up", "down", "apart"), sample.count)
+            return cls(everywhere, everywhere, counts, sample.count, common)
+        below, above = np.isfinite(lower), np.isfinite(upper)
+        if discrete:
+            below, above = lower > np.maximum(start, ends[0]), upper < np.minimum(stop, ends[1])
+        counts = {
+            "up": sample.total(above),
+            "down": sample.total(below),
+            "apart": sample.total(above & below),
+        }
+        exact = sample.count if censored is None else sample.total(~censored)
+        return cls(below, above, counts, exact, common)
+
+
+def paths_of(degeneration: Degeneration, extent: Extent, sample: Sample) -> list[BoundaryPath]:
+    """Under truncation, only those that are certain: what is left of the rest depends on the family's tails."""
+    mass, limits, spread = degeneration.mass, degeneration.limits, degeneration.spread
+    if mass == "point":
+        return point_paths(limits, extent.exact, sample, *extent.common)
+    left, censored = extent.counts[mass], np.isinf(sample.ends[1]).all(1)
+    # With the mass apart, the likelihood tends to that of a coin, and a maximum may still lie elsewhere.
+    end = "reachable" if mass == "apart" or degeneration.end == "reachable" else "open"
+    cause = {"up": _ALL_HIGHEST, "down": _ALL_LOWEST, "apart": _ONE_SIDED}[mass]
+    paths = [
+        BoundaryPath(
+            limits,
+            0,
+            text,
+            (left == 0) & when,
+            spread=spread,
+            end="open" if sample.is_truncated and mass != "apart" else end,
+        )
+        for text, when in ((ALL_CENSORED, censored), (cause, ~censored))
+    ]
+    if sample.is_truncated:
+        return paths
+    power = -degeneration.rate * np.maximum(left, 1)
+    return [
+        *paths,
+        BoundaryPath(limits, power, degeneration.cause, left > 0, spread=spread, end=degeneration.end),
+    ]
+
+
+def point_paths(
+    limits: tuple[Limit, ...], exact: Array, sample: Sample, low: Array, high: Array
+) -> list[BoundaryPath]:
+    """The paths on which the mass closes in on any value from `low` to `high`, each with its true cause."""
+    last = (exact > 0) & np.isinf(sample.ends[1]).any(1) & np.isfinite(sample.ends[0]).all(1)
+    causes = {EQUAL: exact == sample.count, _LAST: last & (exact == 1), _TIED_LAST: last, _COMMON: True}
+    settles = any(limit.kind == "settles" for limit in limits)  # If so, that limit knows its own room.
+    volume = 0 if settles else 1 * (low < high)
+    return [
+        BoundaryPath(limits, exact, cause, (low <= high) & when, volume) for cause, when in causes.items()
+    ]
