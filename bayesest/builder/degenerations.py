@@ -4,7 +4,7 @@ A family says where its mass goes along each path, whatever the data. How many r
 a vanishing probability then gives the likelihood's power.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -87,26 +87,16 @@ def paths_of(degeneration: Degeneration, extent: Extent, sample: Sample) -> list
         return point_paths(limits, extent.exact, sample, *extent.common)
     left, censored = extent.counts[mass], np.isinf(sample.ends[1]).all(1)
     # With the mass apart, the likelihood tends to that of a coin, and a maximum may still lie elsewhere.
-    end = "reachable" if mass == "apart" or degeneration.end == "reachable" else "open"
+    reachable = mass == "apart" or (degeneration.end == "reachable" and not sample.is_truncated)
     cause = {"up": _ALL_HIGHEST, "down": _ALL_LOWEST, "apart": _ONE_SIDED}[mass]
-    paths = [
-        BoundaryPath(
-            limits,
-            0,
-            text,
-            (left == 0) & when,
-            spread=spread,
-            end="open" if sample.is_truncated and mass != "apart" else end,
+    level = BoundaryPath(limits, 0, cause, left == 0, spread=spread, end="reachable" if reachable else "open")
+    paths = [replace(level, cause=ALL_CENSORED, when=(left == 0) & censored), level]
+    if not sample.is_truncated:
+        power = -degeneration.rate * np.maximum(left, 1)
+        paths.append(
+            replace(level, power=power, cause=degeneration.cause, when=left > 0, end=degeneration.end)
         )
-        for text, when in ((ALL_CENSORED, censored), (cause, ~censored))
-    ]
-    if sample.is_truncated:
-        return paths
-    power = -degeneration.rate * np.maximum(left, 1)
-    return [
-        *paths,
-        BoundaryPath(limits, power, degeneration.cause, left > 0, spread=spread, end=degeneration.end),
-    ]
+    return paths
 
 
 def point_paths(

@@ -86,7 +86,8 @@ def _end(frame: pd.DataFrame, end: Any, open_end: float, what: str) -> pd.Series
 
 def _extras(frame: pd.DataFrame, options: dict[str, Any]) -> tuple[dict[str, pd.Series], dict, set]:
     """Each option's columns, the options that can be read again from further data, and the columns they name."""
-    extras, sources, used = {}, {}, set()
+    extras, used = {}, set()
+    sources: dict[str, Any] = {}
     for option, value in options.items():
         if option in ("interval", "truncated"):
             parts, prefix = pair(option, value), "truncated_" * (option == "truncated")

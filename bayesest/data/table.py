@@ -18,7 +18,7 @@ from bayesest.data.columns import (
     levels,
 )
 
-EXACT = {
+EXACT: Arrays = {
     "censored": False,
     "left_censored": False,
     "lower": np.nan,

@@ -42,7 +42,7 @@ class NegativeBinomial(Distribution):
         Parameter("alpha", POSITIVE, endpoints=(np.inf,)),
     )
     support = COUNTS
-    discrete = True
+    discrete, main = True, "mu"
 
     def __init__(self, mu: Any = None, alpha: Any = None) -> None:
         super().__init__({"mu": mu, "alpha": alpha})

@@ -30,7 +30,7 @@ class Poisson(Rate):
 
     parameters = (Parameter("mu", POSITIVE, endpoints=(0,)),)
     support = COUNTS
-    discrete = True
+    discrete, main = True, "mu"
 
     def __init__(self, mu: Any = None) -> None:
         super().__init__({"mu": mu})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytensor.tensor as pt
 
-from bayesest.core.arrays import Tensor
+from bayesest.core.arrays import Tensor, Tensors
 
 LOG_2PI = float(np.log(2 * np.pi))
 _LINEAR = 40
@@ -13,6 +13,13 @@ _LINEAR = 40
 def xlogy(x: Tensor, y: Tensor) -> Tensor:
     """x log(y), which is zero where x is."""
     return x * pt.log(pt.switch(pt.eq(x, 0), 1, y))
+
+
+def log_shares(args: Tensors, name: str) -> tuple[Tensor, Tensor]:
+    """The logs of a probability and of its complement: from its log odds, if a link gave those too."""
+    if (odds := args.get(f"logit {name}")) is None:
+        return pt.log(args[name]), pt.log1p(-args[name])
+    return -pt.softplus(-odds), -pt.softplus(odds)
 
 
 def log_ndtr(z: Tensor) -> Tensor:

@@ -45,6 +45,8 @@ class StudentT(Distribution):
         Parameter("sigma", POSITIVE, endpoints=(0,)),
     )
 
+    main = "mu"
+
     def __init__(self, nu: Any = None, mu: Any = None, sigma: Any = None) -> None:
         super().__init__({"nu": nu, "mu": mu, "sigma": sigma})
 

@@ -19,7 +19,7 @@ class Trials(Distribution):
     """A family whose statistics are ``successes``, ``failures`` and a ``constant``."""
 
     parameters = (Parameter("p", UNIT, endpoints=(0, 1)),)
-    discrete = True
+    discrete, main = True, "p"
     spread = 0
     """An observation's size goes as ``p ** -spread``."""
 

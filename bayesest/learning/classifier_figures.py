@@ -10,7 +10,8 @@ from sklearn.base import clone
 
 from bayesest.core.arrays import Array
 from bayesest.core.options import TITLES
-from bayesest.families.base import REALS, Vector
+from bayesest.core.support import REALS
+from bayesest.families.base import Vector
 from bayesest.learning.discriminants import log_joint
 from bayesest.reporting import style
 from bayesest.reporting.result import Page, Result

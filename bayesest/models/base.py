@@ -147,7 +147,7 @@ class Model(Specification):
         if interval is not None:
             name = self.interval_column(column, reading.pair("interval", interval), like)
             frame, options["interval"] = reading.with_midpoints(frame, interval, name, self.discrete)
-            column = column if self.conditional and (like or self.response) else name
+            column = column if self.conditional else name
         table = reading.read(frame, lambda rest: self.choose(rest, column), named, **options)
         if interval is not None and all(isinstance(end, str) for end in interval):
             table = replace(table, sources=table.sources | {"interval": list(interval)})

@@ -175,8 +175,8 @@ class ModelRecord(Record):
         """1 where an observed value is a lower bound and -1 where an upper; and whether every row has its limits."""
         node, y, graph = self.problem.model[name].owner, self.problem.observed[name], self.problem.graph
         if isinstance(node.op, IncompleteRV):
-            ends = Evaluator([], graph.of(node.inputs[1 : 1 + len(node.op.bounds)]))()
-            bounds = {"lower": y, "upper": y} | dict(zip(node.op.bounds, ends, strict=True))
+            given = Evaluator([], graph.of(node.inputs[1 : 1 + len(node.op.bounds)]))()
+            bounds = {"lower": y, "upper": y} | dict(zip(node.op.bounds, given, strict=True))
             return (bounds["upper"] > y).astype(int) - (bounds["lower"] < y), False
         if not isinstance(node.op, CensoredRV) or graph.parents(limits := graph.of(node.inputs[1:3])):
             return np.zeros(y.shape, int), True
