@@ -1,8 +1,11 @@
 """A user's own PyMC model."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 from numpy.testing import assert_allclose
 from specimens import Z
@@ -93,6 +96,28 @@ def test_a_hierarchy_has_no_ml_and_a_collapsed_mode():
     assert set(fit.problems) == {"ml", "map"}
     assert "effects" in fit.problems["ml"] and "collapses" in fit.problems["map"]
     assert_allclose(fit.bayes["effects"], [-6, -3, 0, 2, 5, 9], atol=0.2)
+
+
+@pytest.mark.parametrize("scale", [lambda: pm.HalfNormal("tau"), lambda: pm.math.exp(pm.Normal("tau"))])
+def test_a_non_centred_hierarchy_is_named_as_the_cause(scale):
+    with pm.Model() as model:
+        effects = pm.Normal("mu") + scale() * pm.Normal("z", shape=3)
+        pm.Normal("y", effects[[0, 0, 1, 1, 2, 2]], 0.5, observed=[-6, -3, 0, 2, 5, 9])
+    reason = be.from_pymc(model).fit(estimators="ml").problems["ml"]
+    assert "z only as scaled by tau" in reason and "ridge" not in reason
+
+
+@pytest.mark.parametrize("holder", [lambda x: pm.Data("x", x), pytensor.shared])
+def test_a_fit_keeps_its_model_as_it_was_and_pickles(holder):
+    with pm.Model() as model:
+        x = holder(np.array([1.0, 2, 3]))
+        pm.Normal("y", pm.Flat("b", initval=7) * x, 1, observed=[2, 4, 6])
+    fit = be.from_pymc(model).fit(estimators="ml")
+    x.set_value(np.zeros(3))
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        assert_allclose(each.predict(estimator="ml")["mean"], [2, 4, 6])
+        assert be.from_pymc(each.pymc_model).fit(estimators="ml").ml["b"] == pytest.approx(2)
+        assert each.pymc_model.rvs_to_initial_values[each.pymc_model["b"]] == 7
 
 
 def test_what_cannot_be_fitted_is_refused():

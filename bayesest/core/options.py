@@ -90,6 +90,23 @@ class Settings:
             checked["target_accept"] = probability("target_accept", self.target_accept)
         vars(self).update(checked)
 
+    @classmethod
+    def of(
+        cls,
+        estimators: Any,
+        sampler: str,
+        draws: int,
+        chains: int,
+        ci_prob: float,
+        target_accept: float | None,
+        random_seed: Seed,
+        progressbar: bool,
+        alone: bool = False,
+    ) -> "Settings":
+        """From the options of ``fit``, in its order and as users gave them."""
+        seed = seed_of(random_seed)
+        return cls(estimators, sampler, draws, chains, ci_prob, seed, target_accept, progressbar, alone)
+
     @property
     def size(self) -> int:
         return self.draws * self.chains

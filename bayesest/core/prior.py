@@ -90,7 +90,7 @@ class Prior:
         return np.zeros(len(values))
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
-        raise NotImplementedError("Cannot sample from a flat prior.")
+        raise NotImplementedError("Cannot sample from flat variable")  # As pm.Flat says it.
 
     @property
     def skeleton(self) -> tuple:

@@ -61,6 +61,10 @@ class ModelGraph:
             if (transform := model.rvs_to_transforms[rv]) and not _is_elementwise(rv, transform, model)
         }
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled code is built again when it is needed."""
+        return vars(self) | {"cache": {}}
+
     def of(self, outputs: Sequence[Tensor]) -> list[Tensor]:
         """Variables of the model as plain tensors of `values` and `data`."""
         outputs = graph_replace(list(outputs), self._replacements, strict=False)
@@ -82,7 +86,7 @@ class ModelGraph:
 
     def without_priors(self, names: Collection[str]) -> "ModelGraph":
         graph = copy.copy(self)
-        graph.cache, graph.log_priors = {}, self.log_priors | {name: pt.constant(0.0) for name in names}
+        graph.log_priors = self.log_priors | {name: pt.constant(0.0) for name in names}
         return graph
 
     def parents(self, outputs: Sequence[Tensor]) -> list[str]:

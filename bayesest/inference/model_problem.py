@@ -1,10 +1,10 @@
 """Any PyMC model as a problem. Its supports, domains and starts are read off the model itself."""
 
-import copy
 import itertools
 from collections.abc import Mapping
 from functools import cached_property
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -14,7 +14,7 @@ from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayesest.backends.evaluator import Evaluator
 from bayesest.core.arrays import Array, Arrays, Tensor
-from bayesest.core.errors import ModelError, listed, unknown
+from bayesest.core.errors import ModelError, unknown
 from bayesest.core.labels import plain
 from bayesest.core.options import choice
 from bayesest.core.prior import Geometry, Prior
@@ -23,6 +23,7 @@ from bayesest.core.variables import Variable
 from bayesest.inference.coordinates import ROUGH_INFINITY, Coordinates, natural_target
 from bayesest.inference.graph import ModelGraph
 from bayesest.inference.model_copies import copied, with_flat_priors
+from bayesest.inference.model_existence import no_mode_reason
 from bayesest.inference.posterior import MAX_COORDINATES
 from bayesest.inference.problem import Existence, Problem
 from bayesest.priors.random_variable import PriorRV
@@ -34,7 +35,6 @@ _FEW = 20
 """With more coordinates than this, each search is dear, so there are only two."""
 _JUST_BEYOND = 1e-6
 """A maximum at a jump is located to well within this share of its size."""
-_INSTEAD = "Use the Bayes estimate, under proper priors."
 _ENDS = {"log": (0, np.inf), "logodds": (0, 1), "circular": (-np.pi, np.pi)}
 
 
@@ -56,10 +56,34 @@ class ModelProblem(Problem):
         self._graph = ModelGraph(self._model, False, priors)
         with quietly():
             self._initial = model.initial_point(0)
+        self._with_initvals = [rv.name for rv, x in model.rvs_to_initial_values.items() if x is not None]
         terms = self._graph.log_likelihoods
         dataless = [name for name in names if name not in potentials and not _reads_data(terms[name])]
         self.ambiguous = dataless if len(dataless) < len(terms) or len(terms) > 1 else []
         """The potentials that could as well be priors."""
+
+    def __getstate__(self) -> bytes:
+        """A PyMC model holds closures, which only cloudpickle can write."""
+        return cloudpickle.dumps({name: x for name, x in vars(self).items() if name != "_flattened"})
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
+
+    def _with(self, **attributes: object) -> "ModelProblem":
+        """A shallow copy, which ``copy.copy`` would make by pickling."""
+        problem = object.__new__(ModelProblem)
+        vars(problem).update(vars(self), **attributes)
+        return problem
+
+    @building_graphs()
+    def model_as_wrapped(self) -> pm.Model:
+        """A copy for users, which shares no data with their own model or with this problem."""
+        model, shared = cloudpickle.loads(cloudpickle.dumps((self._model, self.shared)))
+        for variable, value in shared.items():
+            variable.set_value(value)
+        for name in self._with_initvals:
+            model.set_initval(model[name], self.start[name])
+        return model
 
     @property
     def graph(self) -> ModelGraph:
@@ -203,9 +227,8 @@ class ModelProblem(Problem):
     @cached_property
     def _flattened(self) -> "ModelProblem":
         _ = self.domains  # Found once, for both.
-        problem = copy.copy(self)
+        problem = self._with(_flat=True)
         vars(problem).pop("model", None)
-        vars(problem)["_flat"] = True
         return problem
 
     @property
@@ -218,9 +241,7 @@ class ModelProblem(Problem):
     def for_mode(self) -> "ModelProblem":
         if not (defaults := [name for name, prior in self.priors.items() if prior and prior.default]):
             return self
-        problem = copy.copy(self)
-        vars(problem)["_graph"] = self.graph.without_priors(defaults)
-        return problem
+        return self._with(_graph=self.graph.without_priors(defaults))
 
     def _scattered(self, likelihood_only: bool) -> Array:
         """The initial point, draws from the priors and points around it, in order of their density."""
@@ -276,32 +297,7 @@ class ModelProblem(Problem):
 
     def existence(self, objective: str = "posterior density") -> Existence:
         found = Existence.unrestricted(1, self.width)
-        imputed = [name for name in self._estimated if name.endswith("_unobserved")]
-        if self.discrete:
-            found.no_mode[0] = (
-                f"No gradient leads to a mode of the discrete {listed(self.discrete)}. {_INSTEAD}"
-            )
-        elif self.dimension > MAX_COORDINATES:
-            found.no_mode[0] = (
-                f"Modes are sought for up to {MAX_COORDINATES} free values, not {self.dimension:,}. {_INSTEAD}"
-            )
-        elif imputed:
-            found.no_mode[0] = (
-                f"A mode taken jointly with the imputed {listed(imputed)} understates every spread. {_INSTEAD}"
-            )
-        elif self._flat and self.is_hierarchy:
-            dependent = [
-                n for n in self._estimated if self.graph.parents([self.graph.log_priors[n]]) not in ([n], [])
-            ]
-            found.no_mode[0] = (
-                f"The prior of {listed(dependent)} depends on other variables, so it cannot be made flat. {_INSTEAD}"
-            )
-        elif self._flat and self.ambiguous:
-            name = self.ambiguous[0]
-            found.no_mode[0] = (
-                f"The potential {name} reads no data, so it may be a prior. Say which it is, with "
-                f'from_pymc(model, potentials={{"{name}": "prior"}}) or "likelihood".'
-            )
+        found.no_mode[0] = no_mode_reason(self, self.ambiguous)
         return found
 
 

@@ -6,15 +6,7 @@ import numpy as np
 import pymc as pm
 
 from bayesest.core.errors import ModelError, listed
-from bayesest.core.options import (
-    ESTIMATORS,
-    Seed,
-    Settings,
-    estimator_names,
-    generator_for,
-    seed_of,
-    within_memory,
-)
+from bayesest.core.options import ESTIMATORS, Seed, Settings, generator_for, within_memory
 from bayesest.core.threads import few_threads
 from bayesest.inference.estimate import estimate
 from bayesest.inference.model_problem import ModelProblem
@@ -55,7 +47,7 @@ class WrappedModel:
             or not (model.observed_RVs or model.potentials)
         ):
             raise ModelError("from_pymc needs a pm.Model with free variables and observed data.")
-        self.pymc_model, self._problem = model, ModelProblem(model, potentials)
+        self._problem = ModelProblem(model, potentials)
 
     def __repr__(self) -> str:
         return f"PyMC model of {listed(self._problem.graph.log_likelihoods)}"
@@ -73,13 +65,15 @@ class WrappedModel:
         progressbar: bool = True,
     ) -> Fit:
         """Estimate the free variables. The arguments are those of a family's ``fit``."""
-        names, seed, problem = estimator_names(estimators), seed_of(random_seed), self._problem
-        settings = Settings(
-            names, sampler, draws, chains, ci_prob, seed, target_accept, progressbar, alone=True
+        settings = Settings.of(
+            estimators, sampler, draws, chains, ci_prob, target_accept, random_seed, progressbar, alone=True
         )
+        problem = self._problem
         within_memory("The posterior draws", settings.size * problem.width, "Ask for fewer draws or chains.")
         # Data may sit anywhere in a model's graph, but they all leave their mark on its log-likelihood.
-        rng = generator_for(seed, problem.observations, problem.loglik(problem.pack(problem.start)))
+        rng = generator_for(
+            settings.random_seed, problem.observations, problem.loglik(problem.pack(problem.start))
+        )
         with few_threads(problem.dimension), np.errstate(all="ignore"):
             return Fit.announced(
                 ModelRecord.of(self, problem, estimate(problem, settings, rng).member(0), settings)

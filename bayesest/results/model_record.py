@@ -114,8 +114,7 @@ class ModelRecord(Record):
         return texts
 
     def pymc_model(self) -> pm.Model:
-        self.require_problem()
-        return self.model.pymc_model
+        return self.require_problem().model_as_wrapped()
 
     def data_groups(self) -> dict[str, xr.Dataset]:
         return {"observed_data": self.observed}
