@@ -37,6 +37,10 @@ _SAME = 1e-3
 """``pm.find_MAP`` stops at about this relative error, so it then agrees with a closed form."""
 _BETTER = 1e-4
 """A search must gain this much log density on a closed form, which has more correct digits, to replace it."""
+_ON_LIMIT = 1e-14
+"""A value within this share of a limit or a kink is on it, but for the rounding of its transform."""
+_TIE = 1e-13
+"""Candidates whose log densities are this close, outright or as a share, are equal but for rounding."""
 _MOST_FOR_PYMC = 2000
 """A closed form with more columns than this, as for a wide covariance, is not searched for as well."""
 
@@ -123,10 +127,10 @@ def values_at(problem: Problem, target: Target, maxima: Maxima) -> Array:
 def snapped(problem: Problem, values: Array) -> Array:
     """Packed values, with those within rounding of a limit or a kink put exactly on it."""
     for limit in problem.supports:
-        values = np.where(np.isclose(values, limit, rtol=1e-14, atol=2 * TINY), limit, values)
+        values = np.where(np.isclose(values, limit, rtol=_ON_LIMIT, atol=2 * TINY), limit, values)
     for column, geometry in enumerate(problem.geometries):
         for kink in geometry.kinks:
-            values[np.isclose(values[:, column], kink, rtol=1e-14, atol=2 * TINY), column] = kink
+            values[np.isclose(values[:, column], kink, rtol=_ON_LIMIT, atol=2 * TINY), column] = kink
     return values
 
 
@@ -143,7 +147,7 @@ def _among_candidates(problem: Problem, reasons: Array, objective: str) -> Modes
     reasons[(reasons == "") & np.isneginf(top[:, 0])] = (
         "No candidate could have given these data. Add others."
     )
-    reasons[(reasons == "") & (np.isclose(scores, top, rtol=1e-13, atol=1e-13).sum(1) > 1)] = (
+    reasons[(reasons == "") & (np.isclose(scores, top, rtol=_TIE, atol=_TIE).sum(1) > 1)] = (
         f"The {objective} is equally high at several candidates, so the data cannot tell them apart. "
         "Use the Bayes estimate, or add data."
     )

@@ -21,6 +21,32 @@ _SURE = 1e-7
 """Below this Newton decrement, in squared sds, rounding in the log density can hide what a step gains."""
 _WORST_CONDITION = 1e10
 """A curvature this near to singular, for coordinates in like units, is the rounding error along a ridge."""
+_WIDEST_DIFFERENCE = 0.3
+"""Where rounding calls for a longer step for differences, it stays below this many standard deviations."""
+_SADDLE = -0.25
+"""A whitened curvature below this is clearly negative."""
+_MOST_LOG_VOLUME = 2000
+"""A basis whose log determinant is beyond this has been rescaled without end, and the search is given up."""
+EXACT = 1e-20
+"""The Newton decrement, in squared sds, at which a maximum has all the digits that it can have."""
+_NO_GAIN, _NEARLY_LEVEL = 1e-10, 1e-3
+"""Decrements below which a long step leads to an endpoint, and an irregular curvature is a ridge's."""
+_SETTLED = 1e-5
+"""A step along a log or a logit must be below this too: on the way to an endpoint only the decrement is small."""
+_WEAKEST_PUSH, _NO_PUSH = 1e-9, 1e-12
+"""Gradients that are only rounding: per standard deviation at a wall, and at the end of a log or a logit."""
+_RANK = 1e-13
+"""Singular values below this share of the largest are zero, among the directions of held coordinates."""
+_LEAST_CURVATURE = 1e-15
+"""Eigenvalues below this share of the largest are rounding, and are not divided by."""
+_MOST_STRETCH = 1e3
+"""The factor by which one step may widen the basis, or lengthen a step towards an endpoint."""
+_SYMMETRIC = 0.1
+"""Forward and backward differences of a whitened, smooth density agree to within this."""
+_PAST_WALL = 1 + 1e-9
+"""A step aimed this far is sure to be clipped onto the wall, whatever the rounding."""
+_ROUNDING, _SURE_LOSS = 1e-14, 1e-4
+"""The log density that a step may lose: as a share of its size, and outright where the step is sure."""
 
 
 class Status(IntEnum):
@@ -75,7 +101,7 @@ def maximize(
     point: Array,
     basis: Array,
     pinned: Array = False,
-    tolerance: float = 1e-20,
+    tolerance: float = EXACT,
     steps: int = 300,
 ) -> Maxima:
     """Search from each point on the data of its row. `tolerance` is a squared number of standard deviations."""
@@ -94,7 +120,7 @@ def maximize(
         np.full(len(rows), Status.INFEASIBLE),
     )
     # A weaker push than this holds nothing, so that a ridge along a wall is seen for what it is.
-    slack = 1e-9 / np.linalg.norm(basis, axis=2)
+    slack = _WEAKEST_PUSH / np.linalg.norm(basis, axis=2)
     live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
     for _ in range(steps + kinks.shape[-1]):
         if not live.size:
@@ -105,7 +131,7 @@ def maximize(
         point, gradient = maxima.point[live], maxima.gradient[live]
         at_end = (point <= target.floor) | (point >= target.ceiling)
         pushed = _pushed(point, gradient, low, high) & (at_end | (np.abs(gradient) > slack[live]))
-        held = pinned[live] | pushed | (at_end & (np.abs(gradient) < 1e-12))
+        held = pinned[live] | pushed | (at_end & (np.abs(gradient) < _NO_PUSH))
         basis, root, regular, least = _curvature(
             target, rows[live], point, maxima.basis[live], held, low, high
         )
@@ -115,24 +141,26 @@ def maximize(
         decrement, far = (step * gradient).sum(1), np.abs(step * target.curved).max(1)
         close = (decrement < _SURE) & regular
         stalled = close & (decrement > previous[live] / 4)
-        done = regular & ((decrement < tolerance) | stalled) & (far < max(1e-5, tolerance**0.5 * 10))
+        done = regular & ((decrement < tolerance) | stalled) & (far < max(_SETTLED, tolerance**0.5 * 10))
         step /= np.maximum(1, far / _LONGEST)[:, None]
         # Long steps that gain nothing lead to an endpoint, so go straight there.
-        step[((decrement < 1e-10) & (least > 0))[:, None] & target.curved & (np.abs(step) > 0.5)] *= 1e3
+        step[((decrement < _NO_GAIN) & (least > 0))[:, None] & target.curved & (np.abs(step) > 0.5)] *= (
+            _MOST_STRETCH
+        )
         # No gradient leads off a saddle, but the direction of most negative curvature does.
-        step += root[..., 0] / 2 * ((decrement < _SURE) & (least < -0.25))[:, None]
+        step += root[..., 0] / 2 * ((decrement < _SURE) & (least < _SADDLE))[:, None]
 
         going, moved = ~done & np.isfinite(decrement), np.zeros(len(live), dtype=bool)
         moved[going] = _advance(
             target, maxima, *(x[going] for x in (live, rows[live], step, low, high, close))
         )
-        at_resolution = close & ~moved & (far < 1e-5)
-        endings = [done | at_resolution, ~regular & (decrement < 1e-3), moved]
+        at_resolution = close & ~moved & (far < _SETTLED)
+        endings = [done | at_resolution, ~regular & (decrement < _NEARLY_LEVEL), moved]
         maxima.status[live] = np.select(
             endings, [Status.CONVERGED, Status.SINGULAR, Status.DIVERGING], Status.STALLED
         )
         previous[live] = decrement
-        rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < 2000)
+        rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < _MOST_LOG_VOLUME)
         live = live[moved | rescaling]
     return maxima
 
@@ -191,7 +219,7 @@ def _projector(basis: Array, held: Array) -> Array:
     if not held.any():
         return identity[None]
     rows = np.nan_to_num(basis / np.linalg.norm(basis, axis=2, keepdims=True)) * held[..., None]
-    return identity - np.linalg.pinv(rows, rcond=1e-13) @ rows
+    return identity - np.linalg.pinv(rows, rcond=_RANK) @ rows
 
 
 def _curvature(
@@ -206,7 +234,9 @@ def _curvature(
     free = (basis @ projector) * ~held[..., None]
     reach = np.abs(free).max(2)
     delta = np.clip(
-        (32 * np.spacing(np.abs(point)) / reach).max(1, where=reach > 0, initial=0), _DIFFERENCE, 0.3
+        (32 * np.spacing(np.abs(point)) / reach).max(1, where=reach > 0, initial=0),
+        _DIFFERENCE,
+        _WIDEST_DIFFERENCE,
     )
     delta = np.minimum(delta, ((high - low) / (4 * reach)).min(1))[:, None, None]
     centre = np.clip(point, low + delta[:, 0] * reach, high - delta[:, 0] * reach)[:, None]
@@ -224,12 +254,12 @@ def _curvature(
     broken = ~(np.isfinite(logp).all(1) & np.isfinite(hessian).all((1, 2)))
     hessian[broken] = 100 * np.eye(size)
     values, vectors = np.linalg.eigh(hessian)
-    stretch = np.maximum(np.abs(values), 1e-15 * np.maximum(values[:, -1:], 1)) ** -0.5
+    stretch = np.maximum(np.abs(values), _LEAST_CURVATURE * np.maximum(values[:, -1:], 1)) ** -0.5
     turned = (free + basis - basis @ projector) @ vectors
     room = _WIDEST / np.abs(turned * target.curved[:, None]).max(1)
     whitened = ((values < 4) & ((values > 0.25) | (room < 2))).all(1)
-    symmetric = np.abs(forward + backward).max((1, 2)) < 0.1
-    basis = turned * np.minimum(np.minimum(stretch, room), 1e3)[:, None]
+    symmetric = np.abs(forward + backward).max((1, 2)) < _SYMMETRIC
+    basis = turned * np.minimum(np.minimum(stretch, room), _MOST_STRETCH)[:, None]
     return basis, free @ vectors * stretch[:, None], (values[:, 0] > 0) & whitened & symmetric, values[:, 0]
 
 
@@ -256,9 +286,10 @@ def _advance(
 ) -> Array:
     """Take as much of each step as goes uphill. A `sure` step is too small for logps to judge."""
     start, moved = maxima.point[live], np.zeros(len(live), dtype=bool)
-    to_wall = np.where(step == 0, np.inf, (np.where(step > 0, high, low) - start) / step).min(
-        1, initial=np.inf
-    ) * (1 + 1e-9)
+    to_wall = (
+        np.where(step == 0, np.inf, (np.where(step > 0, high, low) - start) / step).min(1, initial=np.inf)
+        * _PAST_WALL
+    )
     length, trying = np.ones(len(live)), np.arange(len(live))
     for _ in range(40):
         if not trying.size:
@@ -266,7 +297,7 @@ def _advance(
         point = np.clip(start[trying] + length[trying, None] * step[trying], low[trying], high[trying])
         logp, gradient = (array[:, 0] for array in target.logp_and_gradient(point[:, None], rows[trying]))
         before = maxima.logp[live[trying]]
-        better = logp >= before - np.where(sure[trying], 1e-4, 0) - 1e-14 * np.abs(before)
+        better = logp >= before - np.where(sure[trying], _SURE_LOSS, 0) - _ROUNDING * np.abs(before)
         taken = live[trying[better]]
         maxima.point[taken], maxima.logp[taken], maxima.gradient[taken] = (
             point[better],

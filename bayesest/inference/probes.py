@@ -25,6 +25,28 @@ _NOISE = 1e-4
 """The rounding error that PyMC's log densities may have where a shape parameter is huge."""
 _HUGE, _LEVEL_SD = 1e3, 10
 """A value above the first, whose log has an sd above the second, may be on its way to infinity."""
+_FINE, _ROUGH = 1e-12, 1e-3
+"""Newton decrements for log densities that are compared to within `_NOISE`, and to within 1."""
+_RISING = 1e-2
+"""A gradient above this, along a log at the end of its range, is that of a power and not of a finite limit."""
+_HOPELESS = 1e4
+"""A search that loses this much log density in one step has left any funnel."""
+_TIE = 1e-8
+"""Searches without gradients find the same maximum's log density to within this."""
+_SAME_CORNER, _SCATTERED = 1e-6, 1e-3
+"""Their values agree to within the first share, unless they scatter about 0 by more than the second."""
+_ROUNDING = 1e-9
+"""A value this near an edge, as a share of the edge, or this near 0, as a share of the starts, is on it."""
+_SIMPLEX_SIZES = (1, 0.1, 1e-3, 1e-5)
+"""Nelder-Mead's simplex can collapse short of a corner, so it is restarted at each of these relative sizes."""
+_SIMPLEX_TOLERANCES = {"xatol": 1e-12, "fatol": 1e-14}
+"""Near the limit of precision, since no Newton step polishes the result."""
+_NEAREST_TRIAL = 1e-3
+"""Starts are tried ever nearer the first, down to this distance, in case the feasible region is narrow."""
+_WORST_LOSS = 1e300
+"""Stands for an infinite loss, which Nelder-Mead could not subtract from another."""
+_SWAPPED, _MOVED = 1e-2, 5e-2
+"""A value has changed places if it is within the first share of another, and beyond the second of its own."""
 _UNBOUNDED = (
     "The {{}} is unbounded: it grows without limit as {0} collapses to zero. "
     "Use the Bayes estimate, or a prior that keeps {0} away from zero."
@@ -47,7 +69,7 @@ def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple
         boxed = Coordinates(coordinates.problem, False, infinite).target()
         pinned = np.arange(len(target.floor)) == index
         points = np.where(pinned, boxed.ceiling - np.array([[0], [2], [4]]), best.point)
-        found = maximize(boxed, ONLY.repeat(3), points, best.basis.repeat(3, axis=0), pinned, 1e-12, 50)
+        found = maximize(boxed, ONLY.repeat(3), points, best.basis.repeat(3, axis=0), pinned, _FINE, 50)
         # Beyond the ceiling, whatever height a search reached is rounding.
         highest = best.point[0, index] > boxed.ceiling[index] or found.logp[0] > best.logp[0] - _NOISE
         last, before = -np.diff(found.logp)
@@ -66,17 +88,17 @@ def checked_mode(
 ) -> tuple[Array, str]:
     """The packed mode and the reason for none, given what Newton's method made of them."""
     problem, names = coordinates.problem, coordinates.problem.scalar_names()
-    collapsing = (best.point[0] <= target.floor) & (best.gradient[0] < -1e-2)
+    collapsing = (best.point[0] <= target.floor) & (best.gradient[0] < -_RISING)
     if collapsing.any() or (collapsing := _spikes(coordinates, target, best)).any():
         return values, _UNBOUNDED.format(names[coordinates.columns[collapsing.argmax()]])
     if problem.is_hierarchy and (reason or _collapses(target, best)):
         return values, _UNBOUNDED.format("a scale")
     found = corner(coordinates, target) if reason and not tied else None
-    if found and target.logp_at(found[0][None])[0] > best.logp[0] - 1e-8:
+    if found and target.logp_at(found[0][None])[0] > best.logp[0] - _TIE:
         values, reason = found[1], ""
     lower, upper = (ends[0] for ends in problem.supports)
-    at_edge = (np.isclose(values, lower, 1e-9, 0) & (lower > problem.domains[0])) | (
-        np.isclose(values, upper, 1e-9, 0) & (upper < problem.domains[1])
+    at_edge = (np.isclose(values, lower, _ROUNDING, 0) & (lower > problem.domains[0])) | (
+        np.isclose(values, upper, _ROUNDING, 0) & (upper < problem.domains[1])
     )
     if problem.is_flat and not reason and at_edge.any():
         edges = listed(np.array(names)[at_edge])
@@ -116,8 +138,8 @@ def _collapses(target: Target, best: Maxima) -> bool:
         pinned, trial = np.arange(len(target.curved)) == index, best
         for _ in range(5):
             before = trial.logp[0]
-            trial = maximize(target, ONLY, trial.point - 3.0 * pinned, trial.basis, pinned, 1e-3, 15)
-            if not trial.logp[0] > before - 1e4:
+            trial = maximize(target, ONLY, trial.point - 3.0 * pinned, trial.basis, pinned, _ROUGH, 15)
+            if not trial.logp[0] > before - _HOPELESS:
                 break
         if trial.logp[0] > before + 1:
             return True
@@ -134,28 +156,29 @@ def corner(coordinates: Coordinates, target: Target) -> tuple[Array, Array] | No
 
     def loss(x: Array) -> float:
         inside = ((x >= target.lower) & (x <= target.upper)).all()
-        return min(-target.logp_at(x[None])[0], 1e300) if inside else 1e300
+        return min(-target.logp_at(x[None])[0], _WORST_LOSS) if inside else _WORST_LOSS
 
     if (size := len(target.curved)) > _MOST_FOR_CORNERS:
         return None
     first = np.clip(coordinates.of(coordinates.problem.starts()[0]), target.lower, target.upper)
     trials = (
         first
-        + np.random.default_rng(0).uniform(-1, 1, (60, size)) * np.r_[0, np.geomspace(1, 1e-3, 59)][:, None]
+        + np.random.default_rng(0).uniform(-1, 1, (60, size))
+        * np.r_[0, np.geomspace(1, _NEAREST_TRIAL, 59)][:, None]
     )
-    if len(points := trials[[loss(x) < 1e300 for x in trials]][:3]) < 3:
+    if len(points := trials[[loss(x) < _WORST_LOSS for x in trials]][:3]) < 3:
         return None
-    tiny = 1e-9 * np.abs(target.values_at(points)).max(0)
-    for i, step in itertools.product(range(3), (1, 0.1, 1e-3, 1e-5)):
+    tiny = _ROUNDING * np.abs(target.values_at(points)).max(0)
+    for i, step in itertools.product(range(3), _SIMPLEX_SIZES):
         simplex = points[i] + step * np.maximum(np.abs(points[i]) / 10, 1) * np.eye(size + 1, size, -1)
-        options = {"initial_simplex": simplex, "xatol": 1e-12, "fatol": 1e-14, "maxfev": 300 * len(simplex)}
+        options = _SIMPLEX_TOLERANCES | {"initial_simplex": simplex, "maxfev": 300 * len(simplex)}
         points[i] = minimize(loss, points[i], method="Nelder-Mead", options=options).x
     logps, values = target.logp_at(points), target.values_at(points)
     values = np.where(
-        (np.abs(values) < tiny) & (np.ptp(values, axis=0) > 1e-3 * np.abs(values).max(0)), 0, values
+        (np.abs(values) < tiny) & (np.ptp(values, axis=0) > _SCATTERED * np.abs(values).max(0)), 0, values
     )
     best = logps.argmax()
-    agreed = np.ptp(logps) < 1e-8 and np.allclose(values, values[best], rtol=1e-6, atol=0)
+    agreed = np.ptp(logps) < _TIE and np.allclose(values, values[best], rtol=_SAME_CORNER, atol=0)
     return (points[best], values[best]) if agreed and np.isfinite(values).all() else None
 
 
@@ -206,7 +229,7 @@ def _switches_labels(target: Target, modes: LocalModes) -> bool:
     centres = modes.centres[0, : modes.counts[0]]
     logps, values = target.logp_at(centres), target.values_at(centres)
     for a, b in itertools.combinations(values[logps > logps.max() - _NOISE], 2):
-        crossed = np.isclose(a[:, None], b, rtol=1e-2, atol=0) & ~np.isclose(a, b, rtol=5e-2, atol=0)
+        crossed = np.isclose(a[:, None], b, rtol=_SWAPPED, atol=0) & ~np.isclose(a, b, rtol=_MOVED, atol=0)
         if (crossed & crossed.T).any():
             return True
     return False

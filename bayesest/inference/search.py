@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesest.core.arrays import Array, apply
 from bayesest.inference.coordinates import FREE, JOINT, ROUGH_INFINITY, Coordinates
-from bayesest.inference.newton import Maxima, Status, maximize
+from bayesest.inference.newton import EXACT, Maxima, Status, maximize
 from bayesest.inference.problem import Problem
 from bayesest.inference.target import Target
 
@@ -15,6 +15,19 @@ _MOST_SINGLY, _MOST_SEARCHES = 30, 200
 """Caps on the coordinates that jump to their priors' centres alone, and on the searches for one member."""
 _MOST_IMAGES = 6
 _SMALL_STEP = 1e-3
+"""Along a log or a logit: short enough for the density to follow its gradient, and well above rounding."""
+_TIE, _TIE_SHARE = 1e-6, 1e-12
+"""Log densities are equal within the first, plus the second's share of their size for rounding."""
+_APART = 0.02
+"""Maxima that are more standard deviations apart than this are different ones."""
+_LEAST_INFORMATION = 1e-15
+"""This share of each column's size is added to the information's root, so that it can be inverted."""
+_ROUGH = 1e-2
+"""The Newton decrement that is close enough for the start of another search."""
+_ON_FLOOR = 1 + 1e-9
+"""A value within this factor of its floor rests on it, but for the rounding of its transform."""
+_WORTH_VARYING = 25
+"""The neighbours of a mode this much lower in log density than the best are not searched."""
 _FAR_BELOW = 30
 """A start this much lower in log density than the best mode is no mirror image of it."""
 
@@ -36,11 +49,11 @@ class Search:
         It has not converged if any search got clearly higher without converging.
         """
         maxima = self.maxima
-        tie = 1e-6 + 1e-12 * np.abs(np.nan_to_num(maxima.logp))
+        tie = _TIE + _TIE_SHARE * np.abs(np.nan_to_num(maxima.logp))
         ranks = self.table(maxima.logp + tie * maxima.converged)
         chosen = np.take_along_axis(self.index, ranks.argmax(1)[:, None], 1)
         rivals = self.table(np.where(maxima.converged, maxima.logp, -np.inf)) >= (maxima.logp - tie)[chosen]
-        apart = distance(maxima.basis[chosen], maxima.point[self.index] - maxima.point[chosen]) > 0.02
+        apart = distance(maxima.basis[chosen], maxima.point[self.index] - maxima.point[chosen]) > _APART
         return maxima[chosen[:, 0]], (rivals & apart).any(1) & maxima.converged[chosen[:, 0]]
 
 
@@ -62,7 +75,7 @@ def first_basis(coordinates: Coordinates, packed: Array) -> Array:
     for name in roots.keys() - problem.unconstrained_shapes.keys():
         span, root = coordinates.spans[name], np.nan_to_num(roots[name], posinf=1)
         root = np.broadcast_to(root, (problem.size, *root.shape[1:]))
-        floor = np.where(root.any(1), 1e-15 * np.abs(root).max(1, initial=0), 1)
+        floor = np.where(root.any(1), _LEAST_INFORMATION * np.abs(root).max(1, initial=0), 1)
         widths = np.array([geometry.scale for geometry in problem.geometries[problem.columns[name]]])
         prior = np.eye(len(widths)) * np.maximum(floor, 1 / widths)[:, None]
         block = np.linalg.inv(np.linalg.qr(np.hstack([root, prior]), "r"))
@@ -131,7 +144,7 @@ def _conflicts(coordinates: Coordinates, packed: Array) -> list[tuple[Array, Arr
     return conflicts
 
 
-def search(coordinates: Coordinates, target: Target, starts: list[Array], tolerance: float = 1e-20) -> Search:
+def search(coordinates: Coordinates, target: Target, starts: list[Array], tolerance: float = EXACT) -> Search:
     """Search from every packed start, from the priors' centres and, with no rules, from mirror images."""
     problem, everyone, sampling = (
         coordinates.problem,
@@ -145,7 +158,9 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
     def run(rows: Array, point: Array, basis: Array, pinned: Array) -> Maxima:
         """Let the other coordinates settle around the pinned ones, then let those go."""
         if (some := pinned.any(1) & ~pinned.all(1)).any():
-            point[some] = maximize(target, rows[some], point[some], basis[some], pinned[some], 1e-2, 30).point
+            point[some] = maximize(
+                target, rows[some], point[some], basis[some], pinned[some], _ROUGH, 30
+            ).point
         maxima = maximize(target, rows, point, basis, tolerance=tolerance)
         maxima = maxima if problem.has_rules else maxima.without_ridges()
         if (
@@ -191,7 +206,7 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
     for column, floor in (
         () if sampling else problem.floors.items()
     ):  # A maximum there counts only if there is no other.
-        resting = target.values(maxima.point[:, None], rows)[:, 0, column] <= floor[rows] * (1 + 1e-9)
+        resting = target.values(maxima.point[:, None], rows)[:, 0, column] <= floor[rows] * _ON_FLOOR
         maxima.logp[resting & np.isin(rows, rows[maxima.converged & ~resting])] = -np.inf
     order = np.argsort(rows, kind="stable")
     counts = np.bincount(rows)
@@ -218,7 +233,7 @@ def _neighbours(
     singly: list[int],
     tried: set[tuple],
 ) -> list[tuple[int, Array]]:
-    """Untried sets of coordinates to put at their priors' centres, one change away from a high found.
+    """Untried sets of coordinates to put at their priors' centres, one change away from a mode found.
 
     Where several heavy-tailed priors each have a mode, every combination may be a mode.
     """
@@ -232,7 +247,7 @@ def _neighbours(
         room = _MOST_SEARCHES - len(mine)
         if (stayed[mine] == stayed[mine[0]]).all():
             continue
-        for at, i in itertools.product(mine[logps[mine] > logps[mine[0]] - 25], singly):
+        for at, i in itertools.product(mine[logps[mine] > logps[mine[0]] - _WORTH_VARYING], singly):
             pattern = stayed[at] ^ (apart[row] & (np.arange(apart.shape[1]) == i))
             if room > 0 and (row, pattern.tobytes()) not in tried:
                 tried.add((row, pattern.tobytes()))
