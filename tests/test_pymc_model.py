@@ -88,3 +88,10 @@ def test_pymc_predicts_from_the_posterior_with_a_prior_per_term():
     )
     drawn = pm.sample_posterior_predictive(fit.idata, model=fit.pymc_model, **SEEDED, **UNCOMPILED)
     assert_allclose(drawn["posterior_predictive"]["y"].median(("chain", "draw")), data["y"], atol=0.15)
+
+
+@pytest.mark.parametrize("priors", [{}, {"mu": "Normal(0, 1)", "sigma": "HalfNormal(1)"}])
+def test_a_student_t_with_priors_left_out_has_no_prior_predictive(priors):
+    fit = be.StudentT(**priors).fit([1, 2, 3, 4, 9], estimators="ml")
+    with pytest.raises(NotImplementedError, match="Cannot sample from flat"):
+        pm.sample_prior_predictive(model=fit.pymc_model, **UNCOMPILED)

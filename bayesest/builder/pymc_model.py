@@ -136,7 +136,9 @@ def _variable(
         variable = (pm.HalfFlat if transform is log else pm.Flat).dist(shape=shape)
     else:
         begin = np.zeros(shape) if start is None else start.reshape(shape)
-        variable = prior_variable(prior, numbers, begin)
+        # Draws of a default would ignore its floor, below which simulation overflows.
+        floored = prior.default and bool((lower > prior.geometry.lower).any())
+        variable = prior_variable(prior, numbers, begin, drawable=not floored)
     return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=transform)
 
 

@@ -9,7 +9,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bayesest.backends.dispatch import register_logp, register_support_point
 from bayesest.core.arrays import Array, Tensor
-from bayesest.core.prior import Each, Prior
+from bayesest.core.prior import FLAT, Each, Prior
 from bayesest.priors.continuous import Interpolated
 
 
@@ -34,23 +34,24 @@ def numbers_of(prior: Prior) -> list[Array]:
 class PriorRV(RandomVariable):
     """Its arguments are the point at which chains start, and then the numbers of its prior's terms."""
 
-    __props__ = (*RandomVariable.__props__, "prior")
+    __props__ = (*RandomVariable.__props__, "prior", "drawable")
     _print_name = ("Prior", "\\operatorname{Prior}")
 
-    def __init__(self, prior: Prior, **properties: Any) -> None:
+    def __init__(self, prior: Prior, drawable: bool, **properties: Any) -> None:
         super().__init__(**properties)
-        self.prior = prior
+        self.prior, self.drawable = prior, drawable
 
     def rng_fn(self, rng: np.random.Generator, start: Array, *arguments: Any) -> Array:
         size = () if arguments[-1] is None else tuple(arguments[-1])
         shape = size + start.shape[start.ndim - self.ndim_supp :]
-        return self.prior.draw(rng, int(np.prod(size))).reshape(shape)
+        return (self.prior if self.drawable else FLAT).draw(rng, int(np.prod(size))).reshape(shape)
 
 
-def prior_variable(prior: Prior, numbers: Sequence[Tensor], start: Array) -> Tensor:
+def prior_variable(prior: Prior, numbers: Sequence[Tensor], start: Array, drawable: bool = True) -> Tensor:
+    """Unless it is `drawable`, forward sampling refuses it as it does a flat prior."""
     inputs = [pt.as_tensor(x, dtype="float64") for x in (start, *numbers)]
     axes = [f"({','.join(f'n{i}_{j}' for j in range(x.ndim))})" for i, x in enumerate(inputs)]
-    op = PriorRV(prior, name="prior", signature=f"{','.join(axes)}->{axes[0]}", dtype="float64")
+    op = PriorRV(prior, drawable, name="prior", signature=f"{','.join(axes)}->{axes[0]}", dtype="float64")
     return op(*inputs, rng=pt.random.shared_rng(seed=None), return_next_rng=True)[1]
 
 

@@ -1,5 +1,6 @@
 """The record of a user's own PyMC model."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -134,7 +135,8 @@ class ModelRecord(Record):
             pm.stats.compute_log_prior(idata, **options)
             pm.sample_posterior_predictive(idata, random_seed=rng, extend_inferencedata=True, **options)
             if all(prior is None or prior.is_proper for prior in self.problem.priors.values()):
-                idata["prior"] = pm.sample_prior_predictive(1000, model=model, random_seed=rng)["prior"]
+                with suppress(NotImplementedError):  # A family's default may stand for a flat prior.
+                    idata["prior"] = pm.sample_prior_predictive(1000, model=model, random_seed=rng)["prior"]
         return idata
 
     def log_prior(self) -> Array:
