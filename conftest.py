@@ -26,8 +26,10 @@ def pytest_collection_modifyitems(config, items):
         return
     seen, kept = Counter(), []
     for item in items:
+        if item.get_closest_marker("thorough"):
+            continue
         every = item.get_closest_marker("every")
-        if not (item.get_closest_marker("thorough") or (every and seen[item.function] % every.args[0])):
+        if not (every and seen[item.function] % every.args[0]):
             kept.append(item)
         seen[every and item.function] += 1
     items[:] = kept

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import optimize, special, stats
 
 import bayesest as be
@@ -32,6 +33,8 @@ class Specimen:
     options: dict = field(default_factory=dict)
     powers: tuple | None = None
     """How each scalar scales with the data's units, if the data have units."""
+    common: bool = True
+    """If not, the contract is checked only with --thorough, since each family takes seconds to compile."""
 
     def model(self, name, priors=False, **changes):
         return getattr(be, name)(**self.options, **(self.priors if priors else {}) | changes)
@@ -151,6 +154,13 @@ SPECIMENS = SCALAR | VECTOR
 
 Z = 4.5
 """Monte Carlo errors allowed: a false alarm in about one comparison of 150,000."""
+
+
+def for_each(names):
+    """Run a test for each of these families."""
+    rare = [name for name, specimen in SPECIMENS.items() if not specimen.common]
+    cases = [pytest.param(name, marks=[pytest.mark.thorough] * (name in rare)) for name in names]
+    return pytest.mark.parametrize("name", cases)
 
 
 def draws_of(fit):

@@ -10,7 +10,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from specimens import SCALAR, SPECIMENS, Z, draws_of, maximise
+from specimens import SCALAR, SPECIMENS, Z, draws_of, for_each, maximise
 
 import bayesest as be
 from bayesest.core import cache as graphs
@@ -19,8 +19,8 @@ from bayesest.inference.estimate import estimate
 from bayesest.inference.intervals import intervals
 from bayesest.models.text import families, parse_model
 
-every_family = pytest.mark.parametrize("name", families())
-scalar_families = pytest.mark.parametrize("name", SCALAR)
+every_family = for_each(families())
+scalar_families = for_each(SCALAR)
 heavy_tails = pytest.mark.filterwarnings("ignore:The predictive distribution has no finite sd")
 
 
@@ -125,7 +125,7 @@ def test_with_no_priors_map_is_ml_and_no_prior_moves_ml(name):
     assert_allclose(table["ml"], fitted(name, True).summary()["ml"], rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", [name for name, specimen in SPECIMENS.items() if specimen.powers])
+@for_each([name for name, specimen in SPECIMENS.items() if specimen.powers])
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 @pytest.mark.filterwarnings("ignore:No Bayes estimate of some")
 @pytest.mark.every(2)

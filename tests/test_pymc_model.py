@@ -7,7 +7,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from specimens import SPECIMENS, VECTOR, Z
+from specimens import SPECIMENS, VECTOR, Z, for_each
 
 import bayesest as be
 from bayesest.inference.estimate import estimate
@@ -41,7 +41,7 @@ def compare(fit, strict):
     ).any()
 
 
-@pytest.mark.parametrize("name", families())
+@for_each(families())
 def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch):
     ends, find_map, specimen = [], pm.find_MAP, SPECIMENS[name]
     monkeypatch.setattr(pm, "find_MAP", lambda **given: ends.append(end := find_map(**given)) or end)
@@ -53,7 +53,7 @@ def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch):
     compare(fit, strict=True)
 
 
-@pytest.mark.parametrize("name", families())
+@for_each(families())
 @pytest.mark.every(3)
 def test_small_and_degenerate_data(name):
     specimen, rng = SPECIMENS[name], np.random.default_rng(0)
