@@ -27,14 +27,18 @@ def _cached[T](task: str, family: Family, arrays: Arrays, build: Callable[[Tenso
 
 
 def arguments(family: Family, values: Arrays, given: Arrays) -> Arrays:
-    """The distribution's arguments, for values with a leading draw axis and one data set's `given`."""
-    arrays = values | {name: array[0] for name, array in given.items()}
+    """The distribution's arguments, for values with a leading draw axis.
+
+    `given` is of one data set, or of one for each draw.
+    """
+    batched = [*values, *(name for name, array in given.items() if len(array) > 1)]
+    arrays = values | {name: array if name in batched else array[0] for name, array in given.items()}
 
     def build(inputs: Tensors) -> tuple[list[str], Evaluator]:
-        one = {name: symbol(name, inputs[name].ndim - 1) for name in values}
-        found = family.predictor(one, inputs)
+        one = {name: symbol(name, inputs[name].ndim - 1) for name in batched}
+        found = family.predictor({name: one[name] for name in values}, inputs | one)
         many = (
-            vectorize_graph(list(found.values()), {one[name]: inputs[name] for name in values})
+            vectorize_graph(list(found.values()), {one[name]: inputs[name] for name in batched})
             if found
             else []
         )
@@ -68,6 +72,20 @@ def pointwise_loglik(family: Family, args: Arrays, sample: Sample) -> Array:
 
     arrays = args | {"y": sample.y} | {f"y_{name}": end for name, end in sample.bounds.items()}
     return _cached("pointwise", family, arrays, build)(*arrays.values())[0]
+
+
+def inverse_cdf(family: Family, args: Arrays, level: Array) -> Array:
+    """PyMC's formula for the quantiles. NaN if it has none."""
+
+    def build(inputs: Tensors) -> Evaluator:
+        try:
+            result = pm.icdf(family.distribution(inputs), inputs["level"], warn_rvs=False)
+        except NotImplementedError:
+            result = inputs["level"] * np.nan
+        return Evaluator(list(inputs.values()), unchecked([result]))
+
+    arrays = args | {"level": level}
+    return _cached("inverse cdf", family, arrays, build)(*arrays.values())[0]
 
 
 def random_variable(family: Family, args: Arrays) -> tuple[str, list[Array]]:

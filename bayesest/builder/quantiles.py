@@ -1,5 +1,6 @@
 """Quantiles of a mixture over draws. Each is solved alone, so no row depends on the others."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ _CDF_TOLERANCE = 1e-11
 """The same accuracy, for a bracketed search."""
 _COARSE_GRIDS = (16, 128)
 """How many intervals between sorted draws bound a count's CDF, before all the draws are used."""
-_MOST_COUNT = 2.0**62
+MOST_COUNT = 2.0**62
 """PyMC's counts are 64-bit integers. A quantile beyond this is given as infinite."""
 
 
@@ -79,7 +80,7 @@ def quantiles(family: Family, args: Arrays, count: int, levels: Array) -> Array:
     sd = np.broadcast_to(np.where(np.isfinite(sd) & (sd > 0), sd, 1), count)[rows]
     start = mean + sd * special.ndtri(level)
     if family.discrete:
-        return _count(mixture, rows, level, start).reshape(-1, count)
+        return least_count(lambda y, at: mixture.reaches(y, rows[at], level[at]), start).reshape(-1, count)
     found = _secant(mixture, rows, level, start, sd)
     if (hard := np.flatnonzero(np.isnan(found))).size:
         # Unlike the mixture's moments, a typical draw's are not swayed by a few wild ones.
@@ -117,16 +118,16 @@ def _bracketed(mixture: _Mixture, rows: Array, level: Array, centre: Array, spre
     return np.where(root.f_x + level >= 1, root.bracket[0], root.x)
 
 
-def _count(mixture: _Mixture, rows: Array, level: Array, start: Array) -> Array:
-    """The least count whose CDF reaches the level: steps that double until they pass it, then bisection."""
-    low, high = np.full(len(rows), -1.0), np.full(len(rows), np.inf)
-    y, active, step = np.round(start).clip(0, _MOST_COUNT), np.arange(len(rows)), 1.0
+def least_count(reaches: Callable[[Array, Array], Array], start: Array) -> Array:
+    """The least count that `reaches` each level: steps that double until they pass it, then bisection."""
+    low, high = np.full(len(start), -1.0), np.full(len(start), np.inf)
+    y, active, step = np.round(start).clip(0, MOST_COUNT), np.arange(len(start)), 1.0
     while active.size:
-        reached = mixture.reaches(y, rows[active], level[active])
+        reached = reaches(y, active)
         high[active[reached]], low[active[~reached]] = y[reached], y[~reached]
-        active = np.flatnonzero((high - low > np.maximum(1, np.spacing(low))) & (low < _MOST_COUNT))
+        active = np.flatnonzero((high - low > np.maximum(1, np.spacing(low))) & (low < MOST_COUNT))
         below, above = low[active], high[active]
         middle = np.floor((below + above) / 2)
         y = np.where(below < 0, np.maximum(above - step, middle), np.minimum(below + step, middle))
-        y, step = np.minimum(y, _MOST_COUNT), 2 * step
+        y, step = np.minimum(y, MOST_COUNT), 2 * step
     return high

@@ -15,6 +15,7 @@ from bayesest.cli.output import check_targets, deliver
 @shared.data
 @click.option("--by", metavar="NAME", multiple=True, help="Fit each group of this column. Repeatable.")
 @shared.estimators
+@shared.answers
 @click.option("--sampler", type=click.Choice(["auto", "nuts"]), default="auto", help="nuts forces NUTS.")
 @shared.run
 @click.option("--save", metavar="FILE", help="Write the fit as netCDF, for bayesest.load and ArviZ.")
@@ -42,9 +43,9 @@ def fit(
     if by and save:
         raise click.UsageError("--save writes one fit, so it cannot be used with --by.")
     check_targets(file, plot=plot, report=report, save=save)
-    from bayesest.cli import arguments, inputs
+    from bayesest.cli import answers, arguments, inputs
 
-    model = arguments.parse_model(text)
+    model, asked = arguments.parse_model(text), answers.asked_in(options)
     frame = inputs.data_for([model], file, options, by)
     result: Any
     if by:
@@ -56,7 +57,10 @@ def fit(
         table = result.summary().rename_axis("parameter")
         facts = {"n": result.n, "seed": result.random_seed}
     facts = {"model": repr(model), **facts, "ci_prob": options["ci_prob"], "problems": result.problems}
-    deliver(result, facts, table.reset_index(allow_duplicates=True), form, plot, report)
+    extra = answers.table(result, asked, by)
+    deliver(result, facts, answers.below(table, extra).reset_index(allow_duplicates=True), form, plot, report)
+    if form == "table" and asked:
+        click.echo(answers.text(extra, options))
     if save:
         result.save(save)
 

@@ -56,6 +56,13 @@ data = _together(
     click.option("--chains", type=int, default=4, show_default=True, help="The number of chains."),
 )
 
+answers = _together(
+    click.option("--quantile", metavar="Q", multiple=True, help="The population's quantile. Repeatable."),
+    click.option("--survival", metavar="X", multiple=True, help="Its share above X. Repeatable."),
+    click.option("--hazard", metavar="X", multiple=True, help="Its hazard at X. Repeatable."),
+    click.option("--mean", is_flag=True, help="Its mean."),
+)
+
 run = _together(
     click.option(
         "--ci-prob", type=float, default=0.95, show_default=True, help="The intervals' probability."

@@ -130,7 +130,7 @@ class Estimates:
             draws = self.draws[row]
             with np.errstate(all="ignore"):
                 found = diagnostics.measures(draws) | {"sd": draws.std((0, 1), ddof=1)}
-                quantiles = np.quantile(draws, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=(0, 1))
+                quantiles = _quantiles(draws.reshape(-1, draws.shape[-1]), prob)
             for name, values in (
                 found | dict(zip(("bayes_lb", "median", "bayes_ub"), quantiles, strict=True))
             ).items():
@@ -140,3 +140,14 @@ class Estimates:
         for name in ("sd", "mcse_mean"):
             columns[name][self.orders <= 2] = np.nan
         return columns
+
+
+def _quantiles(draws: Array, prob: float) -> Array:
+    """Each column's interval and median. A function of the parameters may be infinite, or undefined, at some draws."""
+    levels = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
+    found = np.quantile(draws, levels, axis=0)
+    for i in np.flatnonzero(np.isnan(found).any(0)):
+        defined = draws[~np.isnan(draws[:, i]), i]
+        if len(defined) > (1 + prob) / 2 * len(draws):  # The others are too few to fill a tail.
+            found[:, i] = np.quantile(defined, levels, method="inverted_cdf")
+    return found

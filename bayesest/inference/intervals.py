@@ -1,6 +1,8 @@
 """Standard errors and profile-likelihood limits of ML estimates, and of functions of them."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -13,6 +15,7 @@ from bayesest.inference.estimates import Estimates
 from bayesest.inference.modes import modes, snapped
 from bayesest.inference.newton import Maxima, maximize
 from bayesest.inference.problem import Intervals, Problem
+from bayesest.inference.profile import Region
 from bayesest.inference.search import first_basis
 from bayesest.inference.target import Target
 
@@ -151,7 +154,7 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     if (
         joint := np.setdiff1d(np.arange(problem.width), coordinates.columns[coordinates.kinds != JOINT])
     ).size:
-        limits[:, 0, joint] = profile.function_limits(target, maxima, lambda packed: packed[:, joint], cutoff)
+        limits[:, 0, joint] = profile.function_limits(Region(target, maxima, cutoff), lambda x: x[:, joint])
     return Intervals(
         _standard_errors(_value_root(target, maxima)), *(snapped(problem, limit) for limit in limits)
     )
@@ -171,25 +174,52 @@ def correlation_root(problem: Problem, ml: Array) -> Array:
     return root[0] / _standard_errors(root)
 
 
+class Branch(NamedTuple):
+    """A likelihood with its own maximum: a problem's, or that of one of its candidates."""
+
+    problem: Problem
+    ml: Array
+    exact: bool
+    drop: float
+    """Twice the distance of its highest log-likelihood from the highest of all."""
+    whole: Callable[[Array], Array]
+    """From its packed values to the whole problem's."""
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.exact or not self.problem.width
+
+
+def branches(problem: Problem, estimates: Estimates, prob: float) -> list[Branch]:
+    """For one data set with an ML estimate, those that reach into the confidence region."""
+    problem, found = problem.flat(), []
+    if not problem.candidates:
+        return [
+            Branch(problem, estimates.values["ml"][:, : problem.width], estimates.exact[0], 0, np.asarray)
+        ]
+    drops = 2 * (estimates.logliks.max() - estimates.logliks[0])
+    for i in np.flatnonzero(_kept(problem, estimates.logliks, prob)[0]):
+        candidate = problem.candidates[i][0]
+        mode = modes(candidate, "likelihood")
+        found.append(
+            Branch(candidate, mode.values, mode.exact[0], drops[i], partial(problem.adopt, candidate))
+        )
+    return found
+
+
 def function_limits(
     problem: Problem, estimates: Estimates, function: Callable[[Array], Array], prob: float
 ) -> Array:
     """For one data set with an ML estimate, the lower and upper limits of each column of a function of the values."""
-    problem, ml = problem.flat(), estimates.values["ml"][:, : problem.width]
+    each = branches(problem, estimates, prob)
     if not problem.candidates:
-        found = _carried_limits(problem, ml, function, prob)
+        [only] = each
+        found = _carried_limits(only.problem, only.ml, function, prob)
         if (rest := np.isnan(found).any(0)).any():
             others = lambda packed: function(packed)[:, rest]  # noqa: E731
-            found[:, rest] = _function_limits(
-                problem, ml, estimates.exact[0], others, problem.cutoff(ml, prob)
-            )
+            found[:, rest] = _function_limits(only, others, only.problem.cutoff(only.ml, prob))
         return found
-    limits, drops = [], 2 * (estimates.logliks.max() - estimates.logliks[0])
-    for i in np.flatnonzero(_kept(problem, estimates.logliks, prob)[0]):
-        candidate = problem.candidates[i][0]
-        mode, rest = modes(candidate, "likelihood"), Problem.cutoff(problem, ml, prob) - drops[i]
-        whole = lambda packed: function(problem.adopt(candidate, packed))  # noqa: B023, E731
-        limits.append(_function_limits(candidate, mode.values, mode.exact[0], whole, rest))
+    limits = [_function_limits(b, function, Problem.cutoff(problem, b.ml, prob) - b.drop) for b in each]
     return np.array([np.min(limits, axis=0)[0], np.max(limits, axis=0)[1]])
 
 
@@ -217,18 +247,24 @@ def _carried_limits(problem: Problem, ml: Array, function: Callable[[Array], Arr
     return found
 
 
-def _function_limits(
-    problem: Problem, ml: Array, exact: bool, function: Callable[[Array], Array], cutoff: Array
-) -> Array:
-    if exact or not problem.width:
-        return function(ml).repeat(2, axis=0)
+def _function_limits(branch: Branch, function: Callable[[Array], Array], cutoff: Array) -> Array:
+    centre = function(branch.whole(branch.ml)).repeat(2, axis=0)
+    if branch.is_fixed:
+        return centre
+    if (found := region(branch.problem, branch.ml, cutoff)) is None:
+        return centre * np.nan
+    return profile.function_limits(found, lambda packed: function(branch.whole(packed)))
+
+
+def region(problem: Problem, ml: Array, cutoff: Array) -> Region | None:
+    """Where twice the drop in one data set's log-likelihood is within the `cutoff`. None if no search can follow it."""
     _, target, maxima = _maxima_at(problem, ml)
     lost = problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - _LOST
     if lost or _on_corner(problem, maxima):
-        return np.full((2, function(ml).shape[1]), np.nan)
+        return None
     if problem.jumps(ml).any():
         cutoff = special.chdtri(2, special.chdtrc(1, cutoff))
-    return profile.function_limits(target, maxima, function, np.sqrt(cutoff))
+    return Region(target, maxima, np.sqrt(cutoff))
 
 
 def profile_curve(problem: Problem, anchor: Array, column: int, grid: Array) -> Array | None:

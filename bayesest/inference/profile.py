@@ -5,6 +5,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -31,6 +32,14 @@ _MOST_SEEDS = 30
 """With up to this many coordinates, their own limits are where a function's safe search starts."""
 _UNBOUNDED = 1e6
 """A limit this many times as far out as the other limits of the region lead one to expect is a pole."""
+
+
+class Region(NamedTuple):
+    """One member's confidence region."""
+
+    target: Target
+    maxima: Maxima
+    cutoff: Array
 
 
 @np.errstate(all="ignore")
@@ -153,10 +162,22 @@ def _bracketed(
 
 
 @np.errstate(all="ignore")
-def function_limits(
-    target: Target, maxima: Maxima, function: Callable[[Array], Array], cutoff: Array
-) -> Array:
-    """For one member, the lower and upper limits of each column of a function of the packed values."""
+def seeds_in(region: Region) -> Array:
+    """The maximum, and the points of the coordinates' own limits if they are few."""
+    target, maxima, cutoff = region
+    seeds, size = maxima.point, maxima.point.shape[1]
+    if size <= _MOST_SEEDS:
+        seeds = np.vstack(
+            [seeds, coordinate_limits(target, maxima, np.arange(size), cutoff).reshape(-1, size)]
+        )
+    outside = target.logp_at(seeds) < maxima.logp - cutoff**2 / 2 - _UNFINISHED
+    return seeds[~(np.isnan(seeds).any(1) | (outside & np.isfinite(seeds).all(1)))]
+
+
+@np.errstate(all="ignore")
+def function_limits(region: Region, function: Callable[[Array], Array]) -> Array:
+    """The lower and upper limits of each column of a function of the packed values."""
+    target, maxima, cutoff = region
 
     def quantities(points: Array) -> Array:
         return function(target.values_at(points))
@@ -182,12 +203,7 @@ def function_limits(
         target, maxima, np.zeros(len(side), dtype=int), direction, np.reshape(cutoff, 1)
     )
     limits = quantities(points)[np.arange(len(side)), which]
-    seeds, level = maxima.point, maxima.logp - cutoff**2 / 2 - _UNFINISHED
-    if size <= _MOST_SEEDS:
-        seeds = np.vstack(
-            [seeds, coordinate_limits(target, maxima, np.arange(size), cutoff).reshape(-1, size)]
-        )
-    seeds = seeds[~(np.isnan(seeds).any(1) | ((target.logp_at(seeds) < level) & np.isfinite(seeds).all(1)))]
+    seeds, level = seeds_in(region), maxima.logp - cutoff**2 / 2 - _UNFINISHED
 
     uphill = direction(np.arange(len(side)), maxima.point.repeat(len(side), axis=0))
     reach = cutoff * np.nan_to_num(uphill / np.linalg.norm(uphill, axis=1)[:, None]) @ maxima.root[0].T
@@ -215,7 +231,7 @@ def _constrained(
     values = np.nan_to_num(quantity(seeds), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
     best, basis = values.max(), maxima.basis[0]
     if not np.isfinite(best) or not (scale := np.ptp(values[np.isfinite(values)]) or abs(best)):
-        return best if best > -np.inf else np.nan
+        return np.nan if np.isnan(quantity(seeds)).all() else best
     start, level = (
         np.clip(seeds[values.argmax()], target.lower[0], target.upper[0]),
         maxima.logp[0] - np.squeeze(cutoff) ** 2 / 2,

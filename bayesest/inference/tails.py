@@ -114,8 +114,9 @@ def moment_orders(
 
 
 def _growth(values: Array) -> Array:
-    """How much the log of the size rises at each step along axis 1. NaN where it overflows."""
-    return np.diff(np.log(np.abs(np.where(np.isinf(values), np.nan, values))), axis=1)
+    """How much the log of the size rises at each step along axis 1. NaN where it overflows, or leaves 0."""
+    growth = np.diff(np.log(np.abs(np.where(np.isinf(values), np.nan, values))), axis=1)
+    return np.where(growth == np.inf, np.nan, growth)
 
 
 @np.errstate(all="ignore")

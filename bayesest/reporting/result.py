@@ -54,7 +54,7 @@ def _flat(table: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
     return text.reset_index(names=[name or "" for name in table.index.names], allow_duplicates=True).map(str)
 
 
-def _lines(table: pd.DataFrame) -> list[str]:
+def lines_of(table: pd.DataFrame) -> list[str]:
     text = _flat(table, _MOST_ROWS)
     rows = [[str(name) for name in text.columns], *text.to_numpy().tolist()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -84,7 +84,7 @@ class Result(ABC):
         page = self._page()
         lines = [textwrap.shorten(page.title, 300, placeholder=" ...")]
         for i, (caption, table) in enumerate(page.tables.items()):
-            lines += ["", *([caption] if i else []), *_lines(table)]
+            lines += ["", *([caption] if i else []), *lines_of(table)]
         remarks = [
             textwrap.fill(remark, 100, subsequent_indent="  ", break_on_hyphens=False)
             for remark in (*page.notes, *page.problems)

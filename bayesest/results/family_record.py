@@ -7,24 +7,26 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from scipy import special
 
-from bayesest.builder import pymc_model
+from bayesest.builder import answers, pymc_model
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.predictive import MEASURES, Predictive
 from bayesest.builder.prior_draws import log_priors
 from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.errors import ModelError, unknown
+from bayesest.core.errors import ModelError, unknown, warn
 from bayesest.core.options import Settings, within_memory
 from bayesest.core.sample import Sample
 from bayesest.core.threads import few_threads
 from bayesest.data.table import Table
+from bayesest.inference import bands
 from bayesest.inference.estimate import estimate
 from bayesest.inference.search import inside
 from bayesest.priors.continuous import Default
 from bayesest.results import export, saved_table
 from bayesest.results.functions import broadcast_values, in_order
-from bayesest.results.record import Record, warn_of_infinite
+from bayesest.results.record import Record, lacking_limits, warn_of_infinite
 
 
 def checked_problem(model: Specification, sample: Sample, settings: Settings | None = None) -> FamilyProblem:
@@ -169,8 +171,37 @@ class FamilyRecord(Record):
             table[:] = predictive.summary(rows.given, rows.rows, self.settings.ci_prob)
             order = self.estimates.predictive_order[0] if estimator == "bayes" else np.inf
             table[["mean", "sd"][int(order > 1) + int(order > 2) :]] = np.nan
-            warn_of_infinite(table)
+            warn_of_infinite(table, "fit.mean()")
+            if self.model.conditional and estimator != "bayes":
+                table = self._with_limits(table, rows, estimator)
         return table if self.model.conditional else table.drop(columns=["mean_lb", "mean_ub"])
+
+    def _with_limits(self, table: pd.DataFrame, rows: Sample, estimator: str) -> pd.DataFrame:
+        """Plug-in predictions, with ML's confidence limits for the curve. A MAP estimate has none."""
+        problem, prob = self.problem, self.settings.ci_prob
+        if self.estimates.exact[0] and not table["sd"].any():
+            return table
+        if estimator == "map":
+            return table.assign(mean_lb=np.nan, mean_ub=np.nan)
+        distinct, position = answers.distinct_rows(rows)
+        means = answers.Answers(problem, answers.mean, np.zeros(len(distinct)), distinct, rows.given)
+        if problem.candidates or not problem.is_least_squares:
+            with few_threads():
+                lower, upper = bands.limits(problem, self.estimates, means, len(distinct), prob)[:, position]
+            if lacking := lacking_limits(table.index, table["mean"].to_numpy(), lower, upper):
+                warn(lacking.replace("limit of", "limit for the curve at"))
+            return table.assign(mean_lb=lower, mean_ub=upper)
+
+        every, step = np.arange(len(distinct))[None], {} if self.model.curved else {"step": 1.0}
+        se = self.derived_errors(lambda packed: means(packed, every), **step)[position]
+        roots = problem.information_roots(self.value("ml")[None])
+        coefficients = sum(root.shape[2] for root in roots.values())
+        df = np.float64(self.n - coefficients if coefficients < problem.width else np.inf)
+        mean, t = table["mean"].to_numpy(), special.stdtrit(df, (1 + prob) / 2)
+        spread = np.hypot(se, table["sd"].to_numpy() * np.sqrt(1 + coefficients / df))
+        return table.assign(
+            lb=mean - t * spread, ub=mean + t * spread, mean_lb=mean - t * se, mean_ub=mean + t * se
+        )
 
     def candidates(self) -> pd.DataFrame:
         problem, estimates = self.problem, self.estimates

@@ -18,10 +18,11 @@ from bayesest.inference import diagnostics
 from bayesest.reporting import numbers
 from bayesest.reporting.result import Page, Result
 from bayesest.results import figures, model_check, storage
+from bayesest.results.answers import Population
 from bayesest.results.check import Check, check
 from bayesest.results.export import dataset
 from bayesest.results.family_record import FamilyRecord
-from bayesest.results.functions import ParameterFunction
+from bayesest.results.functions import ParameterFunction, probability_of
 from bayesest.results.model_record import ModelRecord
 from bayesest.results.record import Record
 
@@ -36,7 +37,7 @@ _SENSITIVE = 0.05
 """ArviZ's threshold for power-scaling sensitivity."""
 
 
-class Fit(Result):
+class Fit(Population, Result):
     """The three estimates of one model on one data set.
 
     Attributes
@@ -186,10 +187,9 @@ class Fit(Result):
         if not record.has_draws and (reason := record.estimates.problems().get("bayes")):
             warn(f"No posterior probability. {reason}")
             return np.nan
-        holds = ParameterFunction(function, record.variables, record.known())(record.draws("prob"))
-        if holds.shape[1] != 1 or not np.isin(holds, (0, 1)).all():
-            raise ModelError("The function must answer true or false, once, as lambda p: p > 0.5 does.")
-        return float(holds.mean())
+        return probability_of(
+            ParameterFunction(function, record.variables, record.known())(record.draws("prob"))
+        )
 
     def derive(self, **functions: Callable[..., Any]) -> pd.DataFrame:
         """The summary of functions of the parameters. One that gives a vector has a row for each element.
@@ -209,14 +209,12 @@ class Fit(Result):
         parts = {
             name: ParameterFunction(f, record.variables, record.known()) for name, f in functions.items()
         }
-        points = np.array([record.value("ml"), record.value("map"), record.draws()[0]])
-        typical = points[np.isnan(points).sum(1).argmin()]
 
         def function(packed: Array) -> Array:
             return np.hstack([part(packed) for part in parts.values()])
 
         table, notes = record.derived(
-            function, [part.variable(name, typical) for name, part in parts.items()]
+            function, [part.variable(name, record.typical()) for name, part in parts.items()]
         )
         if notes:
             warn(" ".join(notes))
@@ -243,9 +241,10 @@ class Fit(Result):
     def predict(self, new: Any = None, estimator: str = "bayes") -> pd.DataFrame:
         """The mean, median, sd and interval of a new observation.
 
-        A regression has a row for each row of `new` (by default the fitted data), and an interval
-        for the mean as well. A vector or a category has a row for each element. A moment that is
-        infinite is NaN, with a warning. For your own model, `new` is a dict or frame of ``pm.Data``.
+        A regression has a row for each row of `new` (by default the fitted data), and an interval for the
+        mean as well, which for ``"ml"`` is its confidence limits. A vector or a category has a row for each
+        element. A moment that is infinite is NaN, with a warning. For your own model, `new` is a dict or
+        frame of ``pm.Data``.
 
         Examples
         --------

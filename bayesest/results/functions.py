@@ -45,7 +45,8 @@ class ParameterFunction:
         self._used = [v for v in variables if v.name in names]
         self._known = {name: known[name] for name in known if name in names}
 
-    def _at(self, packed: Array) -> Any:
+    def at(self, packed: Array) -> Any:
+        """Its answer, as it gives it, at one set of values."""
         values = split(self._variables, packed)
         arguments = {v.name: v.labelled(values[v.name]) if v.axes else values[v.name][()] for v in self._used}
         with np.errstate(all="ignore"):
@@ -53,7 +54,7 @@ class ParameterFunction:
 
     def variable(self, name: str, packed: Array) -> Variable:
         """Its answer's shape and labels, as they are at one set of values."""
-        answer = self._at(packed)
+        answer = self.at(packed)
         labels = answer.axes if isinstance(answer, pd.Series | pd.DataFrame) else map(range, np.shape(answer))
         return Variable(name, {f"{name}_dim_{i}": tuple(axis) for i, axis in enumerate(labels)})
 
@@ -61,7 +62,7 @@ class ParameterFunction:
         """Its answers, with a row for each row of `packed`. All rows are first tried at once."""
 
         def singly(rows: Array) -> Array:
-            answers = [np.ravel(np.asarray(self._at(row), dtype=float)) for row in rows]
+            answers = [np.ravel(np.asarray(self.at(row), dtype=float)) for row in rows]
             if len({len(answer) for answer in answers}) > 1:
                 raise ModelError(
                     "The function must give equally many numbers for each set of parameter values."
@@ -91,6 +92,13 @@ class ParameterFunction:
             ):
                 return result
         return singly(packed)
+
+
+def probability_of(holds: Array) -> float:
+    """The share of the draws at which a function answered true."""
+    if holds.shape[1] != 1 or not np.isin(holds, (0, 1)).all():
+        raise ModelError("The function must answer true or false, once, as lambda p: p > 0.5 does.")
+    return float(holds.mean())
 
 
 def in_order(name: str, value: Any, axes: Sequence[tuple]) -> Any:

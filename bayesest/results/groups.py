@@ -1,8 +1,8 @@
 """Separate fits to the groups of one data set."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,15 +11,17 @@ import pandas as pd
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array
-from bayesest.core.errors import listed, warn
+from bayesest.core.errors import ModelError, listed, warn
 from bayesest.core.options import Settings
 from bayesest.data.table import Table
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.intervals import intervals
 from bayesest.reporting import numbers, panels, style
 from bayesest.reporting.result import Page, Result
+from bayesest.results import group_functions
 from bayesest.results.family_record import FamilyRecord, prior_texts
 from bayesest.results.fit import QUESTION, Fit
+from bayesest.results.group_functions import GroupFunction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,6 +67,9 @@ class Groups(Result, Mapping[Hashable, Fit]):
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._members)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._members
+
     def __getitem__(self, key: Hashable) -> Fit:
         if key not in self._fits:
             table = replace(self._table.select(self._members[key]), terms=self._terms.get(key, ()))
@@ -106,6 +111,41 @@ class Groups(Result, Mapping[Hashable, Fit]):
     def summary(self) -> pd.DataFrame:
         """Every group's summary in one table, indexed by group and parameter, with the group's size ``n``."""
         return self._summary.copy()
+
+    def derive(self, **functions: Callable[..., Any]) -> pd.DataFrame:
+        """`Fit.derive` for functions of several groups. Limits are those of the groups' joint profile likelihood.
+
+        A function's arguments name groups, or it takes ``fits``, which has them all. Each is a dict of parameters.
+
+        Examples
+        --------
+        >>> data = {"arm": ["treated"] * 3 + ["placebo"] * 3, "weeks": [9, 14, 22, 2, 5, 8]}
+        >>> arms = be.Exponential().fit_groups(data, by="arm")
+        >>> arms.derive(ratio=lambda treated, placebo: treated["lam"] / placebo["lam"])["ml"].round(3).to_dict()
+        {'ratio': 0.333}
+        """
+        if not functions:
+            raise ModelError(
+                'Name a function to derive, as in groups.derive(gap=lambda a, b: a["mu"] - b["mu"]).'
+            )
+        found = [
+            GroupFunction(function, self).run(partial(group_functions.derived, name))
+            for name, function in functions.items()
+        ]
+        if notes := dict.fromkeys(note for _, lacking in found for note in lacking):
+            warn(" ".join(notes))
+        return pd.concat(table for table, _ in found)
+
+    def prob(self, function: Callable[..., Any]) -> float:
+        """The posterior probability of a statement about the groups, which is written as for `derive`.
+
+        Examples
+        --------
+        >>> arms = be.Poisson().fit_groups({"site": [1, 1, 2, 2], "y": [0, 1, 30, 40]}, by="site")
+        >>> arms.prob(lambda fits: fits[1]["mu"] < fits[2]["mu"])
+        1.0
+        """
+        return GroupFunction(function, self).run(group_functions.prob)
 
     def plot(self) -> "Figure":
         """Draw a forest plot for each parameter."""

@@ -93,7 +93,7 @@ def predict(record: Record, new: Any, estimator: str) -> pd.DataFrame:
         flat = {name: each.set_axis(each.index.to_flat_index()) for name, each in tables.items()}
         table = pd.concat(flat, names=["variable", "row"])
     if points is not None:
-        warn_of_infinite(table)
+        warn_of_infinite(table, "fit.derive()")
     return table
 
 

@@ -19,9 +19,9 @@ from bayesest.inference import diagnostics, expectations, intervals
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Intervals
 
-_LEAST_ORDER = 1.5
+LEAST_ORDER = 1.5
 """The error of a mean of S draws falls as S ** (1 / order - 1), so at this order 4,000 still leave 6%."""
-_MOST_FOLLOWED = 30
+MOST_FOLLOWED = 30
 """With more unknowns than this, only the draws judge whether a function of them has a mean."""
 
 
@@ -107,6 +107,11 @@ class Record(ABC):
     def value(self, estimator: str) -> Array:
         return self.estimates.values[estimator][0]
 
+    def typical(self) -> Array:
+        """Packed values at which to try a function: an estimate or a draw, whichever lacks least."""
+        points = np.array([self.value("ml"), self.value("map"), self.draws()[0]])
+        return points[np.isnan(points).sum(1).argmin()]
+
     @property
     def has_draws(self) -> bool:
         return self.estimates.draws is not None
@@ -148,13 +153,14 @@ class Record(ABC):
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        table = _table(self.estimates, self.intervals, self.variables, self.settings.ci_prob)
+        table = table_of(self.estimates, self.intervals, self.variables, self.settings.ci_prob)
         return table.assign(prior=self.given.get("prior_texts") or self.own_prior_texts())
 
     def problems(self) -> dict[str, str]:
         """Why any estimate is NaN, and under ``ml_limits`` why any of its confidence limits is."""
         problems = self.estimates.problems()
-        if lacking := lacking_limits(self.variables, self.value("ml"), self.intervals):
+        _, [lb], [ub] = self.intervals
+        if lacking := lacking_limits(scalar_names(self.variables), self.value("ml"), lb, ub):
             problems["ml_limits"] = lacking
         return problems
 
@@ -162,21 +168,10 @@ class Record(ABC):
         self, function: Callable[[Array], Array], variables: list[Variable]
     ) -> tuple[pd.DataFrame, list[str]]:
         """The summary of a function of all the columns, and what it lacks."""
-        found, names = (
-            self.derived_estimates(function, len(scalar_names(variables))),
-            np.array(scalar_names(variables)),
-        )
-        limits, notes = self.derived_intervals(function, found.values["ml"][0], self.intervals.se[0]), []
-        if heavy := listed(names[found.orders[0] <= 1]):
-            notes.append(
-                f"The posterior of {heavy} is too heavy-tailed: it has no finite mean, or none that draws "
-                "can measure. Use the median."
-            )
-        if lacking := lacking_limits(variables, found.values["ml"][0], limits):
-            notes.append(
-                lacking if self.problem else "Profile limits need the PyMC model, which was not saved."
-            )
-        return _table(found, limits, variables, self.settings.ci_prob), notes
+        found = self.derived_estimates(function, len(scalar_names(variables)))
+        limits = self.derived_intervals(function, found.values["ml"][0], self.intervals.se[0])
+        table = table_of(found, limits, variables, self.settings.ci_prob)
+        return table, derived_notes(table, table.index, saved=self.problem is None)
 
     @np.errstate(all="ignore")
     def derived_estimates(
@@ -195,14 +190,14 @@ class Record(ABC):
             np.vstack([drawn.mean(0), np.full((2, width), np.nan)]),
         )
         smooth = problem and not (problem.candidates or problem.discrete or problem.is_hierarchy)
-        if follow and smooth and problem.dimension <= _MOST_FOLLOWED:
+        if follow and smooth and problem.dimension <= MOST_FOLLOWED:
             own, rng = slice(problem.width), generator_for(self.settings.random_seed, self.draws())
             of_own = lambda packed: function(self.extended(packed))  # noqa: E731
             orders, moments = expectations.moments(
                 problem, of_own, self.draws()[:, own], drawn, self.estimates.orders[0, own], rng
             )
-        found.orders[0] = np.where(orders > _LEAST_ORDER, orders, 0)
-        found.values["bayes"][0] = np.where(orders > _LEAST_ORDER, moments[0], np.nan)
+        found.orders[0] = np.where(orders > LEAST_ORDER, orders, 0)
+        found.values["bayes"][0] = np.where(orders > LEAST_ORDER, moments[0], np.nan)
         measures = {"sd": moments[1:2], "mcse_mean": moments[2:]}
         draws = drawn.reshape(*self.estimates.draws.shape[:-1], width)
         return replace(found, draws=draws, samplers=self.estimates.samplers, measures=measures)
@@ -213,35 +208,62 @@ class Record(ABC):
         result = np.full((3, 1, len(ml)), np.nan)
         if np.isnan(ml).all():
             return Intervals(*result)
-        own = len(self.correlation)
-        centre, steps = self.value("ml")[:own], 1e-4 * np.nan_to_num(self.correlation_root * se[:own])
-        of_own = lambda packed: function(self.extended(packed))  # noqa: E731
-        slopes = (of_own(centre + steps) - of_own(centre - steps)) / 2e-4
-        result[0, 0] = np.where(np.isnan(se[:own]).any(), np.nan, np.hypot.reduce(slopes, initial=0))
+        result[0, 0], of_own = self.derived_errors(function, se), lambda x: function(self.extended(x))
         if self.problem:
             result[1:, 0] = intervals.function_limits(
                 self.problem, self.estimates, of_own, self.settings.ci_prob
             )
         return Intervals(*result)
 
+    @np.errstate(all="ignore")
+    def derived_errors(
+        self, function: Callable[[Array], Array], se: Array = None, step: float = 1e-4
+    ) -> Array:
+        """By the delta method, with differences over `step` standard errors."""
+        own = len(self.correlation)
+        centre, se = self.value("ml")[:own], (self.intervals.se[0] if se is None else se)[:own]
+        steps, of_own = step * np.nan_to_num(self.correlation_root * se), lambda x: function(self.extended(x))
+        errors = np.hypot.reduce((of_own(centre + steps) - of_own(centre - steps)) / (2 * step), initial=0)
+        if not np.isnan(se).any():
+            return errors
+        # An estimate at the end of its domain has no error, and nor has anything that depends on it.
+        moved = np.where(np.isnan(se), np.where(np.isfinite(centre), centre / 2 + 1 / np.pi, np.pi), centre)
+        same = np.equal(*of_own(np.array([centre, moved])))
+        return np.where(same & (errors > 0), errors, np.nan)
 
-def _table(estimates: Estimates, limits: Intervals, variables: list[Variable], prob: float) -> pd.DataFrame:
+
+def table_of(estimates: Estimates, limits: Intervals, variables: list[Variable], prob: float) -> pd.DataFrame:
     columns = estimates.summary(limits, prob)
     return pd.DataFrame({name: column[0] for name, column in columns.items()}, scalar_names(variables))
 
 
-def warn_of_infinite(predictions: pd.DataFrame) -> None:
+def warn_of_infinite(predictions: pd.DataFrame, population: str) -> None:
+    """`population` is the call that gives the population's mean."""
     if lost := [name for name in ("mean", "sd") if predictions[name].isna().any()]:
         warn(
             f"The predictive distribution has no finite {' or '.join(lost)}: it gives weight, however "
             "little, to very heavy tails. Use the median and the interval, or a bounded prior."
+            + f" For the population's mean, with its median and interval, use {population}."
+            * ("mean" in lost)
         )
 
 
-def lacking_limits(variables: list[Variable], ml: Array, limits: Intervals) -> str:
-    lacking = ~np.isnan(ml) & (np.isnan(limits.lb[0]) | np.isnan(limits.ub[0]))
-    names = listed(np.array(scalar_names(variables))[lacking], 8)
-    return names and (
-        f"A confidence limit of {names} was not found: there are too few observations to give one, or the "
+def derived_notes(table: pd.DataFrame, names: Array, saved: bool = False) -> list[str]:
+    """Why a derived table lacks any posterior mean or confidence limit. A `saved` fit has no model."""
+    notes = []
+    if heavy := listed(names[(table["bayes"].isna() & table["median"].notna()).to_numpy()], 8):
+        notes.append(
+            f"The posterior of {heavy} is too heavy-tailed: it has no finite mean, or none that draws "
+            "can measure. Use the median."
+        )
+    if lacking := lacking_limits(names, *table[["ml", "ml_lb", "ml_ub"]].to_numpy().T):
+        notes.append("Profile limits need the PyMC model, which was not saved." if saved else lacking)
+    return notes
+
+
+def lacking_limits(names: Array, ml: Array, lb: Array, ub: Array) -> str:
+    lacking = listed(np.asarray(names)[~np.isnan(ml) & (np.isnan(lb) | np.isnan(ub))], 8)
+    return lacking and (
+        f"A confidence limit of {lacking} was not found: there are too few observations to give one, or the "
         "profile likelihood has a corner or a pole there. Use the Bayes interval."
     )

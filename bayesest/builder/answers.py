@@ -1,0 +1,95 @@
+"""What a population is like at given parameter values: its quantiles, survival, hazard and mean.
+
+Each is a function of a family, its arguments and a value `x`, all with the axes (draw, row).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesest.builder.bound_family import BoundFamily
+from bayesest.builder.family import Family
+from bayesest.builder.inverse_cdf import continuous_quantile, count_quantile
+from bayesest.builder.observation import arguments, log_of
+from bayesest.builder.quantiles import MOST_COUNT
+from bayesest.core.arrays import Array, Arrays
+from bayesest.core.sample import Sample
+from bayesest.inference.coordinates import ROUGH_INFINITY
+
+type Formula = Callable[[Family, Arrays, Array], Array]
+
+
+def mean(family: Family, args: Arrays, element: Array) -> Array:
+    means = family.moments(args)[0]
+    return (
+        np.take_along_axis(means, element[..., None].astype(int), 2)[..., 0] if np.ndim(means) > 2 else means
+    )
+
+
+def quantile(family: Family, args: Arrays, level: Array) -> Array:
+    found = (count_quantile if family.discrete else continuous_quantile)(family, args, level)
+    centre, variance = family.moments(args)
+    return np.where(variance == 0, centre - family.discrete * (1 - level), found)
+
+
+def log_survival(family: Family, args: Arrays, x: Array) -> Array:
+    centre, variance = family.moments(args)
+    if family.discrete:
+        logs = np.where(x < 0, 0, log_of("survival", family, args, np.floor(x).clip(0, MOST_COUNT)))
+    else:
+        logs = log_of("survival", family, args, x)
+        if (x <= 0).any() or np.isnan(logs).any():  # A family's own formula may hold only within its support.
+            logs = np.where(log_of("cdf", family, args, x) == -np.inf, 0, logs)
+    return np.where(variance == 0, np.log(centre > x), np.minimum(logs, 0))
+
+
+def log_hazard(family: Family, args: Arrays, x: Array) -> Array:
+    if not family.discrete:
+        return log_of("density", family, args, x) - log_survival(family, args, x)
+    count = np.ceil(x).clip(0, MOST_COUNT)
+    mass = np.where(x == count, log_of("density", family, args, count), -np.inf)
+    # The sum is P(Y >= x). It keeps the hazard at most 1, and exactly that at the last possible count.
+    return np.where(x == count, mass - np.logaddexp(mass, log_survival(family, args, x)), -np.inf)
+
+
+def distinct_rows(sample: Sample) -> tuple[Array, Array]:
+    """In one data set: a row for each distinct thing that rows are given, and each row's place among those."""
+    columns = [array[0].reshape(sample.rows, -1) for array in sample.given.values()]
+    given = np.hstack([np.zeros((sample.rows, 1)), *columns])
+    return np.unique(given, axis=0, return_index=True, return_inverse=True)[1:]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A formula at pairs of a value and a row, as the `Quantities` of `inference.bands`."""
+
+    problem: BoundFamily
+    formula: Formula
+    x: Array
+    rows: Array
+    given: Arrays
+    """Of one data set."""
+
+    @np.errstate(all="ignore")
+    def __call__(self, packed: Array, which: Array) -> Array:
+        result = np.full((len(packed), which.shape[1]), np.nan)
+        for family, points in self._families(packed):
+            own = which[points] if len(which) > 1 else which
+            given = {name: array[0][self.rows[own]] for name, array in self.given.items()}
+            args = arguments(family, self.problem.unpack(packed[points]), given)
+            result[points] = self.formula(family, args, self.x[own])
+        return result
+
+    def _families(self, packed: Array) -> list[tuple[Family, Array]]:
+        """The family at each set of points. A search stands in for infinity by a number that PyMC rounds badly."""
+        problem, known = self.problem, ~np.isnan(packed).any(1)
+        endless = [u.columns for u in problem.unknowns if np.inf in u.parameter.endpoints]
+        limit, found = packed.copy(), []
+        for columns in endless:
+            limit[:, columns][limit[:, columns] > ROUGH_INFINITY / 2] = np.inf
+        at_limit = np.isposinf(limit).any(1)
+        for points in (np.flatnonzero(known & at_limit), np.flatnonzero(known & ~at_limit)):
+            if points.size:
+                found.append((problem.family.limiting(problem.unpack(limit[points])), points))
+        return found

@@ -1,0 +1,48 @@
+"""The options that ask about the population: --quantile, --survival, --hazard and --mean."""
+
+from typing import Any
+
+import pandas as pd
+
+from bayesest.cli.arguments import numbers
+from bayesest.core.options import estimator_names
+from bayesest.reporting.numbers import estimates
+from bayesest.reporting.result import lines_of
+
+
+def asked_in(options: dict[str, Any]) -> dict[str, list[Any]]:
+    """Take these options out of a command's. Returns the arguments for each method of a fit that is asked for."""
+    values = {name: numbers(f"--{name}", options.pop(name)) for name in ("quantile", "survival", "hazard")}
+    return {name: [x] for name, x in values.items() if x} | ({"mean": []} if options.pop("mean") else {})
+
+
+def table(result: Any, asked: dict[str, list[Any]], by: tuple[str, ...]) -> pd.DataFrame | None:
+    """The answers of a fit or of each group, indexed as its summary is."""
+    if not asked:
+        return None
+    if by:
+        each = {key: table(fit, asked, ()).assign(n=fit.n) for key, fit in result.items()}  # type: ignore[union-attr]
+        return pd.concat(each, names=result.summary().index.names)
+    tables = []
+    for name, arguments in asked.items():
+        found = getattr(result, name)(*arguments)
+        tables.append(found.set_axis([_label(name, key) for key in found.index]))
+    return pd.concat(tables).rename_axis("parameter")
+
+
+def _label(name: str, key: Any) -> str:
+    """Such as ``quantile(0.1)``, followed by any row or element in brackets."""
+    parts = list(key) if isinstance(key, tuple) else [] if key == name else [key]
+    value = "" if name == "mean" else f"({parts.pop(0):.15g})"
+    return name + value + (f"[{', '.join(map(str, parts))}]" if parts else "")
+
+
+def below(summary: pd.DataFrame, answers: pd.DataFrame | None) -> pd.DataFrame:
+    return summary if answers is None else pd.concat([summary, answers])
+
+
+def text(answers: pd.DataFrame, options: dict[str, Any]) -> str:
+    """Rounded, to follow the printed fit."""
+    shown = estimates(answers.assign(prior=""), estimator_names(options["estimators"]), options["ci_prob"])
+    shown.index.names = [*shown.index.names[:-1], None]
+    return "\n".join(["", "The population", *lines_of(shown.drop(columns="prior"))])

@@ -1,0 +1,222 @@
+"""Profile-likelihood limits of many like quantities, such as a curve at each row, in time linear in their number.
+
+Points are whitened: the ML estimate is at 0, and the likelihood has unit curvature there.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesest.core.arrays import Array, apply, chunks
+from bayesest.inference import intervals, profile
+from bayesest.inference.estimates import Estimates
+from bayesest.inference.problem import Problem
+from bayesest.inference.profile import Region
+from bayesest.inference.target import ONLY
+
+type Quantities = Callable[[Array, Array], Array]
+"""From packed values (point, column), and indices of quantities, to those quantities (point, quantity).
+
+The indices have the shape (1, quantity), or (point, 1) where each point has a quantity of its own.
+"""
+
+_STEPS = 40
+_DIFFERENCE = 1e-2
+"""The step, in sds, for a quantity's gradient. An error in its direction costs the limit only that error's square."""
+_SETTLED, _ROUGHLY_SETTLED = 1e-4, 1e-2
+"""A step of fewer sds than this leaves an error of about its square: when solving, and when interpolating."""
+_LEVEL = 1e-9
+"""A quantity that moves by less than this share of itself in one sd has too few digits left to be followed."""
+_AFFORDABLE = 2**23
+"""With more limits times rows of data than this, most limits are interpolated."""
+_FIRST_ANCHORS, _MOST_ANCHORS = 32, 2048
+_INTERPOLATION_ERROR = 2e-3
+"""In standard errors, at limits that the interpolation has not seen."""
+_SAFE_BLOCK = 32
+"""The safe search costs the square of the number of quantities that it is given."""
+
+
+@np.errstate(all="ignore")
+def limits(problem: Problem, estimates: Estimates, quantities: Quantities, count: int, prob: float) -> Array:
+    """For one data set with an ML estimate, the lower and upper limits of each of `count` quantities."""
+    found, flat = np.full((2, count), np.nan), problem.flat()
+    ml = estimates.values["ml"][:, : problem.width]
+    if not (flat.candidates or estimates.exact[0]):
+        region = intervals.region(flat, ml, flat.cutoff(ml, prob))
+        if region and region.maxima.converged.all() and not region.maxima.held.any():
+            found = _Band(region, quantities).limits(count)
+    rest = np.flatnonzero(np.isnan(found).any(0))
+    for part in chunks(len(rest), 1, _SAFE_BLOCK) if rest.size else ():
+        function = lambda packed: quantities(packed, rest[None, part])  # noqa: B023, E731
+        found[:, rest[part]] = intervals.function_limits(problem, estimates, function, prob)
+    return found
+
+
+@dataclass(frozen=True)
+class _Band:
+    """A search raises the quantity `which` if its `side` is 1, and lowers it if that is -1."""
+
+    region: Region
+    quantities: Quantities
+
+    @property
+    def size(self) -> int:
+        return self.region.maxima.point.shape[1]
+
+    def limits(self, count: int) -> Array:
+        """NaN where the safe search is needed."""
+        side, which = np.repeat([-1, 1], count), np.tile(np.arange(count), 2)
+        origin = np.zeros((2 * count, self.size))
+        centre, gradient = self._values(origin, which), self._gradient(origin, side, which)
+        points = self.region.cutoff * np.nan_to_num(_unit(gradient))
+        live = np.flatnonzero(np.linalg.norm(gradient, axis=1) > _LEVEL * np.abs(centre))
+        costly = len(live) * self.region.target.length > _AFFORDABLE
+        points[live] = (self._interpolated if costly else self._solved)(points[live], side[live], which[live])
+        found = np.where(np.isnan(points[:, 0]), np.nan, self._values(np.nan_to_num(points), which))
+        lower, upper = found = found.reshape(2, count)
+
+        # A point of the region with a value beyond the limits shows another hump, or a pole.
+        seeds = self.region.target.values_at(profile.seeds_in(self.region))
+        slack = _INTERPOLATION_ERROR * (upper - lower) + self.size * _LEVEL * np.abs(centre[:count])
+        slack = np.nan_to_num(slack, posinf=0)
+        for part in chunks(count, len(seeds)):
+            seen = self.quantities(seeds, which[None, part])
+            within = (seen >= (lower - slack)[part]) & (seen <= (upper + slack)[part])
+            found[:, part] = np.where(within.all(0), found[:, part], np.nan)
+        return found
+
+    def _coordinates(self, points: Array) -> Array:
+        return self.region.maxima.point + points @ self.region.maxima.root[0].T
+
+    def _values(self, points: Array, which: Array) -> Array:
+        values = np.empty(len(points))
+        for part in chunks(len(points), self.size):
+            packed = self.region.target.values_at(self._coordinates(points[part]))
+            values[part] = self.quantities(packed, which[part, None])[:, 0]
+        return values
+
+    def _gradient(self, points: Array, side: Array, which: Array) -> Array:
+        steps, rises = _DIFFERENCE * np.eye(self.size), np.empty(points.shape)
+        for part in chunks(len(points), 2 * self.size**2):
+            around = points[part, None] + np.vstack([steps, -steps])
+            values = self._values(around.reshape(-1, self.size), which[part].repeat(2 * self.size))
+            rises[part] = np.subtract(*values.reshape(-1, 2, self.size).swapaxes(0, 1))
+        return side[:, None] * rises / (2 * _DIFFERENCE)
+
+    def _drop(self, points: Array) -> tuple[Array, Array]:
+        """Twice the drop in the log-likelihood, infinite outside the box; and the log-likelihood's gradient."""
+        (target, maxima, _), coordinates = self.region, self._coordinates(points)
+        [logp], [gradient] = target.logp_and_gradient(coordinates[None], ONLY)
+        inside = ((coordinates > target.lower) & (coordinates < target.upper)).all(1)
+        return np.where(inside, 2 * (maxima.logp - logp), np.inf), gradient @ maxima.root[0]
+
+    def _solved(self, starts: Array, side: Array, which: Array) -> Array:
+        """The points of the limits. NaN where a search does not settle."""
+        found = np.empty(starts.shape)
+        for part in chunks(len(starts), self.size**2, 2**20) if len(starts) else ():
+            found[part] = self._search(starts[part], side[part], which[part])
+        return found
+
+    def _search(self, step: Array, side: Array, which: Array) -> Array:
+        """Venzon and Moolgavkar's (1988) iteration from the estimate, with each search's curvature learnt by BFGS."""
+        cutoff, found, live = self.region.cutoff, np.full(step.shape, np.nan), np.arange(len(step))
+        point, gradient, uphill = np.zeros(step.shape), np.zeros(step.shape), _unit(step)
+        inverse, pull = np.tile(np.eye(self.size), (len(step), 1, 1)), np.zeros((len(step), 1))
+        for _ in range(_STEPS):
+            drop, new_gradient = self._drop(point + step)
+            new_uphill = _unit(self._gradient(point + step, side[live], which[live]))
+            change = gradient - new_gradient + pull * (uphill - new_uphill)
+            taken = ((drop < (2 * cutoff) ** 2) & np.isfinite(change).all(1))[:, None]
+            inverse = np.where(taken[..., None], _bfgs(inverse, step, change), inverse)
+            point = point + taken * step
+            gradient, uphill = np.where(taken, new_gradient, gradient), np.where(taken, new_uphill, uphill)
+
+            to_peak, outwards = apply(inverse, gradient), apply(inverse, uphill)
+            room = np.maximum((gradient * to_peak).sum(1) + cutoff**2 - drop, 0)
+            pull = np.where(taken, np.sqrt(room / (uphill * outwards).sum(1))[:, None], pull)
+            step = np.where(taken, to_peak + pull * outwards, step / 2)
+            length = np.linalg.norm(step, axis=1)
+            step /= np.maximum(1, length / cutoff)[:, None]
+            done = taken[:, 0] & (length < _SETTLED) & (np.abs(drop - cutoff**2) < _ROUGHLY_SETTLED)
+            found[live[done]] = (point + step)[done]
+            if not (going := ~done & np.isfinite(length)).any():
+                break
+            live, point, step, gradient, uphill, inverse, pull = (
+                x[going] for x in (live, point, step, gradient, uphill, inverse, pull)
+            )
+        return found
+
+    def _interpolated(self, starts: Array, side: Array, which: Array) -> Array:
+        """A limit is the point of the region's edge that faces the way in which its quantity rises.
+
+        The edge is interpolated between some exact limits, which are doubled until the new ones bear it out.
+        """
+        facing, anchors, size = (
+            _unit(self._gradient(starts, side, which)),
+            np.empty(0, dtype=int),
+            _FIRST_ANCHORS,
+        )
+        found, nearest = np.full(starts.shape, np.nan), np.zeros(len(starts), dtype=int)
+        closeness, edge = np.where(np.isnan(facing).any(1), np.inf, -np.inf), None
+        while size <= min(_MOST_ANCHORS, len(starts) // 2):
+            new = _spread_out(facing, closeness, nearest, size - len(anchors))
+            found[new] = self._solved(starts[new], side[new], which[new])
+            anchors, size, new = np.r_[anchors, new], 2 * size, new[~np.isnan(found[new, 0])]
+            if not new.size:
+                break
+            facing[new] = _unit(self._gradient(found[new], side[new], which[new]))
+            errors = ((edge(facing[new]) - found[new]) * facing[new]).sum(1) if edge else np.inf
+            known = anchors[~np.isnan(found[anchors, 0])]
+            edge = _edge_through(found[known], facing[known], self.region.cutoff)
+            if np.abs(errors).max() < _INTERPOLATION_ERROR:
+                live = np.flatnonzero(~np.isnan(found[nearest, 0] + facing[:, 0] + closeness))
+                for _ in range(_STEPS // 4):
+                    points = edge(facing[live])
+                    turned = _unit(self._gradient(points, side[live], which[live]))
+                    done = np.linalg.norm(turned - facing[live], axis=1) < _ROUGHLY_SETTLED
+                    found[live[done]], facing[live] = points[done], turned
+                    if not (live := live[~done]).size:
+                        break
+                break
+        rest = np.setdiff1d(np.flatnonzero(np.isnan(found[:, 0])), anchors)
+        found[rest] = self._solved(starts[rest], side[rest], which[rest])
+        return found
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors / np.hypot.reduce(vectors, axis=1, keepdims=True, initial=0)
+
+
+def _bfgs(inverse: Array, step: Array, change: Array) -> Array:
+    """Inverse curvatures, each updated by a step and the change of gradient over it, unless that is not convex."""
+    along = (step * change).sum(1)[:, None, None]
+    moved, step = apply(inverse, change)[..., None], step[..., None]
+    update = (1 + change[:, None] @ moved / along) * step * step.mT - moved * step.mT - step * moved.mT
+    return np.where(along > 0, inverse + update / along, inverse)
+
+
+def _spread_out(directions: Array, closeness: Array, nearest: Array, count: int) -> Array:
+    """More directions, each the farthest from those so far. It updates each one's `nearest`, and that cosine."""
+    chosen = np.empty(count, dtype=int)
+    for i in range(count):
+        chosen[i] = closeness.argmin()
+        cosines = directions @ directions[chosen[i]]
+        closer = cosines > closeness
+        closeness[closer], nearest[closer] = cosines[closer], chosen[i]
+        closeness[chosen[i]] = np.inf
+    return chosen
+
+
+def _edge_through(points: Array, normals: Array, radius: Array) -> Callable[[Array], Array]:
+    """From directions to the points of the edge that face them: a sphere's, plus a Gaussian kernel's correction."""
+    kernel = np.exp(normals @ normals.T) + _SETTLED**2 * np.eye(len(points))
+    weights = np.linalg.solve(kernel, points - radius * normals)
+
+    def edge(directions: Array) -> Array:
+        parts = chunks(len(directions), len(points))
+        return radius * directions + np.vstack(
+            [np.exp(directions[part] @ normals.T) @ weights for part in parts]
+        )
+
+    return edge

@@ -1,0 +1,188 @@
+"""The population's quantiles, survival, hazard and mean, as tables like `derive`'s."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesest.builder import answers
+from bayesest.builder.answers import Answers, distinct_rows
+from bayesest.builder.observation import arguments
+from bayesest.core.arrays import Array, chunks
+from bayesest.core.errors import ModelError, listed, warn
+from bayesest.core.options import TITLES
+from bayesest.core.sample import Sample
+from bayesest.core.threads import few_threads
+from bayesest.inference import bands
+from bayesest.inference.problem import Intervals
+from bayesest.results.family_record import FamilyRecord
+from bayesest.results.record import Record, derived_notes
+
+_FORMULAS: dict[str, answers.Formula] = {
+    "quantile": answers.quantile,
+    "survival": answers.log_survival,
+    "hazard": answers.log_hazard,
+    "mean": answers.mean,
+}
+_BLOCK = 2**20
+"""The number of drawn values that are summarised at once."""
+
+
+class Population:
+    """The methods of a `Fit` that describe the population, each with its uncertainty.
+
+    Each gives `derive`'s table: a row for each value and, within that, for each row of `new`.
+    `new` is as for `predict`: a regression's predictors, or a number of trials.
+    """
+
+    record: Record
+
+    def quantile(self, q: Any, new: Any = None) -> pd.DataFrame:
+        """The value that a share `q` of the population does not exceed: a B10 life, a return level, a value at risk.
+
+        A count's quantile moves in steps, so it has limits but no standard error.
+
+        Examples
+        --------
+        >>> fit = be.Exponential().fit([2, 5, 9, 14, 20])
+        >>> fit.quantile([0.1, 0.5])[["ml", "ml_lb", "ml_ub"]].round(2)  # doctest: +NORMALIZE_WHITESPACE
+               ml  ml_lb  ml_ub
+        q
+        0.1  1.05   0.49   2.94
+        0.5  6.93   3.22  19.33
+        """
+        return _table(self.record, "quantile", q, new)
+
+    def survival(self, x: Any, new: Any = None) -> pd.DataFrame:
+        """The share of the population that exceeds `x`, in a table like `quantile`'s.
+
+        Examples
+        --------
+        >>> float(be.Exponential().fit([2, 5, 9, 14, 20]).survival(10).loc[10, "ml"].round(4))
+        0.3679
+        """
+        return _table(self.record, "survival", x, new)
+
+    def hazard(self, x: Any, new: Any = None) -> pd.DataFrame:
+        """The density at `x` over the survival; for counts, P(Y = x) / P(Y >= x). In a table like `quantile`'s.
+
+        Examples
+        --------
+        >>> float(be.Geometric().fit([1, 4, 7]).hazard(3).loc[3, "ml"].round(4))
+        0.25
+        """
+        return _table(self.record, "hazard", x, new)
+
+    def mean(self, new: Any = None) -> pd.DataFrame:
+        """The population's mean, in a table like `quantile`'s. A vector or a category has a row for each element.
+
+        Examples
+        --------
+        >>> be.Poisson().fit([3, 5, 4]).mean()[["ml", "ml_lb", "ml_ub"]].round(2)
+               ml  ml_lb  ml_ub
+        mean  4.0   2.14   6.71
+        """
+        return _table(self.record, "mean", None, new)
+
+
+def _table(record: Record, what: str, values: Any, new: Any) -> pd.DataFrame:
+    if not isinstance(record, FamilyRecord):
+        raise ModelError(
+            f"{what} is for the package's own families. For your own PyMC model, give its formula to fit.derive()."
+        )
+    rows, index = record.model.encode_new(new, record.table, record.sample, response=False)
+    if not _is_vector(record, rows):
+        labels = pd.Index(["mean"]) if what == "mean" else _checked(what, values)
+    elif what == "mean":
+        labels = pd.Index(next(iter(record.sample.labels.values())), tupleize_cols=False)
+    else:
+        raise ModelError(
+            f"{type(record.model).__name__} observations are not single numbers, so they have no {what}. "
+            "Use fit.mean() or fit.derive()."
+        )
+    x = np.arange(len(labels)) if what == "mean" else labels.to_numpy(float)
+    distinct, position = distinct_rows(rows)
+    quantities = Answers(
+        record.problem, _FORMULAS[what], x.repeat(len(distinct)), np.tile(distinct, len(x)), rows.given
+    )
+    with few_threads():
+        found = _summary(record, what, quantities)
+    found = found.iloc[(len(distinct) * np.arange(len(x))[:, None] + position).ravel()]
+
+    if index is None:
+        found.index = labels
+    elif labels.equals(pd.Index(["mean"])):
+        found.index = index
+    else:
+        found.index = pd.MultiIndex.from_arrays(
+            [labels.repeat(len(index)), index.to_flat_index()[np.tile(np.arange(len(index)), len(x))]]
+        )
+    if notes := _notes(record, what, found):
+        warn(" ".join(notes))
+    return found
+
+
+def _checked(what: str, values: Any) -> pd.Index:
+    numbers = np.empty(0)
+    with suppress(ValueError):  # Ragged lists.
+        numbers = np.atleast_1d(values)
+    if (
+        numbers.dtype.kind not in "iuf"
+        or numbers.ndim > 1
+        or not numbers.size
+        or not np.isfinite(numbers).all()
+    ):
+        raise ModelError(f"{what} takes a finite number or a list of them, not {values!r:.60}.")
+    if what == "quantile" and (outside := numbers[(numbers <= 0) | (numbers >= 1)]).size:
+        raise ModelError(
+            f"quantile takes probabilities between 0 and 1, such as 0.1, not {listed(outside, 5)}."
+        )
+    return pd.Index(numbers, name="q" if what == "quantile" else "x")
+
+
+@np.errstate(all="ignore")
+def _is_vector(record: FamilyRecord, rows: Sample) -> bool:
+    values = record.problem.unpack(np.ones((1, record.problem.width)))
+    return np.ndim(record.model.moments(arguments(record.model, values, rows.select(slice(1)).given))[0]) > 2
+
+
+@np.errstate(all="ignore")
+def _summary(record: FamilyRecord, what: str, quantities: Answers) -> pd.DataFrame:
+    """Limits are found on a scale where the quantity is smooth and keeps its digits, and are carried over."""
+    is_step = what == "quantile" and record.model.discrete
+    scale = {"survival": np.exp, "hazard": np.exp}.get(what, _ceiling if is_step else np.asarray)
+    count, prob, tables = len(quantities.x), record.settings.ci_prob, []
+    limits = np.full((2, count), np.nan)
+    if not np.isnan(record.value("ml")).any():
+        limits = scale(bands.limits(record.problem, record.estimates, quantities, count, prob))
+    for part in chunks(count, max(len(record.draws()), 2 * record.problem.width), _BLOCK):
+        which = np.arange(part.start, part.stop)[None]
+        function = lambda packed: scale(quantities(packed, which))  # noqa: B023, E731
+        found = record.derived_estimates(function, which.size)
+        if what == "mean" and record.estimates.predictive_order[0] <= 1:  # The two means are one integral.
+            found.orders[:], found.values["bayes"][:] = 0, np.nan
+        ml = found.values["ml"]
+        se = np.where(is_step | ~np.isfinite(ml), np.nan, record.derived_errors(function))
+        lower, upper = limits[:, None, part]
+        columns = found.summary(Intervals(se, np.minimum(lower, ml), np.maximum(upper, ml)), prob)
+        tables.append(pd.DataFrame({name: column[0] for name, column in columns.items()}))
+    return pd.concat(tables)
+
+
+def _ceiling(values: Array) -> Array:
+    return np.ceil(values) + 0.0  # Not -0.
+
+
+def _notes(record: FamilyRecord, what: str, found: pd.DataFrame) -> list[str]:
+    """Why anything that was asked for is NaN."""
+    names = np.array([f"the {what}" if key == what else f"the {what} at {key}" for key in found.index])
+    notes, reasons = [], record.estimates.problems()
+    for estimator in record.settings.estimators:
+        is_bayes = estimator == "bayes"
+        if not record.has_draws if is_bayes else np.isnan(record.value(estimator)).any():
+            notes.append(f"No {TITLES[estimator]} {what}. {reasons.get(estimator, '')}")
+        elif lost := listed(names[found["median" if is_bayes else estimator].isna()], 5):
+            where = "over the posterior" if is_bayes else f"at the {TITLES[estimator]} estimate"
+            notes.append(f"The population leaves {lost} undefined {where}.")
+    return notes + derived_notes(found, names)
