@@ -44,6 +44,11 @@ def log_survival(family: Family, args: Arrays, x: Array) -> Array:
     return np.where(variance == 0, np.log(centre > x), np.minimum(logs, 0))
 
 
+def loglog_survival(family: Family, args: Arrays, x: Array) -> Array:
+    """-log(-log(survival)), which keeps its digits, and is nearly linear, in both tails."""
+    return -np.log(-log_survival(family, args, x))
+
+
 def log_hazard(family: Family, args: Arrays, x: Array) -> Array:
     if not family.discrete:
         return log_of("density", family, args, x) - log_survival(family, args, x)

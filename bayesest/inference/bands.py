@@ -5,6 +5,7 @@ Points are whitened: the ML estimate is at 0, and the likelihood has unit curvat
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,8 @@ _AFFORDABLE = 2**23
 _FIRST_ANCHORS, _MOST_ANCHORS = 32, 2048
 _INTERPOLATION_ERROR = 2e-3
 """In standard errors, at limits that the interpolation has not seen."""
+_RELEASE = 0.03
+"""A limit that gains nothing this share of the way off a wall could gain only about its square nearer in."""
 _SAFE_BLOCK = 32
 """The safe search costs the square of the number of quantities that it is given."""
 
@@ -44,7 +47,7 @@ def limits(problem: Problem, estimates: Estimates, quantities: Quantities, count
     ml = estimates.values["ml"][:, : problem.width]
     if not (flat.candidates or estimates.exact[0]):
         region = intervals.region(flat, ml, flat.cutoff(ml, prob))
-        if region and region.maxima.converged.all() and not region.maxima.held.any():
+        if region and region.maxima.converged.all():
             found = _Band(region, quantities).limits(count)
     rest = np.flatnonzero(np.isnan(found).any(0))
     for part in chunks(len(rest), 1, _SAFE_BLOCK) if rest.size else ():
@@ -89,10 +92,10 @@ class _Band:
     def _coordinates(self, points: Array) -> Array:
         return self.region.maxima.point + points @ self.region.maxima.root[0].T
 
-    def _values(self, points: Array, which: Array) -> Array:
+    def _values(self, points: Array, which: Array, move: Array = 0) -> Array:
         values = np.empty(len(points))
         for part in chunks(len(points), self.size):
-            packed = self.region.target.values_at(self._coordinates(points[part]))
+            packed = self.region.target.values_at(self._coordinates(points[part]) + move)
             values[part] = self.quantities(packed, which[part, None])[:, 0]
         return values
 
@@ -104,11 +107,11 @@ class _Band:
             rises[part] = np.subtract(*values.reshape(-1, 2, self.size).swapaxes(0, 1))
         return side[:, None] * rises / (2 * _DIFFERENCE)
 
-    def _drop(self, points: Array) -> tuple[Array, Array]:
+    def _drop(self, points: Array, move: Array = 0) -> tuple[Array, Array]:
         """Twice the drop in the log-likelihood, infinite outside the box; and the log-likelihood's gradient."""
-        (target, maxima, _), coordinates = self.region, self._coordinates(points)
+        (target, maxima, _), coordinates = self.region, self._coordinates(points) + move
         [logp], [gradient] = target.logp_and_gradient(coordinates[None], ONLY)
-        inside = ((coordinates > target.lower) & (coordinates < target.upper)).all(1)
+        inside = ((coordinates > target.lower) & (coordinates < target.upper) | maxima.held).all(1)
         return np.where(inside, 2 * (maxima.logp - logp), np.inf), gradient @ maxima.root[0]
 
     def _solved(self, starts: Array, side: Array, which: Array) -> Array:
@@ -116,7 +119,30 @@ class _Band:
         found = np.empty(starts.shape)
         for part in chunks(len(starts), self.size**2, 2**20) if len(starts) else ():
             found[part] = self._search(starts[part], side[part], which[part])
+        if self.region.maxima.held.any() and (live := np.flatnonzero(~np.isnan(found[:, 0]))).size:
+            found[live[~self._stays_held(found[live], side[live], which[live])]] = np.nan
         return found
+
+    @cached_property
+    def _releases(self) -> Array:
+        """For each coordinate that is held at a wall, moves towards its own limit: all the way, and a little."""
+        target, maxima, cutoff = self.region
+        held = np.flatnonzero(maxima.held[0])
+        ends = profile.coordinate_limits(target, maxima, held, cutoff)[0][:, np.arange(len(held)), held]
+        moves = (np.clip(ends, target.lower[:, held], target.upper[:, held]) - maxima.point[:, held]).sum(0)
+        shorter = np.where(target.curved[held], np.abs(moves) + np.log(_RELEASE), 0)
+        little = np.sign(moves) * np.maximum(shorter, _RELEASE * np.abs(moves))
+        return np.vstack([np.eye(self.size)[held] * each[:, None] for each in (moves, little)])
+
+    def _stays_held(self, points: Array, side: Array, which: Array) -> Array:
+        """Whether no limit would gain by leaving a wall: in its quantity, less the price of the likelihood lost."""
+        drop, gradient = self._drop(points)
+        price = np.linalg.norm(self._gradient(points, side, which), axis=1) / np.linalg.norm(gradient, axis=1)
+        stays, values = np.ones(len(points), dtype=bool), self._values(points, which)
+        for move in self._releases:
+            gain = side * (self._values(points, which, move) - values) / price
+            stays &= gain - (self._drop(points, move)[0] - drop) / 2 < _SETTLED
+        return stays
 
     def _search(self, step: Array, side: Array, which: Array) -> Array:
         """Venzon and Moolgavkar's (1988) iteration from the estimate, with each search's curvature learnt by BFGS."""

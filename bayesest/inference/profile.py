@@ -263,6 +263,6 @@ def _constrained(
         options={"ftol": 1e-11, "maxiter": 200},
     )
     value = -found.fun * scale
-    if surplus(found.x) > -_UNFINISHED and value > best + _UNBOUNDED * scale:
+    if surplus(found.x) > -_UNFINISHED and value > best + _UNBOUNDED * max(scale, abs(best)):
         return np.inf
     return max(value, best) if found.success and surplus(found.x) > -(_SETTLED**1.5) else np.nan

@@ -1,5 +1,6 @@
 """The population's quantiles, survival, hazard and mean, as tables like `derive`'s."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -19,12 +20,13 @@ from bayesest.inference.problem import Intervals
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.record import Record, derived_notes
 
-_FORMULAS: dict[str, answers.Formula] = {
-    "quantile": answers.quantile,
-    "survival": answers.log_survival,
-    "hazard": answers.log_hazard,
-    "mean": answers.mean,
+_FORMULAS: dict[str, tuple[answers.Formula, Callable[[Array], Array]]] = {
+    "quantile": (answers.quantile, np.asarray),
+    "survival": (answers.loglog_survival, lambda loglog: np.exp(-np.exp(-loglog))),
+    "hazard": (answers.log_hazard, np.exp),
+    "mean": (answers.mean, np.asarray),
 }
+"""Each answer on a scale where it is smooth and keeps its digits, and the rising function that brings it back."""
 _BLOCK = 2**20
 """The number of drawn values that are summarised at once."""
 
@@ -104,7 +106,7 @@ def _table(record: Record, what: str, values: Any, new: Any) -> pd.DataFrame:
     x = np.arange(len(labels)) if what == "mean" else labels.to_numpy(float)
     distinct, position = distinct_rows(rows)
     quantities = Answers(
-        record.problem, _FORMULAS[what], x.repeat(len(distinct)), np.tile(distinct, len(x)), rows.given
+        record.problem, _FORMULAS[what][0], x.repeat(len(distinct)), np.tile(distinct, len(x)), rows.given
     )
     with few_threads():
         found = _summary(record, what, quantities)
@@ -149,9 +151,8 @@ def _is_vector(record: FamilyRecord, rows: Sample) -> bool:
 
 @np.errstate(all="ignore")
 def _summary(record: FamilyRecord, what: str, quantities: Answers) -> pd.DataFrame:
-    """Limits are found on a scale where the quantity is smooth and keeps its digits, and are carried over."""
     is_step = what == "quantile" and record.model.discrete
-    scale = {"survival": np.exp, "hazard": np.exp}.get(what, _ceiling if is_step else np.asarray)
+    scale = _ceiling if is_step else _FORMULAS[what][1]
     count, prob, tables = len(quantities.x), record.settings.ci_prob, []
     limits = np.full((2, count), np.nan)
     if not np.isnan(record.value("ml")).any():
