@@ -16,6 +16,7 @@ from bayesest.builder.quantiles import MOST_COUNT
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.sample import Sample
 from bayesest.inference.coordinates import ROUGH_INFINITY
+from bayesest.inference.target import TINY
 
 type Formula = Callable[[Family, Arrays, Array], Array]
 
@@ -34,14 +35,16 @@ def quantile(family: Family, args: Arrays, level: Array) -> Array:
 
 
 def log_survival(family: Family, args: Arrays, x: Array) -> Array:
-    centre, variance = family.moments(args)
-    if family.discrete:
-        logs = np.where(x < 0, 0, log_of("survival", family, args, np.floor(x).clip(0, MOST_COUNT)))
-    else:
-        logs = log_of("survival", family, args, x)
-        if (x <= 0).any() or np.isnan(logs).any():  # A family's own formula may hold only within its support.
-            logs = np.where(log_of("cdf", family, args, x) == -np.inf, 0, logs)
-    return np.where(variance == 0, np.log(centre > x), np.minimum(logs, 0))
+    (lower, upper), (centre, variance) = family.ends(args), family.moments(args)
+    logs = log_of("survival", family, args, _within_support(family, args, x))
+    return np.select(
+        [x < lower, x >= upper, variance == 0], [0, -np.inf, np.log(centre > x)], np.minimum(logs, 0)
+    )
+
+
+def _within_support(family: Family, args: Arrays, x: Array) -> Array:
+    """A family's own formulas may hold only there."""
+    return np.clip(np.floor(x).clip(max=MOST_COUNT) if family.discrete else x, *family.ends(args))
 
 
 def loglog_survival(family: Family, args: Arrays, x: Array) -> Array:
@@ -50,12 +53,12 @@ def loglog_survival(family: Family, args: Arrays, x: Array) -> Array:
 
 
 def log_hazard(family: Family, args: Arrays, x: Array) -> Array:
-    if not family.discrete:
-        return log_of("density", family, args, x) - log_survival(family, args, x)
-    count = np.ceil(x).clip(0, MOST_COUNT)
-    mass = np.where(x == count, log_of("density", family, args, count), -np.inf)
-    # The sum is P(Y >= x). It keeps the hazard at most 1, and exactly that at the last possible count.
-    return np.where(x == count, mass - np.logaddexp(mass, log_survival(family, args, x)), -np.inf)
+    within, beyond = _within_support(family, args, x), log_survival(family, args, x)
+    density = np.where(x == within, log_of("density", family, args, within), -np.inf)
+    if (unknown := np.isnan(density) & (x == 0)).any():  # A power of x has a limit there all the same.
+        near, far = (log_of("density", family, args, np.full_like(x, y)) for y in (TINY, TINY**0.5))
+        density = np.where(unknown, np.where(np.isclose(near, far), near, (near - far) * np.inf), density)
+    return density - (np.logaddexp(density, beyond) if family.discrete else beyond)
 
 
 def distinct_rows(sample: Sample) -> tuple[Array, Array]:

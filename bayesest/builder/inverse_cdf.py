@@ -27,6 +27,9 @@ class _Tails:
         self.args = {
             name: np.broadcast_to(x, wanted.shape + x.shape[2:])[wanted][:, None] for name, x in args.items()
         }
+        self.lower, self.upper = (
+            np.broadcast_to(np.ravel(end), len(self.level)) for end in family.ends(self.args)
+        )
         self.sign = np.where(self.level > 0.5, -1, 1)
         self.goal = np.log(np.minimum(self.level, 1 - self.level))
 
@@ -67,8 +70,9 @@ def continuous_quantile(family: Family, args: Arrays, level: Array) -> Array:
 
 def _root(tails: _Tails, y: Array) -> Array:
     """Newton's method, kept within a bracket. Halving the floats between its ends needs no scale or support."""
-    found, live, start = np.full(len(y), np.nan), np.arange(len(y)), y
-    low, high = np.full(len(y), -np.inf), np.full(len(y), np.inf)
+    low, high = np.nextafter(tails.lower, -np.inf), tails.upper.astype(float)
+    start = y = np.where((y > low) & (y < high), y, _halfway(low, high))
+    found, live = np.full(len(y), np.nan), np.arange(len(y))
     defined = np.zeros(len(y), dtype=bool)
     for count in range(_NEWTON_STEPS + 66):
         excess = tails.excess(y, live)
@@ -77,8 +81,8 @@ def _root(tails: _Tails, y: Array) -> Array:
         low, high = np.where(beyond, low, y), np.where(beyond, y, high)
         log_tail = tails.goal[live] + tails.sign[live] * excess
         newton = y - excess * np.exp(log_tail - tails.log_of("density", y, live))
-        # An atom at 0 is common, and bisection would creep up to it through every exponent.
-        middle = np.where(high == 0, -np.finfo(float).smallest_subnormal, _halfway(low, high))
+        # There may be an atom at the support's end, which bisection would creep up to through every exponent.
+        middle = np.where(low < tails.lower[live], tails.lower[live], _halfway(low, high))
         close = (np.abs(excess) < _CLOSE) & (newton >= low) & (newton <= high)
         done = close | (np.nextafter(low, np.inf) >= high)
         found[live[done]] = np.where(close, newton, high)[done]
@@ -100,7 +104,7 @@ def count_quantile(family: Family, args: Arrays, level: Array) -> Array:
     """The quantile with its steps joined up, so that it has a gradient. Its ceiling is the true quantile."""
     wanted = _everywhere(args, level)
     tails, every = _Tails(family, args, level, wanted), np.arange(wanted.size)
-    counts = least_count(lambda y, at: ~(tails.excess(y, at) < -_TIE), tails.guess())
+    counts = least_count(lambda y, at: (y >= tails.lower[at]) & ~(tails.excess(y, at) < -_TIE), tails.guess())
     finite = np.minimum(counts, MOST_COUNT)
     excess = tails.sign * tails.excess(finite, every)
     spare = np.abs(np.expm1(excess)) * np.exp(tails.goal - tails.log_of("density", finite, every))

@@ -265,4 +265,6 @@ def _constrained(
     value = -found.fun * scale
     if surplus(found.x) > -_UNFINISHED and value > best + _UNBOUNDED * max(scale, abs(best)):
         return np.inf
-    return max(value, best) if found.success and surplus(found.x) > -(_SETTLED**1.5) else np.nan
+    # With one coordinate the start is often the limit itself, and SLSQP then reports that it cannot move.
+    settled = found.success or (len(start) == 1 and abs(found.x[0]) < _SETTLED)
+    return max(value, best) if settled and surplus(found.x) > -(_SETTLED**1.5) else np.nan

@@ -16,6 +16,7 @@ from bayesest.builder.predictive import MEASURES
 from bayesest.core.arrays import Array, Tensor
 from bayesest.core.errors import DataError, ModelError, listed
 from bayesest.core.options import within_memory
+from bayesest.inference import bands
 from bayesest.inference.coordinates import ROUGH_INFINITY
 from bayesest.inference.diagnostics import tail_orders
 from bayesest.results.model_rows import ModelRows, random_streams
@@ -23,6 +24,8 @@ from bayesest.results.record import Record, warn_of_infinite
 
 _MOST_REPLICATES, _LEAST_REPLICATES, _BUDGET = 200_000, 4000, 10**7
 """Replicates of each row, and of all rows together. A 95% limit's error is then from 0.006 to 0.04 sd."""
+_MOST_LIMITS = 1000
+"""A user's model gives all its rows at once, so ML limits for the mean cost the square of their number."""
 _NODES = np.linspace(-8, 8, 65)
 """Normal scores at which a quantile function is integrated. Beyond them a level rounds to 1."""
 _FAR = np.array([1e50, 1e100])
@@ -87,7 +90,7 @@ def predict(record: Record, new: Any, estimator: str) -> pd.DataFrame:
         table = pd.DataFrame(np.nan, _index(rows, name, new), list(MEASURES))
         if points is not None:
             with rows.working_on(name):
-                table[:] = _summary(record, rows, name, points)
+                table[:] = _summary(record, rows, name, points, estimator)
         tables[name] = table
     if len(tables) > 1:
         flat = {name: each.set_axis(each.index.to_flat_index()) for name, each in tables.items()}
@@ -108,7 +111,7 @@ def _index(rows: ModelRows, name: str, new: Any) -> pd.Index:
     return pd.MultiIndex.from_product(axes) if len(axes) > 1 else axes[0] if axes else pd.RangeIndex(1)
 
 
-def _summary(record: Record, rows: ModelRows, name: str, points: Array) -> Array:
+def _summary(record: Record, rows: ModelRows, name: str, points: Array, estimator: str) -> Array:
     """The `MEASURES` of each element of a variable."""
     shape, prob = rows.shapes[name], record.settings.ci_prob
     size, count = shape[: len(shape) - rows.element_axes(name)], math.prod(shape)
@@ -154,7 +157,9 @@ def _summary(record: Record, rows: ModelRows, name: str, points: Array) -> Array
     means = np.array([mean(point) for point in points]) if mean else np.full((1, count), np.nan)
     centre = means.mean(0) if mean else weights @ values
     sd = np.sqrt(weights @ (values - centre) ** 2)
-    curve = np.quantile(means, levels[1:], axis=0)
+    curve = np.quantile(means, levels[1:], axis=0) if estimator == "bayes" else np.full((2, count), np.nan)
+    if estimator == "ml" and mean and count <= _MOST_LIMITS:
+        curve = _curve_limits(record, mean, count)
     if tails:
         own = _own_orders(tails, points)
         orders, curve = np.minimum(orders, own.min(0)), np.where(np.median(own, axis=0) > 1, curve, np.nan)
@@ -164,6 +169,13 @@ def _summary(record: Record, rows: ModelRows, name: str, points: Array) -> Array
     return np.column_stack(
         [np.where(orders > 1, centre, np.nan), median, np.where(orders > 2, sd, np.nan), lb, ub, *curve]
     )
+
+
+def _curve_limits(record: Record, mean: Callable[[Array], Array], count: int) -> Array:
+    def means(packed: Array, which: Array) -> Array:
+        return np.take_along_axis(np.array([mean(point) for point in packed]), which, 1)
+
+    return bands.limits(record.problem, record.estimates, means, count, record.settings.ci_prob)
 
 
 def _own_orders(tails: Callable[[Array], Array], points: Array) -> Array:
