@@ -52,7 +52,7 @@ class Population:
                ml  ml_lb  ml_ub
         q
         0.1  1.05   0.49   2.94
-        0.5  6.93   3.22  19.33
+        0.5  6.93   3.23  19.33
         """
         return _table(self.record, "quantile", q, new)
 
