@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 from scipy import stats
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.sample import Sample
 from bayesest.core.support import Support
 from bayesest.data.columns import binary
+from bayesest.families.special import log_shares
 from bayesest.families.trials import Trials
 
 
@@ -42,6 +44,16 @@ class Bernoulli(Trials):
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Bernoulli.dist(args["p"])
+
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+        success, failure = log_shares(args, "p")
+        return pt.switch(pt.eq(y, 1), success, pt.switch(pt.eq(y, 0), failure, -np.inf))
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        return pt.switch(y < 0, -np.inf, pt.switch(y < 1, log_shares(args, "p")[1], 0))
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        return pt.switch(y < 0, 0, pt.switch(y < 1, log_shares(args, "p")[0], -np.inf))
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["p"], args["p"] * (1 - args["p"])

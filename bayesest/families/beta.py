@@ -13,7 +13,8 @@ from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
 from bayesest.core.support import Support
 from bayesest.families.base import Distribution
-from bayesest.families.special import LOG_2PI, stirling
+from bayesest.families.incomplete_functions import log_beta_kernel, log_beta_ratio
+from bayesest.families.special import masked
 
 
 class Beta(Distribution):
@@ -30,7 +31,7 @@ class Beta(Distribution):
     Bernoulli(p=Beta(2, 2))
     """
 
-    parameters = (Parameter("alpha", POSITIVE), Parameter("beta", POSITIVE))
+    parameters = (Parameter("alpha", POSITIVE, role="shape"), Parameter("beta", POSITIVE, role="shape"))
     support = Support("strictly between 0 and 1", lambda y: (y > 0) & (y < 1), 0, 1)
 
     def __init__(self, alpha: Any = None, beta: Any = None) -> None:
@@ -38,6 +39,18 @@ class Beta(Distribution):
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Beta.dist(args["alpha"], args["beta"])
+
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+        def inside(y: Tensor) -> Tensor:
+            return log_beta_kernel(args["alpha"], args["beta"], y, 1 - y) - pt.log(y) - pt.log1p(-y)
+
+        return masked((y > 0) & (y < 1), inside, y)
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        return log_beta_ratio(args["alpha"], args["beta"], y, 1 - y)
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        return log_beta_ratio(args["beta"], args["alpha"], 1 - y, y)
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         total = args["alpha"] + args["beta"]
@@ -49,23 +62,13 @@ class Beta(Distribution):
             "count": sample.count,
             "mean": mean,
             "variance": sample.sum_of(lambda part: (part.y - mean[:, None]) ** 2) / sample.count,
-            "log": sample.mean_of(lambda part: np.log(part.y)),
-            "log_rest": sample.mean_of(lambda part: np.log1p(-part.y)),
+            "gap": np.log(mean) - sample.mean_of(lambda part: np.log(part.y)),
+            "gap_of_rest": np.log1p(-mean) - sample.mean_of(lambda part: np.log1p(-part.y)),
         }
 
     def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
-        """Through Stirling's formula, which keeps its digits when a shape is huge."""
-        alpha, beta = values["alpha"], values["beta"]
-        shares = alpha * (stats["log"] + pt.log1p(beta / alpha)) + beta * (
-            stats["log_rest"] + pt.log1p(alpha / beta)
-        )
-        rest = (
-            (pt.log(alpha * beta / (alpha + beta)) - LOG_2PI) / 2
-            + stirling(alpha + beta)
-            - stirling(alpha)
-            - stirling(beta)
-        )
-        return stats["count"] * (shares + rest - stats["log"] - stats["log_rest"])
+        gaps = (values["alpha"] - 1) * stats["gap"] + (values["beta"] - 1) * stats["gap_of_rest"]
+        return stats["count"] * (self.log_density(values, stats["mean"]) - gaps)
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         mean = stats["mean"]

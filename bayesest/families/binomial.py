@@ -17,6 +17,8 @@ from bayesest.core.sample import Sample
 from bayesest.core.support import COUNTS, is_count
 from bayesest.data.columns import as_frame, counts, find, require
 from bayesest.data.table import Table, beside
+from bayesest.families.incomplete_functions import log_beta_ratio
+from bayesest.families.special import log_shares, times
 from bayesest.families.trials import Trials
 from bayesest.priors.special import numeric
 
@@ -109,6 +111,19 @@ class Binomial(Trials):
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Binomial.dist(pt.cast(args["n"], "int64"), args["p"])
+
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+        n, (success, failure) = args["n"], log_shares(args, "p")
+        ways = pt.gammaln(n + 1) - pt.gammaln(y + 1) - pt.gammaln(n - y + 1)
+        return pt.switch((y >= 0) & (y <= n), ways + times(y, success) + times(n - y, failure), -np.inf)
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        success, failure = map(pt.exp, log_shares(args, "p"))
+        return log_beta_ratio(args["n"] - pt.floor(y), pt.floor(y) + 1, failure, success)
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        success, failure = map(pt.exp, log_shares(args, "p"))
+        return log_beta_ratio(pt.floor(y) + 1, args["n"] - pt.floor(y), success, failure)
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["n"] * args["p"], args["n"] * args["p"] * (1 - args["p"])

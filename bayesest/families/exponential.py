@@ -15,6 +15,7 @@ from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
 from bayesest.core.support import NON_NEGATIVES
 from bayesest.families.rate import Rate
+from bayesest.families.special import masked
 
 
 class Exponential(Rate):
@@ -39,6 +40,9 @@ class Exponential(Rate):
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Exponential.dist(args["lam"])
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        return masked(y > 0, lambda y: pt.log1mexp(-args["lam"] * y), y)
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return -args["lam"] * pt.maximum(y, 0)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad
 from scipy import special, stats
 
 from bayesest.builder.boundary_paths import Limit
@@ -16,8 +15,9 @@ from bayesest.core.prior import Priors, least_value
 from bayesest.core.sample import Sample
 from bayesest.core.support import POSITIVES
 from bayesest.families.base import Distribution
+from bayesest.families.incomplete_functions import log_gamma_kernel, log_lower_gamma, log_upper_gamma
 from bayesest.families.rate import gamma_update
-from bayesest.families.special import LOG_2PI, stirling
+from bayesest.families.special import masked
 from bayesest.inference.problem import Posterior
 
 
@@ -46,17 +46,17 @@ class Gamma(Distribution):
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Gamma.dist(args["alpha"], args["beta"])
 
-    def moments(self, args: Arrays) -> tuple[Array, Array]:
-        return args["alpha"] / args["beta"], args["alpha"] / args["beta"] ** 2
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+        return masked(y > 0, lambda y: log_gamma_kernel(args["alpha"], args["beta"] * y) - pt.log(y), y)
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        return log_lower_gamma(args["alpha"], args["beta"] * y)
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
-        """Its slope in `alpha` is taken by differences: PyTensor's is a series summed element by element."""
-        alpha, x = disconnected_grad(args["alpha"]), args["beta"] * y
-        step = 1e-3 * pt.minimum(alpha, pt.sqrt(alpha))
-        near, far = (_log_upper(alpha + k * step, x) - _log_upper(alpha - k * step, x) for k in (1, 2))
-        return _log_upper(alpha, x) + (args["alpha"] - alpha) * disconnected_grad(
-            (8 * near - far) / (12 * step)
-        )
+        return log_upper_gamma(args["alpha"], args["beta"] * y)
+
+    def moments(self, args: Arrays) -> tuple[Array, Array]:
+        return args["alpha"] / args["beta"], args["alpha"] / args["beta"] ** 2
 
     def reduce(self, sample: Sample) -> Arrays:
         mean = sample.mean_of()
@@ -69,14 +69,9 @@ class Gamma(Distribution):
         return {"count": sample.count, "mean": mean, "gap": gap}
 
     def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
-        alpha = values["alpha"]
-        ratio = values["beta"] * stats["mean"] / alpha
-        each = (
-            (pt.log(alpha) - LOG_2PI) / 2
-            - stirling(alpha)
-            + alpha * (pt.log(ratio) - (ratio - 1) - stats["gap"])
+        return stats["count"] * (
+            self.log_density(values, stats["mean"]) - (values["alpha"] - 1) * stats["gap"]
         )
-        return stats["count"] * (each + stats["gap"] - pt.log(stats["mean"]))
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         gap = np.where(stats["gap"] > 0, stats["gap"], 0.5)
@@ -119,14 +114,3 @@ def _ml_shape(gap: Array, alpha: Array) -> Array:
         series = 1 / (2 * gap) * (1 + 1 / (6 * alpha) - 1 / (60 * alpha**3))
         alpha = np.where(alpha > 1e3, series, 1 / (1 / alpha + (excess - gap) / (alpha**2 * slope)))
     return alpha
-
-
-def _log_upper(alpha: Tensor, x: Tensor) -> Tensor:
-    """The log of the upper incomplete gamma ratio, by its continued fraction where the ratio underflows."""
-    far = x > alpha + 30 * pt.sqrt(alpha) + 100
-    large = pt.switch(far, x, 2 * alpha + 200)
-    fraction = large + 9 - alpha
-    for k in (4, 3, 2, 1):
-        fraction = large + (2 * k - 1) - alpha - k * (k - alpha) / fraction
-    tail = alpha * pt.log(large) - large - pt.gammaln(alpha) - pt.log(fraction)
-    return pt.switch(far, tail, pt.log(pt.gammaincc(alpha, pt.switch(far, alpha, x))))

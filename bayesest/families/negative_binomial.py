@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy import special
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.builder.family import Family
@@ -15,8 +14,9 @@ from bayesest.core.prior import FLAT, Priors, least_value
 from bayesest.core.sample import Sample
 from bayesest.core.support import COUNTS
 from bayesest.families.base import Distribution
+from bayesest.families.incomplete_functions import HUGE_SHAPE, log_beta_ratio
 from bayesest.families.poisson import Poisson
-from bayesest.families.special import log_rising, xlogy
+from bayesest.families.special import log_rising, masked, xlogy
 from bayesest.priors.binding import default, default_scale
 
 
@@ -38,8 +38,8 @@ class NegativeBinomial(Distribution):
     """
 
     parameters = (
-        Parameter("mu", POSITIVE, endpoints=(0,)),
-        Parameter("alpha", POSITIVE, endpoints=(np.inf,)),
+        Parameter("mu", POSITIVE, endpoints=(0,), role="mean"),
+        Parameter("alpha", POSITIVE, endpoints=(np.inf,), role="shape"),
     )
     support = COUNTS
     discrete, main = True, "mu"
@@ -60,6 +60,29 @@ class NegativeBinomial(Distribution):
     def limiting(self, values: Arrays) -> Family:
         return Poisson() if np.isinf(values["alpha"]).all() else self
 
+    def _trials(self, args: Tensors) -> tuple[Tensor, Tensor, Tensor]:
+        """The successes to wait for, and the probabilities of a success and of a failure."""
+        mu, alpha = args["mu"], pt.minimum(args["alpha"], HUGE_SHAPE)
+        return alpha, alpha / (alpha + mu), mu / (alpha + mu)
+
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+        mu, alpha = args["mu"], pt.minimum(args["alpha"], HUGE_SHAPE)
+
+        def log_mass(y: Tensor) -> Tensor:
+            return (
+                xlogy(y, mu) - (alpha + y) * pt.log1p(mu / alpha) + log_rising(alpha, y) - pt.gammaln(y + 1)
+            )
+
+        return masked(y >= 0, log_mass, y)
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        alpha, success, failure = self._trials(args)
+        return log_beta_ratio(alpha, pt.floor(y) + 1, success, failure)
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        alpha, success, failure = self._trials(args)
+        return log_beta_ratio(pt.floor(y) + 1, alpha, failure, success)
+
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["mu"], args["mu"] + args["mu"] ** 2 / args["alpha"]
 
@@ -78,17 +101,7 @@ class NegativeBinomial(Distribution):
             "mean": mean,
             "variance": (weights * (y - mean[:, None]) ** 2).sum(1) / sample.count,
             "largest": sample.y.max(1),
-            "constant": -(weights * special.gammaln(y + 1)).sum(1),
         }
-
-    def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
-        mu, alpha, mean = values["mu"], values["alpha"], stats["mean"]
-        each = xlogy(mean, mu) - (alpha + mean) * pt.log1p(mu / alpha)
-        return (
-            stats["count"] * each
-            + (stats["weights"] * log_rising(alpha, stats["y"])).sum()
-            + stats["constant"]
-        )
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         mean = np.maximum(stats["mean"], 0.5 / stats["count"])

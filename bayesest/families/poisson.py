@@ -3,14 +3,17 @@
 from typing import Any
 
 import pymc as pm
+import pytensor.tensor as pt
 from scipy import special, stats
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.builder.degenerations import Degeneration
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
 from bayesest.core.support import COUNTS
+from bayesest.families.incomplete_functions import log_lower_gamma, log_upper_gamma
 from bayesest.families.rate import Rate
 
 
@@ -28,7 +31,7 @@ class Poisson(Rate):
     {'mu': 3.5}
     """
 
-    parameters = (Parameter("mu", POSITIVE, endpoints=(0,)),)
+    parameters = (Parameter("mu", POSITIVE, endpoints=(0,), role="mean"),)
     support = COUNTS
     discrete, main = True, "mu"
 
@@ -37,6 +40,12 @@ class Poisson(Rate):
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Poisson.dist(args["mu"])
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        return log_upper_gamma(pt.floor(y) + 1, args["mu"])
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        return log_lower_gamma(pt.floor(y) + 1, args["mu"])
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["mu"], args["mu"]
@@ -53,6 +62,12 @@ class Poisson(Rate):
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
         return [
             BoundaryPath((Limit("to_lower", "mu"),), -stats["events"], "Every count is zero", end="reachable")
+        ]
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
+        return [
+            Degeneration("down", (Limit("to_lower", "mu"),), 1, end="reachable"),
+            Degeneration("up", (Limit("grows", "mu"),), spread=1),
         ]
 
     def predictive(self, shape: Array, rate: Array) -> Any:

@@ -1,5 +1,7 @@
 """Pieces of log-likelihoods, in forms that keep their digits at the edges."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pytensor.tensor as pt
 
@@ -13,6 +15,18 @@ _LINEAR = 40
 def xlogy(x: Tensor, y: Tensor) -> Tensor:
     """x log(y), which is zero where x is."""
     return x * pt.log(pt.switch(pt.eq(x, 0), 1, y))
+
+
+def times(count: Tensor, log: Tensor) -> Tensor:
+    """The log of a power, which is zero where the count is."""
+    return count * pt.switch(pt.eq(count, 0), 0, log)
+
+
+def masked(
+    inside: Tensor, function: Callable[[Tensor], Tensor], x: Tensor, other: Tensor = -np.inf
+) -> Tensor:
+    """A function where `x` is inside its domain. Elsewhere it is given 1/2, so that its gradient is not NaN."""
+    return pt.switch(inside, function(pt.switch(inside, x, 0.5)), other)
 
 
 def log_shares(args: Tensors, name: str) -> tuple[Tensor, Tensor]:

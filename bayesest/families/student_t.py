@@ -13,6 +13,7 @@ from bayesest.core.parameter import POSITIVE, REAL, Parameter
 from bayesest.core.prior import Known, Priors, least_value
 from bayesest.core.sample import Sample
 from bayesest.families.base import Distribution
+from bayesest.families.incomplete_functions import HUGE_SHAPE, log_beta_ratio
 from bayesest.families.normal import Normal
 from bayesest.families.special import LOG_2PI, log_rising
 from bayesest.priors.binding import default
@@ -20,6 +21,8 @@ from bayesest.priors.special import OneOf
 
 _TINY_NU = 1e-3
 """Below this, values would overflow."""
+_CENTRAL = 1e-8
+"""Within this many scales of `mu`, the CDF is linear to the last digit."""
 
 
 class StudentT(Distribution):
@@ -40,9 +43,9 @@ class StudentT(Distribution):
     """
 
     parameters = (
-        Parameter("nu", POSITIVE, endpoints=(np.inf,)),
-        Parameter("mu", REAL),
-        Parameter("sigma", POSITIVE, endpoints=(0,)),
+        Parameter("nu", POSITIVE, endpoints=(np.inf,), role="degrees of freedom"),
+        Parameter("mu", REAL, role="location"),
+        Parameter("sigma", POSITIVE, endpoints=(0,), role="scale"),
     )
 
     main = "mu"
@@ -64,6 +67,16 @@ class StudentT(Distribution):
 
     def limiting(self, values: Arrays) -> Family:
         return Normal() if np.isinf(values["nu"]).all() else self
+
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+        nu, z = pt.minimum(args["nu"], HUGE_SHAPE), (y - args["mu"]) / args["sigma"]
+        return _log_peak(nu) - pt.log(args["sigma"]) - (nu + 1) / 2 * pt.log1p(z**2 / nu)
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        return _log_tail(args["nu"], (args["mu"] - y) / args["sigma"])
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        return _log_tail(args["nu"], (y - args["mu"]) / args["sigma"])
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         nu = args["nu"]
@@ -88,11 +101,6 @@ class StudentT(Distribution):
             "ties": ties,
             "commonest": np.take_along_axis(y, tied, 1)[:, 0],
         }
-
-    def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
-        nu, z = values["nu"], (stats["y"] - values["mu"]) / values["sigma"]
-        each = log_rising(nu / 2, 0.5) - LOG_2PI / 2 - pt.log(values["sigma"])
-        return stats["count"] * each - (nu + 1) / 2 * (stats["weights"] * pt.log1p(z**2 / nu)).sum()
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         """The median and the mean; and in a small sample, whose likelihood may have several humps, tight clusters."""
@@ -159,3 +167,17 @@ class StudentT(Distribution):
 
     def predictive_order(self, stats: Arrays, priors: Priors) -> float:
         return self._least_nu(priors)
+
+
+def _log_peak(nu: Tensor) -> Tensor:
+    """The standard t's log density at 0."""
+    return log_rising(nu / 2, 0.5) - LOG_2PI / 2
+
+
+def _log_tail(nu: Tensor, z: Tensor) -> Tensor:
+    """The log probability that it exceeds `z`. At 0 the beta ratio's gradient is infinite, so a line stands in."""
+    nu, central = pt.minimum(nu, HUGE_SHAPE), pt.abs(z) < _CENTRAL
+    odds = pt.switch(central, 1, z**2 / nu)
+    smaller = log_beta_ratio(nu / 2, pt.as_tensor(0.5), 1 / (1 + odds), 1 / (1 + 1 / odds)) - np.log(2)
+    line = -np.log(2) - 2 * z * pt.exp(_log_peak(nu))
+    return pt.switch(central, line, pt.switch(z > 0, smaller, pt.log1mexp(smaller)))

@@ -6,6 +6,7 @@ from typing import Any
 from scipy import stats
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.builder.degenerations import Degeneration
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import UNIT, Parameter
 from bayesest.core.prior import Priors
@@ -18,7 +19,7 @@ from bayesest.priors.conjugate import arguments_as
 class Trials(Distribution):
     """A family whose statistics are ``successes``, ``failures`` and a ``constant``."""
 
-    parameters = (Parameter("p", UNIT, endpoints=(0, 1)),)
+    parameters = (Parameter("p", UNIT, endpoints=(0, 1), role="probability"),)
     discrete, main = True, "p"
     spread = 0
     """An observation's size goes as ``p ** -spread``."""
@@ -50,6 +51,12 @@ class Trials(Distribution):
             BoundaryPath(
                 (Limit("to_upper", "p"),), -stats["failures"], "There are no failures", end="reachable"
             ),
+        ]
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
+        return [
+            Degeneration("down", (Limit("to_lower", "p"),), 1, end="reachable"),
+            Degeneration("up", (Limit("to_upper", "p"),), 1, end="reachable"),
         ]
 
     def _beta(self, stats: Arrays, priors: Priors) -> tuple[Array, Array] | None:

@@ -16,6 +16,7 @@ from bayesest.core.prior import FLAT, Priors
 from bayesest.core.sample import Sample
 from bayesest.data.columns import require
 from bayesest.families.base import Distribution
+from bayesest.families.special import masked
 from bayesest.inference.problem import Posterior, Uniforms
 from bayesest.priors.conjugate import arguments_as
 
@@ -59,6 +60,16 @@ class Uniform(Distribution):
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Uniform.dist(args["lower"], args["upper"])
+
+    def _log_share(self, args: Tensors, length: Tensor) -> Tensor:
+        width = args["upper"] - args["lower"]
+        return masked(length > 0, lambda length: pt.log(pt.minimum(length / width, 1)), length)
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        return self._log_share(args, y - args["lower"])
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        return self._log_share(args, args["upper"] - y)
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return (args["lower"] + args["upper"]) / 2, (args["upper"] - args["lower"]) ** 2 / 12
