@@ -162,7 +162,17 @@ class MvNormal(Vector):
             df = np.inf if known is not None else nu[0] - size + 1
             return Elliptical(mean[0], (1 + 1 / weight[0]) * (scale[0] / df if known is None else known), df)
 
-        return Posterior(draw, None, predictive)
+        def moments() -> dict[str, tuple[Array, Array]]:
+            spare = (nu - size)[:, None, None]
+            cov = scale / (spare - 1) if known is None else np.broadcast_to(known, scale.shape)
+            variances = np.diagonal(cov, 0, 1, 2)
+            products = (spare + 1) * cov**2 + (spare - 1) * variances[:, :, None] * variances[:, None]
+            return {
+                "mu": (mean, np.sqrt(variances / weight[:, None])),
+                "cov": (cov, np.sqrt(products / (spare * (spare - 3)))),
+            }
+
+        return Posterior(draw, None, predictive, moments=moments)
 
     def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array | None:
         """The limits at each cutoff trace the profile out."""

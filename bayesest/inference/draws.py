@@ -7,7 +7,16 @@ import numpy as np
 from bayesest.core.arrays import Array, Arrays, no_reasons
 from bayesest.inference.problem import Uniforms
 
-SUMMARY = ("bayes", "sd", "bayes_lb", "bayes_ub", "mcse_mean")
+MOMENTS = ("bayes", "sd", "mcse_mean")
+SUMMARY = (*MOMENTS, "bayes_lb", "bayes_ub")
+_LEAST_UNIFORM, _MOST_UNIFORM = 1e-300, 1 - 1e-16
+"""Quantiles at 0 and 1 may be infinite."""
+_MOST_ERRORS, _FEWEST_JUDGED = 5, 100
+"""The mean of at least this many draws is normal enough never to be this many standard errors out by chance."""
+_MOST_KURTOSIS = 9
+"""An exponential's. Up to this, 2,000 effective draws give an sd to 3%."""
+_AGREEING = 0.05
+"""Draws whose sd is right to this share are summarised as they are, so that ArviZ's summary is the same."""
 
 
 @dataclass
@@ -16,6 +25,8 @@ class PosteriorDraws:
 
     result: Array
     """Draws, or the `SUMMARY`, with the axes (member, draw or measure, column). NaN wherever there is a reason."""
+    moments: Array
+    """The `MOMENTS` likewise, where they are known better than from `result`. NaN elsewhere."""
     reasons: Array
     """Why there are no draws."""
     orders: Array
@@ -33,6 +44,7 @@ class PosteriorDraws:
     def empty(cls, size: int, length: int, width: int) -> "PosteriorDraws":
         return cls(
             result=np.full((size, length, width), np.nan),
+            moments=np.full((size, len(MOMENTS), width), np.nan),
             reasons=no_reasons(size),
             orders=np.full((size, width), np.inf),
             no_mean=no_reasons(size),
@@ -40,6 +52,27 @@ class PosteriorDraws:
             sampler=np.full(size, "direct", dtype=object),
             evidence=np.full(size, np.nan),
         )
+
+    def correct(self, rows: Array, rough: Array, better: Array) -> None:
+        self.moments[rows], self.orders[rows] = corrections(rough, better, self.orders[rows])
+
+
+@np.errstate(all="ignore")
+def corrections(rough: Array, better: Array, orders: Array) -> tuple[Array, Array]:
+    """The `better` moments where the `rough` sd is off, else NaN; and the orders, at most 2 where no sd was found."""
+    off = (np.abs(rough[:, 1] / better[:, 1] - 1) > _AGREEING) & np.isfinite(better).all(1)
+    return np.where(off[:, None], better, np.nan), np.minimum(
+        orders, np.where(np.isinf(better[:, 1]), 2, np.inf)
+    )
+
+
+@np.errstate(all="ignore")
+def long_tailed(draws: Array, wanted: Array = True) -> Array:
+    """The members for whom a few draws make up much of some `wanted` column's variance."""
+    columns = np.ascontiguousarray(draws.mT)
+    squares = (columns - columns.mean(2, keepdims=True)) ** 2
+    kurtosis = ((squares / squares.mean(2, keepdims=True)) ** 2).mean(2)
+    return (wanted & (kurtosis > _MOST_KURTOSIS)).any(1)
 
 
 def stratified(rng: np.random.Generator, size: int, batch: int) -> Uniforms:
@@ -53,7 +86,7 @@ def stratified(rng: np.random.Generator, size: int, batch: int) -> Uniforms:
             half = np.where(rng.random(half.shape) < 0.5, half, size - 1 - half)
             strata = np.full(shape, size // 2)
             strata[: size - 1 : 2], strata[1::2] = half, size - 1 - half
-        return np.clip((strata + rng.random(shape)) / size, 1e-300, 1 - 1e-16)
+        return np.clip((strata + rng.random(shape)) / size, _LEAST_UNIFORM, _MOST_UNIFORM)
 
     return uniforms
 
@@ -73,14 +106,37 @@ def faithful(values: Array, weights: Array, measured: Array, size: int, rng: np.
     """`resample`, but NaN for a member whose draws miss a `measured` weighted mean by more than they admit."""
     drawn = resample(values, weights, size, rng)
     error = np.abs(weights[:, None] @ (values - drawn.mean(1, keepdims=True)))[:, 0]
-    drawn[(measured & (error > 5 * drawn.std(1) / np.sqrt(size))).any(1) & (size >= 100)] = np.nan
+    drawn[
+        (measured & (error > _MOST_ERRORS * drawn.std(1) / np.sqrt(size))).any(1) & (size >= _FEWEST_JUDGED)
+    ] = np.nan
     return drawn
+
+
+def weighted_moments(values: Array, weights: Array) -> Array:
+    """The `MOMENTS` of weighted draws, with the axes (member, measure, column)."""
+    # Taken around one draw, to keep the digits of values far from 0.
+    origin = np.take_along_axis(values, weights.argmax(1)[:, None, None], 1)
+    mean = origin + weights[:, None] @ (values - origin)
+    squares = (values - mean) ** 2
+    return np.hstack([mean, np.sqrt(weights[:, None] @ squares), np.sqrt(weights[:, None] ** 2 @ squares)])
+
+
+@np.errstate(all="ignore")
+def plain_moments(draws: Array) -> Array:
+    return weighted_moments(draws, np.full(draws.shape[:2], 1 / draws.shape[1]))
+
+
+@np.errstate(all="ignore")
+def mixed_moments(moments: Array, shares: Array) -> Array:
+    """The `MOMENTS` of a mixture, from its parts' with the axes (member, part, measure, column)."""
+    means, sds, errors = np.moveaxis(moments, 2, 0)
+    mean, between, _ = np.split(weighted_moments(means, shares), len(MOMENTS), axis=1)
+    shares = shares[:, None]
+    return np.hstack([mean, np.sqrt(between**2 + shares @ sds**2), np.sqrt(shares**2 @ errors**2)])
 
 
 def summarise(values: Array, weights: Array, prob: float) -> Array:
     """The `SUMMARY` of weighted draws, with the axes (member, measure, column)."""
-    mean = values[:, :1] + weights[:, None] @ (values - values[:, :1])
-    squares = (values - mean) ** 2
     columns = np.ascontiguousarray(values.mT)
     order = np.argsort(columns, axis=2)
     total = np.cumsum(np.take_along_axis(weights[:, None], order, 2), axis=2)
@@ -88,6 +144,4 @@ def summarise(values: Array, weights: Array, prob: float) -> Array:
     limits = np.take_along_axis(
         columns, np.take_along_axis(order, picks.clip(max=order.shape[2] - 1), 2), 2
     ).mT
-    return np.hstack(
-        [mean, np.sqrt(weights[:, None] @ squares), limits, np.sqrt(weights[:, None] ** 2 @ squares)]
-    )
+    return np.hstack([weighted_moments(values, weights), limits])

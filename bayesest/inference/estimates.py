@@ -7,7 +7,7 @@ import numpy as np
 from bayesest.core.arrays import Array, Arrays, no_reasons
 from bayesest.core.options import ESTIMATORS, TITLES, Settings
 from bayesest.inference import diagnostics
-from bayesest.inference.draws import SUMMARY, PosteriorDraws
+from bayesest.inference.draws import MOMENTS, SUMMARY, PosteriorDraws
 from bayesest.inference.modes import Modes
 from bayesest.inference.problem import Intervals
 
@@ -46,7 +46,7 @@ class Estimates:
     """With the axes (member, chain, draw, column)."""
     sampler_stats: Arrays = field(default_factory=dict)
     measures: Arrays = field(default_factory=dict)
-    """Columns of the summary that were found without keeping draws, or more exactly than from them."""
+    """Columns of the summary that were found without keeping draws, or more exactly than from them. Else NaN."""
     logliks: Array = None
     probabilities: Array = None
     """Of each `OneOf` candidate: the highest log-likelihood, and the posterior probability."""
@@ -60,6 +60,7 @@ class Estimates:
             predictive_order=np.full(size, np.inf),
             exact=np.zeros(size, dtype=bool),
             samplers=np.full(size, "none", dtype=object),
+            measures={name: np.full((size, width), np.nan) for name in MOMENTS[1:]},
         )
 
     def member(self, row: int) -> "Estimates":
@@ -80,9 +81,11 @@ class Estimates:
             return None if own is None else np.concatenate([own, further], axis=-1)
 
         values = {name: joined(own, other.values[name]) for name, own in self.values.items()}
+        measures = {name: joined(own, other.measures[name]) for name, own in self.measures.items()}
         return replace(
             self,
             values=values,
+            measures=measures,
             orders=joined(self.orders, other.orders),
             draws=joined(self.draws, other.draws),
         )
@@ -108,6 +111,10 @@ class Estimates:
         else:
             self.measures = dict(zip(SUMMARY, found.result.swapaxes(0, 1), strict=True))
             mean = self.measures.pop("bayes")
+        better = dict(zip(MOMENTS, found.moments.swapaxes(0, 1), strict=True))
+        known = ~np.isnan(better["bayes"])
+        mean = np.where(known, better.pop("bayes"), mean)
+        self.measures |= {name: np.where(known, x, self.measures[name]) for name, x in better.items()}
         self.values["bayes"] = np.where((found.reasons == "")[:, None] & (found.orders > 1), mean, np.nan)
 
     def problems(self, row: int = 0) -> dict[str, str]:

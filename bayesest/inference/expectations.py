@@ -1,17 +1,32 @@
 """The posterior mean and sd of any function of the parameters, where they exist."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from bayesest.core.arrays import Array
-from bayesest.inference import diagnostics, importance, tails
-from bayesest.inference.draws import summarise
+from bayesest.inference import diagnostics, far_moments, importance, tails
+from bayesest.inference.draws import corrections, long_tailed, plain_moments, weighted_moments
 from bayesest.inference.posterior import located
 from bayesest.inference.problem import Problem
-from bayesest.inference.target import ONLY
+from bayesest.inference.target import ONLY, Target
 
 _PROPOSALS = 2**14
+"""Enough to reach far beyond the draws."""
+_OUTWARDS = np.array([1, 1.1, 1.5])
+"""Multiples of a draw's distance from the mode. Just past a pole a function shrinks, and in a tail it grows."""
+
+
+@dataclass(frozen=True)
+class _Derived(Target):
+    """A target whose values are a function of the packed ones."""
+
+    function: Callable[[Array], Array]
+
+    def values(self, points: Array, rows: Array) -> Array:
+        packed = super().values(points, rows)
+        return self.function(packed.reshape(-1, packed.shape[2])).reshape(*packed.shape[:2], -1)
 
 
 @np.errstate(all="ignore")
@@ -35,16 +50,16 @@ def moments(
 
     # Wild draws come from a tail, which has been followed, or from a pole, as where a divisor is near 0.
     wildest = coordinates.of(draws[np.abs(drawn - np.median(drawn, axis=0)).argmax(0)])
-    rays = centre + np.array([1, 1.1, 1.5])[:, None, None] * (wildest - centre)
+    rays = centre + _OUTWARDS[:, None, None] * (wildest - centre)
     along = [np.diagonal(function(target.values(ray[None], ONLY)[0])) for ray in rays]
     outwards = (np.diff(np.abs(along - np.median(drawn, axis=0)), axis=0) > 0).all(0)
     orders = np.where(outwards & np.isfinite(drawn).all(0), orders, np.minimum(orders, seen))
 
     def reduce(values: Array, weights: Array, _: Array) -> Array:
         counted = weights[0] > 0
-        return summarise(function(values[0, counted])[None], weights[:, counted], 0.5)[0, [0, 1, 4]]
+        return weighted_moments(function(values[0, counted])[None], weights[:, counted])[0]
 
-    if (rough := np.isfinite(seen) & (orders > 1)).any():  # Proposals reach far beyond the draws.
+    if (rough := np.isfinite(seen) & (orders > 1)).any():
         for _, weighted, _ in importance.sample(
             target, modes, rng, _PROPOSALS, len(draws), reduce, own_orders[None] > 2
         ):
@@ -52,4 +67,10 @@ def moments(
             break
         else:
             orders = np.minimum(orders, seen)
-    return orders, found
+
+    derived = _Derived(*(getattr(target, each.name) for each in fields(target)), function)
+    so_far = np.where(orders > 2, np.where(np.isnan(found), plain_moments(drawn[None]), found), np.nan)
+    suspect = long_tailed(drawn[None], orders > 2) | (modes.counts > 1)
+    better = far_moments.measure(derived, modes, ONLY, so_far, suspect, 2, rng)
+    [better], [orders] = corrections(so_far, better, orders)
+    return orders, np.where(np.isnan(better), found, better)

@@ -13,6 +13,8 @@ from bayesest.inference.target import Target
 
 type Reducer = Callable[[Array, Array, Array], Array]
 """From values (member, draw, column), normalised weights (member, draw) and `measured` to a result per member."""
+type Weighed = Iterator[tuple[Array, Array, Array]]
+"""Members, their reduced draws and their log evidence, a few at a time."""
 
 _COMPONENTS = ((13 / 16, 5, 1.0), (3 / 16, 3, 3.0))
 """The share, degrees of freedom and scale of each Student-t in a proposal."""
@@ -20,6 +22,16 @@ _GROWTH = (1, 4, 16)
 """The multiples of the number of proposals that are tried in turn."""
 _MOST_PARETO_K = 0.7
 """Weights with a heavier tail than this do not settle (Vehtari and others, 2024)."""
+_SMALL_WEIGHT = 5
+"""Weights that stay below this multiple of their mean have no tail to fit."""
+_LOG_RANGE = 700
+"""A weight whose log is further below the largest underflows."""
+_LEAST_PRECISION = 0.8
+"""Each mean needs this share of the effective draws that are asked for overall."""
+_SLIGHT = 1e-4
+"""A mode that adds less than this share to the variance is left out."""
+_SAME_MODE = 0.3
+"""Rough searches that end within this many sds of each other have found one mode."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +58,8 @@ def distinct_modes(search: Search) -> LocalModes:
     keep = mass > -np.inf
     for i in range(index.shape[1] - 1):
         gap = distance(bases[:, i : i + 1], centres[:, i + 1 :] - centres[:, i : i + 1])
-        slight = mass[:, i + 1 :] - mass[:, :1] + 2 * np.log1p(gap) < np.log(1e-4) if i == 0 else False
-        keep[:, i + 1 :] &= ~(keep[:, i : i + 1] & ((gap < 0.3) | slight))
+        slight = mass[:, i + 1 :] - mass[:, :1] + 2 * np.log1p(gap) < np.log(_SLIGHT) if i == 0 else False
+        keep[:, i + 1 :] &= ~(keep[:, i : i + 1] & ((gap < _SAME_MODE) | slight))
     order = np.argsort(~keep, axis=1, kind="stable")
     return LocalModes(
         np.take_along_axis(centres, order[..., None], 1),
@@ -101,12 +113,12 @@ def _passes(values: Array, weights: Array, log_weights: Array, least_ess: float)
     """The gate: enough effective draws, overall and for each mean, and a Pareto k below 0.7."""
     squares = (values - weights[:, None] @ values) ** 2
     variance, error = (weights[:, None] @ squares)[:, 0], (weights[:, None] ** 2 @ squares)[:, 0]
-    passed = (1 / (weights**2).sum(1) >= least_ess) & (variance >= 0.8 * least_ess * error).all(1)
-    for row in np.flatnonzero(
-        passed & (weights.max(1) * weights.shape[1] > 5)
-    ):  # Smaller weights have no tail to fit.
+    passed = (1 / (weights**2).sum(1) >= least_ess) & (variance >= _LEAST_PRECISION * least_ess * error).all(
+        1
+    )
+    for row in np.flatnonzero(passed & (weights.max(1) * weights.shape[1] > _SMALL_WEIGHT)):
         passed[row] = (
-            array_stats.psislw(-np.maximum(log_weights[row], log_weights[row].max() - 700))[1]
+            array_stats.psislw(-np.maximum(log_weights[row], log_weights[row].max() - _LOG_RANGE))[1]
             < _MOST_PARETO_K
         )
     return passed
@@ -132,7 +144,7 @@ def sample(
     least_ess: float,
     reduce: Reducer,
     measured: Array,
-) -> Iterator[tuple[Array, Array, Array]]:
+) -> Weighed:
     """Yield members that pass the gate, their reduced draws and their log evidence.
 
     A member that fails is tried again with adapted proposals and more draws. Those that never

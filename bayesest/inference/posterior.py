@@ -1,16 +1,28 @@
 """Choose how to get at a posterior: directly, by NUTS, or by importance sampling."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import listed
 from bayesest.core.options import Settings
-from bayesest.inference import nuts, probes, stretched, tails
+from bayesest.inference import far_moments, importance, nuts, probes, stretched, tails
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.diagnostics import tail_orders
-from bayesest.inference.draws import SUMMARY, PosteriorDraws, faithful, resample, stratified, summarise
+from bayesest.inference.draws import (
+    MOMENTS,
+    SUMMARY,
+    PosteriorDraws,
+    faithful,
+    long_tailed,
+    mixed_moments,
+    plain_moments,
+    resample,
+    stratified,
+    summarise,
+)
 from bayesest.inference.importance import LocalModes, distinct_modes
 from bayesest.inference.modes import DEGENERATE
 from bayesest.inference.problem import Posterior, Problem
@@ -25,6 +37,8 @@ _BLOCK = 2**22
 """The most drawn numbers that are worked on at once."""
 _FOR_SUMMARY = 2000
 """Draws from a closed form, or twice the proposals, behind a summary: its errors are about 2% of an sd."""
+_FEWEST_EFFECTIVE = 512
+"""Importance weights cannot be judged on fewer effective draws."""
 _UNWEIGHED = (
     "The posterior has several modes or candidates whose weights could not be measured. "
     "Check any prior against the data, which it may contradict, or bound the parameters."
@@ -55,7 +69,7 @@ def posterior(problem: Problem, settings: Settings, rng: np.random.Generator) ->
 
 def _fill(found: PosteriorDraws, rows: Array, part: PosteriorDraws) -> None:
     found.result[rows], found.reasons[rows], found.sampler[rows] = part.result, part.reasons, part.sampler
-    found.orders[rows] = np.minimum(found.orders[rows], part.orders)
+    found.moments[rows], found.orders[rows] = part.moments, np.minimum(found.orders[rows], part.orders)
     found.no_mean[rows] = np.where(found.no_mean[rows] == "", part.no_mean, found.no_mean[rows])
     for name, stat in part.stats.items():
         found.stats.setdefault(name, np.zeros((len(found.reasons), *stat.shape), stat.dtype))[rows] = stat
@@ -76,18 +90,28 @@ def _judge_defaults(
     found: PosteriorDraws, coordinates: Coordinates, target: Target, modes: LocalModes
 ) -> None:
     """Count as infinite each moment that the tail of a default prior would decide."""
-    names, around = (
-        np.array(coordinates.problem.scalar_names()),
-        (target, modes.centres[:, 0], modes.bases[:, 0]),
-    )
-    for column, (mu, sigma) in coordinates.problem.default_priors.items():
-        found.orders[:, column] = tails.orders_under_default(*around, coordinates.index(column), mu, sigma)
-    for row in np.flatnonzero((found.orders <= 1).any(1)):
-        which = listed(names[found.orders[row] <= 1])
+    problem, around = coordinates.problem, (target, modes.centres[:, 0], modes.bases[:, 0])
+    names, deciding = np.array(problem.scalar_names()), np.zeros(found.orders.shape, dtype=bool)
+    for column, prior in problem.default_priors.items():
+        orders = tails.orders_under_default(*around, coordinates.index(column), column, *prior)
+        found.orders, deciding[:, column] = np.minimum(found.orders, orders), (orders <= 1).any(1)
+    for row in np.flatnonzero(deciding.any(1)):
         found.no_mean[row] = (
-            f"The data leave {which} so long a tail that the default prior would decide its mean. "
-            f"Use the median and the interval, or give {which} a prior."
+            f"The data leave {listed(names[found.orders[row] <= 1])} so long a tail that the default prior "
+            f"would decide its mean. Use the median and the interval, or give {listed(names[deciding[row]])} a prior."
         )
+
+
+def _closed_moments(problem: Problem, known: Posterior) -> Array:
+    """The `MOMENTS` from their formulas, which have no Monte Carlo error. NaN if there are none."""
+    if known.marginals:
+        named = {name: (x.mean(), x.std()) for name, x in known.marginals.items()}
+    elif known.moments:
+        named = known.moments()
+    else:
+        return np.full((problem.size, len(MOMENTS), problem.width), np.nan)
+    mean, sd = (problem.pack({name: pair[i] for name, pair in named.items()}) for i in range(2))
+    return np.stack([mean, sd, np.zeros_like(sd)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -127,13 +151,16 @@ class _Sampler:
                 # Stratified draws come in order, so each member needs a shuffle of its own.
                 order = self.rng.permuted(np.tile(np.arange(self.length), (size, 1)), axis=1)
                 found.result = drawn[order, np.arange(size)[:, None]]
+                if (rows := long_tailed(found.result)).any():
+                    found.correct(
+                        rows, plain_moments(found.result[rows]), _closed_moments(problem, known)[rows]
+                    )
             elif known.marginals:
-                measures = {
-                    name: (x.mean(), x.std(), x.ppf((1 - prob) / 2), x.ppf((1 + prob) / 2), 0)
-                    for name, x in known.marginals.items()
-                }
-                for i in range(len(SUMMARY)):
-                    found.result[:, i] = problem.pack({name: each[i] for name, each in measures.items()})
+                found.result[:, : len(MOMENTS)] = _closed_moments(problem, known)
+                for i, level in enumerate([(1 - prob) / 2, (1 + prob) / 2], len(MOMENTS)):
+                    found.result[:, i] = problem.pack(
+                        {name: x.ppf(level) for name, x in known.marginals.items()}
+                    )
             else:
                 drawing = _Sampler(Settings(draws=_FOR_SUMMARY, chains=1), self.rng)
                 for rows in chunks(size, _FOR_SUMMARY * problem.width, _BLOCK):
@@ -180,7 +207,7 @@ class _Sampler:
                 )
         if self.settings.keep_draws and not found.reasons[0]:
             orders = np.where(np.isnan(orders), tail_orders(found.result[0]), orders)
-        found.orders[0] = np.where(np.isnan(orders), np.inf, orders)
+        found.orders[0] = np.fmin(found.orders[0], orders)
         if (heavy := listed(np.array(problem.scalar_names())[found.orders[0] <= 1])) and not found.no_mean[0]:
             found.no_mean[0] = (
                 f"The posterior of {heavy} is too heavy-tailed for a mean. Use firmer priors, or add data."
@@ -200,18 +227,37 @@ class _Sampler:
         found.reasons[:] = np.where(modes.counts > 0, _UNWEIGHED, _NOWHERE)
         by_nuts(np.full(problem.size, self.prefers_nuts))
         # Resampled draws are about as good as independent if there are as many effective ones.
-        size = max(self.settings.size, 512) if self.settings.keep_draws else _FOR_SUMMARY // 4
-        proposals, waiting = (
-            2 ** int(np.ceil(np.log2(2 * size))),
-            replace(modes, counts=modes.counts * (found.reasons != "")),
+        size = max(self.settings.size, _FEWEST_EFFECTIVE) if self.settings.keep_draws else _FOR_SUMMARY // 4
+        proposals = 2 ** int(np.ceil(np.log2(2 * size)))
+        weigh = partial(
+            importance.sample,
+            rng=self.rng,
+            size=proposals,
+            least_ess=size,
+            reduce=self.reduce,
+            measured=orders > 2,
         )
+        waiting = replace(modes, counts=modes.counts * (found.reasons != ""))
         heavy = stretched.heavy_tailed(problem, orders)
-        for rows, result, evidence in stretched.sample(
-            target, waiting, self.rng, proposals, size, self.reduce, orders > 2, heavy
-        ):
+        for rows, result, evidence in stretched.sample(weigh, target, waiting, heavy):
             found.result[rows], found.evidence[rows], found.sampler[rows] = result, evidence, "importance"
             found.reasons[rows] = np.where(np.isnan(result).all((1, 2)), _TOO_LIGHT, "")
         by_nuts((found.reasons != "") & (not self.prefers_nuts))
+        if problem.dimension <= far_moments.MAX_COORDINATES:
+            self.beyond_draws(found, target, modes, orders)
+
+    def beyond_draws(self, found: PosteriorDraws, target: Target, modes: LocalModes, orders: Array) -> None:
+        """Measure the moments again where a far tail or a slight mode may carry them."""
+        drawn, keep = np.flatnonzero(found.reasons == ""), self.settings.keep_draws
+        for part in chunks(len(drawn), modes.centres.shape[2] ** 2, _BLOCK // _FOR_SUMMARY):
+            if not (rows := drawn[part]).size:
+                return
+            result, wanted = found.result[rows], orders[rows, None] > 2
+            rough = np.where(wanted, plain_moments(result) if keep else result[:, : len(MOMENTS)], np.nan)
+            suspect = keep and long_tailed(result, wanted[:, 0]) | (modes.counts[rows] > 1)
+            # Without draws only the mean is reported, so only mass that moves it is worth the time.
+            better = far_moments.measure(target, modes, rows, rough, suspect, 2 if keep else 1, self.rng)
+            found.correct(rows, rough, better)
 
     def record(self, found: PosteriorDraws, row: int, chains: nuts.Chains) -> None:
         found.reasons[row], found.sampler[row] = chains.reason, "nuts" if chains.stats else "pymc"
@@ -230,22 +276,29 @@ class _Sampler:
             self.settings.size if self.settings.keep_draws else _FOR_SUMMARY // 2,
         )
         weighing = _Sampler(Settings(draws=size, chains=1), self.rng)
+        moments = np.zeros((problem.size, len(problem.candidates), len(MOMENTS), problem.width))
         parts, scores = [], np.full((problem.size, len(problem.candidates)), -np.inf)
         for i, (candidate, log_prior) in enumerate(problem.candidates):
             existence, drawn = (
                 candidate.existence(),
                 np.zeros((problem.size, size if candidate.width else 1, candidate.width)),
             )
+            own = np.zeros((problem.size, len(MOMENTS), candidate.width))
             if not candidate.width:
                 scores[:, i] = candidate.loglik(drawn[:, 0]) + log_prior
             elif (rows := np.flatnonzero(~existence.impossible & (log_prior > -np.inf))).size:
                 part = weighing.with_rules(candidate.take(rows), existence.orders[rows])
                 scores[rows, i] = np.where(part.reasons == _NOWHERE, -np.inf, part.evidence + log_prior)
                 drawn[rows], found.sampler[rows] = np.nan_to_num(part.result), "importance"
+                own[rows] = np.where(np.isnan(part.moments), plain_moments(drawn[rows]), part.moments)
                 shared = np.ix_(rows, np.isnan(problem.adopt(candidate, np.full(candidate.width, np.nan))))
                 found.orders[shared] = np.minimum(found.orders[shared], part.orders)
                 found.no_mean[rows] = np.where(part.no_mean == "", found.no_mean[rows], part.no_mean)
             parts.append(problem.adopt(candidate, drawn))
+            moments[:, i] = problem.adopt(candidate, own)
+            moments[:, i, 1:] -= problem.adopt(
+                candidate, np.zeros(candidate.width)
+            )  # Known values have no spread.
         top = scores.max(1, keepdims=True)
         found.reasons[:] = np.select([np.isnan(top[:, 0]), np.isinf(top[:, 0])], [_UNWEIGHED, _NOWHERE], "")
         with np.errstate(invalid="ignore"):
@@ -256,4 +309,7 @@ class _Sampler:
         found.result[fine] = (
             resample(values, weights, size, self.rng) if keep else self.reduce(values, weights, True)
         )
+        if keep:
+            mixed = mixed_moments(moments[fine], found.probabilities[fine])
+            found.correct(fine, plain_moments(found.result[fine]), mixed)
         return found

@@ -35,6 +35,8 @@ class Posterior:
     """The distribution of a new observation, from what its row is given."""
     curve: Callable[[Arrays], Any] | None = None
     """The distribution of a regression's mean, likewise."""
+    moments: Callable[[], dict[str, tuple[Array, Array]]] | None = None
+    """Each variable's mean and sd, if there are no `marginals` to give them."""
 
     @classmethod
     def of(cls, name: str, marginal: Any, predictive: Callable[[Arrays], Any] | None = None) -> "Posterior":

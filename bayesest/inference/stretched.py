@@ -1,14 +1,13 @@
 """Importance sampling on a sinh scale, where a tail that falls as a power falls exponentially."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from bayesest.core.arrays import Array
-from bayesest.inference import importance
-from bayesest.inference.importance import LocalModes, Reducer
+from bayesest.inference.importance import LocalModes, Weighed
 from bayesest.inference.problem import Problem
 from bayesest.inference.target import Target
 
@@ -45,16 +44,9 @@ def heavy_tailed(problem: Problem, orders: Array) -> Array:
 
 
 def sample(
-    target: Target,
-    modes: LocalModes,
-    rng: np.random.Generator,
-    size: int,
-    least_ess: float,
-    reduce: Reducer,
-    measured: Array,
-    heavy: Array,
-) -> Iterator[tuple[Array, Array, Array]]:
-    """`importance.sample`, first on the sinh scale for `heavy` members, whose tails its proposals would cut short."""
+    weigh: Callable[[Target, LocalModes], Weighed], target: Target, modes: LocalModes, heavy: Array
+) -> Weighed:
+    """`weigh`, first on the sinh scale for `heavy` members, whose tails its proposals would cut short."""
     counts = modes.counts.copy()
     if (chosen := heavy & (counts == 1)).any():
         scales = np.linalg.norm(modes.bases[:, 0], axis=2)
@@ -63,9 +55,7 @@ def sample(
             standard = LocalModes(
                 np.zeros_like(modes.centres), modes.bases / scales[:, None, :, None], 1 * chosen
             )
-        for found in importance.sample(stretched, standard, rng, size, least_ess, reduce, measured):
+        for found in weigh(stretched, standard):
             counts[found[0]] = 0
             yield found
-    yield from importance.sample(
-        target, replace(modes, counts=counts), rng, size, least_ess, reduce, measured
-    )
+    yield from weigh(target, replace(modes, counts=counts))

@@ -5,6 +5,7 @@ Each coordinate in turn is walked outwards while the others are maximised over. 
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,24 +27,44 @@ _ROUNDING = 0.03
 _WIDER = 1.5
 _MOST_SHIFT = 0.1
 """A default prior decides a moment if, made `_WIDER`, it moves that by this many posterior sds."""
+BEYOND_DRAWS = 6
+"""A value this many sds from the centre is too rare for draws to weigh."""
+_ROUGH, _MOST_STEPS = 1e-4, 40
+"""A point on a path is needed only to this many squared sds, and starts near enough for this many Newton steps."""
+_HALVING = 0.7
+"""A fall that shrinks to this part of itself is nearer to halving than to staying as it is."""
+_TUMBLING = 3
+"""An order that still shrinks by this factor in a step is on its way to 0."""
+_AT_FLOOR = 0.01
+"""A parameter is as good as at its floor when it exceeds that by this share."""
+_LINEAR = 0.01
+"""Values are linear in the coordinates over this many sds."""
+
+
+class Path(NamedTuple):
+    """The way along a tail, with the axes (row, step, ...)."""
+
+    densities: Array
+    """The log marginal density: -inf where it vanishes, and NaN where the other coordinates have no maximum."""
+    points: Array
+    roots: Array
+    """Of the other coordinates' covariance."""
 
 
 def marginal_path(
     target: Target, rows: Array, centre: Array, basis: Array, index: Array, offsets: Array
-) -> tuple[Array, Array]:
-    """The log marginal density of each row's coordinate `index` at its `offsets`, and the points on the way.
-
-    The density is -inf where it vanishes, and NaN where the other coordinates have no maximum.
-    """
+) -> Path:
+    """Move each row's coordinate `index` by its `offsets`, and maximise over the others."""
     pinned = np.broadcast_to(np.arange(centre.shape[1]) == np.reshape(index, (-1, 1)), centre.shape)
     densities, points = np.full(offsets.shape, -np.inf), np.empty((*offsets.shape, centre.shape[1]))
+    roots = np.zeros((*points.shape, centre.shape[1]))
     point, basis, live = centre.copy(), basis.copy(), np.arange(len(rows))
     lowest = target.logp(centre[:, None], rows)[:, 0] - _ABYSS
     for step, offset in enumerate(offsets.T):
         point = np.where(pinned, centre + offset[:, None], point)
         if live.size:
-            found = maximize(target, rows[live], point[live], basis[live], pinned[live], 1e-4, 40)
-            point[live], basis[live] = found.point, found.basis
+            found = maximize(target, rows[live], point[live], basis[live], pinned[live], _ROUGH, _MOST_STEPS)
+            point[live], basis[live], roots[live, step] = found.point, found.basis, found.root
             with np.errstate(all="ignore"):
                 covariance = found.root @ found.root.mT + pinned[live, None] * np.eye(point.shape[1])
                 density = found.logp + np.linalg.slogdet(covariance)[1] / 2
@@ -51,7 +72,7 @@ def marginal_path(
             densities[live, step] = np.where(found.converged, density, np.where(going, np.nan, -np.inf))
             live = live[going]
         points[:, step] = point
-    return densities, points
+    return Path(densities, points, roots)
 
 
 @np.errstate(all="ignore")
@@ -67,14 +88,15 @@ def mass_falls(target: Target, centre: Array, basis: Array, index: Array, sign: 
     logs = np.where(curved, 2, 1) * _DOUBLINGS
     reach = np.where(curved, logs, np.linalg.norm(basis[index], axis=1)[:, None] * np.exp(logs))
     centres, bases = np.tile(centre, (count, 1)), np.tile(basis, (count, 1, 1))
-    density, _ = marginal_path(
-        target, np.zeros(count, dtype=int), centres, bases, index, sign[:, None] * reach
-    )
+    rows = np.zeros(count, dtype=int)
+    density = marginal_path(target, rows, centres, bases, index, sign[:, None] * reach).densities
     falls = -np.diff(density + np.where(curved, 0, logs)) / np.diff(logs)
     falls[np.isneginf(density[:, 1:])] = np.inf
     last = falls.shape[1] - 1 - np.isnan(falls)[:, ::-1].argmin(1)[:, None]
     before, final = (np.take_along_axis(falls, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
-    halving = grows & curved[:, 0] & (last[:, 0] > 1) & (final + 1 < 0.7 * (before + 1)) & (before < np.inf)
+    halving = (
+        grows & curved[:, 0] & (last[:, 0] > 1) & (final + 1 < _HALVING * (before + 1)) & (before < np.inf)
+    )
     return (
         np.where(halving, -1, np.where(last[:, 0] > 1, final, np.where(final > _STEEP, final, np.nan)))
         - _ROUNDING
@@ -95,7 +117,7 @@ def moment_orders(
     curved, rows = target.curved[index, None], np.zeros(2 * size, dtype=int)
     reach = np.where(curved, _LOG_REACH, np.linalg.norm(basis[index], axis=1)[:, None] * np.exp(_LOG_REACH))
     centres, bases = np.tile(centre, (2 * size, 1)), np.tile(basis, (2 * size, 1, 1))
-    density, points = marginal_path(target, rows, centres, bases, index, sign[:, None] * reach)
+    density, points, _ = marginal_path(target, rows, centres, bases, index, sign[:, None] * reach)
     values = target.values(points, rows)
     fall = -np.diff(density + np.where(curved, 0, np.log(reach)))
     fall = np.minimum(
@@ -108,7 +130,7 @@ def moment_orders(
     last = steps - 2 - np.isnan(orders)[:, ::-1].argmin(1)[:, None]
     before, final = (np.take_along_axis(orders, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
     return (
-        np.fmin.reduce(np.where((3 * final < before) & (before < np.inf), 0, final), initial=np.inf)
+        np.fmin.reduce(np.where((_TUMBLING * final < before) & (before < np.inf), 0, final), initial=np.inf)
         - _ROUNDING
     )
 
@@ -121,26 +143,42 @@ def _growth(values: Array) -> Array:
 
 @np.errstate(all="ignore")
 def orders_under_default(
-    target: Target, centre: Array, basis: Array, index: int, mu: Array, sigma: Array
+    target: Target, centre: Array, basis: Array, index: int, column: int, mu: Array, sigma: Array
 ) -> Array:
-    """1 where the tail of a LogNormal default decides the mean, 2 where it decides the sd, else infinity.
+    """By member and column: 1 where the tail of a LogNormal default decides the mean, 2 the sd, else infinity.
 
-    Coordinate `index` is the parameter's log, and `mu` and `sigma` are the prior's.
+    The prior, with this `mu` and `sigma`, is that of `column`, whose log is coordinate `index`.
     """
     rows, sd = np.arange(len(centre)), np.linalg.norm(basis[:, index], axis=1)
     farthest = np.minimum(
         np.maximum(2 * (_WIDER * sigma) ** 2, 8 * sd), target.ceiling[index] - centre[:, index]
     )
     offsets = np.column_stack([np.zeros(len(rows)), np.geomspace(2 * sd, np.maximum(farthest, 2 * sd), 5).T])
-    density, _ = marginal_path(target, rows, centre, basis, index, offsets)
+    density, points, roots = marginal_path(target, rows, centre, basis, index, offsets)
     gain = (1 - _WIDER**-2) / 2 * ((centre[:, [index]] + offsets - mu[:, None]) / sigma[:, None]) ** 2
     added = density - density[:, :1] + gain + np.log(-np.expm1(-gain))
     widths = np.gradient(offsets, axis=1) / (np.sqrt(2 * np.pi) * sd[:, None])
+
+    roots[:, 0] = basis
+    values, spreads = _linearised(target, rows, points, roots)
+    shifts = np.abs(values - values[:, :1])
+    distances = np.stack([shifts, np.hypot(shifts, spreads)])[:, :, 1:] / spreads[:, :1]
+    # Another column that only settles at a nearby limit, as on a plateau, owes little to the prior.
+    counted = (distances > BEYOND_DRAWS) | (np.arange(values.shape[2]) == column)
     mean, variance = (
-        np.nansum((widths * np.exp(added + order * np.log(np.expm1(offsets) / sd[:, None])))[:, 1:], axis=1)
-        for order in (1, 2)
+        np.nansum(widths[:, 1:, None] * np.exp(added[:, 1:, None] + order * np.log(distance)), axis=1)
+        for order, distance in enumerate(np.where(counted, distances, 0), 1)
     )
     return np.select([mean > _MOST_SHIFT, variance > 2 * _MOST_SHIFT], [1, 2], np.inf)
+
+
+def _linearised(target: Target, rows: Array, points: Array, roots: Array) -> tuple[Array, Array]:
+    """The values at points with the axes (row, step, coordinate), and their sds by the delta method."""
+    count, steps, dimension = points.shape
+    beside = (points[:, :, None] + _LINEAR * roots.mT).reshape(count, -1, dimension)
+    values = target.values(points, rows)
+    changes = target.values(beside, rows).reshape(count, steps, dimension, -1) - values[:, :, None]
+    return values, np.linalg.norm(changes, axis=2) / _LINEAR
 
 
 @np.errstate(all="ignore")
@@ -149,7 +187,7 @@ def rests_on_floor(target: Target, centre: Array, basis: Array, index: int, floo
 
     Coordinate `index` is the log of the distance to the floor.
     """
-    logs = np.column_stack([centre[:, index], np.log(floor / 100)])
-    density, _ = marginal_path(target, np.arange(len(centre)), centre, basis, index, logs - logs[:, :1])
-    top, edge = (density + np.log1p(floor[:, None] / np.exp(logs))).T
+    logs = np.column_stack([centre[:, index], np.log(_AT_FLOOR * floor)])
+    path = marginal_path(target, np.arange(len(centre)), centre, basis, index, logs - logs[:, :1])
+    top, edge = (path.densities + np.log1p(floor[:, None] / np.exp(logs))).T
     return edge - top > np.log(0.5)

@@ -48,7 +48,7 @@ def write(path: FilePath, idata: xr.DataTree, record: Record) -> None:
         },
         "priors": record.summary["prior"].tolist(),
     }
-    found = estimates.values | {name: getattr(estimates, name) for name in _ARRAYS}
+    found = estimates.values | estimates.measures | {name: getattr(estimates, name) for name in _ARRAYS}
     arrays |= {name: x[0] for name, x in found.items() if x is not None} | {
         "limits": np.array(record.intervals)
     }
@@ -116,6 +116,7 @@ def _unpack(tree: xr.DataTree) -> Saved:
             outcome["problems"].get(name, ""),
         )
     estimates = replace(estimates, **{name: arrays[name][None] for name in _ARRAYS if name in arrays})
+    estimates.measures |= {name: arrays[name][None] for name in estimates.measures if name in arrays}
     estimates.exact[0], estimates.samplers[0] = outcome["exact"], outcome["sampler"]
     if "posterior" in tree.children:
         drawn = [tree["posterior"][v.name].values for v in variables]
