@@ -13,7 +13,7 @@ from specimens import Z
 import bayesest as be
 from bayesest.backends import native
 from bayesest.backends.evaluator import Evaluator
-from bayesest.inference import importance
+from bayesest.inference import importance, tails
 from bayesest.inference.newton import Status, maximize
 from bayesest.inference.target import ONLY, Density, Target
 
@@ -108,6 +108,16 @@ def test_importance_sampling_finds_a_skewed_mean_and_its_evidence():
     [(_, mean, evidence)] = weighed(target_of(lambda x: 2 * x[0] - pt.exp(x[0]), 1), [np.log(2)])
     assert mean.item() == pytest.approx(special.digamma(2), abs=0.01)
     assert evidence.item() == pytest.approx(special.gammaln(2), abs=0.01)
+
+
+@pytest.mark.parametrize(("drift", "expected"), [(lambda x: -(x**4), 1), (pt.tanh, np.inf)])
+def test_a_default_prior_decides_the_mean_of_whatever_runs_off_along_its_tail(drift, expected):
+    target = target_of(
+        lambda x: -(x[0] ** 2) / 18 - (x[1] - drift(x[0])) ** 2 / 2 - 4 * pt.softplus(-x[0]), 2
+    )
+    mode = climbed(target, [1, 0])
+    orders = tails.orders_under_default(target, mode.point, mode.root, 0, 0, np.zeros(1), np.full(1, 3))
+    assert orders[0, 1] == expected
 
 
 def test_importance_sampling_weighs_distant_modes():

@@ -37,9 +37,11 @@ def moments(
     drawn: Array,
     own_orders: Array,
     rng: np.random.Generator,
+    dear: bool,
 ) -> tuple[Array, Array]:
     """For each column of a function that is `drawn` at the `draws`: the order below which its moments
     are finite; and its mean, with its sd and Monte Carlo error where the draws' own are too rough.
+    Mass beyond the draws is not sought for a function that is `dear` to evaluate.
     """
     coordinates, target, searched = located(problem)
     modes = importance.distinct_modes(searched)
@@ -67,6 +69,8 @@ def moments(
             break
         else:
             orders = np.minimum(orders, seen)
+    if dear:
+        return orders, found
 
     derived = _Derived(*(getattr(target, each.name) for each in fields(target)), function)
     so_far = np.where(orders > 2, np.where(np.isnan(found), plain_moments(drawn[None]), found), np.nan)

@@ -18,8 +18,10 @@ MAX_COORDINATES = 30
 """With more, importance weights are too uneven to improve on the draws."""
 _RADII = 2 * 1.5 ** np.arange(24)
 """Where a ray is scanned, in sds at the mode."""
-_MOST_UNSEEN = 0.03
-"""The share of a moment that may lie beyond the draws, or beyond the end of a path."""
+_MOST_UNSEEN = 0.1
+"""The share of a variance that may seem to lie beyond the draws. Losing it costs the sd 5%."""
+_MOST_UNFOLLOWED = 0.03
+"""If proposals find this share beyond the end of a path, more may lie where they do not reach."""
 _PATHS, _STEPS = 4, 12
 """The number of rays whose tails are followed, which is all of them for two parameters, and the steps on each."""
 _NEAREST, _FARTHEST, _FARTHEST_LOG = 1.5, 3e4, 40
@@ -71,7 +73,7 @@ def measure(
     rough = np.where(rough[:, 1:2] > 0, rough, np.nan)
     found, shares = np.full(rough.shape, np.nan), _unseen_shares(target, modes, rows, rough, order)
     wanted = np.isfinite(rough[:, 1])
-    chosen = np.flatnonzero((suspect | (shares.sum(1) > _MOST_UNSEEN)) & wanted.any(1))
+    chosen = np.flatnonzero((suspect | (shares.max(1) > _MOST_UNSEEN)) & wanted.any(1))
     if chosen.size:
         rays = np.argsort(-shares[chosen], axis=1, kind="stable")[:, :_PATHS]
         centres, bases, usable = _components(target, modes, rows[chosen], rays)
@@ -122,7 +124,7 @@ def _integrate(
         shares = (1 - _EVEN) * needs / needs.sum() + _EVEN / len(centres)
     whitened = np.linalg.norm((points - centres[0]) / np.linalg.norm(bases[0], axis=1), np.inf, axis=1)
     beyond = (whitened > _FARTHEST) | (np.abs(points - centres[0])[:, target.curved] > _FARTHEST_LOG).any(1)
-    settled = (error < _MOST_ERROR) & (excess[beyond].sum(0) < _MOST_UNSEEN)
+    settled = (error < _MOST_ERROR) & (excess[beyond].sum(0) < _MOST_UNFOLLOWED)
     found[1, np.flatnonzero(wanted)[~settled]] = np.inf
     return found
 
@@ -136,6 +138,6 @@ def _propose(centres: Array, bases: Array, counts: Array, rng: np.random.Generat
     inverses, heights = np.linalg.inv(bases), np.log(counts) - np.linalg.slogdet(bases)[1]
     for part in chunks(len(points), centres.size):
         whitened = inverses @ (points[part].T - centres[..., None])
-        kernels = (1 + (whitened**2).sum(1) / _DF) ** (-(_DF + dimension) / 2)
-        densities.append(special.softmax(heights) @ kernels)
-    return points, np.log(np.concatenate(densities))
+        terms = heights[:, None] - (_DF + dimension) / 2 * np.log1p((whitened**2).sum(1) / _DF)
+        densities.append(special.logsumexp(terms, axis=0))
+    return points, np.concatenate(densities)

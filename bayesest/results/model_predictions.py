@@ -209,4 +209,4 @@ def _mixed_orders(
                 size[:] = np.abs(drawn) + (np.abs(mean(point)) if mean else 0)
         return found
 
-    return record.derived_estimates(sizes, count).orders[0]
+    return record.derived_estimates(sizes, count, dear=True).orders[0]

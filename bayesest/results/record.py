@@ -175,7 +175,7 @@ class Record(ABC):
 
     @np.errstate(all="ignore")
     def derived_estimates(
-        self, function: Callable[[Array], Array], width: int, follow: bool = True
+        self, function: Callable[[Array], Array], width: int, follow: bool = True, dear: bool = False
     ) -> Estimates:
         """The modes' values, and the draws' with their mean. Tails are followed where that is asked and quick."""
         found, problem = Estimates.empty(1, width), self.problem
@@ -194,7 +194,7 @@ class Record(ABC):
             own, rng = slice(problem.width), generator_for(self.settings.random_seed, self.draws())
             of_own = lambda packed: function(self.extended(packed))  # noqa: E731
             orders, moments = expectations.moments(
-                problem, of_own, self.draws()[:, own], drawn, self.estimates.orders[0, own], rng
+                problem, of_own, self.draws()[:, own], drawn, self.estimates.orders[0, own], rng, dear
             )
         found.orders[0] = np.where(orders > LEAST_ORDER, orders, 0)
         found.values["bayes"][0] = np.where(orders > LEAST_ORDER, moments[0], np.nan)

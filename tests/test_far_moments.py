@@ -1,0 +1,94 @@
+"""The posterior sd is right even where mass that no draw reaches carries the variance."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from specimens import Z
+
+import bayesest as be
+
+QUIET = {"random_seed": 1, "progressbar": False}
+LIFETIMES = np.array([1.0574512, 0.94771517, 1.01705218])
+FUNNEL = be.Weibull(alpha="Exponential(0.05)", beta="Exponential(0.02)")
+RTOL = 0.1
+"""Draws stand if their sd is within 5% of a measure whose own error is about 1.5%."""
+
+
+def as_group(model, y):
+    return model.fit_groups({"y": y, "group": np.zeros(len(y))}, by="group", **QUIET)[0]
+
+
+def on_grid(values, log_mass):
+    """The mean and sd by quadrature."""
+    weights = special.softmax(log_mass)
+    mean = (weights * values).sum()
+    return mean, np.sqrt((weights * (values - mean) ** 2).sum())
+
+
+def assert_moments(row, mean, sd):
+    assert row["sd"] == pytest.approx(sd, rel=RTOL)
+    assert row["bayes"] == pytest.approx(mean, abs=Z * row["mcse_mean"] + sd / 1000)
+
+
+@pytest.fixture(scope="module")
+def funnel_scale():
+    alpha, beta = np.geomspace(0.005, 200, 150)[:, None], np.geomspace(0.01, 2000, 2000)
+    logs = np.log(LIFETIMES[:, None, None] / beta) * alpha
+    loglik = (np.log(alpha) + logs - np.exp(logs.clip(max=500))).sum(0)
+    return on_grid(beta, loglik - 0.05 * alpha - 0.02 * beta + np.log(alpha * beta))
+
+
+def test_a_far_light_tail_counts_and_is_kept(funnel_scale, tmp_path):
+    fit = as_group(FUNNEL, LIFETIMES)
+    assert fit.idata.posterior["beta"].std() < funnel_scale[1] / 2
+    assert_moments(fit.summary().loc["beta"], *funnel_scale)
+    assert_moments(fit.derive(twice=lambda beta: 2 * beta).loc["twice"], *np.multiply(2, funnel_scale))
+    fit.save(tmp_path / "fit.nc")
+    for again in (be.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit))):
+        assert again.summary().equals(fit.summary())
+
+
+@pytest.mark.thorough
+def test_a_far_light_tail_counts_after_nuts(funnel_scale):
+    assert_moments(FUNNEL.fit(LIFETIMES, **QUIET).summary().loc["beta"], *funnel_scale)
+
+
+@settings(max_examples=5, deadline=None, derandomize=True)
+@given(st.floats(-7, -5), st.sampled_from([300, 3000]))
+def test_a_slight_second_mode_counts(log_share, far):
+    share = 10**log_share
+    prior = f"Mixture([{1 - share}, {share}], [Normal(0, 1), Normal({far}, 5)])"
+    mu = np.arange(-10, far + 50, 0.1)
+    log_prior = np.logaddexp(
+        np.log1p(-share) + stats.norm.logpdf(mu), np.log(share) + stats.norm.logpdf(mu, far, 5)
+    )
+    expected = on_grid(mu, log_prior + stats.norm.logpdf(0, mu, far))
+    fit = as_group(be.Normal(mu=prior, sigma=far), [0.0])
+    assert_moments(fit.summary().loc["mu"], *expected)
+
+
+def test_direct_draws_take_their_sd_from_the_formula():
+    row = be.Normal(mu=0, sigma="Flat").fit([1.0, -2, 0.5, 3], **QUIET).summary().loc["sigma"]
+    variance = stats.invgamma(3 / 2, scale=14.25 / 2)
+    mean = variance.expect(np.sqrt)
+    assert_moments(row, mean, np.sqrt(variance.mean() - mean**2))
+
+
+def test_a_covariance_takes_its_sd_from_the_formula():
+    y = np.random.default_rng(0).normal(size=(10, 2))
+    table = be.MvNormal().fit(y, **QUIET).summary()
+    exact = stats.invwishart(len(y) - 4, np.cov(y.T) * (len(y) - 1))
+    assert_allclose(
+        table["sd"].filter(like="cov").iloc[[0, 1, -1]], np.sqrt(exact.var().ravel()[[0, 1, 3]]), rtol=RTOL
+    )
+
+
+def test_an_unlikely_candidate_counts():
+    values = np.array([0, 5.0])
+    row = be.Normal(mu=be.OneOf(values.tolist()), sigma=1).fit([0.0], **QUIET).summary().loc["mu"]
+    assert_moments(row, *on_grid(values, stats.norm.logpdf(values)))
