@@ -16,16 +16,16 @@ from bayesest.inference.target import Target
 
 MAX_COORDINATES = 30
 """With more, importance weights are too uneven to improve on the draws."""
-_RADII = 2 * 1.5 ** np.arange(24)
-"""Where a ray is scanned, in sds at the mode."""
 _MOST_UNSEEN = 0.1
 """The share of a variance that may seem to lie beyond the draws. Losing it costs the sd 5%."""
 _MOST_UNFOLLOWED = 0.03
 """If proposals find this share beyond the end of a path, more may lie where they do not reach."""
-_PATHS, _STEPS = 4, 12
+_PATHS, _STEPS = 4, 16
 """The number of rays whose tails are followed, which is all of them for two parameters, and the steps on each."""
-_NEAREST, _FARTHEST, _FARTHEST_LOG = 1.5, 3e4, 40
+_NEAREST, _FARTHEST, _FARTHEST_LOG = 1.5, 1e8, 40
 """A path's ends in sds, and its most for a log or a logit. They hold the variance of a tail of order 2.2."""
+_RADII = np.exp(np.geomspace(1, np.log(_FARTHEST), 24))
+"""Where a ray is scanned, in sds at the mode: closely at first, since what lies farther out is wider."""
 _DF = 4
 _PROPOSALS = (2**10, 2**12, 2**13, 2**15)
 """The numbers that are tried in turn. The first only finds the shares."""
@@ -83,12 +83,19 @@ def measure(
     return found
 
 
+def _reach(target: Target, basis: Array) -> Array:
+    """How far from the mode each coordinate is followed."""
+    return np.minimum(
+        _FARTHEST * np.linalg.norm(basis, axis=-1), np.where(target.curved, _FARTHEST_LOG, np.inf)
+    )
+
+
 def _components(target: Target, modes: LocalModes, rows: Array, rays: Array) -> tuple[Array, Array, Array]:
     """The centres and bases of proposals at the modes and along the `rays`' tails, and which of them can be used."""
     each, index, sign = np.repeat(rows, rays.shape[1]), rays.ravel() // 2, 2 * (rays.ravel() % 2) - 1
     centre, basis = modes.centres[each, 0], modes.bases[each, 0]
     sd = np.linalg.norm(basis[np.arange(len(each)), index], axis=1)
-    farthest = np.minimum(_FARTHEST * sd, np.where(target.curved[index], _FARTHEST_LOG, np.inf))
+    farthest = _reach(target, basis)[np.arange(len(each)), index]
     offsets = sign[:, None] * np.geomspace(np.minimum(_NEAREST * sd, farthest / _STEPS), farthest, _STEPS).T
     path = tails.marginal_path(target, each, centre, basis, index, offsets)
     # A proposal reaches back along the path by half a step, and across it as far as the posterior does.
@@ -122,8 +129,7 @@ def _integrate(
             break
         needs = np.add.reduceat(weights + np.abs(excess).max(1), np.cumsum(counts) - counts)
         shares = (1 - _EVEN) * needs / needs.sum() + _EVEN / len(centres)
-    whitened = np.linalg.norm((points - centres[0]) / np.linalg.norm(bases[0], axis=1), np.inf, axis=1)
-    beyond = (whitened > _FARTHEST) | (np.abs(points - centres[0])[:, target.curved] > _FARTHEST_LOG).any(1)
+    beyond = (np.abs(points - centres[0]) > _reach(target, bases[0])).any(1)
     settled = (error < _MOST_ERROR) & (excess[beyond].sum(0) < _MOST_UNFOLLOWED)
     found[1, np.flatnonzero(wanted)[~settled]] = np.inf
     return found

@@ -102,8 +102,8 @@ def _judge_defaults(
         )
 
 
-def _closed_moments(problem: Problem, known: Posterior) -> Array:
-    """The `MOMENTS` from their formulas, which have no Monte Carlo error. NaN if there are none."""
+def _closed_moments(problem: Problem, known: Posterior, size: float = np.inf) -> Array:
+    """The `MOMENTS` from their formulas, or NaN. The error is the upper bound that `size` direct draws report."""
     if known.marginals:
         named = {name: (x.mean(), x.std()) for name, x in known.marginals.items()}
     elif known.moments:
@@ -111,7 +111,7 @@ def _closed_moments(problem: Problem, known: Posterior) -> Array:
     else:
         return np.full((problem.size, len(MOMENTS), problem.width), np.nan)
     mean, sd = (problem.pack({name: pair[i] for name, pair in named.items()}) for i in range(2))
-    return np.stack([mean, sd, np.zeros_like(sd)], axis=1)
+    return np.stack([mean, sd, sd / np.sqrt(size)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,9 @@ class _Sampler:
                 found.result = drawn[order, np.arange(size)[:, None]]
                 if (rows := long_tailed(found.result)).any():
                     found.correct(
-                        rows, plain_moments(found.result[rows]), _closed_moments(problem, known)[rows]
+                        rows,
+                        plain_moments(found.result[rows]),
+                        _closed_moments(problem, known, self.length)[rows],
                     )
             elif known.marginals:
                 found.result[:, : len(MOMENTS)] = _closed_moments(problem, known)
