@@ -59,8 +59,9 @@ class PosteriorDraws:
 
 @np.errstate(all="ignore")
 def corrections(rough: Array, better: Array, orders: Array) -> tuple[Array, Array]:
-    """The `better` moments where the `rough` sd is off, else NaN; and the orders, at most 2 where no sd was found."""
-    off = (np.abs(rough[:, 1] / better[:, 1] - 1) > _AGREEING) & np.isfinite(better).all(1)
+    """The `better` moments where `rough` ones are off, else NaN; and the orders, at most 2 where no sd was found."""
+    shifted = np.abs(rough[:, 0] - better[:, 0]) > _MOST_ERRORS * np.hypot(rough[:, 2], better[:, 2])
+    off = (shifted | (np.abs(rough[:, 1] / better[:, 1] - 1) > _AGREEING)) & np.isfinite(better).all(1)
     return np.where(off[:, None], better, np.nan), np.minimum(
         orders, np.where(np.isinf(better[:, 1]), 2, np.inf)
     )

@@ -72,7 +72,9 @@ def moments(
     if dear:
         return orders, found
 
-    derived = _Derived(*(getattr(target, each.name) for each in fields(target)), function)
+    derived = _Derived(
+        function=function, **{each.name: getattr(target, each.name) for each in fields(target)}
+    )
     so_far = np.where(orders > 2, np.where(np.isnan(found), plain_moments(drawn[None]), found), np.nan)
     suspect = long_tailed(drawn[None], orders > 2) | (modes.counts > 1)
     better = far_moments.measure(derived, modes, ONLY, so_far, suspect, 2, rng)

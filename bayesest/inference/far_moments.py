@@ -52,7 +52,8 @@ def _unseen_shares(target: Target, modes: LocalModes, rows: Array, moments: Arra
     widening = np.maximum((dimension - 1) * (sd * target.curved)[..., None] * _RADII, np.log(_RADII))
     widths = np.gradient(_RADII) / np.sqrt(2 * np.pi)
     logs = logs.reshape(rays.shape[:-1]) + (dimension > 1) * widening[:, :, None] + np.log(widths)
-    return np.nansum(np.exp(logs), axis=3).reshape(len(rows), -1)
+    within = (sd[..., None] * _RADII < _reach(target, basis)[..., None])[:, :, None]
+    return np.nansum(np.exp(logs), axis=3, where=within).reshape(len(rows), -1)
 
 
 @np.errstate(all="ignore")
@@ -119,7 +120,7 @@ def _integrate(
     for size in _PROPOSALS:
         counts = np.ceil(size * shares).astype(int)
         points, log_proposal = _propose(centres, bases, counts, rng)
-        inside = ((target.floor < points) & (points < target.ceiling)).all(1)
+        inside = (points < target.ceiling).all(1)  # Past it, a likelihood may be lost in rounding.
         weights = special.softmax(np.where(inside, target.logp(points[None], row)[0] - log_proposal, -np.inf))
         values = np.where((weights[:, None] > 0) & wanted, target.values(points[None], row)[0], rough[0])
         found = weighted_moments(values[None], weights[None])[0]
