@@ -79,6 +79,11 @@ def test_direct_draws_take_their_sd_from_the_formula():
     assert_moments(row, mean, np.sqrt(variance.mean() - mean**2))
 
 
+def test_direct_draws_with_no_variance_take_their_mean_from_the_formula():
+    row = be.Normal(mu=0, sigma="Flat").fit([1.0, -2, 3], **QUIET).summary().loc["sigma"]
+    assert row["bayes"] == pytest.approx(np.sqrt(7 * np.pi)) and np.isnan(row["sd"])
+
+
 def test_a_covariance_takes_its_sd_from_the_formula():
     y = np.random.default_rng(0).normal(size=(10, 2))
     table = be.MvNormal().fit(y, **QUIET).summary()

@@ -114,6 +114,10 @@ class Family(ABC):
         """The elements whose flat prior, for Bayes alone, ends short of a plateau of negligible likelihood."""
         return {}
 
+    def is_local(self, stats: Arrays, priors: Priors) -> Array:
+        """The members whose posterior is only the mass around its modes, though the density goes on."""
+        return False
+
     def admits(self, values: Arrays) -> Array:
         """Which parameter values, with one leading axis, the family allows before any data are seen."""
         return within(self.bounds({}), values)

@@ -113,6 +113,10 @@ class FamilyProblem(BoundFamily, Problem):
         values = self.family.mode(self.stats, self.priors) if self.is_complete else None
         return None if values is None else self.pack(values)
 
+    @property
+    def is_local(self) -> Array:
+        return np.broadcast_to(self.family.is_local(self.stats, self.priors), self.size)
+
     @np.errstate(all="ignore")
     def closed_posterior(self) -> Posterior | None:
         return (

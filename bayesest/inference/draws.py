@@ -17,6 +17,10 @@ _MOST_KURTOSIS = 9
 """An exponential's. Up to this, 2,000 effective draws give an sd to 3%."""
 _AGREEING = 0.05
 """Draws whose sd is right to this share are summarised as they are, so that ArviZ's summary is the same."""
+_UNMEASURED = (
+    "Mass far beyond the draws moves a mean, and could not be measured. "
+    "Use the median and the interval, or priors with lighter tails."
+)
 
 
 @dataclass
@@ -54,17 +58,20 @@ class PosteriorDraws:
         )
 
     def correct(self, rows: Array, rough: Array, better: Array) -> None:
-        self.moments[rows], self.orders[rows] = corrections(rough, better, self.orders[rows])
+        self.moments[rows], orders = corrections(rough, better)
+        self.orders[rows] = np.minimum(self.orders[rows], orders)
+        lost = (orders <= 1).any(1) & (self.no_mean[rows] == "")
+        self.no_mean[rows] = np.where(lost, _UNMEASURED, self.no_mean[rows])
 
 
 @np.errstate(all="ignore")
-def corrections(rough: Array, better: Array, orders: Array) -> tuple[Array, Array]:
-    """The `better` moments where `rough` ones are off, else NaN; and the orders, at most 2 where no sd was found."""
-    shifted = np.abs(rough[:, 0] - better[:, 0]) > _MOST_ERRORS * np.hypot(rough[:, 2], better[:, 2])
+def corrections(rough: Array, better: Array) -> tuple[Array, Array]:
+    """The `better` moments where `rough` ones are off, else NaN; and the order below which moments were measured."""
+    shift = np.abs(rough[:, 0] - better[:, 0])
+    shifted = shift > _MOST_ERRORS * np.hypot(rough[:, 2], better[:, 2])
     off = (shifted | (np.abs(rough[:, 1] / better[:, 1] - 1) > _AGREEING)) & np.isfinite(better).all(1)
-    return np.where(off[:, None], better, np.nan), np.minimum(
-        orders, np.where(np.isinf(better[:, 1]), 2, np.inf)
-    )
+    orders = np.select([~np.isinf(better[:, 1]), shifted | (shift > rough[:, 1])], [np.inf, 1], 2)
+    return np.where(off[:, None], better, np.nan), orders
 
 
 @np.errstate(all="ignore")

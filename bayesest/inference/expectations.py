@@ -69,7 +69,7 @@ def moments(
             break
         else:
             orders = np.minimum(orders, seen)
-    if dear:
+    if dear or problem.is_local[0]:
         return orders, found
 
     derived = _Derived(
@@ -78,5 +78,5 @@ def moments(
     so_far = np.where(orders > 2, np.where(np.isnan(found), plain_moments(drawn[None]), found), np.nan)
     suspect = long_tailed(drawn[None], orders > 2) | (modes.counts > 1)
     better = far_moments.measure(derived, modes, ONLY, so_far, suspect, 2, rng)
-    [better], [orders] = corrections(so_far, better, orders)
-    return orders, np.where(np.isnan(better), found, better)
+    [better], [measured] = corrections(so_far, better)
+    return np.minimum(orders, measured), np.where(np.isnan(better), found, better)

@@ -22,6 +22,8 @@ _MOST_UNFOLLOWED = 0.03
 """If proposals find this share beyond the end of a path, more may lie where they do not reach."""
 _PATHS, _STEPS = 4, 16
 """The number of rays whose tails are followed, which is all of them for two parameters, and the steps on each."""
+_MOST_MODES = 4
+"""Tails are followed from this many of the heaviest modes."""
 _NEAREST, _FARTHEST, _FARTHEST_LOG = 1.5, 1e8, 40
 """A path's ends in sds, and its most for a log or a logit. They hold the variance of a tail of order 2.2."""
 _RADII = np.exp(np.geomspace(1, np.log(_FARTHEST), 24))
@@ -93,8 +95,11 @@ def _reach(target: Target, basis: Array) -> Array:
 
 def _components(target: Target, modes: LocalModes, rows: Array, rays: Array) -> tuple[Array, Array, Array]:
     """The centres and bases of proposals at the modes and along the `rays`' tails, and which of them can be used."""
-    each, index, sign = np.repeat(rows, rays.shape[1]), rays.ravel() // 2, 2 * (rays.ravel() % 2) - 1
-    centre, basis = modes.centres[each, 0], modes.bases[each, 0]
+    count = modes.counts[rows].max()
+    member, mode, ray = np.indices((len(rows), min(count, _MOST_MODES), rays.shape[1])).reshape(3, -1)
+    each, (index, side) = rows[member], np.divmod(rays[member, ray], 2)
+    mode, sign = mode % modes.counts[each], 2 * side - 1
+    centre, basis = modes.centres[each, mode], modes.bases[each, mode]
     sd = np.linalg.norm(basis[np.arange(len(each)), index], axis=1)
     farthest = _reach(target, basis)[np.arange(len(each)), index]
     offsets = sign[:, None] * np.geomspace(np.minimum(_NEAREST * sd, farthest / _STEPS), farthest, _STEPS).T
@@ -102,7 +107,7 @@ def _components(target: Target, modes: LocalModes, rows: Array, rays: Array) -> 
     # A proposal reaches back along the path by half a step, and across it as far as the posterior does.
     along = np.diff(path.points, axis=1, prepend=centre[:, None]) / 2
     spans = np.nan_to_num(np.concatenate([path.roots, along[..., None]], axis=3))
-    dimension, count = centre.shape[1], modes.counts[rows].max()
+    dimension = centre.shape[1]
     bases = np.linalg.qr(spans.mT, mode="r").mT.reshape(len(rows), -1, dimension, dimension)
     usable = np.isfinite(path.densities.reshape(len(rows), -1) + np.linalg.slogdet(bases)[1])
     return (

@@ -15,6 +15,7 @@ from bayesest.inference.draws import (
     MOMENTS,
     SUMMARY,
     PosteriorDraws,
+    corrections,
     faithful,
     long_tailed,
     mixed_moments,
@@ -152,11 +153,10 @@ class _Sampler:
                 order = self.rng.permuted(np.tile(np.arange(self.length), (size, 1)), axis=1)
                 found.result = drawn[order, np.arange(size)[:, None]]
                 if (rows := long_tailed(found.result)).any():
-                    found.correct(
-                        rows,
-                        plain_moments(found.result[rows]),
-                        _closed_moments(problem, known, self.length)[rows],
-                    )
+                    closed = _closed_moments(problem, known, self.length)[rows]
+                    better, _ = corrections(plain_moments(found.result[rows]), closed)
+                    # Where there is no variance, the mean of draws cannot be relied on either.
+                    found.moments[rows] = np.where(np.isfinite(closed[:, 1:2]), better, closed)
             elif known.marginals:
                 found.result[:, : len(MOMENTS)] = _closed_moments(problem, known)
                 for i, level in enumerate([(1 - prob) / 2, (1 + prob) / 2], len(MOMENTS)):
@@ -246,7 +246,7 @@ class _Sampler:
             found.reasons[rows] = np.where(np.isnan(result).all((1, 2)), _TOO_LIGHT, "")
         by_nuts((found.reasons != "") & (not self.prefers_nuts))
         if problem.dimension <= far_moments.MAX_COORDINATES:
-            self.beyond_draws(found, target, modes, orders)
+            self.beyond_draws(found, target, modes, np.where(problem.is_local[:, None], 0, orders))
 
     def beyond_draws(self, found: PosteriorDraws, target: Target, modes: LocalModes, orders: Array) -> None:
         """Measure the moments again where a far tail or a slight mode may carry them."""

@@ -236,6 +236,11 @@ class Problem(ABC):
         return {}
 
     @property
+    def is_local(self) -> Array:
+        """The members whose posterior leaves out far mass by design: a plateau, or other turns of a phase."""
+        return np.zeros(self.size, dtype=bool)
+
+    @property
     def candidates(self) -> list[tuple[Any, float]]:
         """If some parameters take a few values only: a problem with each combination known, and its log prior."""
         return []

@@ -298,6 +298,10 @@ class NonlinearRegression(Regression, Noise):
         discounts = stats["plateau_discounts"].min((1, 2))
         return {"coef": flat & (discounts > 0) & (discounts < np.inf)}
 
+    def is_local(self, stats: Arrays, priors: Priors) -> Array:
+        flat = [priors["coef"].part(i).is_flat for i in range(len(self.names))]
+        return (self.cut_off(stats, priors)["coef"] | (stats["phases"] & flat)).any(1)
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         flat = all(part.is_flat or part.is_known for prior in priors.values() for part in prior.parts)
         if not (flat and self._is_fitted(stats, priors)):
