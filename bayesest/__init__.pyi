@@ -14,10 +14,12 @@ from .families.mvnormal import MvNormal as MvNormal
 from .families.negative_binomial import NegativeBinomial as NegativeBinomial
 from .families.normal import Normal as Normal
 from .families.poisson import Poisson as Poisson
-from .families.regression.linear import LinearRegression as LinearRegression
-from .families.regression.logistic import LogisticRegression as LogisticRegression
+from .families.regression.equation import Column as Column
+from .families.regression.equation import Linear as Linear
+from .families.regression.names import LinearRegression as LinearRegression
+from .families.regression.names import LogisticRegression as LogisticRegression
+from .families.regression.names import PoissonRegression as PoissonRegression
 from .families.regression.nonlinear import NonlinearRegression as NonlinearRegression
-from .families.regression.poisson import PoissonRegression as PoissonRegression
 from .families.student_t import StudentT as StudentT
 from .families.uniform import Uniform as Uniform
 from .families.weibull import Weibull as Weibull

@@ -67,7 +67,7 @@ def test_a_bound_far_in_the_tail_keeps_a_finite_likelihood(model, expected):
 
 
 def test_values_with_no_order_cannot_be_censored():
-    with pytest.raises(be.ModelError, match="no order"):
+    with pytest.raises(be.ModelError, match="in an order"):
         be.Categorical().fit([1, 2], censored=[True, False])
 
 

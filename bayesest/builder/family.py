@@ -42,6 +42,8 @@ class Family(ABC):
     discrete: bool = False
     main: str = ""
     """The name of its location, mean, scale or probability."""
+    falling: bool = False
+    """Whether observations get smaller as that grows, as they do with a rate."""
     atom: bool = False
     """Whether, though not discrete, it gives the lower end of its support a probability."""
     memoryless: ClassVar[bool] = False

@@ -21,7 +21,7 @@ def _where(
     rows: Tensor, family: Family, function: Callable, args: Tensors, y: Tensor, other: Tensor
 ) -> Tensor:
     """A function on some rows only. The arguments are masked too, or a NaN elsewhere would reach the gradient."""
-    vectors = {p.name for p in family.parameters if p.dims} | {"x"}
+    vectors = {p.name for p in family.parameters if p.dims}
     masked = {
         name: x if name in vectors or x.ndim > rows.ndim else pt.switch(rows, x, 1)
         for name, x in args.items()

@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor.graph import vectorize_graph
+from pytensor.graph import graph_inputs, vectorize_graph
 
 from bayesest.backends.evaluator import Evaluator, sampler, symbol, unchecked
 from bayesest.builder import incomplete
@@ -35,7 +35,7 @@ def arguments(family: Family, values: Arrays, given: Arrays) -> Arrays:
     batched = [*values, *(name for name, array in given.items() if len(array) > 1)]
     arrays = values | {name: array if name in batched else array[0] for name, array in given.items()}
 
-    def build(inputs: Tensors) -> tuple[list[str], Evaluator]:
+    def build(inputs: Tensors) -> tuple[list[str], list[str], Evaluator]:
         one = {name: symbol(name, inputs[name].ndim - 1) for name in batched}
         found = family.predictor({name: one[name] for name in values}, inputs | one)
         many = (
@@ -43,10 +43,12 @@ def arguments(family: Family, values: Arrays, given: Arrays) -> Arrays:
             if found
             else []
         )
-        return list(found), Evaluator(list(inputs.values()), many)
+        read = set(graph_inputs(found.values()))
+        coefficients = [name for name, x in one.items() if x.ndim and x in read]
+        return list(found), coefficients, Evaluator(list(inputs.values()), many)
 
-    names, evaluator = _cached("predictor", family, arrays, build)
-    args = {name: value[:, None] for name, value in values.items() if not (names and value.ndim > 1)}
+    names, coefficients, evaluator = _cached("predictor", family, arrays, build)
+    args = {name: value[:, None] for name, value in values.items() if name not in coefficients}
     args |= {name: array for name, array in given.items() if array.ndim == 2}
     return args | dict(zip(names, map(np.atleast_2d, evaluator(*arrays.values())), strict=True))
 

@@ -68,9 +68,11 @@ def quantiles(family: Family, args: Arrays, count: int, levels: Array) -> Array:
     args = {name: np.ascontiguousarray(array.T) for name, array in args.items()}
     varying = [name for name, array in args.items() if array.shape[1] > 1]
     means, variances = np.atleast_2d(*family.moments(args))
-    monotone = family.discrete and len(varying) == 1 and means.shape[1] > 1
-    if monotone:
-        args[varying[0]] = np.sort(args[varying[0]], axis=1)
+    monotone = (
+        family.discrete and len({x.removeprefix("logit ") for x in varying}) == 1 and means.shape[1] > 1
+    )
+    for name in varying if monotone else ():
+        args[name] = np.sort(args[name], axis=1)
     mixture = _Mixture(family, args, monotone)
 
     # Start from the normal with the mixture's moments, if it has them.

@@ -24,8 +24,15 @@ class Specification(Family):
     curved: ClassVar[bool] = False
     """Whether its predictor is nonlinear in the coefficients."""
 
+    maker: Any
+    """The class that makes it from the arguments in its text."""
     one_choice: ClassVar[bool] = False
     """Whether an observation is one pick among categories, so that free shares fit any data."""
+
+    @property
+    def family_name(self) -> str:
+        """That of its distribution, with or without formulas."""
+        return type(self).__name__
 
     @abstractmethod
     def read(self, data: Any, *, like: Table | None = None, **options: Any) -> Table:

@@ -13,9 +13,9 @@ from bayesest.cli.reader.files import Dialect, read_file
 from bayesest.core.errors import DataError
 from bayesest.data.columns import find, folded
 from bayesest.data.factors import Factor
-from bayesest.data.formula import Terms
 from bayesest.families.categorical import Categorical
 from bayesest.families.regression.base import Regression
+from bayesest.families.regression.linked import Linked
 from bayesest.models.base import Model
 
 
@@ -57,12 +57,12 @@ def _uses(model: Model, names: Iterable[str]) -> list[tuple[str, Role]]:
     """Each way in which the model uses these columns."""
     if isinstance(model, Categorical) and all(isinstance(label, str) for label in model.categories or ()):
         return [(name, Role.LABELS) for name in names]
-    terms = getattr(model, "terms", None)
-    if not isinstance(terms, Terms) or not isinstance(model, Regression):
+    if not isinstance(model, Linked):
         return [(name, Role.NUMBERS) for name in names]
-    uses = [(name, _role_in(factor)) for factor in terms.factors for name in factor.names]
+    factors = [factor for equation in model.equations for factor in equation.terms.factors]
+    uses = [(name, _role_in(factor)) for factor in factors for name in factor.names]
     # The rest are the response, trials and the like, or else come from the formula's dot.
-    rest = [name for name in names if name not in terms.names or name in model.response.names]
+    rest = [name for name in names if name not in dict(uses) or name in model.outputs]
     return uses + [(name, Role.NUMBERS if name in model.columns else Role.TERM) for name in rest]
 
 

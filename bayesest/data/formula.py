@@ -15,7 +15,7 @@ from formulaic.parser import DefaultFormulaParser
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError
 from bayesest.data.columns import find, require
-from bayesest.data.expression import QUOTED
+from bayesest.data.expression import QUOTED, Expression
 from bayesest.data.factors import Factor, State
 from bayesest.data.predictors import ESCAPE, holds_labels, predictor, refuse_numbers_as_text, used_levels
 
@@ -24,16 +24,17 @@ _TOKEN = re.compile(rf"{QUOTED}|%in%|[\w.]+\(?|.", re.DOTALL)
 _ALIAS = re.compile(r"_factor_\d+_")
 
 
-def sides(formula: Any) -> tuple[str, str]:
-    """The response and the right-hand side."""
+def sides(formula: Any, needs_response: bool = True) -> tuple[str, str]:
+    """The response, which may be empty if it is not needed, and the right-hand side."""
     if not isinstance(formula, str) or len(formula) > MAX_LENGTH:
         raise ModelError(f"A formula is text of at most {MAX_LENGTH:,} characters, not {formula!r:.60}.")
     tildes = [token.start() for token in _TOKEN.finditer(formula) if token[0] == "~"]
-    if len(tildes) != 1 or not formula[: tildes[0]].strip() or not formula[tildes[0] + 1 :].strip():
+    left, right = (formula[: tildes[0]].strip(), formula[tildes[0] + 1 :].strip()) if tildes else ("", "")
+    if len(tildes) != 1 or not right or (needs_response and not left):
         raise ModelError(
             f'A formula has a response, one "~" and predictors, as in "y ~ x", unlike {formula!r:.100}.'
         )
-    return formula[: tildes[0]].strip(), formula[tildes[0] + 1 :].strip()
+    return left, right
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Coding:
     factors: dict[str, Factor]
     levels: dict[str, tuple]
     state: State
+    skipped: int = 0
+    """1 if the intercept's column is left out, since other parameters stand in for it."""
 
     @property
     def learns(self) -> bool:
@@ -54,13 +57,17 @@ class Coding:
     def labels(self) -> tuple[str, ...]:
         return tuple(
             _labelled(name, self.factors).replace(ESCAPE + "__", "__") for name in self.spec.column_names
-        )
+        )[self.skipped :]
 
     @property
     def terms(self) -> dict[str, list[int]]:
         """The design's columns for each term but the intercept."""
         indices = self.spec.term_indices
-        return {_labelled(term, self.factors): list(indices[term]) for term in indices if term.degree}
+        return {
+            _labelled(term, self.factors): [i - self.skipped for i in indices[term]]
+            for term in indices
+            if term.degree
+        }
 
     @property
     def categories(self) -> dict[str, list]:
@@ -78,25 +85,29 @@ class Terms:
     `names` are the columns that it always reads, and `optional` those that it reads if they are there.
     """
 
-    def __init__(self, text: str, taken: Iterable[str] = ()) -> None:
-        self.text, self._taken = text, tuple(taken)
+    def __init__(self, text: str, taken: Iterable[str] = (), intercept: bool = True) -> None:
+        self.text, self._intercept = text, intercept
+        text, self.offsets = _without_offsets(text)
+        in_offsets = tuple(name for offset in self.offsets for name in offset.names)
+        optional = tuple(name for offset in self.offsets for name in offset.optional)
+        self._taken = (*taken, *in_offsets, *optional)
         self.written: dict[str, Factor] = {}
         pieces = [
             f" {_alias(factor, self.written)} " if (factor := _factor(piece)) else piece
             for piece in _pieces(text)
         ]
-        self._aliased, self._has_dot = "".join(pieces), "." in pieces
+        self._aliased, self.has_dot = "".join(pieces), "." in pieces
         self._fixed = self._expand([])
         self.factors = tuple(self._fixed[1].values())
-        self.names = _names(self._fixed[1])
-        self.optional = tuple(dict.fromkeys(n for f in self._fixed[1].values() for n in f.optional))
-        self.beside_dot = _names(self.written) if self._has_dot else ()
+        self.names = tuple(dict.fromkeys((*_names(self._fixed[1]), *in_offsets)))
+        self.optional = tuple(dict.fromkeys((*(n for f in self.factors for n in f.optional), *optional)))
+        self.beside_dot = _names(self.written) if self.has_dot else ()
         """The columns that are named along with ``.``, which must exist even if they are only removed."""
 
     def names_in(self, frame: pd.DataFrame) -> tuple[str, ...]:
         """The columns that it reads from a user's frame, spelt as in the formula."""
         others = []
-        if self._has_dot:
+        if self.has_dot:
             spellings = {}
             for name in (*self.beside_dot, *self._taken):
                 with suppress(DataError):
@@ -123,7 +134,7 @@ class Terms:
             raise ModelError(
                 f"Cannot read the formula {self.text!r:.100}: {_cause(error, factors)}"
             ) from None
-        if not isinstance(formula, SimpleFormula) or not (len(formula) or (self._has_dot and not others)):
+        if not isinstance(formula, SimpleFormula) or not (len(formula) or (self.has_dot and not others)):
             raise ModelError(
                 f"The formula needs one list of terms, with at least one in it, unlike {self.text!r:.100}."
             )
@@ -138,7 +149,7 @@ class Terms:
             spec, factors, known, state = like.spec, like.factors, like.levels, like.state
         else:
             others = [name for name in frame.columns if name not in self._taken]
-            spec, factors = self._expand(others) if self._has_dot else self._fixed
+            spec, factors = self._expand(others) if self.has_dot else self._fixed
             state = {}
         names = _names(factors, frame)
         numeric = _names({a: f for a, f in factors.items() if not f.categorical or "**" in f.label}, frame)
@@ -163,7 +174,9 @@ class Terms:
             raise DataError(
                 f"Cannot build the formula's terms from these data: {_cause(error, factors)}"
             ) from None
-        coding = like or Coding(matrix.model_spec, factors, known, state)
+        skipped = not self._intercept and matrix.model_spec.column_names[:1] == ("Intercept",)
+        coding = like or Coding(matrix.model_spec, factors, known, state, int(skipped))
+        design = design[:, coding.skipped :]
         if not like and not (labels := pd.Index(coding.labels)).is_unique:
             raise DataError(f"Two terms are both called {labels[labels.duplicated()][0]!r}. Rename a column.")
         if not np.isfinite(design).all():
@@ -186,6 +199,21 @@ def _pieces(text: str) -> Iterator[str]:
             piece = ""
     if piece:
         raise ModelError(f"Cannot read the formula {text!r:.100}: {piece!r:.60} is never closed.")
+
+
+def _without_offsets(text: str) -> tuple[str, list[Expression]]:
+    """The formula less its terms ``offset(...)``, and what those hold."""
+    kept: list[str] = []
+    offsets, depth, pieces = [], 0, [piece for piece in _pieces(text) if piece.strip()]
+    for piece, following in zip(pieces, [*pieces[1:], "+"], strict=True):
+        depth += (piece == "(") - (piece == ")")
+        if not piece.startswith("offset("):
+            kept.append(piece)
+        elif depth or following not in "+-" or (kept and kept.pop() != "+"):
+            raise ModelError(f"An offset is a term of its own, added to the others, unlike in {text!r:.100}.")
+        else:
+            offsets.append(Expression(piece.removeprefix("offset"), needs_column=True))
+    return (" ".join(kept) or "1") if offsets else text, offsets
 
 
 def _factor(piece: str) -> Factor | None:

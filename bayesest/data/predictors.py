@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesest.data.columns import EXACT, codes, levels, numbers, require
+from bayesest.data.columns import EXACT, codes, levels, numbers, require, truth_values
 
 FEW = 3
 """Up to this many numbers among words are labels like the rest, as in 1, 2, 3 and "4+"."""
@@ -100,3 +100,11 @@ def _are_numerals(column: pd.Series) -> bool:
 
 def _as_numbers(labels: tuple) -> np.ndarray:
     return pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").to_numpy(float)
+
+
+def two_labels(column: pd.Series) -> tuple:
+    """A response's two labels in order. Empty if it has more or fewer, or is true and false in some spelling."""
+    values = truth_values(column)
+    if np.isin(values, (0, 1)).all() or (values > np.floor(values)).any() or np.isinf(values).any():
+        return ()
+    return next((labels for labels in (levels(column), used_levels(column)) if len(labels) == 2), ())

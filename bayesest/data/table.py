@@ -41,8 +41,8 @@ class Table:
     """How many rows were left out for missing values."""
     sources: dict[str, Any] = field(default_factory=dict)
     """The options that named a column, for reading further data in the same way."""
-    terms: tuple[str, ...] = ()
-    """In one group of a regression, the coefficients' names, which depend on the other groups."""
+    terms: dict[str, tuple] = field(default_factory=dict)
+    """In one group of a regression, the coefficients' names by dim, which depend on the other groups."""
 
     def select(self, rows: Array) -> "Table":
         weights = None if self.weights is None else self.weights[rows]

@@ -14,12 +14,17 @@ from bayesest.core.prior import Each, Prior, Priors
 from bayesest.core.sample import Sample
 from bayesest.data.columns import as_frame, find, numbers, require
 from bayesest.data.table import Table
+from bayesest.families.regression.choice import regression
 from bayesest.models.base import Model
 from bayesest.priors.spellings import named
 
 
 class Distribution(Model):
-    """A family whose observations are single numbers."""
+    """A family whose observations are single numbers. Given a formula or a `Column`, it makes a regression."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        found = regression(cls, args, kwargs) if cls.univariate or cls.main else None
+        return found or super().__new__(cls, *args, **kwargs)
 
     def as_prior(self) -> Prior:
         """With every parameter known, the same distribution as a prior."""

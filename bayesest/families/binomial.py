@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-from scipy import special
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import ModelError
@@ -18,13 +17,9 @@ from bayesest.core.support import COUNTS, is_count
 from bayesest.data.columns import as_frame, counts, find, require
 from bayesest.data.table import Table, beside
 from bayesest.families.incomplete_functions import log_beta_ratio
-from bayesest.families.special import log_shares, times
+from bayesest.families.special import log_choose, log_shares, times
 from bayesest.families.trials import Trials
 from bayesest.priors.special import numeric
-
-
-def log_choose(n: Array, k: Array) -> Array:
-    return -np.log1p(n) - special.betaln(n - k + 1, k + 1)
 
 
 def _plain_index(index: pd.Index) -> pd.Index:

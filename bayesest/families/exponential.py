@@ -33,7 +33,8 @@ class Exponential(Rate):
     """
 
     parameters = (Parameter("lam", POSITIVE, endpoints=(0,), role="rate"),)
-    support, main, memoryless = NON_NEGATIVES, "lam", True
+    support, main = NON_NEGATIVES, "lam"
+    memoryless = falling = True
 
     def __init__(self, lam: Any = None) -> None:
         super().__init__({"lam": lam})

@@ -251,7 +251,8 @@ class Gaussian(Noise):
             if not self.location.dims:
                 return around(fit.centre[:, 0], noise + leverage[:, 0])
             x = given["x"][0]
-            return around(x @ fit.centre[0], np.maximum(noise + ((x @ fit.inverse[0]) ** 2).sum(1), 1e-300))
+            mean = x @ fit.centre[0] + given.get("offset", [0])[0]
+            return around(mean, np.maximum(noise + ((x @ fit.inverse[0]) ** 2).sum(1), 1e-300))
 
         return Posterior(
             draw,

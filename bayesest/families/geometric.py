@@ -33,7 +33,7 @@ class Geometric(Trials):
 
     parameters = (Parameter("p", UNIT, endpoints=(1,), role="probability"),)
     support = Support("whole numbers from 1 to 2**53", lambda y: is_count(y, 1), 1)
-    spread = 1
+    spread, falling = 1, True
 
     def __init__(self, p: Any = None) -> None:
         super().__init__({"p": p})

@@ -4,12 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 import pytensor.tensor as pt
+from scipy import special
 
-from bayesest.core.arrays import Tensor, Tensors
+from bayesest.core.arrays import Array, Tensor, Tensors
 
 LOG_2PI = float(np.log(2 * np.pi))
 _LINEAR = 40
 """exp(-40) is lost in rounding beside 1."""
+
+
+def log_choose(n: Array, k: Array) -> Array:
+    return -np.log1p(n) - special.betaln(n - k + 1, k + 1)
 
 
 def xlogy(x: Tensor, y: Tensor) -> Tensor:

@@ -37,6 +37,8 @@ class Uniform(Distribution):
 
     parameters = (Parameter("lower", REAL), Parameter("upper", REAL))
 
+    main = "upper"
+
     def __init__(self, lower: Any = None, upper: Any = None) -> None:
         super().__init__({"lower": lower, "upper": upper})
         if not self._ends[0] < self._ends[1]:

@@ -37,7 +37,7 @@ def labelled(items: Any, what: str) -> dict[Hashable, Any]:
 
 def names_of(models: Sequence[Any]) -> list[str]:
     """Each family's name; its whole text where several share the name; and a number where they share that too."""
-    families = [type(model).__name__ if isinstance(model, Model) else "PyMC model" for model in models]
+    families = [model.maker.__name__ if isinstance(model, Model) else "PyMC model" for model in models]
     texts = [name if families.count(name) == 1 else repr(m) for name, m in zip(families, models, strict=True)]
     seen: Counter[str] = Counter()
     names = []

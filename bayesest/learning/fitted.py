@@ -59,7 +59,9 @@ class Fitted:
         ):  # The posterior of the coefficients is symmetric, and the mean linear in them.
             known = problem.take(found).closed_posterior()
             assert known and known.marginals
-            result[found] = known.marginals["coef"].median() @ new.given["x"][0].T
+            result[found] = known.marginals["coef"].median() @ new.given["x"][0].T + new.given.get(
+                "offset", 0
+            )
         elif self.values.shape[1] == 1 or not getattr(problem.family, "curved", False):
             result[found] = _means(problem.family, problem.unpack(self.values[found].mean(1)), new)
         else:

@@ -15,7 +15,7 @@ from bayesest.core.threads import few_threads
 from bayesest.data.table import Table
 from bayesest.families.gaussian import decompose
 from bayesest.families.regression.base import INTERCEPT
-from bayesest.families.regression.linear import LinearRegression
+from bayesest.families.regression.linear import LeastSquares
 from bayesest.learning import candidates
 from bayesest.priors.special import numeric
 from bayesest.reporting import style
@@ -90,7 +90,7 @@ class Penalty(Result):
     gamma: float
     table: pd.DataFrame
     path: pd.DataFrame
-    model: LinearRegression
+    model: LeastSquares
     cv: int
     random_seed: int
     _data: Table
@@ -189,9 +189,9 @@ def select_penalty(
     (5.0, 1.0)
     """
     model, seed = candidates.as_model(model), seed_of(random_seed)
-    if not isinstance(model, LinearRegression):
+    if not isinstance(model, LeastSquares):
         raise ModelError(
-            f"select_penalty takes a LinearRegression. For a {type(model).__name__}, "
+            f"select_penalty takes a LinearRegression. For a {model.maker.__name__}, "
             'give cross_validate models with different priors, and estimator="map".'
         )
     if gammas is not None:
@@ -208,7 +208,7 @@ def select_penalty(
     if not (free := int(INTERCEPT in terms)) < len(terms):
         raise ModelError(f"{model.formula!r} has no term to penalise.")
     held_out = candidates.folds(sample.rows, cv, seed)
-    columns = np.column_stack([sample.given["x"][0], sample.y[0]])
+    columns = np.column_stack([sample.given["x"][0], (sample.y - sample.given.get("offset", 0))[0]])
     with few_threads(len(terms)):
         roots = [_root(columns[rows]) for rows in held_out]
         whole = _Ridge(root := _root(np.vstack(roots)), free)
@@ -232,7 +232,7 @@ def select_penalty(
         gamma,
         pd.DataFrame({"gamma": gammas} | errors | {"parameters": sizes}),
         pd.DataFrame(path, pd.Index(gammas, name="gamma"), pd.Index(terms, name="term")),
-        LinearRegression(model.formula, prior, **fixed),
+        model.maker(model.formula, coef=prior, **fixed),
         cv,
         seed,
         table,

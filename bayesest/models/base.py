@@ -1,5 +1,6 @@
 """What every model shares: an immutable description, and the ways to fit it."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
@@ -14,7 +15,7 @@ from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Arrays
 from bayesest.core.errors import ModelError, unknown
 from bayesest.core.labels import are_positions
-from bayesest.core.options import ESTIMATORS, Seed, Settings, estimator_names, seed_of
+from bayesest.core.options import ESTIMATORS, Seed, Settings
 from bayesest.core.prior import FLAT, Prior, Priors, text_of
 from bayesest.core.sample import Sample
 from bayesest.core.threads import building_graphs, few_threads
@@ -35,10 +36,15 @@ from bayesest.results.groups import Groups
 _SHOWN = ("fit", "fit_groups", "parameters", "formula", "categories")
 
 
+def keywords_of(cls: type) -> tuple[str, ...]:
+    code = cls.__init__.__code__  # type: ignore[misc]
+    return code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+
+
 class Model(Specification):
     """A family with its priors. Each parameter is a keyword: left out, a number, or a prior."""
 
-    univariate: ClassVar[bool] = True
+    univariate: bool = True
     """Whether an observation is one number on an ordered scale, which can be censored or truncated."""
     joint_prior: ClassVar[str | None] = None
     """The name of the joint conjugate prior that ``prior=`` takes."""
@@ -48,8 +54,9 @@ class Model(Specification):
     """The labels that known values or priors give to a vector's elements, in the order of `priors`."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        code = cls.__init__.__code__
-        names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+        code, names = cls.__init__.__code__, keywords_of(cls)
+        if code.co_flags & inspect.CO_VARKEYWORDS:  # It checks them itself.
+            return super().__new__(cls)
         for name in kwargs.keys() - set(names):
             raise ModelError(unknown(f"parameter of {cls.__name__}", name, names))
         if len(args) >= code.co_argcount or kwargs.keys() & set(names[: len(args)]):
@@ -77,6 +84,7 @@ class Model(Specification):
                 )
             priors = dict(zip((p.name for p in self.parameters), split_joint(joint), strict=True))
         written = {name: value for name, value in (written | by_label).items() if value is not None}
+        vars(self).setdefault("maker", type(self))
         self._set(priors=priors, written=written, _written_labels=labels)
 
     def _set(self, **attributes: Any) -> None:
@@ -93,7 +101,7 @@ class Model(Specification):
         parts = [
             ("" if name == "formula" else f"{name}=") + text_of(value) for name, value in self.written.items()
         ]
-        return f"{type(self).__name__}({', '.join(parts)})"
+        return f"{self.maker.__name__}({', '.join(parts)})"
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and repr(other) == repr(self)
@@ -114,14 +122,14 @@ class Model(Specification):
         return {}
 
     def with_priors(self, priors: Mapping[str, Any]) -> "Model":
-        return type(self)(**self.written, **priors) if priors else self
+        return self.maker(**self.written, **priors) if priors else self
 
     def aligned(self, labels: tuple) -> Self:
         """The model with its labelled values as lists in this order. Data with no labels go by position."""
         if are_positions(labels) and set(labels).isdisjoint(self._written_labels):
             labels = self._written_labels or labels
         lists = {name: x.ordered(labels) for name, x in self.written.items() if isinstance(x, Labelled)}
-        return type(self)(**self.written | lists) if lists else self
+        return self.maker(**self.written | lists) if lists else self
 
     def written_priors(self, sample: Sample) -> Priors:
         return self.aligned(next(iter(sample.labels.values()), ())).priors
@@ -137,7 +145,9 @@ class Model(Specification):
         if not isinstance(data, pd.Series | pd.DataFrame):  # There is no index to align a Series with.
             options = {name: _unlabelled(value) for name, value in options.items()}
         if not self.univariate and (asked := [name for name in reading.OBSERVATION if name in options]):
-            raise ModelError(f"{type(self).__name__} values have no order, so it takes no {asked[0]}=.")
+            raise ModelError(
+                f"{self.maker.__name__} takes no {asked[0]}=: that needs single values in an order."
+            )
         if like is not None:
             has_names = frame.shape[1] > 1 and not isinstance(frame.columns, pd.RangeIndex)
             options = reading.carried(like.sources, options, has_names) | options
@@ -147,7 +157,7 @@ class Model(Specification):
         if interval is not None:
             name = self.interval_column(column, reading.pair("interval", interval), like)
             frame, options["interval"] = reading.with_midpoints(frame, interval, name, self.discrete)
-            column = column if self.conditional else name
+            column = column if isinstance(column, Table) else name
         table = reading.read(frame, lambda rest: self.choose(rest, column), named, **options)
         if interval is not None and all(isinstance(end, str) for end in interval):
             table = replace(table, sources=table.sources | {"interval": list(interval)})
@@ -252,15 +262,8 @@ class Model(Specification):
         >>> [round(estimate["p"], 4) for estimate in (fit.ml, fit.map, fit.bayes)]
         [0.65, 0.6471, 0.6442]
         """
-        settings = Settings(
-            estimator_names(estimators),
-            sampler,
-            draws,
-            chains,
-            ci_prob,
-            seed_of(random_seed),
-            target_accept,
-            progressbar,
+        settings = Settings.of(
+            estimators, sampler, draws, chains, ci_prob, target_accept, random_seed, progressbar
         )
         table = self.read(
             data,
@@ -308,15 +311,8 @@ class Model(Specification):
         >>> be.Poisson().fit_groups(frame, by="site").summary()["ml"].tolist()
         [2.0, 6.0]
         """
-        settings = Settings(
-            estimator_names(estimators),
-            sampler,
-            draws,
-            chains,
-            ci_prob,
-            seed_of(random_seed),
-            target_accept,
-            progressbar,
+        settings = Settings.of(
+            estimators, sampler, draws, chains, ci_prob, target_accept, random_seed, progressbar
         )
         with few_threads():
             return fitting.fit_groups(self, data, by, options, settings)

@@ -17,7 +17,12 @@ _ROUGH = 1e-4
 def with_incomplete_defaults(problem: FamilyProblem) -> FamilyProblem:
     """A family places its scale's default as if every value were exact, which may be far off."""
     main = problem.family.main
-    if problem.is_complete or not main or not problem.priors[main].default or problem.candidates:
+    if (
+        problem.is_complete
+        or main not in problem.priors
+        or not problem.priors[main].default
+        or problem.candidates
+    ):
         return problem
     centre, root, found = _pilot(problem, main)
     rough = problem.priors[main]

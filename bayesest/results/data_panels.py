@@ -159,7 +159,9 @@ def _ellipses(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
 def _regression(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     """The response against the first numeric predictor, with any others held at typical values."""
     frame, sample, inputs = fit.table.frame, fit.sample, list(fit.model.fitted_inputs(fit.table))
-    categories = getattr(sample.coding[0], "levels", {})
+    categories = {
+        name: x for coding in sample.coding.values() for name, x in getattr(coding, "levels", {}).items()
+    }
     numeric = [name for name in inputs if name not in categories and frame[name].nunique() > 2]
     along = (numeric or inputs or [""])[0]
     typical = frame.iloc[style.some_rows(len(frame))]

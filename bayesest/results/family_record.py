@@ -133,9 +133,9 @@ class FamilyRecord(Record):
         return problem.loglik_at(flat).reshape(lead)[()]
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
-        if not type(self.model).__module__.startswith("bayesest."):
+        if not self.model.maker.__module__.startswith("bayesest."):
             raise ModelError(
-                f"{type(self.model).__name__} is your own class, which load could not rebuild. "
+                f"{self.model.family_name} is your own class, which load could not rebuild. "
                 "Keep the draws with fit.idata.to_netcdf(path), or pickle the fit."
             )
         facts, arrays = saved_table.pack_table(self.table)

@@ -42,7 +42,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
     ) -> None:
         self.model, self._table, self._by, self._parts, self._settings = model, table, by, parts, settings
         self._members, keys = members, list(members)
-        self._terms = {keys[positions[0]]: problem.labels.get("term", ()) for positions, problem, _ in parts}
+        self._terms = {keys[positions[0]]: problem.labels for positions, problem, _ in parts}
         self._notes = [f"{table.dropped:,} rows were dropped."] if table.dropped else []
         if empty:
             self._notes.append(
@@ -72,7 +72,10 @@ class Groups(Result, Mapping[Hashable, Fit]):
 
     def __getitem__(self, key: Hashable) -> Fit:
         if key not in self._fits:
-            table = replace(self._table.select(self._members[key]), terms=self._terms.get(key, ()))
+            table = replace(
+                self._table.select(self._members[key]),
+                terms=self._terms[key] if self.model.conditional else {},
+            )
             problem = self.model.problem(self.model.encode(table))
             self._fits[key] = Fit(
                 FamilyRecord.of(

@@ -135,7 +135,8 @@ def unpack_table(facts: dict[str, Any], arrays: Arrays) -> Table:
         frame.index, frame.columns = (_unpack_axis(facts[key], arrays) for key in ("index", "header"))
     else:
         frame = _format_1_frame(facts, arrays)
-    observed, terms = {name: arrays[name] for name in EXACT if name in arrays}, tuple(facts.get("terms", ()))
+    observed = {name: arrays[name] for name in EXACT if name in arrays}
+    terms = {dim: tuple(labels) for dim, labels in dict(facts.get("terms", {})).items()}
     return Table(frame, arrays.get("weights"), observed, facts["dropped"], facts["sources"], terms)
 
 

@@ -119,7 +119,7 @@ class Scenario:
         """The replicates as batches, with their positions. Those that over- or underflowed are left out."""
         model, template, source = member.model, member.template, self.source
         if isinstance(source, Member) and _alike(source, member):
-            foreign = type(source.model) is not type(model) or "n" in template.given
+            foreign = source.model.maker is not model.maker or "n" in template.given
             if foreign and source is not member:  # If any data set does not suit, an extreme one will not.
                 flat = raw.reshape(len(raw), -1)
                 for row in {0, flat.min(1).argmin(), flat.max(1).argmax()}:
@@ -218,7 +218,7 @@ def _at_point(scenario: Scenario) -> Scenario:
     elif isinstance(source, Member):
         known = truths.known_scalars(source.problem)
         values = truths.values_of(source.problem, truth | known)
-        if all(type(each.model) is type(source.model) for each in members):
+        if all(each.model.maker is source.model.maker for each in members):
             truth = names.completed(known) | truth
     if not truth.keys() & scenario.parameters:
         raise ModelError(
@@ -230,7 +230,7 @@ def _at_point(scenario: Scenario) -> Scenario:
 def _check_meanings(source: Member, members: Sequence[Member]) -> None:
     """Refuse to score, say, a Weibull's scale against a Gamma's rate, though both are called beta."""
     for member in members:
-        families = {type(each.model).__name__ for each in (source, member)}
+        families = {each.model.family_name for each in (source, member)}
         shared = [name for name in member.problem.scalar_names() if name in _scalars(source)]
         if shared and len(families) > 1 and families & _OWN_MEANINGS:
             raise ModelError(

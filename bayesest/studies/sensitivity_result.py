@@ -223,7 +223,7 @@ class Sensitivity(Result):
         first: Any = next(iter(self.fits.values())).record
         dropped = f", {first.table.dropped:,} dropped as missing" if first.table.dropped else ""
         return Page(
-            f"{type(first.model).__name__} under {len(self.fits)} priors: {first.n:,} observations{dropped}",
+            f"{first.model.maker.__name__} under {len(self.fits)} priors: {first.n:,} observations{dropped}",
             "Do the conclusions depend on the prior? The same data were fitted under each. ML uses no "
             "prior, MAP is the posterior's mode, and Bayes is its mean. shift_sd is how far Bayes moves "
             "from its value under the first prior, in posterior standard deviations.",

@@ -1,25 +1,22 @@
 """What the regressions share: a formula, a frame, and priors keyed by term."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.errors import DataError, ModelError, unknown
+from bayesest.core.errors import DataError, ModelError, listed, unknown
 from bayesest.core.options import within_memory
 from bayesest.core.parameter import REAL, Parameter
 from bayesest.core.prior import FLAT, Priors, each
 from bayesest.core.sample import Sample
 from bayesest.data.columns import as_frame, find, numbers, require
-from bayesest.data.contrasts import group_labels
 from bayesest.data.expression import Expression
-from bayesest.data.formula import Coding, Terms, sides
-from bayesest.data.predictors import alike
+from bayesest.data.formula import Coding, sides
 from bayesest.data.reading import read
 from bayesest.data.table import Table
 from bayesest.models.base import Model
@@ -34,21 +31,13 @@ def _key(term: object) -> str:
     return "".join(str(term).replace("`", "").replace("^", "**").split())
 
 
-def _intercept_first(sample: Sample) -> bool:
-    """Whether the formula has an intercept, which a group may know by a longer name."""
-    return getattr(sample.coding[0], "labels", ())[:1] == (INTERCEPT,)
-
-
-def term_indices(sample: Sample, name: str) -> list[int]:
+def _term_indices(labels: tuple, coding: Coding | None, name: str) -> list[int]:
     """The design's columns for a column's or a term's name, however it is spaced."""
-    columns = {label: [i] for i, label in enumerate(sample.labels["term"])}
-    terms = columns | getattr(sample.coding[0], "terms", {})
-    if _intercept_first(sample):
+    terms = {label: [i] for i, label in enumerate(labels)} | (coding.terms if coding else {})
+    if coding and coding.labels[:1] == (INTERCEPT,):  # A group may know it by a longer name.
         terms[INTERCEPT] = [0]
     matches = (
-        [terms[name]]
-        if name in terms
-        else [indices for term, indices in terms.items() if _key(term) == _key(name)]
+        [terms[name]] if name in terms else [at for term, at in terms.items() if _key(term) == _key(name)]
     )
     if not matches:
         raise ModelError(unknown("term", name, terms))
@@ -70,85 +59,117 @@ def column_of(expression: Expression, frame: pd.DataFrame, what: str) -> Array:
 
 
 class Regression(Model):
-    """A response that depends on predictors. A sample's coding is that of the predictors, then the response's."""
+    """A response that depends on other columns.
+
+    A sample's coding holds that of each design, by the name of its coefficients, and that of the ``response``.
+    """
 
     conditional = True
-    response: Expression
+    response: Expression | None
+    """With None it is the table's first column, as ``column=`` or ``interval=`` chose that."""
     optional: tuple[str, ...] = ()
     """Inputs, such as ``pi``, that are constants if the data have no such column."""
-    _by_term: Priors
+    _by_term: dict[str, Priors]
 
     def __init__(
-        self, formula: str, coef: Any, spellings: Mapping[str, Any], prior: Any = None, **options: Any
+        self,
+        formula: str,
+        coefs: Mapping[str, Any],
+        spellings: Mapping[str, Any],
+        prior: Any = None,
+        **options: Any,
     ) -> None:
-        by_term = {}
-        if isinstance(coef, Mapping | pd.Series):
-            by_term = {str(term): as_prior(spelling) for term, spelling in coef.items()}
-            for term, term_prior in by_term.items():
-                term_prior.check_suits(Parameter(f"coef[{term}]", REAL))
-            if prior is not None:
-                raise ModelError("Give only one of coef= and prior=.")
-            coef, options = None, options | {"coef": by_term}
-        self._set(
-            formula=formula, response=Expression(sides(formula)[0], needs_column=True), _by_term=by_term
-        )
-        if not self.response.names:
-            raise ModelError(f"The response of {formula!r:.100} must use a column.")
-        super().__init__({"coef": coef, **spellings}, prior, formula=formula, **options)
+        """`coefs` are the spellings of the vectors of coefficients, which may be by term."""
+        by_term = {
+            name: {str(term): as_prior(spelling) for term, spelling in coef.items()}
+            for name, coef in coefs.items()
+            if isinstance(coef, Mapping | pd.Series)
+        }
+        for name, priors in by_term.items():
+            for term, term_prior in priors.items():
+                term_prior.check_suits(Parameter(f"{name}[{term}]", REAL))
+        if by_term and prior is not None:
+            raise ModelError("Give only one of coef= and prior=.")
+        self._set(formula=formula, response=response_of(formula), _by_term=by_term)
+        whole = {name: coef for name, coef in coefs.items() if name not in by_term}
+        super().__init__({**whole, **spellings}, prior, formula=formula or None, **options, **by_term)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The columns that the response names."""
+        return (*self.response.names, *self.response.optional) if self.response else ()
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The columns that the model names."""
-        return tuple(
-            dict.fromkeys((*self.response.names, *self.inputs, *self.response.optional, *self.optional))
-        )
+        return tuple(dict.fromkeys((*self.outputs, *self.inputs, *self.optional)))
 
     def inputs_in(self, frame: pd.DataFrame) -> tuple[str, ...]:
         """The columns of a user's frame that the response depends on."""
         return (*self.inputs, *(name for name in self.optional if name in frame))
 
     def fitted_inputs(self, table: Table) -> tuple[str, ...]:
-        outputs = {*self.response.names_in(table.frame)} - {*self.inputs, *self.optional}
+        outputs = {*(self.outputs or table.frame.columns[:1])} - {*self.inputs, *self.optional}
         return tuple(name for name in table.frame.columns if name not in outputs)
 
     @abstractmethod
-    def predictors(self, frame: pd.DataFrame, like: Any) -> tuple[Arrays, tuple[str, ...], Any]:
-        """What the rows are given, the coefficients' labels, and the coding."""
+    def predictors(self, frame: pd.DataFrame, like: dict) -> tuple[Arrays, dict[str, tuple], dict]:
+        """What the rows are given, the labels of the coefficients' dims, and the designs' codings."""
 
-    def outcome(self, frame: pd.DataFrame, given: Arrays, like: Any) -> tuple[Array, Any]:
-        """The checked response, and its coding."""
-        return column_of(self.response, frame, "the response"), None
+    def response_in(self, frame: pd.DataFrame) -> pd.Series:
+        """As it is in the frame or, if it is arithmetic, as numbers."""
+        if self.response is None or self.response.is_name:
+            return frame.iloc[:, 0]
+        return pd.Series(
+            column_of(self.response, frame, "the response"), frame.index, name=sides(self.formula)[0]
+        )
+
+    def outcome(self, frame: pd.DataFrame, given: Arrays, like: Sample | None) -> Sample:
+        """The checked response, with any labels and coding of its own."""
+        return Sample(numbers(self.response_in(frame))[None])
 
     def column_of(self, table: Table) -> Table:
         """Further data are read by the fitted columns, whatever others they have."""
         return table
 
+    def interval_column(self, column: Any, interval: tuple, like: Table | None) -> Hashable:
+        if self.response and not self.response.is_name:
+            raise ModelError(
+                'interval= gives the values, so leave the response out of the formula, as in "~ x".'
+            )
+        return super().interval_column(self.response.names[0] if self.response else column, interval, like)
+
     def choose(self, frame: pd.DataFrame, column: Any) -> pd.DataFrame:
         if isinstance(column, Table):
             return _named(frame, tuple(column.frame.columns))
-        if column is not None:
+        if self.response and column not in (None, *self.response.names[: self.response.is_name]):
             raise ModelError("A regression's formula names its columns, so it takes no column=.")
-        return _named(frame, tuple(dict.fromkeys((*self.response.names_in(frame), *self.inputs_in(frame)))))
+        inputs = self.inputs_in(frame)
+        if self.response is None and column is None:
+            others = frame.columns.difference(_named(frame, inputs, rename=False).columns)
+            if len(others) != 1:
+                raise DataError(f"{self} names no response. Name it with column=, from: {listed(others)}.")
+            [column] = others
+        outputs = self.response.names_in(frame) if self.response else (find(frame, column),)
+        return _named(frame, tuple(dict.fromkeys((*outputs, *inputs))))
 
-    def _sample(self, frame: pd.DataFrame, like: Any, response: bool) -> Sample:
-        given, labels, coding = self.predictors(frame, like[0])
-        y, outcome_coding = (
-            self.outcome(frame, given, like[1]) if response else (np.zeros(len(frame)), like[1])
-        )
-        given = {name: array[None] for name, array in given.items()}
-        return Sample(y[None], given=given, labels={"term": labels}, coding=(coding, outcome_coding))
+    def _sample(self, frame: pd.DataFrame, like: dict, response: bool) -> Sample:
+        given, labels, coding = self.predictors(frame, like)
+        given, coded = {name: array[None] for name, array in given.items()}, like.get("response")
+        own = self.outcome(frame, given, coded) if response else Sample(np.zeros((1, len(frame))))
+        coding["response"] = coded or own.select(slice(1))
+        return Sample(own.y, given=given, labels=labels | coding["response"].labels, coding=coding)
 
     def encode(self, table: Table) -> Sample:
-        sample = self._sample(table.frame, (None, None), response=True)
-        if table.weights is not None and getattr(sample.coding[0], "learns", False):
+        sample = self._sample(table.frame, {}, response=True)
+        if table.weights is not None and any(getattr(x, "learns", False) for x in sample.coding.values()):
             within_memory(
                 "The rows that center, scale or poly must see",
-                int(table.weights.sum()) * len(sample.labels["term"]),
+                int(table.weights.sum()) * sum(map(len, sample.labels.values())),
                 "Transform the columns yourself.",
             )
             repeated = table.frame.iloc[np.repeat(np.arange(sample.rows), table.weights.astype(int))]
-            sample = self._sample(table.frame, (self.predictors(repeated, None)[2], None), response=True)
-        labels = {"term": table.terms} if table.terms else sample.labels
+            sample = self._sample(table.frame, self.predictors(repeated, {})[2], response=True)
+        labels = sample.labels | table.terms
         return self.observed(replace(sample, labels=labels), table)
 
     def _frame(self, data: Any, names: tuple[str, ...]) -> pd.DataFrame:
@@ -174,79 +195,47 @@ class Regression(Model):
                 "A regression needs design=: a frame of predictors, or a function from n to one."
             )
         frame = self._frame(design, self.inputs_in(as_frame(design)))
-        return self._sample(frame.iloc[np.arange(n) % len(frame)], (None, None), response=False)
+        like = {"response": self.response_template(truth)}
+        return self._sample(frame.iloc[np.arange(n) % len(frame)], like, response=False)
+
+    def response_template(self, truth: Mapping[str, Any]) -> Sample | None:
+        """The labels and coding of a simulated response, if it has any."""
+        return None
 
     def written_priors(self, sample: Sample) -> Priors:
         """One prior for a single number goes to every term but the intercept."""
-        priors = super().written_priors(sample)
-        labels, shared = getattr(sample.coding[0], "labels", sample.labels["term"]), priors.get("coef", FLAT)
-        if shared.shape or isinstance(shared, Conditional):
-            return priors
-        parts = [FLAT if label == INTERCEPT else shared for label in labels]
-        for term, prior in sorted(
-            self._by_term.items(), key=lambda item: -len(term_indices(sample, item[0]))
-        ):
-            for i in term_indices(sample, term):
-                parts[i] = prior
-        return priors | {"coef": each(parts)}
+        priors = dict(super().written_priors(sample))
+        for p in (p for p in self.parameters if p.dims and p.dims[0].startswith("term")):
+            shared, coding, labels = (
+                priors.get(p.name, FLAT),
+                sample.coding.get(p.name),
+                sample.labels[p.dims[0]],
+            )
+            if shared.shape or isinstance(shared, Conditional):
+                continue
+            parts = [
+                FLAT if label == INTERCEPT else shared for label in (coding.labels if coding else labels)
+            ]
+            by_term = [
+                (_term_indices(labels, coding, term), x) for term, x in self._by_term.get(p.name, {}).items()
+            ]
+            for indices, prior in sorted(by_term, key=lambda item: -len(item[0])):
+                for i in indices:
+                    parts[i] = prior
+            priors[p.name] = each(parts)
+        return priors
 
 
-def _named(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+def response_of(formula: str) -> Expression | None:
+    if not (text := formula and sides(formula, needs_response=False)[0]):
+        return None
+    if not (response := Expression(text, needs_column=True)).names:
+        raise ModelError(f"The response of {formula!r:.100} must use a column.")
+    return response
+
+
+def _named(frame: pd.DataFrame, names: tuple[str, ...], rename: bool = True) -> pd.DataFrame:
     if names and isinstance(frame.columns, pd.RangeIndex):
-        raise DataError(f"A regression needs a frame or a dict with the columns {', '.join(names)}.")
-    return frame[[find(frame, name) for name in names]].set_axis(names, axis=1)
-
-
-class LinearPredictor(Regression):
-    """A regression on the terms of a formula."""
-
-    terms: Terms
-
-    def _set_terms(self, formula: str, others: tuple[str, ...] = (), optional: tuple[str, ...] = ()) -> None:
-        """`others` and `optional` are the columns of the trials or the offset."""
-        left, right = sides(formula)
-        response = Expression(left)
-        terms = Terms(right, taken=(*response.names, *response.optional, *others, *optional))
-        inputs = tuple(dict.fromkeys((*terms.names, *others)))
-        self._set(terms=terms, inputs=inputs, optional=(*terms.optional, *optional))
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*super().columns, *self.terms.beside_dot)))
-
-    def inputs_in(self, frame: pd.DataFrame) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.terms.names_in(frame), *super().inputs_in(frame))))
-
-    def frame_of(self, data: Any, like: Table | None) -> pd.DataFrame:
-        frame = as_frame(data)
-        for name in () if like else self.terms.beside_dot:
-            find(frame, name)  # Or a misspelt "- x" would leave x in.
-        return frame
-
-    def read(self, data: Any, *, like: Table | None = None, **options: Any) -> Table:
-        table = super().read(data, like=like, **options)
-        if like is None:
-            return table
-        names = (name for name in self.terms.names_in(like.frame) if name in table.frame)
-        return replace(
-            table, frame=table.frame.assign(**{n: alike(table.frame[n], like.frame[n]) for n in names})
-        )
-
-    def predictors(self, frame: pd.DataFrame, like: Any) -> tuple[Arrays, tuple[str, ...], Any]:
-        design, coding = self.terms.design(frame, like)
-        return {"x": design}, coding.labels, coding
-
-    def batches(self, table: Table, groups: list[Array]) -> Iterator[tuple[Array, Sample]]:
-        @cache
-        def whole() -> Coding | None:
-            try:
-                return self.terms.design(table.frame)[1]
-            except DataError:  # The groups may have too many levels between them for one design.
-                return None
-
-        for positions, sample in super().batches(table, groups):
-            if (coding := sample.coding[0]).categories:
-                frame = table.frame.iloc[groups[positions[0]]]
-                labels = group_labels(self.terms, frame, sample.given["x"][0], coding, whole())
-                sample = replace(sample, labels={"term": labels})
-            yield positions, sample
+        raise DataError(f"A regression needs a frame or a dict with the columns {listed(names)}.")
+    chosen = frame[[find(frame, name) for name in names]]
+    return chosen.set_axis(names, axis=1) if rename else chosen

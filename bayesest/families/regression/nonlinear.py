@@ -60,7 +60,7 @@ class NonlinearRegression(Regression, Noise):
     {'a': 8.08, 'k': 0.71}
     """
 
-    location = COEF
+    location, univariate = COEF, False
     curved = wild_mean = least_squares = True
     curve: Expression
     names: tuple[str, ...]
@@ -116,7 +116,7 @@ class NonlinearRegression(Regression, Noise):
         bounds = bounds and {name: limits[:, names.index(name)] for name in bounds}
         super().__init__(
             formula,
-            coef,
+            {"coef": coef},
             self._name_noise(sigma, variance, None),
             start=written if len(written) > 1 else written[0],
             bounds=bounds,
@@ -126,10 +126,10 @@ class NonlinearRegression(Regression, Noise):
     def structure(self) -> Hashable:
         return super().structure, self.formula, self.names
 
-    def predictors(self, frame: pd.DataFrame, like: Any) -> tuple[Arrays, tuple[str, ...], Any]:
+    def predictors(self, frame: pd.DataFrame, like: dict) -> tuple[Arrays, dict[str, tuple], dict]:
         frame = frame.assign(**{name: CONSTANTS[name] for name in self.optional if name not in frame})
         columns = [numbers(frame[name]) for name in self.variables] or [np.zeros(len(frame))]
-        return {"x": np.stack(columns, axis=1)}, self.names, None
+        return {"x": np.stack(columns, axis=1)}, {"term": self.names}, {}
 
     def predictor(self, values: Tensors, given: Tensors) -> Tensors:
         named = {name: values["coef"][i] for i, name in enumerate(self.names)}

@@ -8,14 +8,18 @@ from scipy.optimize import linprog
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.core.arrays import Array
-from bayesest.core.prior import Prior
+from bayesest.core.prior import Priors
 from bayesest.families.gaussian import decompose
+from bayesest.families.regression.least_squares import factorise
+from bayesest.families.regression.reweighting import logistic_rates, pilot_fit
 
+type Element = tuple[str, int]
+"""The parameter that a column of a design multiplies, and the index in it."""
 type Cone = tuple[int, list[int]]
 """The dimension of a set of such directions, and the columns that they involve."""
 
 COLLINEAR = "The columns of {} are collinear (one follows from the others, or there are too few rows)"
-_MOST_PAIRS = 100
+_MOST_PAIRS, _MOST_ROWS_TO_PRUNE = 100, 5_000
 
 
 def null_cone(matrix: Array, columns: list[int], tolerance: float = 0) -> Cone:
@@ -51,13 +55,33 @@ def _cone(design: Array, rises: Array, falls: Array, columns: list[int]) -> Cone
     return null_cone(design[level[tight]], columns, 1e-10 * np.linalg.norm(design[:, columns], axis=0))
 
 
-def collinear_paths(prior: Prior, root: Array) -> list[BoundaryPath]:
+def elements(name: str, count: int) -> list[Element]:
+    return [(name, i) for i in range(count)]
+
+
+def collinear_paths(priors: Priors, columns: list[Element], root: Array) -> list[BoundaryPath]:
     level = np.ones(len(root), dtype=bool)
-    return ridge_paths(prior, root, level, level, COLLINEAR)
+    return _ridge_paths(priors, columns, root, level, level, COLLINEAR)
 
 
-def ridge_paths(
-    prior: Prior,
+def separation_paths(
+    priors: Priors, columns: list[Element], design: Array, rises: Array, falls: Array, cause: str, when: Array
+) -> list[BoundaryPath]:
+    """The directions that lower no row that `rises`, and raise no row that `falls`."""
+    if (rises & falls).all() or not design.size:
+        return []
+    counted = rises | falls
+    q = factorise(design)[0][counted]
+    size = (1.0 * rises + falls)[None, counted]
+    if pilot_fit(q, 1.0 * rises[None, counted], size, 0, np.zeros((1, q.shape[1])), logistic_rates)[2][0]:
+        return []
+    prune = len(when) == 1 and len(design) <= _MOST_ROWS_TO_PRUNE
+    return _ridge_paths(priors, columns, design, rises, falls, cause, when, prune)
+
+
+def _ridge_paths(
+    priors: Priors,
+    named: list[Element],
     design: Array,
     rises: Array,
     falls: Array,
@@ -69,7 +93,8 @@ def ridge_paths(
 
     To `prune` is to blame only as few columns as still leave a path.
     """
-    geometries = {i: prior.part(i).geometry for i in range(design.shape[1]) if not prior.part(i).is_known}
+    parts = [priors[name].part(index) for name, index in named]
+    geometries = {i: part.geometry for i, part in enumerate(parts) if not part.is_known}
     flat = [i for i, geometry in geometries.items() if geometry.tail <= 1]
     heavy = [i for i, geometry in geometries.items() if 1 < geometry.tail < np.inf]
     if sided := [i for i in flat + heavy if np.isfinite([geometries[i].lower, geometries[i].upper]).any()]:
@@ -88,7 +113,7 @@ def ridge_paths(
         for column in columns[::-1] if prune else ():
             if cone([other for other in culprits if other != column])[0]:
                 culprits.remove(column)
-        limits, blames = (tuple(Limit("grows", "coef", i) for i in each) for each in (columns, culprits))
+        limits, blames = (tuple(Limit("grows", *named[i]) for i in each) for each in (columns, culprits))
         paths += [BoundaryPath(limits, 0, cause, when, dimension - len(columns), blames=blames)] * bool(
             dimension
         )

@@ -1,0 +1,139 @@
+"""Starts, defaults and boundary paths for formulas on any family, all taken from the plain family's own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesest.builder.boundary_paths import BoundaryPath
+from bayesest.core.arrays import Array, Arrays
+from bayesest.core.parameter import UNIT
+from bayesest.core.prior import FLAT, Priors
+from bayesest.core.sample import Sample
+from bayesest.families.gaussian import minimise
+from bayesest.families.regression import paths
+from bayesest.families.regression.equation import Equation
+from bayesest.families.regression.least_squares import factorise
+from bayesest.families.regression.linked import Linked
+from bayesest.families.regression.links import LINKS
+from bayesest.priors.binding import default
+
+_POOLS = ("detrended", "pooled")
+"""The plain family is started on the values less their least-squares trend, and on the values as they are."""
+_EDGE = 1e-3
+"""A start at the end of a parameter's domain is moved this far in, since no link reaches the end."""
+
+
+def _pool(stats: Arrays, pool: str) -> Arrays:
+    return {name.removeprefix(f"{pool} "): x for name, x in stats.items() if name.startswith(f"{pool} ")}
+
+
+class Ruled(Linked):
+    """With boundary paths from its rows, however they were observed."""
+
+    def own_priors(self, priors: Priors) -> Priors:
+        """The plain family's priors: flat for whatever varies."""
+        return {p.name: priors.get(p.name, FLAT) for p in self.family.parameters}
+
+    def paths_from_rows(self, sample: Sample, priors: Priors) -> list[BoundaryPath]:
+        return paths.boundary_paths(self, sample, priors, self.own_priors(priors))
+
+    def knows_every_path(self, sample: Sample) -> bool:
+        return paths.are_complete(self, sample, self.own_priors({}))
+
+
+class General(Ruled):
+    """The likelihood goes row by row."""
+
+    def reduce(self, sample: Sample) -> Arrays:
+        stats, ys = super().reduce(sample), {"pooled": sample.y}
+        weights = np.sqrt(sample.frequencies.mean(0))
+        for equation in self.equations:
+            q, root, inverse = factorise(sample.given[equation.x][0] * weights[:, None])
+            offset = np.broadcast_to(sample.given.get(equation.offset, 0), (1, sample.rows))
+            trend, unit = np.zeros((1, sample.rows)), np.ones(1)
+            if (rough := self._rough_predictor(equation, sample)) is not None:
+                trend = ((rough - offset) * weights) @ q @ q.T / weights + offset
+                trend -= np.average(trend, axis=1, weights=weights**2)[:, None]
+                ys["detrended"] = self._detrended(equation, sample.y, trend)
+                unit = (rough - trend).std(1) if equation.link == "identity" else unit
+            stats[f"root {equation.name}"] = root / np.where(unit > 0, unit, 1)[:, None, None]
+            for name, column in {"constant": 1, "trend": trend, "offset": offset}.items():
+                stats[f"{name} of {equation.name}"] = np.atleast_2d(column * weights) @ q @ inverse.T
+        trials = {name: x for name, x in sample.given.items() if name == "n"}
+        for pool, y in ys.items():
+            own = self.family.reduce(
+                replace(sample, y=y, given=trials, coding=sample.coding["response"].coding)
+            )
+            stats |= {f"{pool} {name}": array for name, array in own.items()}
+        return stats | {name: x for name, x in _pool(stats, "pooled").items() if name in ("least", "most")}
+
+    def _rough_predictor(self, equation: Equation, sample: Sample) -> Array | None:
+        """What each row alone says of the main linear predictor, where that is plain."""
+        y, logs = sample.y, self.family.gaussian_scale(sample.y)
+        if equation.is_main and equation.link == "log":
+            return (-1 if self.family.falling else 1) * np.log(
+                np.where(y > 0, y, np.maximum(y.mean() / 4, _EDGE))
+            )
+        unbounded = np.isinf([self.support.lower, self.support.upper]).all() and not self.discrete
+        if equation.is_main and equation.link == "identity" and (unbounded or logs is not None):
+            return y if logs is None else logs
+        return None
+
+    def _detrended(self, equation: Equation, y: Array, trend: Array) -> Array:
+        if self.discrete:
+            return y
+        if np.isinf(self.support.lower):
+            return y - trend
+        return y * np.exp(trend if self.family.falling else -trend)
+
+    def _constant(self, found: dict) -> dict:
+        """The entries for parameters that do not vary."""
+        return {p.name: found[p.name] for p in self.parameters if p.name in found}
+
+    def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
+        starts = []
+        for pool in (pool for pool in _POOLS if f"{pool} count" in stats):
+            own = self.family.starts(_pool(stats, pool), self.own_priors(priors))
+            for start in own[: 1 if starts else 2]:
+                start |= self.form.from_own(start) if self.form else {}
+                coefs = {e.name: self._start(e, start, stats, priors, pool) for e in self.equations}
+                starts.append(self._constant(start) | coefs)
+        return starts
+
+    def _start(self, equation: Equation, start: Arrays, stats: Arrays, priors: Priors, pool: str) -> Array:
+        """The coefficients that come nearest to the plain family's start, with the free making up for any known."""
+        name, link, value = equation.name, LINKS[equation.link], start[equation.parameter.name]
+        value = np.clip(value, _EDGE, 1 - _EDGE) if link.domain is UNIT else value
+        level = np.nan_to_num(link.of(value), posinf=-np.log(_EDGE), neginf=np.log(_EDGE))
+        coef = np.reshape(level, (-1, 1)) * stats[f"constant of {name}"] - stats[f"offset of {name}"]
+        coef = coef + (stats[f"trend of {name}"] if pool == "detrended" else 0)
+        if not coef.size or not any(part.is_known for part in priors[name].parts):
+            return coef
+        root = np.broadcast_to(stats[f"root {name}"], (len(coef), *stats[f"root {name}"].shape[1:]))
+        return minimise(root, coef, np.zeros(1), priors[name]).centre
+
+    def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
+        roots = {e.name: stats[f"root {e.name}"] for e in self.equations}
+        if self.main:
+            return roots
+        own = _pool(stats, "pooled")
+        rough = self.family.starts(own, self.own_priors({}))[0]
+        return self._constant(self.family.information_root(own, rough)) | roots
+
+    def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
+        return self._constant(self.family.bounds(stats)) if stats else {}
+
+    def admits(self, values: Arrays) -> Array:
+        return np.ones(1, dtype=bool)
+
+    def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
+        return self._constant(self.family.floors(_pool(stats, "pooled"), maximizing))
+
+    def predictive_order(self, stats: Arrays, priors: Priors) -> float:
+        return self.family.predictive_order(_pool(stats, "pooled"), self.own_priors(priors))
+
+    def defaults(self, stats: Arrays) -> Priors:
+        own = self.family.defaults(_pool(stats, "pooled"))
+        if self.form and own.keys() & set(self.form.replaces):
+            own[self.form.precision.name] = default(1, 5)
+        return self._constant(own)

@@ -1,0 +1,188 @@
+"""Where a regression's likelihood does not fall away: along its linear predictors, and as its spread collapses."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linprog
+
+from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.builder.degenerations import Degeneration, Extent, paths_of
+from bayesest.core.arrays import Array, take
+from bayesest.core.parameter import UNIT
+from bayesest.core.prior import Priors, known_values
+from bayesest.core.sample import Sample
+from bayesest.families.regression.equation import Equation
+from bayesest.families.regression.least_squares import factorise, solve
+from bayesest.families.regression.linked import Linked
+from bayesest.families.regression.links import LINKS
+from bayesest.families.regression.ridges import collinear_paths, elements, separation_paths
+
+EXACT = "The model fits the data exactly"
+SEPARATED = "The outcomes are separated by {}"
+ZEROS = "The counts are all zero in a set of rows picked out by {}"
+_WITHIN = "The model can fit the exact values exactly, and put every other row within its bounds"
+_ALONE = "The rows picked out by {} can be fitted exactly, as a level with a single row can, and their spread collapses"
+_STEEP = 1e3
+"""A likelihood that grows exponentially in a coefficient outruns any power in its prior's tail."""
+_MOST_LEVELS = 2000
+"""A design with more distinct rows than this is taken to have a continuous predictor, and no levels."""
+_SPANNED = 1 - 1e-9
+"""A leverage above this is 1, but for rounding."""
+
+
+def _separated(equation: Equation, sample: Sample) -> str:
+    """The start of the reason, for rows that let a linear predictor run off."""
+    if not equation.is_main:
+        return "The zeros are separated from the other values by {}"
+    if sample.censored is not None:
+        return "There is no failure or other exact value, only bounds on one side, in a set of rows picked out by {}"
+    return ZEROS if equation.link == "log" else SEPARATED
+
+
+def _degenerations(model: Linked, priors: Priors, at: Array) -> list[Degeneration] | None:
+    if not (form := model.form):
+        with np.errstate(all="ignore"):
+            return model.family.degenerations(priors, at)
+    if model.discrete or model.atom:
+        return None
+    mean, precision = form.mean.name, form.precision.name
+    point = Degeneration("point", (Limit("grows", precision, rate=2), Limit("settles", mean, at=at)))
+    apart = Degeneration("apart", (Limit("to_lower", precision),), 1)
+    return [point] if form.mean.domain is UNIT else [point, apart]
+
+
+def are_complete(model: Linked, sample: Sample, own_priors: Priors) -> bool:
+    """Whether `boundary_paths` finds every path. It does where only the main parameter has a formula."""
+    degenerations = _degenerations(model, own_priors, np.ones((2, 1)))
+    if degenerations is None or sample.is_truncated or not all(e.is_main for e in model.equations):
+        return False
+    if any(p.name == model.family.main for p in model.known_columns):
+        return False
+    power_tails = any(e.link == "identity" for e in model.equations) and any(
+        each.mass in ("up", "down") and each.rate < np.inf for each in degenerations
+    )
+    return not power_tails and (model.discrete or bool((sample.y > model.support.lower).all()))
+
+
+def boundary_paths(model: Linked, sample: Sample, priors: Priors, own_priors: Priors) -> list[BoundaryPath]:
+    extent = Extent.of(sample, model.ends(sample.given), model.discrete)
+    paths = [path for e in model.equations for path in _ridges(model, e, sample, extent, priors)]
+    main = next((e for e in model.equations if e.is_main), None)
+    varying = {e.parameter.name: e for e in model.equations}
+    for each in _degenerations(model, own_priors, np.array(sample.ends) if main else extent.common) or ():
+        rest = tuple(limit for limit in each.limits if limit.name != model.main)
+        ends = [limit.at for limit in each.limits if limit.name == model.main and limit.kind == "settles"]
+        if main and ends and len(rest) == 1 and rest[0].name in varying:
+            paths += _collapses(main, varying[rest[0].name], sample, _linked(main, ends[0]), priors)
+        if any(limit.name not in priors for limit in rest):
+            continue
+        if main is None:
+            paths += paths_of(each, extent, sample)
+        elif each.mass == "apart":
+            wander = tuple(Limit("wanders", "coef", i) for i in range(sample.given["x"].shape[2]))
+            paths += paths_of(replace(each, limits=rest + wander), extent, sample)
+        elif ends:
+            paths += _exact_fits(rest, main, sample, _linked(main, ends[0]), priors, extent.exact)
+    return paths
+
+
+def _ridges(
+    model: Linked, equation: Equation, sample: Sample, extent: Extent, priors: Priors
+) -> Iterator[BoundaryPath]:
+    design, (lower, upper) = sample.given[equation.x][0], sample.ends
+    columns, cause = elements(equation.name, design.shape[1]), _separated(equation, sample)
+    cutpoints = [p for p in model.family.parameters if p.dims]
+    if not cutpoints:
+        yield from collinear_paths(priors, columns, np.linalg.qr(design, "r"))
+    if equation.is_main:
+        informed = (upper > model.support.lower) | model.discrete | (not model.atom)
+        rises = extent.closed_below & informed & (model.discrete | (lower > model.support.lower))
+        falls = extent.closed_above & informed
+        rises, falls = (falls, rises) if model.family.falling else (rises, falls)
+    elif equation.parameter.domain is UNIT:  # The share of rows that are not structural zeros.
+        rises, falls = upper > 0, lower <= 0
+    else:
+        return
+    for member in range(count := len(sample.y)):
+        rows, sides = design, (take(rises, [member])[0], take(falls, [member])[0])
+        if cutpoints:
+            steps = len(sample.labels[cutpoints[0].dims[0]])
+            columns = elements(equation.name, design.shape[1]) + elements(cutpoints[0].name, steps)
+            rows, *sides = _against_cutpoints(design, lower[member], upper[member], steps)  # type: ignore[assignment]
+            if not member:
+                yield from collinear_paths(priors, columns, np.linalg.qr(rows, "r"))
+        yield from separation_paths(priors, columns, rows, *sides, cause, np.arange(count) == member)
+
+
+def _against_cutpoints(design: Array, lower: Array, upper: Array, steps: int) -> tuple[Array, Array, Array]:
+    """The predictor less the cutpoint below each row, which must not fall, and less that above, which must not rise."""
+    below, above = lower > 0, upper < steps
+    which = np.r_[lower[below] - 1, upper[above]].astype(int)
+    rises = np.arange(len(which)) < below.sum()
+    return np.hstack([np.vstack([design[below], design[above]]), -np.eye(steps)[which]]), rises, ~rises
+
+
+def _free_part(equation: Equation, sample: Sample, priors: Priors) -> tuple[Array, Array]:
+    """The design's columns that have unknown coefficients, and the rest of the predictor."""
+    design = sample.given[equation.x][0]
+    known = known_values(priors[equation.name], design.shape[1])
+    offset = sample.given.get(equation.offset, np.zeros((1, 1)))[0]
+    return design[:, np.isnan(known)], design @ np.nan_to_num(known) + offset
+
+
+def _rank_if_fitted(design: Array, lower: Array, upper: Array) -> int | None:
+    """If some coefficients put every row within its ends: how many directions the exact rows pin down."""
+    exact, rank = lower == upper, 0
+    if not design.size:
+        return 0 if ((lower <= 0) & (upper >= 0)).all() else None
+    if exact.any():
+        fit = solve(design[exact], lower[None, exact], None)
+        if fit["rss"][0] > 0:
+            return None
+        rank = fit["root"].shape[1]
+    if exact.all():
+        return rank
+    basis, ends = factorise(design)[0], np.r_[upper, -lower]
+    finite = np.isfinite(ends)
+    limits = ends[finite] / (np.abs(ends[finite]).max(initial=0) or 1)
+    found = linprog(np.zeros(basis.shape[1]), np.vstack([basis, -basis])[finite], limits, bounds=(None, None))
+    return rank if found.status == 0 else None
+
+
+@np.errstate(all="ignore")
+def _linked(equation: Equation, values: Array) -> Array:
+    link = LINKS[equation.link]
+    return link.of(np.clip(values, link.domain.lower, link.domain.upper))
+
+
+def _exact_fits(
+    limits: tuple[Limit, ...], main: Equation, sample: Sample, ends: Array, priors: Priors, exact: Array
+) -> list[BoundaryPath]:
+    """`ends` are each row's, on the scale of the linear predictor."""
+    design, rest = _free_part(main, sample, priors)
+    lower, upper = ends - rest
+    ranks = np.array([_rank_if_fitted(design, *each) for each in zip(lower, upper, strict=True)], dtype=float)
+    cause = EXACT if sample.censored is None else _WITHIN
+    return [BoundaryPath(limits, exact, cause, ~np.isnan(ranks), -np.nan_to_num(ranks))]
+
+
+def _collapses(
+    main: Equation, spread: Equation, sample: Sample, ends: Array, priors: Priors
+) -> Iterator[BoundaryPath]:
+    """A path for each level that has a spread of its own, and values that the main predictor can fit exactly."""
+    free = np.flatnonzero(np.isnan(known_values(priors[spread.name], sample.given[spread.x].shape[2])))
+    if not free.size:
+        return
+    levels, which = np.unique(_free_part(spread, sample, priors)[0], axis=0, return_inverse=True)
+    if len(levels) > _MOST_LEVELS:
+        return
+    (q, _, inverse), (design, rest) = factorise(levels), _free_part(main, sample, priors)
+    for level in np.flatnonzero((q**2).sum(1) > _SPANNED):
+        rows, direction = which == level, np.abs(inverse @ q[level]) * np.abs(levels).max(0)
+        limits = tuple(Limit("grows", spread.name, i) for i in free[direction > 1 - _SPANNED].tolist())
+        for member, (lower, upper) in enumerate((ends - rest)[..., rows].swapaxes(0, 1)):
+            if (rank := _rank_if_fitted(design[rows], lower, upper)) is not None and (lower == upper).any():
+                # With no more exact rows than coefficients to fit them, the mass stays level as the height grows.
+                volume = 1 - len(limits) - _STEEP * ((lower == upper).sum() == rank)
+                yield BoundaryPath(limits, _STEEP, _ALONE, np.arange(len(sample.y)) == member, volume)
