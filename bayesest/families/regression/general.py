@@ -91,7 +91,7 @@ class General(Ruled):
         return {p.name: found[p.name] for p in self.parameters if p.name in found}
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        starts = []
+        starts: list[Arrays] = []
         for pool in (pool for pool in _POOLS if f"{pool} count" in stats):
             own = self.family.starts(_pool(stats, pool), self.own_priors(priors))
             for start in own[: 1 if starts else 2]:

@@ -27,7 +27,7 @@ from bayesest.models.base import keywords_of
 
 
 class Linked(Regression):
-    """What such a model is, and how it reads data. `likelihood.py` adds what the estimators need."""
+    """What such a model is, and how it reads data. `general.py` adds what the estimators need."""
 
     family: Any
     """The plain family, with the priors of the parameters that do not vary."""
@@ -38,7 +38,7 @@ class Linked(Regression):
 
     def __init__(
         self,
-        maker: type,
+        maker: Any,
         formula: str = "",
         coef: Any = None,
         link: str | None = None,
@@ -186,7 +186,8 @@ class Linked(Regression):
         )
 
     def predictors(self, frame: pd.DataFrame, like: dict) -> tuple[Arrays, dict[str, tuple], dict]:
-        given, codings = {}, {}
+        given: Arrays = {}
+        codings = {}
         for equation in self.equations:
             design, codings[equation.name] = equation.design(frame, like.get(equation.name))
             given |= design
@@ -242,7 +243,7 @@ class Linked(Regression):
 
 
 def _trials(family: Any) -> Any:
-    trials = getattr(family, "n", None)
+    trials: Any = getattr(family, "n", None)
     if np.ndim(trials):
         raise ModelError("With a formula, n is one number for all rows, or the name of a column.")
     return trials
