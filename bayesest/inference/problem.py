@@ -232,7 +232,7 @@ class Problem(ABC):
 
     @property
     def default_priors(self) -> dict[int, tuple[Array, Array]]:
-        """By column, the mu and sigma of each LogNormal prior that the user did not choose."""
+        """By column, the mu and sigma of each prior that the user did not choose: LogNormal, or Normal if real."""
         return {}
 
     @property

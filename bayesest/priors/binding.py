@@ -39,6 +39,14 @@ def default(median: Array, sigma: Array) -> Prior:
     return Default("LogNormal", {"mu": mu, "sigma": sigma})
 
 
+def default_real(mean: Array, sigma: Array) -> Prior:
+    """The default of a parameter that may be any real number, rounded to the second digit of `sigma`."""
+    unit = 10 ** (np.floor(np.log10(np.atleast_1d(sigma))) - 1)
+    return Default(
+        "Normal", {"mu": (mean / unit).round() * unit + 0.0, "sigma": (sigma / unit).round() * unit}
+    )
+
+
 def default_scale(estimate: Array, log_se: Array) -> Prior:
     """The default of a parameter that has units: around a rough estimate, and far wider than its error."""
     return default(estimate, np.maximum(_LEAST_SIGMA, _ERRORS * log_se))

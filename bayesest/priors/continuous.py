@@ -106,9 +106,13 @@ class Univariate(Continuous):
 
 
 class Default(Univariate):
-    """A log-normal prior that the family chose. Its arguments have a leading batch axis."""
+    """A LogNormal or Normal prior that the family chose. Its arguments have a leading batch axis."""
 
-    geometry, default = replace(LIGHT_TAILED, lower=0, at_lower=np.inf), True
+    default = True
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return LIGHT_TAILED if self.name == "Normal" else replace(LIGHT_TAILED, lower=0, at_lower=np.inf)
 
     def numbers(self) -> Iterator[Array]:
         return iter(self.args.values())
@@ -117,7 +121,7 @@ class Default(Univariate):
         return replace(self, args=take_all(self.args, rows))
 
     def __repr__(self) -> str:
-        return f"{self.name}({self['mu'][0]:g}, {self['sigma'][0]:g})"
+        return f"{self.name}({self['mu'][0]:.15g}, {self['sigma'][0]:g})"
 
 
 class Interpolated(Univariate):
