@@ -13,6 +13,7 @@ from .families.multinomial import Multinomial as Multinomial
 from .families.mvnormal import MvNormal as MvNormal
 from .families.negative_binomial import NegativeBinomial as NegativeBinomial
 from .families.normal import Normal as Normal
+from .families.ordered_logistic import OrderedLogistic as OrderedLogistic
 from .families.poisson import Poisson as Poisson
 from .families.regression.equation import Column as Column
 from .families.regression.equation import Linear as Linear

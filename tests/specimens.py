@@ -141,6 +141,13 @@ VECTOR = {
         lambda *p: stats.rv_discrete(values=(range(3), p)), (*SHARES,), {"p": "Dirichlet([2, 3, 4])"}
     ),
     "Multinomial": Specimen(lambda *p: stats.multinomial(6, p), (*SHARES,), {"p": "Dirichlet([2, 3, 4])"}),
+    "OrderedLogistic": Specimen(
+        lambda *c: stats.rv_discrete(values=(range(3), np.diff(np.r_[0, special.expit(c), 1]))),
+        (-1, 0.5),
+        {"cutpoints": REAL},
+        {"categories": [0, 1, 2]},
+        common=False,
+    ),
     "MvNormal": Specimen(
         lambda *v: stats.multivariate_normal(v[:2], np.reshape(v[2:], (2, 2))),
         (1, -1, *COV.ravel()),

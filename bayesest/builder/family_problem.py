@@ -12,7 +12,7 @@ from bayesest.builder.bound_family import BoundFamily
 from bayesest.builder.existence import judge
 from bayesest.core.arrays import Array, Arrays, chunks, take
 from bayesest.core.cache import compiled
-from bayesest.core.parameter import POSITIVE, SIMPLEX
+from bayesest.core.parameter import ORDERED, POSITIVE, SIMPLEX
 from bayesest.core.prior import Geometry
 from bayesest.inference.graph import ModelGraph
 from bayesest.inference.problem import Existence, Intervals, Posterior, Problem
@@ -54,7 +54,8 @@ class FamilyProblem(BoundFamily, Problem):
     def unconstrained_shapes(self) -> dict[str, tuple[int, ...]]:
         sizes = {u.name: (u.shape[0], u.parameter.domain) for u in self.unknowns if u.parameter.domain.joint}
         return {
-            name: (n - 1 if domain is SIMPLEX else n * (n + 1) // 2,) for name, (n, domain) in sizes.items()
+            name: ({SIMPLEX: n - 1, ORDERED: n}.get(domain, n * (n + 1) // 2),)
+            for name, (n, domain) in sizes.items()
         }
 
     @cached_property
@@ -86,6 +87,10 @@ class FamilyProblem(BoundFamily, Problem):
     @property
     def may_be_infinite(self) -> Array:
         return np.array([np.inf in u.parameter.endpoints for u in self.unknowns for _ in u.free])
+
+    @property
+    def log_gaps(self) -> Array:
+        return np.array([u.parameter.domain is ORDERED and i > 0 for u in self.unknowns for i in u.free])
 
     def allows(self, packed: Array) -> Array:
         values = self.unpack(packed)

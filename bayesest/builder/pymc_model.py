@@ -12,13 +12,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import Interval, log, logodds
+from pymc.distributions.transforms import Interval, log, logodds, ordered
 
 from bayesest.builder import incomplete
 from bayesest.builder.bound_family import BoundFamily, Unknown
 from bayesest.builder.distributions import MixedIntervals, ScaledCholesky, incomplete_variable
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
-from bayesest.core.parameter import COVARIANCE, SIMPLEX
+from bayesest.core.parameter import COVARIANCE, ORDERED, SIMPLEX
 from bayesest.core.prior import Each, Prior, each
 from bayesest.core.threads import building_graphs
 from bayesest.priors.random_variable import numbers_of, prior_variable, terms_of
@@ -80,7 +80,7 @@ def _coords(bound: BoundFamily) -> dict[str, tuple]:
 
 def _free_prior(bound: BoundFamily, u: Unknown) -> Prior:
     prior = bound.priors[u.name]
-    return each([prior.part(i) for i in u.free]) if isinstance(prior, Each) else prior
+    return each([prior.part(i) for i in u.free]) if len(u.free) < len(prior.parts) else prior
 
 
 def _parameters(bound: BoundFamily, as_input: Callable[[str, Array], Tensor], start: Array | None) -> Tensors:
@@ -118,6 +118,9 @@ def _variable(
         return _with_candidates(u, prior, lower, upper, start)
     if domain is SIMPLEX:
         return pm.Dirichlet(name, numbers[0] if numbers else np.ones(shape), shape=shape, dims=dims)
+    if domain is ORDERED:  # PyMC's own distributions would ignore the order in their draws and starts.
+        variable = prior_variable(prior, numbers, np.arange(shape[0]) if start is None else start)
+        return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=ordered)
     if isinstance(prior, Conditional):
         (mu, kappa), [spread] = numbers, others.values()
         if spread.ndim:

@@ -19,12 +19,18 @@ class Domain:
     joint: bool = False
     """Whether its elements constrain one another."""
 
+    @property
+    def takes_scalar_priors(self) -> bool:
+        """Whether each element may have a prior of its own."""
+        return not self.joint or self is ORDERED
+
 
 REAL = Domain("a real number", "Normal(0, 10) or StudentT(3, 0, 10)")
 POSITIVE = Domain("positive", "HalfNormal(10), Gamma(2, 1) or TruncatedNormal(1, 1, lower=0)", 0)
 UNIT = Domain("between 0 and 1", "Beta(2, 2) or Uniform(0.2, 0.8)", 0, 1)
 SIMPLEX = Domain("a vector of probabilities that sum to 1", "Dirichlet([2, 2, 2])", 0, 1, joint=True)
 COVARIANCE = Domain("a positive definite matrix", "InverseWishart(4, [[1, 0], [0, 1]])", joint=True)
+ORDERED = Domain("a vector in increasing order", "Normal(0, 3)", joint=True)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class Parameter:
         inside = (value > self.domain.lower) & (value < self.domain.upper) | np.isin(value, self.endpoints)
         if self.domain is SIMPLEX:
             inside &= np.abs(value.sum(-1, keepdims=True) - 1) < 1e-8
+        if self.domain is ORDERED:
+            inside &= value == np.maximum.accumulate(value, axis=-1)
         if self.domain is COVARIANCE:
             with np.errstate(all="ignore"):
                 scale = np.sqrt(np.diagonal(value, 0, -2, -1))

@@ -75,7 +75,9 @@ class Prior:
 
     def suits(self, parameter: Parameter) -> bool:
         domain, geometry = parameter.domain, self.geometry
-        return not domain.joint and domain.lower <= geometry.lower and geometry.upper <= domain.upper
+        return (
+            domain.takes_scalar_priors and domain.lower <= geometry.lower and geometry.upper <= domain.upper
+        )
 
     def check_suits(self, parameter: Parameter) -> None:
         """Raise a `ModelError` unless it keeps to the parameter's domain."""
@@ -173,7 +175,7 @@ class Each(Prior):
         return each([part.flattened() for part in self.parts])
 
     def suits(self, parameter: Parameter) -> bool:
-        return bool(parameter.dims) and not parameter.domain.joint
+        return bool(parameter.dims) and parameter.domain.takes_scalar_priors
 
     def check_suits(self, parameter: Parameter) -> None:
         super().check_suits(parameter)

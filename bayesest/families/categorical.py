@@ -23,6 +23,27 @@ from bayesest.families.shares import Shares
 MAX_CATEGORIES = 10_000
 
 
+def declared(categories: Any) -> tuple | None:
+    """The labels that ``categories=`` lists."""
+    if categories is None:
+        return None
+    labels = plain(categories) if np.ndim(categories) == 1 else ()
+    if len(set(labels)) < max(len(labels), 2):
+        raise ModelError("categories must be a list of two or more different labels.")
+    return labels
+
+
+def totals_of(sample: Sample) -> Array:
+    """How often each data set has each category."""
+    size, batch = len(sample.labels["category"]), len(sample.y)
+    totals = np.zeros((batch, size))
+    for part in sample.parts():
+        cells = part.y.astype(int) + size * np.arange(batch)[:, None]
+        weights = np.broadcast_to(part.frequencies, cells.shape)
+        totals += np.bincount(cells.ravel(), weights.ravel(), totals.size).reshape(totals.shape)
+    return totals
+
+
 class Categorical(Shares):
     """Labels, each with its own probability.
 
@@ -44,12 +65,8 @@ class Categorical(Shares):
     categories: tuple | None
 
     def __init__(self, p: Any = None, *, categories: Any = None) -> None:
-        if categories is not None:
-            categories = plain(categories) if np.ndim(categories) == 1 else ()
-            if len(set(categories)) < max(len(categories), 2):
-                raise ModelError("categories must be a list of two or more different labels.")
-        self._set(categories=categories)
-        super().__init__({"p": p}, categories=categories)
+        self._set(categories=declared(categories))
+        super().__init__({"p": p}, categories=self.categories)
 
     def _labels(self, column: pd.Series) -> tuple:
         seen = levels(column)
@@ -84,13 +101,7 @@ class Categorical(Shares):
         return [(Bernoulli(), {"p": p}) for p in np.moveaxis(args["p"], -1, 0)]
 
     def reduce(self, sample: Sample) -> Arrays:
-        size, batch = len(sample.labels["category"]), len(sample.y)
-        totals = np.zeros((batch, size))
-        for part in sample.parts():
-            cells = part.y.astype(int) + size * np.arange(batch)[:, None]
-            weights = np.broadcast_to(part.frequencies, cells.shape)
-            totals += np.bincount(cells.ravel(), weights.ravel(), totals.size).reshape(totals.shape)
-        return {"count": sample.count, "totals": totals, "constant": np.zeros(1)}
+        return {"count": sample.count, "totals": totals_of(sample), "constant": np.zeros(1)}
 
     def predictive(self, concentration: Array, given: Arrays) -> Any:
         p = concentration / concentration.sum()

@@ -71,8 +71,12 @@ class Shares(Distribution):
     def intervals(self, stats: Arrays, priors: Priors, ml: Arrays, prob: float) -> dict[str, Intervals]:
         """One share's profile likelihood is that of its category against the rest."""
         totals = stats["totals"]
-        ones, rest = totals.ravel(), (totals.sum(1, keepdims=True) - totals).ravel()
-        two = {"count": ones + rest, "successes": ones, "failures": rest, "constant": np.zeros(1)}
-        problem = FamilyProblem(Bernoulli(), two, {"p": FLAT}, {})
-        found = intervals(problem, estimate(problem, Settings(("ml",)), np.random.default_rng(0)), prob)
-        return {"p": Intervals(*(each.reshape(totals.shape) for each in found))}
+        return {"p": share_intervals(totals, totals.sum(1, keepdims=True) - totals, prob)}
+
+
+def share_intervals(ones: Array, rest: Array, prob: float) -> Intervals:
+    """Those of a Bernoulli's probability, for each pair of counts."""
+    two = {"successes": ones.ravel(), "failures": rest.ravel(), "constant": np.zeros(1)}
+    problem = FamilyProblem(Bernoulli(), two | {"count": (ones + rest).ravel()}, {"p": FLAT}, {})
+    found = intervals(problem, estimate(problem, Settings(("ml",)), np.random.default_rng(0)), prob)
+    return Intervals(*(each.reshape(ones.shape) for each in found))

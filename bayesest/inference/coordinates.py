@@ -46,6 +46,7 @@ class Coordinates:
         for name in joint:
             self.kinds[self.spans[name]] = JOINT
         end = np.array([np.inf, LOG_END, LOG_END, LOGIT_END, np.inf])[self.kinds]
+        end[problem.log_gaps[self.columns]] = LOG_END
         infinite = (problem.may_be_infinite | infinite)[self.columns] & (self.kinds == ABOVE)
         self.floor = -end
         self.ceiling = np.where(infinite, np.log(INFINITY if problem.has_rules else ROUGH_INFINITY), end)

@@ -221,6 +221,11 @@ class Problem(ABC):
         """The columns whose estimate is known to be infinite for some data."""
         return np.zeros(self.width, dtype=bool)
 
+    @property
+    def log_gaps(self) -> Array:
+        """The columns whose joint coordinate is the log of a gap to the column before, which may close."""
+        return np.zeros(self.width, dtype=bool)
+
     def allows(self, packed: Array) -> Array:
         """Whether values at the ends of their domains are estimates."""
         return np.ones(len(packed), dtype=bool)

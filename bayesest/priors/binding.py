@@ -4,9 +4,10 @@ import numpy as np
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
-from bayesest.core.parameter import Parameter
-from bayesest.core.prior import Prior, text_of
+from bayesest.core.parameter import ORDERED, Parameter
+from bayesest.core.prior import Each, Prior, text_of
 from bayesest.priors.continuous import Default
+from bayesest.priors.increasing import Increasing
 from bayesest.priors.special import Conditional
 from bayesest.priors.spellings import named
 
@@ -23,7 +24,8 @@ def shaped(parameter: Parameter, prior: Prior, shape: tuple[int, ...]) -> Prior:
             f"{parameter.name} has shape {text_of(shape)} for these data, "
             f"but {prior!r:.100} has shape {text_of(prior.shape)}."
         )
-    return prior.broadcast(shape)
+    prior = prior.broadcast(shape)
+    return Increasing(list(prior.parts)) if parameter.domain is ORDERED and isinstance(prior, Each) else prior
 
 
 def split_joint(joint: Prior) -> tuple[Prior, Prior]:

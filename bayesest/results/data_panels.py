@@ -124,13 +124,15 @@ def _survival(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
 
 
 def _shares(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
-    [labels], totals = fit.sample.labels.values(), fit.problem.stats["totals"][0]
+    labels, stats = fit.sample.labels["category"], fit.problem.stats
+    totals = stats["totals" if "totals" in stats else "weights"][0]
     positions, step = np.arange(len(labels)), -(-len(labels) // 12)
     panels.bars(ax, positions, totals / totals.sum())
     for i, curve in enumerate(curves):
+        means = _moments(curve.predictive, fit.sample.select(slice(1)))[0].mean((0, 1))
         ax.plot(
             positions + style.spread(i, len(curves)),
-            curve.predictive.values["p"].mean(0),
+            means / means.sum(),
             **curve.look(marker=True) | {"linestyle": "none"},
         )
     ax.set_xticks(

@@ -110,7 +110,7 @@ def _parameter(ax: Any, fit: FamilyRecord, column: int) -> None:
     curves: Arrays = {}
     if not prior.is_proper:
         curves["prior"] = np.where(grid > prior.geometry.lower, 0.5 / np.ptp(grid), 0)
-    elif isinstance(prior, Univariate):
+    elif isinstance(prior, Univariate) and not unknown.parameter.domain.joint:
         curves["prior"] = np.exp(prior.logpdf(grid))
     elif all(each.is_proper for each in problem.priors.values()):
         drawn = problem.pack(draw_parameters(problem, np.random.default_rng(0), 20_000), (20_000,))

@@ -1,0 +1,171 @@
+"""The ordered logistic family."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import special
+
+from bayesest.builder import incomplete
+from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.builder.family import Family
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.errors import ModelError
+from bayesest.core.parameter import ORDERED, REAL, Parameter
+from bayesest.core.prior import FLAT, Each, Known, Priors
+from bayesest.core.sample import Sample
+from bayesest.families.bernoulli import Bernoulli
+from bayesest.families.categorical import declared, totals_of
+from bayesest.families.ordinal import Ordinal
+from bayesest.families.shares import share_intervals
+from bayesest.inference.problem import Intervals
+from bayesest.priors.special import OneOf
+
+
+class OrderedLogistic(Ordinal):
+    """Ordered levels: a value is at most the k-th, from 0, with log odds ``cutpoints[k] - eta``.
+
+    Parameters
+    ----------
+    eta : prior or number, optional
+        The location. Left out, it is 0 unless the cutpoints are known, since the data cannot tell the two apart.
+    cutpoints : prior, or sequence of priors or of numbers, optional
+        One fewer than the levels. One prior goes to each of them, restricted to increasing order.
+    categories : sequence, optional
+        Every level, lowest first. By default an ordered pandas categorical's own, or else the integers seen.
+
+    Examples
+    --------
+    >>> model = be.OrderedLogistic(categories=["poor", "fair", "good"])
+    >>> model.fit(["poor", "poor", "fair", "good"], estimators="ml").ml["cutpoints"].round(4).tolist()
+    [0.0, 1.0986]
+    """
+
+    parameters = (
+        Parameter("eta", REAL, role="location"),
+        Parameter("cutpoints", ORDERED, ("cutpoint",), role="threshold"),
+    )
+    main = "eta"
+
+    def __init__(self, eta: Any = None, cutpoints: Any = None, *, categories: Any = None) -> None:
+        self._set(categories=declared(categories))
+        super().__init__({"eta": eta, "cutpoints": cutpoints}, categories=self.categories)
+        prior = self.priors.get("cutpoints")
+        if isinstance(prior, Each) and any(part.is_known or isinstance(part, OneOf) for part in prior.parts):
+            raise ModelError("The cutpoints must be all numbers, or all continuous priors.")
+
+    def defaults(self, stats: Arrays) -> Priors:
+        prior = self.priors.get("cutpoints", FLAT)
+        return {} if prior.is_known or isinstance(prior, OneOf) else {"eta": Known(0.0)}
+
+    def distribution(self, args: Tensors) -> Tensor:
+        return pm.OrderedLogistic.dist(args["eta"], args["cutpoints"])
+
+    def moments(self, args: Arrays) -> tuple[Array, Array]:
+        """Of each level's indicator, since the levels need not be numbers."""
+        odds = args["cutpoints"] - args["eta"][..., None]
+        end = np.full((*odds.shape[:-1], 1), np.inf)
+        lower, upper = np.concatenate([-end, odds], -1), np.concatenate([odds, end], -1)
+        p = special.expit(upper) * special.expit(-lower) * np.abs(np.expm1(lower - upper))
+        return p, p * (1 - p)
+
+    def components(self, args: Arrays) -> list[tuple[Family, Arrays]]:
+        return [(Bernoulli(), {"p": p}) for p in np.moveaxis(self.moments(args)[0], -1, 0)]
+
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+        """The difference of two logistic functions as a product, which keeps its digits in both tails."""
+        (lower, has_lower), (upper, has_upper) = _cutpoint(args, y - 1), _cutpoint(args, y)
+        gap = pt.switch(has_lower & has_upper, lower - upper, -np.inf)
+        return self.log_cdf(args, y) + self.log_survival(args, y - 1) + pt.log1mexp(gap)
+
+    def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
+        cutpoint, exists = _cutpoint(args, y)
+        return pt.switch(exists, -pt.softplus(args["eta"] - cutpoint), pt.switch(y < 0, -np.inf, 0))
+
+    def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
+        cutpoint, exists = _cutpoint(args, y)
+        return pt.switch(exists, -pt.softplus(cutpoint - args["eta"]), pt.switch(y < 0, 0, -np.inf))
+
+    def reduce(self, sample: Sample) -> Arrays:
+        """A row for each level. One that was never seen may have no probability, so the lowest stands in for it."""
+        totals = totals_of(sample)
+        y = np.where(totals > 0, np.arange(totals.shape[1]), 0)
+        return {"count": sample.count, "y": y, "weights": totals}
+
+    def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
+        odds, prior = _cumulative_odds(stats["weights"] + 0.5), priors["cutpoints"]
+        if prior.is_known:
+            return [{"eta": (prior["value"] - odds).mean(1)}]
+        eta = priors["eta"].args.get("value", 0.0)
+        cutpoints = odds + eta
+        lower, upper = np.transpose([(part.geometry.lower, part.geometry.upper) for part in prior.parts])
+        if ((cutpoints <= lower) | (cutpoints >= upper)).any():  # Spread them out within their priors.
+            lower = np.maximum.accumulate(np.where(np.isinf(lower), upper.min() - np.ptp(odds) - 1, lower))
+            upper = np.minimum.accumulate(np.where(np.isinf(upper), lower + np.ptp(odds) + 1, upper)[::-1])
+            cutpoints = lower + (upper[::-1] - lower) * special.expit(odds)
+        return [{"eta": eta, "cutpoints": cutpoints}]
+
+    def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
+        seen = stats["weights"] > 0
+        count = seen.shape[1] - 1
+        return _paths(count, seen.argmax(1), count - seen[:, ::-1].argmax(1))
+
+    def paths_from_rows(self, sample: Sample, priors: Priors) -> list[BoundaryPath]:
+        return _paths(len(sample.labels["cutpoint"]), sample.ends[1].min(1), sample.ends[0].max(1))
+
+    def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
+        if not (priors["cutpoints"].is_flat and priors["eta"].is_known):
+            return None
+        return {"cutpoints": priors["eta"]["value"] + _cumulative_odds(stats["weights"])}
+
+    def intervals(
+        self, stats: Arrays, priors: Priors, ml: Arrays, prob: float
+    ) -> dict[str, Intervals] | None:
+        """A cutpoint's profile likelihood is that of the levels below it against those above."""
+        if not priors["eta"].is_known:
+            return None
+        below, count = stats["weights"].cumsum(1)[:, :-1], stats["count"][:, None]
+        limits = priors["eta"]["value"] + special.logit(share_intervals(below, count - below, prob)[1:])
+        return {"cutpoints": Intervals(np.sqrt(1 / below + 1 / (count - below)), *limits)}
+
+    def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array | None:
+        if not (priors["eta"].is_known and incomplete.is_complete(stats)):
+            return None
+        below, odds = stats["weights"][0, : index + 1].sum(), grid - priors["eta"]["value"]
+        return below * special.log_expit(odds) + (stats["count"][0] - below) * special.log_expit(-odds)
+
+
+def _cutpoint(args: Tensors, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The cutpoint just above the level `y`, or 0, and whether there is one. Indexing would be slow for a batch."""
+    cutpoints = args["cutpoints"]
+    chosen = pt.eq(pt.floor(y)[..., None], pt.arange(cutpoints.shape[-1]))
+    return (chosen * cutpoints).sum(-1), chosen.any(-1)
+
+
+def _cumulative_odds(totals: Array) -> Array:
+    below = totals.cumsum(1)
+    return np.log(below[:, :-1] / (below[:, -1:] - below[:, :-1]))
+
+
+def _paths(count: int, least: Array, most: Array) -> list[BoundaryPath]:
+    """Beyond the `least` and `most` of the data, some of the `count` cutpoints can leave eta and the others."""
+
+    def together(indices: range, side: int, *first: Limit) -> tuple[Limit, ...]:
+        """With eta they keep their distances, which leaves them no room of their own."""
+        return *first, *(Limit("grows", "cutpoints", i, width=0 if first else 1, side=side) for i in indices)
+
+    cause = "Adding one number to eta and to every cutpoint changes no probability"
+    paths = [BoundaryPath(together(range(count), 0, Limit("grows", "eta")), 0, cause)]
+    for k in range(count):
+        below, above = range(k + 1), range(k + 1, count)
+        sides = (
+            ("lowest", least > k, -1, below, above),
+            ("highest", most <= k, 1, range(k, count), range(k)),
+        )
+        for end, unseen, side, leaving, others in sides:
+            if unseen.any():
+                cause, eta = f"The {end} level was never seen", Limit("grows", "eta", side=-side)
+                ways = together(leaving, side), together(others, -side, eta)
+                paths += [BoundaryPath(limits, 0, cause, unseen) for limits in ways]
+    return paths
