@@ -141,6 +141,19 @@ def test_rows_keep_their_labels_and_a_loaded_fit_answers_alike(tmp_path):
     pd.testing.assert_frame_equal(be.load(tmp_path / "fit.nc").quantile([0.9, 0.5], new), table)
 
 
+def test_a_line_far_from_zero_has_a_posterior_mean_at_every_row():
+    longley = sm.datasets.longley.load_pandas().data
+    table = be.LinearRegression("TOTEMP ~ .").fit(longley, random_seed=1).mean()
+    assert (abs(table["bayes"] - table["ml"]) < 4 * table["mcse_mean"]).all()
+
+
+def test_a_skewed_survival_has_a_posterior_mean():
+    fit = be.LinearRegression("y ~ x").fit({"x": np.arange(7), "y": LIVES}, random_seed=1)
+    new = {"x": [-10, 0, 3], "y": [30, 30, 30]}
+    table = fit.survival(30, new)
+    assert (abs(table["bayes"] - (1 - fit.cdf(new))) < 4 * table["mcse_mean"]).all()
+
+
 def test_bad_questions():
     fit = be.Exponential().fit(LIVES, estimators="ml")
     for bad in (0, 1, 10, "0.1", [], [[0.1]], np.nan, None, True):

@@ -123,16 +123,19 @@ def moment_orders(
     fall = np.minimum(
         fall, np.where((growth := _growth(values)) > _GROWING, own_orders * growth, np.inf).min(2)
     )
-    growth = _growth(function(values.reshape(2 * size * steps, -1)).reshape(2 * size, steps, -1))
+    along = function(values.reshape(2 * size * steps, -1)).reshape(2 * size, steps, -1)
+    middle = np.nan_to_num(function(target.values_at(centre[None])), posinf=0, neginf=0)
+    growth = _growth(np.abs(middle) + np.abs(along - middle))  # Passing through 0 must not look like a leap.
     orders = np.where(growth > _GROWING, fall[..., None] / growth, np.inf)
     # Judge at the last step at which both are known. An order that is still tumbling there goes to 0.
     orders = np.where(np.isnan(growth + fall[..., None]), np.nan, orders)
     last = steps - 2 - np.isnan(orders)[:, ::-1].argmin(1)[:, None]
     before, final = (np.take_along_axis(orders, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
-    return (
-        np.fmin.reduce(np.where((_TUMBLING * final < before) & (before < np.inf), 0, final), initial=np.inf)
-        - _ROUNDING
-    )
+    # A linear function that is only now outgrowing its constant term seems to tumble, and then settles.
+    grown, earlier = (np.take_along_axis(growth, np.maximum(at, 0), 1)[:, 0] for at in (last, last - 1))
+    linear = grown < _LOG_REACH[1] + _ROUNDING
+    tumbling = (_TUMBLING * final * np.where(linear, grown / earlier, 1) < before) & (before < np.inf)
+    return np.fmin.reduce(np.where(tumbling, 0, final), initial=np.inf) - _ROUNDING
 
 
 def _growth(values: Array) -> Array:

@@ -152,6 +152,7 @@ def _is_vector(record: FamilyRecord, rows: Sample) -> bool:
 @np.errstate(all="ignore")
 def _summary(record: FamilyRecord, what: str, quantities: Answers) -> pd.DataFrame:
     is_step = what == "quantile" and record.model.discrete
+    is_share = what == "survival" or (what == "hazard" and record.model.discrete)
     scale = _ceiling if is_step else _FORMULAS[what][1]
     count, prob, tables = len(quantities.x), record.settings.ci_prob, []
     limits = np.full((2, count), np.nan)
@@ -163,6 +164,9 @@ def _summary(record: FamilyRecord, what: str, quantities: Answers) -> pd.DataFra
         found = record.derived_estimates(function, which.size)
         if what == "mean" and record.estimates.predictive_order[0] <= 1:  # The two means are one integral.
             found.orders[:], found.values["bayes"][:] = 0, np.nan
+        if is_share and record.has_draws:  # However skewed, it is bounded, so it has every moment.
+            bayes, drawn = found.values["bayes"], found.draws.mean((1, 2))
+            found.orders[:], found.values["bayes"] = np.inf, np.where(np.isnan(bayes), drawn, bayes)
         ml = found.values["ml"]
         se = np.where(is_step | ~np.isfinite(ml), np.nan, record.derived_errors(function))
         lower, upper = limits[:, None, part]
