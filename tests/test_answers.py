@@ -109,6 +109,12 @@ def test_a_counts_limits_are_the_extremes_over_the_region():
     assert_allclose(table[LIMITS], expected.reshape(-1, 2))
 
 
+def test_a_counts_far_tail():
+    fit, poisson = be.Poisson().fit([3, 5], estimators="ml"), stats.poisson(4)
+    assert_allclose(fit.survival(60)["ml"], poisson.sf(60), rtol=1e-10)
+    assert_allclose(fit.hazard(60)["ml"], poisson.pmf(60) / poisson.sf(59), rtol=1e-10)
+
+
 def test_estimates_at_the_end_of_a_domain():
     zeros, most = be.Poisson().fit([0] * 4, estimators="ml"), CUTOFF / 8
     assert_allclose(zeros.survival(0)[["ml", *LIMITS]], [[0, 0, -np.expm1(-most)]], rtol=1e-6, atol=1e-30)
