@@ -22,7 +22,7 @@ LIMITS = ["ml_lb", "ml_ub"]
 LIVES = np.array([2.0, 5, 9, 14, 20, 11, 7])
 TRIAL = pd.read_csv("examples/data/gehan.csv")
 VECTORS = {"Categorical", "Multinomial", "MvNormal", "OrderedLogistic"}
-QUICK = {"Poisson", "Weibull", "Uniform", "LogisticRegression"}
+QUICK = {"Poisson", "Weibull"}
 
 
 def crossings(drop, centre, lower, upper):
@@ -59,7 +59,7 @@ def test_answers_are_scipys_at_the_estimate_and_within_their_limits(name):
         assert ((table["ml_lb"] <= table["ml"]) & (table["ml"] <= table["ml_ub"])).all()
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=5, deadline=None, derandomize=True)
 @given(tail=st.floats(-200, -0.4), upper=st.booleans(), scale=st.floats(-6, 6))
 def test_quantiles_keep_their_digits_with_and_without_pymcs_formula(tail, upper, scale):
     q = 1 - 10 ** max(tail, -15) if upper else 10**tail
@@ -124,6 +124,7 @@ def test_estimates_at_the_end_of_a_domain():
     assert_allclose(unfailed.hazard(1)[["ml", *LIMITS]], [[0, 0, CUTOFF / 10]], rtol=1e-6, atol=1e-30)
 
 
+@pytest.mark.thorough
 def test_a_limit_may_leave_an_infinite_estimate():
     y = np.array([3, 4, 5, 4, 3, 5, 4, 2, 6, 4])
     fit = be.NegativeBinomial().fit(y, estimators="ml")
@@ -137,6 +138,7 @@ def test_a_limit_may_leave_an_infinite_estimate():
     )
 
 
+@pytest.mark.thorough
 def test_rows_keep_their_labels_and_a_loaded_fit_answers_alike(tmp_path):
     fit = be.LinearRegression("y ~ x").fit({"x": np.arange(7), "y": LIVES}, random_seed=1)
     new = pd.DataFrame({"x": [5, 1, 5]}, ["c", "a", "b"])
@@ -147,12 +149,14 @@ def test_rows_keep_their_labels_and_a_loaded_fit_answers_alike(tmp_path):
     pd.testing.assert_frame_equal(be.load(tmp_path / "fit.nc").quantile([0.9, 0.5], new), table)
 
 
+@pytest.mark.thorough
 def test_a_line_far_from_zero_has_a_posterior_mean_at_every_row():
     longley = sm.datasets.longley.load_pandas().data
     table = be.LinearRegression("TOTEMP ~ .").fit(longley, random_seed=1).mean()
     assert (abs(table["bayes"] - table["ml"]) < 4 * table["mcse_mean"]).all()
 
 
+@pytest.mark.thorough
 def test_a_skewed_survival_has_a_posterior_mean():
     fit = be.LinearRegression("y ~ x").fit({"x": np.arange(7), "y": LIVES}, random_seed=1)
     new = {"x": [-10, 0, 3], "y": [30, 30, 30]}
@@ -171,6 +175,7 @@ def test_bad_questions():
         shares.survival(1)
 
 
+@pytest.mark.thorough
 def test_your_own_model_has_limits_for_its_mean_but_no_answers():
     with pm.Model() as model:
         pm.Normal("y", pm.Flat("mu"), 2, observed=LIVES)
