@@ -37,6 +37,11 @@ class Predictive:
             self, values={name: value[:: -(-self.draws // most)] for name, value in self.values.items()}
         )
 
+    @np.errstate(all="ignore")
+    def moments(self, given: Arrays) -> tuple[Array, Array]:
+        """The mean and the variance of each draw and row."""
+        return self.family.moments(arguments(self.family, self.values, given))
+
     def _closed(self, given: Arrays) -> Any:
         return self.exact.predictive(given) if self.exact and self.exact.predictive else None
 

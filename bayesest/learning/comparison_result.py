@@ -16,6 +16,7 @@ from bayesest.learning.nesting import RatioTest
 from bayesest.reporting import style
 from bayesest.reporting.result import Page, Result
 from bayesest.results import data_panels
+from bayesest.results.curves import Curve, curves_of
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
 
@@ -90,14 +91,14 @@ class Comparison(Result):
         self._draw_standings(axes[-1])
         return style.finish(figure, "Comparison of models")
 
-    def _curves(self) -> list[data_panels.Curve]:
+    def _curves(self) -> list[Curve]:
         """The first estimate of each fit that can share one panel, for as many as there are colours."""
         records = {label: f.record for label, f in self.fits.items() if isinstance(f.record, FamilyRecord)}
         shown = [
             (label, curve)
             for label, record in records.items()
             if _shares_panel(record, _widest(list(records.values())))
-            for curve in data_panels.curves_of(record)[:1]
+            for curve in curves_of(record)[:1]
         ]
         return [
             curve._replace(look=partial(style.model_look, label, i))

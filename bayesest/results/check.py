@@ -18,7 +18,7 @@ from bayesest.core.sample import Sample
 from bayesest.inference.modes import maximum_likelihood
 from bayesest.reporting import panels, style
 from bayesest.reporting.result import Page, Result
-from bayesest.results import data_panels
+from bayesest.results import data_panels, regression_panels
 from bayesest.results.bootstrap import bootstrap_tests, with_simulations
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.large_sample import normal_tails, order_statistics, ranks, tails
@@ -109,7 +109,7 @@ def check(fit: FamilyRecord) -> Check:
     elif model.conditional:
         many = sample if long else with_simulations(family, sample, values, simulations, rng)
         tests, residuals = residual_tests(problem, many, mode.values[0], model.curved)
-        drawings = [partial(data_panels.residuals, fit=fit)]
+        drawings = [partial(regression_panels.residuals, fit=fit)]
         if model.discrete:
             tests = _tails(family, values, sample) | tests
         else:

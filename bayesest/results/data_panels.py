@@ -1,45 +1,18 @@
 """Panels that show the data under the three fits, or under several models."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from bayesest.builder.observation import arguments
-from bayesest.builder.predictive import Predictive
 from bayesest.core.arrays import Array
 from bayesest.core.sample import Sample
 from bayesest.reporting import panels, style
-from bayesest.reporting.style import GREY, LIGHT, PALETTE, look, plain
+from bayesest.reporting.style import GREY, plain
+from bayesest.results import regression_panels
+from bayesest.results.curves import Curve, curves_of
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.statistics import kaplan_meier
-
-
-class Curve(NamedTuple):
-    """One fitted distribution to draw over the data."""
-
-    fit: FamilyRecord
-    estimator: str
-    predictive: Predictive
-    look: Callable[..., dict[str, Any]]
-    """Its label and line style, with or without a ``marker``."""
-
-
-def curves_of(fit: FamilyRecord) -> list[Curve]:
-    """One for each estimate that exists."""
-    return [
-        Curve(fit, estimator, predictive.thinned(1000), partial(look, estimator))
-        for estimator in fit.settings.estimators
-        if (predictive := fit.predictive(estimator))
-    ]
-
-
-def _moments(predictive: Predictive, sample: Sample) -> tuple[Array, Array]:
-    with np.errstate(all="ignore"):
-        return predictive.family.moments(arguments(predictive.family, predictive.values, sample.given))
 
 
 def fitted(ax: Any, fit: FamilyRecord, curves: list[Curve] | None = None) -> None:
@@ -47,7 +20,7 @@ def fitted(ax: Any, fit: FamilyRecord, curves: list[Curve] | None = None) -> Non
     sample, name = fit.sample, fit.table.frame.columns[0]
     curves = curves_of(fit) if curves is None else curves
     if fit.model.conditional:
-        return _regression(ax, fit, curves)
+        return regression_panels.response(ax, fit, curves)
     ax.set_xlabel("value" if name == 0 else plain(name))
     if sample.labels:
         return _shares(ax, fit, curves) if fit.model.discrete else _ellipses(ax, fit, curves)
@@ -129,7 +102,7 @@ def _shares(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     positions, step = np.arange(len(labels)), -(-len(labels) // 12)
     panels.bars(ax, positions, totals / totals.sum())
     for i, curve in enumerate(curves):
-        means = _moments(curve.predictive, fit.sample.select(slice(1)))[0].mean((0, 1))
+        means = curve.predictive.moments(fit.sample.select(slice(1)).given)[0].mean((0, 1))
         ax.plot(
             positions + style.spread(i, len(curves)),
             means / means.sum(),
@@ -156,81 +129,3 @@ def _ellipses(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
                 **curve.look(),
             )
     ax.set(xlabel=plain(fit.table.frame.columns[pair[0]]), ylabel=plain(fit.table.frame.columns[pair[1]]))
-
-
-def _regression(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
-    """The response against the first numeric predictor, with any others held at typical values."""
-    frame, sample, inputs = fit.table.frame, fit.sample, list(fit.model.fitted_inputs(fit.table))
-    categories = {
-        name: x for coding in sample.coding.values() for name, x in getattr(coding, "levels", {}).items()
-    }
-    numeric = [name for name in inputs if name not in categories and frame[name].nunique() > 2]
-    along = (numeric or inputs or [""])[0]
-    typical = frame.iloc[style.some_rows(len(frame))]
-    grid: Any
-    if along in numeric:
-        x = frame[along].to_numpy(float)
-        grid = positions = (
-            np.linspace(x.min(), x.max(), 150)
-            if frame[along].nunique() > 12 or not _is_coded(fit, along)
-            else np.unique(x)
-        )
-    else:
-        x, grid = pd.factorize(frame[along], sort=True) if along else (np.zeros(len(frame)), [0])
-        positions = np.arange(len(grid))
-        ax.set_xticks(positions, [plain(label, 12) for label in grid])
-    held = {
-        name: typical[name].astype(float).quantile(0.5, "lower")
-        if name in numeric
-        else typical[name].mode().iloc[0]
-        for name in inputs
-    }
-    rows = pd.DataFrame(held | {along: list(grid)})
-    panels.scatter(ax, x, (sample.y / sample.given.get("n", 1))[0])
-    for curve in curves:
-        new, _ = curve.fit.model.encode_new(rows, curve.fit.table, curve.fit.sample, response=False)
-        means = _moments(curve.predictive, new)[0] / new.given.get("n", np.ones((1, 1)))[0]
-        ax.plot(
-            positions,
-            means.mean(0),
-            **curve.look(marker=along not in numeric) | ({} if along in numeric else {"linestyle": "none"}),
-        )
-        if curve.estimator == "bayes":
-            tail = (1 - fit.settings.ci_prob) / 2
-            band, label = (
-                np.quantile(means, [tail, 1 - tail], axis=0),
-                f"{100 * fit.settings.ci_prob:g}% for the mean",
-            )
-            if along in numeric:
-                ax.fill_between(positions, *band, color=PALETTE[2], alpha=0.2, linewidth=0, label=label)
-            else:
-                ax.vlines(positions, *band, color=PALETTE[2], alpha=0.3, linewidth=8, label=label)
-    others = ", others at typical values" if len(inputs) > 1 else ""
-    ax.set(xlabel=plain(along, 25) + others, ylabel=plain(fit.model.formula.split("~")[0].strip()))
-
-
-def _is_coded(fit: FamilyRecord, name: str) -> bool:
-    """Whether a formula makes categories of a numeric column, so that it cannot be drawn between its values."""
-    return any(
-        label.startswith(("C(", "factor(", "as.factor(")) and name in label
-        for label in fit.sample.labels["term"]
-    )
-
-
-def residuals(ax: Any, fit: FamilyRecord) -> None:
-    """Pearson residuals against fitted values, under the first estimate that exists. Binary outcomes are binned."""
-    sample = fit.sample.select(style.some_rows(fit.sample.rows, 20_000))
-    for curve in curves_of(fit)[:1]:
-        mean, variance = (x.mean(0) for x in _moments(curve.predictive.thinned(100), sample))
-        mean, scaled = np.broadcast_arrays(
-            mean, (sample.y[0] - mean) / np.sqrt(np.where(variance > 0, variance, np.inf))
-        )
-        binary = fit.model.discrete and sample.y.max() <= 1 and sample.rows >= 50
-        if binary:
-            weights, bins = sample.frequencies[0], np.array_split(np.argsort(mean), int(np.sqrt(sample.rows)))
-            mean, scaled = np.transpose(
-                [(mean[b].mean(), scaled[b] @ weights[b] / np.sqrt(weights[b].sum())) for b in bins]
-            )
-        ax.axhline(0, color=LIGHT)
-        panels.scatter(ax, mean, scaled, None)
-        ax.set(xlabel="fitted value", ylabel="binned residual, in sds" if binary else "residual, in sds")

@@ -14,7 +14,7 @@ from bayesest.inference import intervals
 from bayesest.priors.continuous import Univariate
 from bayesest.priors.special import OneOf
 from bayesest.reporting import panels, style
-from bayesest.results import data_panels
+from bayesest.results import data_panels, regression_panels
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.record import Record
 
@@ -38,7 +38,7 @@ def family_figure(fit: FamilyRecord) -> "Figure":
     figure, axes = style.panels(count, size=(3.7, 2.9) if few else (4.3, 1.8 + 0.2 * min(len(columns), 60)))
     data_panels.fitted(axes.pop(0), fit)
     if fit.model.conditional:
-        data_panels.residuals(axes.pop(), fit)
+        regression_panels.residuals(axes.pop(), fit)
     if few:
         for ax, column in zip(axes, columns, strict=True):
             _parameter(ax, fit, column)
