@@ -14,10 +14,9 @@ from bayesest.builder.family import Family, within
 from bayesest.core.arrays import Array, Arrays, take_all
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import Parameter
-from bayesest.core.prior import FLAT, Each, Known, Prior, Priors, each
+from bayesest.core.prior import Each, Known, Prior, Priors, each
 from bayesest.core.sample import Sample
 from bayesest.core.variables import Variable
-from bayesest.priors.continuous import Default
 from bayesest.priors.special import OneOf
 
 MAX_CANDIDATES = 10_000
@@ -106,13 +105,13 @@ class BoundFamily:
 
     def take(self, rows: Array | slice) -> Self:
         """Some members of the batch."""
-        priors = {n: p.take(rows) if isinstance(p, Default) else p for n, p in self.priors.items()}
+        priors = {name: prior.take(rows) for name, prior in self.priors.items()}
         stats = take_all(self.stats, rows) | {"count": self.stats["count"][rows]}
         return replace(self, stats=stats, priors=priors, sample=self.sample and self.sample.members(rows))
 
     def for_mode(self) -> Self:
         """The problem whose mode is the MAP estimate: default priors are for Bayes alone."""
-        priors = {name: FLAT if prior.default else prior for name, prior in self.priors.items()}
+        priors = {name: prior.for_mode() for name, prior in self.priors.items()}
         return replace(self, priors=priors, maximizing=True)
 
     def flat(self) -> Self:

@@ -44,6 +44,10 @@ class Family(ABC):
     """The name of its location, mean, scale or probability."""
     falling: bool = False
     """Whether observations get smaller as that grows, as they do with a rate."""
+    levels_off: bool = False
+    """Whether the likelihood has a plateau as that grows, even on the log scale."""
+    tail_limit: str = ""
+    """The distribution that its far upper tail tends to, for messages."""
     atom: bool = False
     """Whether, though not discrete, it gives the lower end of its support a probability."""
     memoryless: ClassVar[bool] = False

@@ -97,9 +97,19 @@ class FamilyProblem(BoundFamily, Problem):
         return np.all([u.parameter.allows(values[u.name]) for u in self.unknowns], axis=0)
 
     @property
+    def edge_hint(self) -> str:
+        if not (self.sample and self.sample.is_truncated):
+            return ""
+        tends = f": this family then tends to {limit}" if (limit := self.family.tail_limit) else ""
+        return f" Truncated data may fit best in a limit that no parameter values reach{tends}."
+
+    @property
     def default_priors(self) -> dict[int, tuple[Array, Array]]:
-        priors = {u.columns.start: self.priors[u.name] for u in self.unknowns}
-        return {column: (prior["mu"], prior["sigma"]) for column, prior in priors.items() if prior.default}
+        return {
+            u.columns.start + int(np.searchsorted(u.free, i)): marginal
+            for u in self.unknowns
+            for i, marginal in self.priors[u.name].default_marginals().items()
+        }
 
     @np.errstate(all="ignore")
     def starts(self) -> list[Array]:

@@ -41,7 +41,7 @@ class Prior:
 
     is_flat, is_known, is_proper = False, False, True
     default = False
-    """Whether the family chose it, for Bayes alone."""
+    """Whether the family chose it, or a part of it, for Bayes alone."""
 
     def __getitem__(self, argument: str) -> Any:
         return self.args[argument]
@@ -62,6 +62,18 @@ class Prior:
 
     def part(self, index: int | None) -> "Prior":
         return self
+
+    def take(self, rows: Array | slice) -> "Prior":
+        """For some members of a batch. Only a default differs between them."""
+        return self
+
+    def for_mode(self) -> "Prior":
+        """What MAP keeps of it."""
+        return FLAT if self.default else self
+
+    def default_marginals(self) -> dict[int, tuple[Array, Array]]:
+        """For each element that has a default: the mean and sd of that Normal, or of the log of that LogNormal."""
+        return {}
 
     def flattened(self) -> "Prior":
         """What ML keeps of it."""
@@ -159,6 +171,7 @@ class Each(Prior):
     def __init__(self, parts: list[Prior]) -> None:
         super().__init__("Each", {"parts": tuple(parts)})
         vars(self).update(is_flat=all(p.is_flat for p in parts), is_proper=all(p.is_proper for p in parts))
+        vars(self).update(default=any(p.default for p in parts))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -170,6 +183,15 @@ class Each(Prior):
 
     def part(self, index: int | None) -> Prior:
         return self if index is None else self.parts[index]
+
+    def take(self, rows: Array | slice) -> Prior:
+        return Each([part.take(rows) for part in self.parts]) if self.default else self
+
+    def for_mode(self) -> Prior:
+        return Each([part.for_mode() for part in self.parts]) if self.default else self
+
+    def default_marginals(self) -> dict[int, tuple[Array, Array]]:
+        return {i: part.default_marginals()[0] for i, part in enumerate(self.parts) if part.default}
 
     def flattened(self) -> Prior:
         return each([part.flattened() for part in self.parts])

@@ -69,7 +69,7 @@ class Distribution(Model):
             frame = self.read(data, like=replace(table, sources={})).frame
             return self.numbers(frame, sample), frame.index
         if data is not None:
-            raise ModelError(f"{type(self).__name__} has no predictors, so predict takes no data.")
+            raise ModelError(f"{type(self).__name__} has no predictors, so it takes no new rows.")
         return sample.select(slice(1)), None
 
     def template(self, n: int, truth: Mapping[str, Any], design: Any) -> Sample:

@@ -86,7 +86,7 @@ class Noise(Model):
         self._set(
             parameters=(
                 self.location,
-                Parameter(name, POSITIVE, endpoints=(0,), role="sd" * (name == "sigma")),
+                Parameter(name, POSITIVE, endpoints=(0,), role="sd" if name == "sigma" else name),
             )
         )
         return {"sigma": sigma, "variance": variance}

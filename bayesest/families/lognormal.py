@@ -32,7 +32,7 @@ class LogNormal(Normal):
     """
 
     location = Parameter("mu", REAL, role="mean of the logs")
-    support = POSITIVES
+    support, tail_limit = POSITIVES, "a Pareto"
 
     def gaussian_scale(self, y: Array) -> Array:
         return np.log(y)

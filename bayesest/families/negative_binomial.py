@@ -17,7 +17,7 @@ from bayesest.families.base import Distribution
 from bayesest.families.incomplete_functions import HUGE_SHAPE, log_beta_ratio
 from bayesest.families.poisson import Poisson
 from bayesest.families.special import log_rising, masked, xlogy
-from bayesest.priors.binding import default, default_scale
+from bayesest.priors.defaults import default, default_scale
 
 
 class NegativeBinomial(Distribution):

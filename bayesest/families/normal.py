@@ -34,7 +34,7 @@ class Normal(Distribution, Gaussian):
 
     location = Parameter("mu", REAL, role="mean")
     exact_cause = EQUAL
-    main = "mu"
+    main, tail_limit = "mu", "an Exponential"
 
     def __init__(self, mu: Any = None, sigma: Any = None, *, variance: Any = None, prior: Any = None) -> None:
         super().__init__({"mu": mu} | self._name_noise(sigma, variance, prior), prior)

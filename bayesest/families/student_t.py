@@ -16,7 +16,7 @@ from bayesest.families.base import Distribution
 from bayesest.families.incomplete_functions import HUGE_SHAPE, log_beta_ratio
 from bayesest.families.normal import Normal
 from bayesest.families.special import LOG_2PI, log_rising
-from bayesest.priors.binding import default
+from bayesest.priors.defaults import default
 from bayesest.priors.special import OneOf
 
 _TINY_NU = 1e-3

@@ -16,7 +16,7 @@ from bayesest.core.sample import Sample
 from bayesest.core.support import POSITIVES
 from bayesest.families.base import Distribution
 from bayesest.families.special import log_gumbel_cdf
-from bayesest.priors.binding import default_scale
+from bayesest.priors.defaults import default_scale
 
 
 class Weibull(Distribution):

@@ -1,9 +1,10 @@
 """What inference reads from a ``pm.Model``: its log densities, as graphs of its free variables' values."""
 
 import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob import conditional_logp
@@ -84,9 +85,14 @@ class ModelGraph:
         total = sum((term.sum() for term in terms), pt.constant(0.0, dtype="float64"))
         return (guarded if self.check_bounds else unchecked)([total])[0]
 
-    def without_priors(self, names: Collection[str]) -> "ModelGraph":
+    def without_priors(self, elements: Mapping[str, list[bool]]) -> "ModelGraph":
+        """With flat priors on the marked elements of some variables."""
+        kept = {
+            name: pt.constant(0.0) if all(flat) else pt.switch(np.array(flat), 0, self.log_priors[name])
+            for name, flat in elements.items()
+        }
         graph = copy.copy(self)
-        graph.log_priors = self.log_priors | {name: pt.constant(0.0) for name in names}
+        graph.cache, graph.log_priors = {}, self.log_priors | kept
         return graph
 
     def parents(self, outputs: Sequence[Tensor]) -> list[str]:

@@ -233,13 +233,15 @@ class ModelProblem(Problem):
 
     @property
     def default_priors(self) -> dict[int, tuple[Array, Array]]:
-        priors = {
-            self.columns[name].start: prior for name, prior in self.priors.items() if prior and prior.default
+        return {
+            self.columns[name].start + i: marginal
+            for name, prior in self.priors.items()
+            for i, marginal in (prior.default_marginals() if prior else {}).items()
         }
-        return {at: (prior["mu"], prior["sigma"]) for at, prior in priors.items()}
 
     def for_mode(self) -> "ModelProblem":
-        if not (defaults := [name for name, prior in self.priors.items() if prior and prior.default]):
+        priors = {name: prior for name, prior in self.priors.items() if prior and prior.default}
+        if not (defaults := {name: [part.default for part in prior.parts] for name, prior in priors.items()}):
             return self
         return self._with(_graph=self.graph.without_priors(defaults))
 

@@ -107,6 +107,7 @@ def _locate(problem: Problem, objective: str, through_pymc: bool) -> tuple[Array
     reasons = np.where(np.isnan(values).any(1), [_FAILURES[status] for status in best.status], "").astype(
         object
     )
+    reasons[reasons != ""] += problem.edge_hint
     reasons[tied] = _TIED
     if not problem.has_rules:
         values[0], reasons[0] = probes.checked_mode(coordinates, target, best, values[0], reasons[0], tied[0])

@@ -231,6 +231,11 @@ class Problem(ABC):
         return np.ones(len(packed), dtype=bool)
 
     @property
+    def edge_hint(self) -> str:
+        """What it usually means when a search runs off, if anything is known of that."""
+        return ""
+
+    @property
     def floors(self) -> dict[int, Array]:
         """By column, values below which the likelihood degenerates. An estimate that rests on one is none."""
         return {}

@@ -24,6 +24,10 @@ _GROWING = 0.5
 """A size whose log rises by less than this in a step is bounded, or grows slower than any power."""
 _ROUNDING = 0.03
 """Orders are measured to about this, and a moment of exactly that order is infinite."""
+_STILL_MOVING = 1.1
+"""A column whose shift grows by less than this factor in the last step along a tail has settled."""
+_DEFAULT_REACH = 4
+"""A Normal default, even made wider, has next to no mass beyond this many of its sds."""
 _WIDER = 1.5
 _MOST_SHIFT = 0.1
 """A default prior decides a moment if, made `_WIDER`, it moves that by this many posterior sds."""
@@ -148,31 +152,49 @@ def _growth(values: Array) -> Array:
 def orders_under_default(
     target: Target, centre: Array, basis: Array, index: int, column: int, mu: Array, sigma: Array
 ) -> Array:
-    """By member and column: 1 where the tail of a LogNormal default decides the mean, 2 the sd, else infinity.
+    """By member and column: 1 where the tail of a default decides the mean, 2 the sd, else infinity.
 
-    The prior, with this `mu` and `sigma`, is that of `column`, whose log is coordinate `index`.
+    The prior of `column` is Normal in coordinate `index`, which is the value or its log, with this `mu` and `sigma`.
     """
+    if target.curved[index]:
+        reaches = [np.minimum(2 * (_WIDER * sigma) ** 2, target.ceiling[index] - centre[:, index])]
+    else:
+        reaches = [sign * (_DEFAULT_REACH * sigma + np.abs(centre[:, index] - mu)) for sign in (-1, 1)]
+    shifts = sum(_shifts(target, centre, basis, index, column, mu, sigma, reach) for reach in reaches)
+    return np.select([shifts[0] > _MOST_SHIFT, shifts[1] > 2 * _MOST_SHIFT], [1, 2], np.inf)
+
+
+def _shifts(
+    target: Target,
+    centre: Array,
+    basis: Array,
+    index: int,
+    column: int,
+    mu: Array,
+    sigma: Array,
+    reach: Array,
+) -> Array:
+    """How far a wider default moves each mean, in sds, and each variance, in its own size, along one tail."""
     rows, sd = np.arange(len(centre)), np.linalg.norm(basis[:, index], axis=1)
-    farthest = np.minimum(
-        np.maximum(2 * (_WIDER * sigma) ** 2, 8 * sd), target.ceiling[index] - centre[:, index]
-    )
-    offsets = np.column_stack([np.zeros(len(rows)), np.geomspace(2 * sd, np.maximum(farthest, 2 * sd), 5).T])
+    steps = np.geomspace(2 * sd, np.maximum(np.abs(reach), BEYOND_DRAWS * sd), 5).T
+    offsets = np.copysign(np.column_stack([np.zeros(len(rows)), steps]), np.reshape(reach, (-1, 1)))
     density, points, roots = marginal_path(target, rows, centre, basis, index, offsets)
     gain = (1 - _WIDER**-2) / 2 * ((centre[:, [index]] + offsets - mu[:, None]) / sigma[:, None]) ** 2
     added = density - density[:, :1] + gain + np.log(-np.expm1(-gain))
-    widths = np.gradient(offsets, axis=1) / (np.sqrt(2 * np.pi) * sd[:, None])
+    widths = np.abs(np.gradient(offsets, axis=1)) / (np.sqrt(2 * np.pi) * sd[:, None])
 
     roots[:, 0] = basis
     values, spreads = _linearised(target, rows, points, roots)
     shifts = np.abs(values - values[:, :1])
     distances = np.stack([shifts, np.hypot(shifts, spreads)])[:, :, 1:] / spreads[:, :1]
     # Another column that only settles at a nearby limit, as on a plateau, owes little to the prior.
-    counted = (distances > BEYOND_DRAWS) | (np.arange(values.shape[2]) == column)
+    follows = shifts[:, -1:] > np.maximum(_STILL_MOVING * shifts[:, -2:-1], spreads[:, :1])
+    counted = (distances > BEYOND_DRAWS) | follows | (np.arange(values.shape[2]) == column)
     mean, variance = (
         np.nansum(widths[:, 1:, None] * np.exp(added[:, 1:, None] + order * np.log(distance)), axis=1)
         for order, distance in enumerate(np.where(counted, distances, 0), 1)
     )
-    return np.select([mean > _MOST_SHIFT, variance > 2 * _MOST_SHIFT], [1, 2], np.inf)
+    return np.array([mean, variance])
 
 
 def _linearised(target: Target, rows: Array, points: Array, roots: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ import pandas as pd
 from bayesest.builder import incomplete
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.specification import Specification
-from bayesest.core.arrays import Arrays
+from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, unknown
 from bayesest.core.labels import are_positions
 from bayesest.core.options import ESTIMATORS, Seed, Settings
@@ -24,7 +24,7 @@ from bayesest.data.bounds import bounded, informative
 from bayesest.data.columns import as_frame
 from bayesest.data.table import Table
 from bayesest.models import fitting
-from bayesest.models.defaults import with_incomplete_defaults
+from bayesest.models.defaults import with_defaults
 from bayesest.priors.binding import shaped, split_joint
 from bayesest.priors.grammar import parse
 from bayesest.priors.labelled import Labelled, labelled
@@ -121,6 +121,10 @@ class Model(Specification):
         """The priors of parameters that are left out, where flat would not do."""
         return {}
 
+    def coefficient_defaults(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
+        """The same for vectors of coefficients: a Normal's mean, and the root of its covariance."""
+        return {}
+
     def with_priors(self, priors: Mapping[str, Any]) -> "Model":
         return self.maker(**self.written, **priors) if priors else self
 
@@ -193,7 +197,9 @@ class Model(Specification):
             p.name: shaped(p, priors.get(p.name, FLAT), tuple(len(sample.labels[dim]) for dim in p.dims))
             for p in self.parameters
         }
-        return with_incomplete_defaults(FamilyProblem(self, stats, bound, sample.labels, sample))
+        problem = FamilyProblem(self, stats, bound, sample.labels, sample)
+        with np.errstate(all="ignore"):
+            return with_defaults(problem, self.coefficient_defaults(stats))
 
     def fit(
         self,

@@ -1,9 +1,8 @@
 """Priors with a density, which is written as a graph and compiled once for each skeleton."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -13,10 +12,10 @@ from pymc.logprob.utils import ParameterValueError
 from scipy.special import logsumexp
 
 from bayesest.backends.evaluator import Evaluator, sampler, symbol
-from bayesest.core.arrays import Array, Tensor, take_all
+from bayesest.core.arrays import Array, Tensor
 from bayesest.core.cache import compiled
 from bayesest.core.errors import ModelError
-from bayesest.core.prior import LIGHT_TAILED, Geometry, Prior
+from bayesest.core.prior import Geometry, Prior
 from bayesest.priors.catalogue import CATALOGUE
 from bayesest.priors.geometry import measure, tabulate
 
@@ -103,25 +102,6 @@ class Univariate(Continuous):
             if up_to - below > np.exp(LOG_RARE):
                 return np.log(up_to - below)
         return logsumexp(tabulate(self, lower, upper)[1])
-
-
-class Default(Univariate):
-    """A LogNormal or Normal prior that the family chose. Its arguments have a leading batch axis."""
-
-    default = True
-
-    @cached_property
-    def geometry(self) -> Geometry:
-        return LIGHT_TAILED if self.name == "Normal" else replace(LIGHT_TAILED, lower=0, at_lower=np.inf)
-
-    def numbers(self) -> Iterator[Array]:
-        return iter(self.args.values())
-
-    def take(self, rows: Array | slice) -> Self:
-        return replace(self, args=take_all(self.args, rows))
-
-    def __repr__(self) -> str:
-        return f"{self.name}({self['mu'][0]:.15g}, {self['sigma'][0]:g})"
 
 
 class Interpolated(Univariate):

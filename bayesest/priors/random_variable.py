@@ -25,7 +25,7 @@ def terms_of(prior: Prior) -> dict[tuple[int, ...], Any]:
 def numbers_of(prior: Prior) -> list[Array]:
     """The numbers of its terms in order, each with a leading batch axis."""
     return [
-        np.stack(alike, axis=1) if len(alike) > 1 else alike[0]
+        np.stack(np.broadcast_arrays(*alike), axis=1) if len(alike) > 1 else alike[0]
         for indices in terms_of(prior)
         for alike in zip(*(prior.part(i).numbers() for i in indices), strict=True)
     ]

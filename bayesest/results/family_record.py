@@ -14,16 +14,16 @@ from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.predictive import MEASURES, Predictive
 from bayesest.builder.prior_draws import log_priors
 from bayesest.builder.specification import Specification
-from bayesest.core.arrays import Array, Arrays
+from bayesest.core.arrays import Array, Arrays, take
 from bayesest.core.errors import ModelError, unknown, warn
 from bayesest.core.options import Settings, within_memory
+from bayesest.core.prior import Prior
 from bayesest.core.sample import Sample
 from bayesest.core.threads import few_threads
 from bayesest.data.table import Table
 from bayesest.inference import bands
 from bayesest.inference.estimate import estimate
 from bayesest.inference.search import inside
-from bayesest.priors.continuous import Default
 from bayesest.results import export, saved_table
 from bayesest.results.functions import broadcast_values, in_order
 from bayesest.results.record import Record, lacking_limits, warn_of_infinite
@@ -217,12 +217,18 @@ class FamilyRecord(Record):
 def prior_texts(problem: FamilyProblem, row: int = 0) -> list[str]:
     """The prior in force on each of one member's packed columns."""
     priors = problem.scalar_priors()
-    texts = {
-        key: f"Flat; Bayes: {prior.take([row])} (default)" if isinstance(prior, Default) else repr(prior)
-        for key, prior in {id(prior): prior for prior in priors}.items()
+    texts = {key: repr(prior) for key, prior in {id(prior): prior for prior in priors}.items()}
+    defaults = {
+        column: _default_text(priors[column], *marginal, row)
+        for column, marginal in problem.default_priors.items()
     }
     cut = dict.fromkeys(problem.priors, False) | problem.family.cut_off(problem.stats, problem.priors)
     return [
-        "Flat; Bayes: up to the plateau (default)" if is_cut else texts[id(prior)]
-        for prior, is_cut in zip(priors, problem.pack(cut)[row], strict=True)
+        "Flat; Bayes: up to the plateau (default)" if is_cut else defaults.get(column, texts[id(prior)])
+        for column, (prior, is_cut) in enumerate(zip(priors, problem.pack(cut)[row], strict=True))
     ]
+
+
+def _default_text(prior: Prior, mu: Array, sigma: Array, row: int) -> str:
+    joint = f"Normal({take(mu, [row])[0]:.3g}, {take(sigma, [row])[0]:.2g}), jointly"
+    return f"Flat; Bayes: {joint if prior.shape else prior.take([row])} (default)"

@@ -15,12 +15,14 @@ from bayesest.families.regression.equation import Equation
 from bayesest.families.regression.least_squares import factorise
 from bayesest.families.regression.linked import Linked
 from bayesest.families.regression.links import LINKS
-from bayesest.priors.binding import default
+from bayesest.priors.defaults import default
 
 _POOLS = ("detrended", "pooled")
 """The plain family is started on the values less their least-squares trend, and on the values as they are."""
 _EDGE = 1e-3
 """A start at the end of a parameter's domain is moved this far in, since no link reaches the end."""
+_LOG_ODDS_SD, _PRECISION_SD = 4.0, 5
+"""The defaults for a share of structural zeros and for a precision span 1 in 3,000, and 20,000, at two sds."""
 
 
 def _pool(stats: Arrays, pool: str) -> Arrays:
@@ -132,8 +134,28 @@ class General(Ruled):
     def predictive_order(self, stats: Arrays, priors: Priors) -> float:
         return self.family.predictive_order(_pool(stats, "pooled"), self.own_priors(priors))
 
-    def defaults(self, stats: Arrays) -> Priors:
+    def _own_defaults(self, stats: Arrays) -> Priors:
         own = self.family.defaults(_pool(stats, "pooled"))
         if self.form and own.keys() & set(self.form.replaces):
-            own[self.form.precision.name] = default(1, 5)
-        return self._constant(own)
+            own[self.form.precision.name] = default(1, _PRECISION_SD)
+        return own
+
+    def defaults(self, stats: Arrays) -> Priors:
+        return self._constant(self._own_defaults(stats))
+
+    def coefficient_defaults(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
+        """Zellner's prior, wherever the likelihood levels off as a linear predictor grows."""
+        own, found = self._own_defaults(stats), {}
+        for equation in self.equations:
+            name, root = equation.parameter.name, stats[f"root {equation.name}"][:1]
+            if (equation.is_main and not self.family.levels_off) or root.shape[1] < root.shape[2]:
+                continue
+            if name in own:
+                level, sd = own[name].default_marginals()[0]
+            elif equation.parameter.domain is UNIT:
+                level, sd = np.zeros(1), np.array([_LOG_ODDS_SD])
+            else:
+                continue
+            spread = np.linalg.inv(root) * (sd * np.sqrt(stats["count"].mean()))[:, None, None]
+            found[equation.name] = level[:, None] * stats[f"constant of {equation.name}"], spread
+        return found

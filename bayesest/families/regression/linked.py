@@ -68,7 +68,11 @@ class Linked(Regression):
             formula, parameters, ({main: Linear(formula, link=link)} if main else {}) | varied
         )
         self._set(
-            discrete=family.discrete, support=family.support, atom=family.atom, univariate=family.univariate
+            discrete=family.discrete,
+            support=family.support,
+            atom=family.atom,
+            tail_limit=family.tail_limit,
+            univariate=family.univariate,
         )
 
         coefs = {e.name: coef if e.is_main else varied[e.parameter.name].coef for e in self.equations}  # type: ignore[union-attr]
