@@ -160,8 +160,8 @@ def orders_under_default(
         reaches = [np.minimum(2 * (_WIDER * sigma) ** 2, target.ceiling[index] - centre[:, index])]
     else:
         reaches = [sign * (_DEFAULT_REACH * sigma + np.abs(centre[:, index] - mu)) for sign in (-1, 1)]
-    shifts = sum(_shifts(target, centre, basis, index, column, mu, sigma, reach) for reach in reaches)
-    return np.select([shifts[0] > _MOST_SHIFT, shifts[1] > 2 * _MOST_SHIFT], [1, 2], np.inf)
+    mean, variance = np.sum([_shifts(target, centre, basis, index, column, mu, sigma, x) for x in reaches], 0)
+    return np.select([mean > _MOST_SHIFT, variance > 2 * _MOST_SHIFT], [1, 2], np.inf)
 
 
 def _shifts(
