@@ -3,11 +3,13 @@ from .core.errors import EstimateWarning as EstimateWarning
 from .core.errors import ModelError as ModelError
 from .families.bernoulli import Bernoulli as Bernoulli
 from .families.beta import Beta as Beta
+from .families.beta_binomial import BetaBinomial as BetaBinomial
 from .families.binomial import Binomial as Binomial
 from .families.categorical import Categorical as Categorical
 from .families.exponential import Exponential as Exponential
 from .families.gamma import Gamma as Gamma
 from .families.geometric import Geometric as Geometric
+from .families.hurdle_gamma import HurdleGamma as HurdleGamma
 from .families.lognormal import LogNormal as LogNormal
 from .families.multinomial import Multinomial as Multinomial
 from .families.mvnormal import MvNormal as MvNormal
@@ -24,6 +26,8 @@ from .families.regression.nonlinear import NonlinearRegression as NonlinearRegre
 from .families.student_t import StudentT as StudentT
 from .families.uniform import Uniform as Uniform
 from .families.weibull import Weibull as Weibull
+from .families.zero_inflated import ZeroInflatedNegativeBinomial as ZeroInflatedNegativeBinomial
+from .families.zero_inflated import ZeroInflatedPoisson as ZeroInflatedPoisson
 from .learning.classifier import ParametricClassifier as ParametricClassifier
 from .learning.comparison import compare_models as compare_models
 from .learning.cross_validation import cross_validate as cross_validate

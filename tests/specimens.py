@@ -74,6 +74,35 @@ def maximise(function, start):
     return start
 
 
+class WithZeros:
+    """One of SciPy's distributions with probability psi, and otherwise 0."""
+
+    def __init__(self, psi, plain):
+        self.psi, self.plain = np.where((psi >= 0) & (psi <= 1), psi, np.nan), plain
+
+    def logpdf(self, y):
+        mass = self.plain.pmf(y) if hasattr(self.plain, "pmf") else np.where(y > 0, self.plain.pdf(y), 0)
+        return np.log(self.psi * mass + (1 - self.psi) * (y == 0))
+
+    def cdf(self, y):
+        return self.psi * self.plain.cdf(y) + (1 - self.psi) * (y >= 0)
+
+    def ppf(self, q):
+        return self.plain.ppf(1 - (1 - q) / self.psi) if q > 1 - self.psi else 0
+
+    def median(self):
+        return self.ppf(0.5)
+
+    def mean(self):
+        return self.psi * self.plain.mean()
+
+    def std(self):
+        return np.sqrt(self.psi * self.plain.moment(2) - self.mean() ** 2)
+
+    def rvs(self, size, random_state):
+        return self.plain.rvs(size=size, random_state=random_state) * (random_state.random(size) < self.psi)
+
+
 def regression(formula="y ~ x", **options):
     return {"formula": formula, **options}
 
@@ -85,6 +114,29 @@ SCALAR = {
     "Poisson": Specimen(stats.poisson, (2.5,), {"mu": SCALE}),
     "NegativeBinomial": Specimen(
         lambda mu, a: stats.nbinom(a, a / (a + mu)), (5, 1.5), {"mu": "Gamma(6, 1)", "alpha": SCALE}
+    ),
+    "ZeroInflatedPoisson": Specimen(
+        lambda psi, mu: WithZeros(psi, stats.poisson(mu)), (0.7, 3), {"psi": UNIT, "mu": SCALE}, common=False
+    ),
+    "ZeroInflatedNegativeBinomial": Specimen(
+        lambda psi, mu, a: WithZeros(psi, stats.nbinom(a, a / (a + mu))),
+        (0.7, 9, 3),
+        {"psi": UNIT, "mu": "Gamma(6, 1)", "alpha": SHAPE},
+        common=False,
+    ),
+    "HurdleGamma": Specimen(
+        lambda psi, a, b: WithZeros(psi, stats.gamma(a, scale=1 / b)),
+        (0.7, 3, 1.5),
+        {"psi": UNIT, "alpha": SHAPE, "beta": SCALE},
+        powers=(0, 0, -1),
+        common=False,
+    ),
+    "BetaBinomial": Specimen(
+        lambda a, b: stats.betabinom(12, a, b),
+        (2, 1.5),
+        {"alpha": SHAPE, "beta": SCALE},
+        {"n": 12},
+        common=False,
     ),
     "Exponential": Specimen(lambda lam: stats.expon(scale=1 / lam), (1.5,), {"lam": SHAPE}, powers=(-1,)),
     "Gamma": Specimen(

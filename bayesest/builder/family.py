@@ -85,6 +85,14 @@ class Family(ABC):
         """The log probability of exceeding `y`, likewise."""
         return pm.logccdf(variable := self.distribution(args), pt.cast(y, variable.dtype))
 
+    def log_between(self, args: Tensors, lower: Tensor, upper: Tensor) -> Tensor | None:
+        """The log probability from `lower` to `upper`, inclusive, if a difference of tails could cancel."""
+        return None
+
+    def tail_terms(self, args: Arrays) -> int:
+        """How many terms `log_cdf` and `log_survival` hold in memory for each value."""
+        return 1
+
     def reduce(self, sample: Sample) -> Arrays:
         """The statistics that the other methods read. ``count`` must be among them."""
         return {"count": sample.count, "y": sample.y, "weights": sample.frequencies} | sample.given

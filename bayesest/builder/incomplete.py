@@ -37,6 +37,8 @@ def log_probability(family: Family, args: Tensors, lower: Tensor | None, upper: 
 
     if lower is None:
         return tail(family.log_cdf, upper, 0)
+    if upper is not None and (own := family.log_between(args, lower, upper)) is not None:
+        return own
     lower = lower - 1 if family.discrete else lower
     above = tail(family.log_survival, lower, 0)
     if upper is None:

@@ -11,11 +11,12 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph import graph_inputs, vectorize_graph
+from pytensor.tensor.random.op import RandomVariable
 
 from bayesest.backends.evaluator import Evaluator, sampler, symbol, unchecked
 from bayesest.builder import incomplete
 from bayesest.builder.family import Family
-from bayesest.core.arrays import Array, Arrays, Tensors
+from bayesest.core.arrays import Array, Arrays, Tensors, chunks
 from bayesest.core.cache import compiled
 from bayesest.core.sample import Sample
 
@@ -62,7 +63,8 @@ def log_of(what: Literal["density", "cdf", "survival"], family: Family, args: Ar
         )
 
     arrays = args | {"y": y}
-    return _cached(what, family, arrays, build)(*arrays.values())[0]
+    terms = 1 if what == "density" else family.tail_terms(args)
+    return _in_blocks(_cached(what, family, arrays, build), arrays, terms)
 
 
 def pointwise_loglik(family: Family, args: Arrays, sample: Sample) -> Array:
@@ -74,7 +76,17 @@ def pointwise_loglik(family: Family, args: Arrays, sample: Sample) -> Array:
         return Evaluator(list(inputs.values()), unchecked([logs]))
 
     arrays = args | {"y": sample.y} | {f"y_{name}": end for name, end in sample.bounds.items()}
-    return _cached("pointwise", family, arrays, build)(*arrays.values())[0]
+    terms = family.tail_terms(args) if sample.bounds else 1
+    return _in_blocks(_cached("pointwise", family, arrays, build), arrays, terms)
+
+
+def _in_blocks(evaluator: Evaluator, arrays: Arrays, terms: int) -> Array:
+    """A few draws and rows at a time, if each value is a sum of many `terms`."""
+    if terms == 1:
+        return evaluator(*arrays.values())[0]
+    whole = np.broadcast_arrays(*arrays.values())
+    blocks = [evaluator(*(x.flat[part][None] for x in whole))[0][0] for part in chunks(whole[0].size, terms)]
+    return np.concatenate(blocks).reshape(whole[0].shape)
 
 
 def inverse_cdf(family: Family, args: Arrays, level: Array) -> Array:
@@ -92,11 +104,12 @@ def inverse_cdf(family: Family, args: Arrays, level: Array) -> Array:
 
 
 def random_variable(family: Family, args: Arrays) -> tuple[str, list[Array]]:
-    """The name that PyTensor gives the distribution, and its parameters in PyTensor's own form."""
+    """The name that PyTensor gives the distribution, and its parameters in PyTensor's own form, if it is no mixture."""
 
     def build(inputs: Tensors) -> tuple[str, Evaluator]:
         node = family.distribution(inputs).owner
-        return node.op.name, Evaluator(list(inputs.values()), unchecked(node.op.dist_params(node)))
+        numbers = node.op.dist_params(node) if isinstance(node.op, RandomVariable) else []
+        return node.op.name, Evaluator(list(inputs.values()), unchecked(numbers))
 
     name, evaluator = _cached("random variable", family, args, build)
     return name, evaluator(*args.values())

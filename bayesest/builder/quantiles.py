@@ -84,6 +84,9 @@ def quantiles(family: Family, args: Arrays, count: int, levels: Array) -> Array:
     if family.discrete:
         return least_count(lambda y, at: mixture.reaches(y, rows[at], level[at]), start).reshape(-1, count)
     found = _secant(mixture, rows, level, start, sd)
+    if family.atom:
+        least = np.full(len(rows), float(family.support.lower))
+        found = np.where(mixture.cdf(least, rows) >= level, least, found)
     if (hard := np.flatnonzero(np.isnan(found))).size:
         # Unlike the mixture's moments, a typical draw's are not swayed by a few wild ones.
         centre = np.broadcast_to(np.nan_to_num(np.median(means, axis=1), posinf=0, neginf=0), count)

@@ -16,6 +16,7 @@ from bayesest.core.sample import Sample
 from bayesest.core.support import COUNTS, is_count
 from bayesest.data.columns import as_frame, counts, find, require
 from bayesest.data.table import Table, beside
+from bayesest.families.base import Distribution
 from bayesest.families.incomplete_functions import log_beta_ratio
 from bayesest.families.special import log_choose, log_shares, times
 from bayesest.families.trials import Trials
@@ -27,35 +28,21 @@ def _plain_index(index: pd.Index) -> pd.Index:
     return index if index.dtype.kind in "iuf" else pd.Index(plain(index))
 
 
-class Binomial(Trials):
-    """The number of successes in `n` trials, each with probability `p`.
+class Successes(Distribution):
+    """A family whose observations are successes out of `n` trials."""
 
-    Parameters
-    ----------
-    n : int, sequence of int or str
-        The number of trials: one for all, one per observation, or the name of a column.
-        A Series is aligned with the data's index.
-    p : prior or number, optional
-        A Beta prior is conjugate.
-
-    Examples
-    --------
-    >>> be.Binomial(n=[10, 30]).fit([3, 7]).ml
-    {'p': 0.25}
-    """
-
-    support = COUNTS
+    support, discrete = COUNTS, True
     n: Any
     _by_row: pd.Series | None
 
-    def __init__(self, n: Any = None, p: Any = None) -> None:
+    def __init__(self, spellings: Mapping[str, Any], n: Any) -> None:
         by_row = pd.Series(n) if isinstance(n, Mapping | pd.Series) else None
         if not isinstance(n, str):
             n = n if by_row is None else by_row.to_numpy()
-            n = numeric("Binomial's n", np.ravel(n) if np.ndim(n) == 2 else n, (0, 1))
+            n = numeric(f"{type(self).__name__}'s n", np.ravel(n) if np.ndim(n) == 2 else n, (0, 1))
             if not is_count(n, 1).all():
                 raise ModelError(
-                    f"Binomial's n must be whole numbers of at least 1, not {n.tolist()!r:.100}."
+                    f"{type(self).__name__}'s n must be whole numbers of at least 1, not {n.tolist()!r:.100}."
                 )
         written = n
         if by_row is not None:
@@ -63,14 +50,14 @@ class Binomial(Trials):
             if by_row.index.is_unique and not are_positions(by_row.index):
                 written = by_row.to_dict()
         self._set(n=n, _by_row=by_row)
-        super().__init__({"p": p}, n=written)
+        super().__init__(spellings, n=written)
 
     def read(self, data: Any, **options: Any) -> Table:
         """Labelled numbers of trials are aligned with the rows, as weights are."""
         if self._by_row is None or not isinstance(data, pd.Series | pd.DataFrame):
             return super().read(data, **options)
         rows = pd.DataFrame(index=_plain_index(data.index))
-        return Binomial(beside(rows, self._by_row, "n").to_numpy()).read(data, **options)
+        return type(self)(n=beside(rows, self._by_row, "n").to_numpy()).read(data, **options)
 
     def choose(self, frame: pd.DataFrame, column: Any) -> pd.DataFrame:
         if not isinstance(self.n, str) and not self.n.ndim:
@@ -103,6 +90,27 @@ class Binomial(Trials):
             counts(beside(as_frame(design), self.n, "n"), "trials", 1) if isinstance(self.n, str) else self.n
         )
         return Sample(np.zeros((1, n)), given={"n": np.resize(trials, (1, n))})
+
+
+class Binomial(Successes, Trials):
+    """The number of successes in `n` trials, each with probability `p`.
+
+    Parameters
+    ----------
+    n : int, sequence of int or str
+        The number of trials: one for all, one per observation, or the name of a column.
+        A Series is aligned with the data's index.
+    p : prior or number, optional
+        A Beta prior is conjugate.
+
+    Examples
+    --------
+    >>> be.Binomial(n=[10, 30]).fit([3, 7]).ml
+    {'p': 0.25}
+    """
+
+    def __init__(self, n: Any = None, p: Any = None) -> None:
+        super().__init__({"p": p}, n)
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Binomial.dist(pt.cast(args["n"], "int64"), args["p"])
