@@ -28,6 +28,10 @@ _UNFINISHED = 1e-3
 """A profile point that could still gain this much log-likelihood gives no limit."""
 _AT_ESTIMATE = 1e-6
 """A cliff this near the estimate is the jump on which the estimate sits."""
+_NO_GAIN = 1e-9
+"""A profile point is maximised to within this much log-likelihood."""
+_INSIDE = np.arange(-20.0, 21, 2)
+"""The logs and logits to which a coordinate may jump from the end of its range."""
 _MOST_SEEDS = 30
 """With up to this many coordinates, their own limits are where a function's safe search starts."""
 _UNBOUNDED = 1e6
@@ -99,6 +103,26 @@ def coordinate_limits(target: Target, maxima: Maxima, indices: Array, cutoff: Ar
     return points.reshape(count, 2, len(indices), size)
 
 
+def _over_the_others(target: Target, rows: Array, point: Array, basis: Array, pinned: Array) -> Maxima:
+    """The maximum with some coordinates pinned. No gradient leads off the end of a log or a logit, but a jump may."""
+    steps = 40 * (pinned.shape[1] > 1)
+    best = maximize(target, rows, point, basis, pinned, _NO_GAIN, steps)
+    ended = ((best.point <= target.floor) | (best.point >= target.ceiling)) & ~pinned
+    for index in np.flatnonzero(ended.any(0)):
+        some = np.flatnonzero(ended[:, index])
+        trials = np.where(np.arange(point.shape[1]) == index, _INSIDE[:, None], best.point[some, None])
+        trials = np.clip(trials, *(members(end, rows[some])[:, None] for end in (target.lower, target.upper)))
+        logps = np.nan_to_num(target.logp(trials, rows[some]), nan=-np.inf)
+        gains = logps.max(1) > best.logp[some] + _NO_GAIN
+        if (at := some[gains]).size:
+            starts = trials[gains, logps[gains].argmax(1)]
+            again = maximize(target, rows[at], starts, best.basis[at], pinned[at], _NO_GAIN, steps)
+            order = np.arange(len(rows))
+            order[at] = len(rows) + np.arange(len(at))
+            best = best.joined(again)[order]
+    return best
+
+
 @np.errstate(all="ignore")
 def _bracketed(
     target: Target, maxima: Maxima, rows: Array, side: Array, which: Array, cutoff: Array
@@ -120,9 +144,7 @@ def _bracketed(
             break
         point[live] += trend[live] * (origin + side * offset - point[pinned])[live, None]
         point[live, which[live]] = (origin + side * offset)[live]
-        best = maximize(
-            target, rows[live], point[live], basis[live], pinned[live], 1e-9, 40 * (pinned.shape[1] > 1)
-        )
+        best = _over_the_others(target, rows[live], point[live], basis[live], pinned[live])
         found = best.logp > -np.inf
         point[live], basis[live], tried = (
             np.where(found[:, None], best.point, maxima.point[live]),
