@@ -15,7 +15,7 @@ from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
 from bayesest.families.binomial import Successes
 from bayesest.families.special import log_rising, masked
-from bayesest.priors.binding import default
+from bayesest.priors.defaults import default
 
 _BINOMIAL = (
     "The counts vary no more than a Binomial's (fit be.Binomial instead), "
