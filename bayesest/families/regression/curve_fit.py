@@ -28,6 +28,28 @@ _LOG_SAFE = 500
 """A column whose sum of squares has a log beyond this is rescaled, since that may overflow or underflow."""
 _TOLERANCE = 1e-10
 """A descent ends when a step gains less than this share of the sum of squares."""
+_FIRST_DAMPING, _MOST_DAMPING = 1e-3, 1e8
+"""Marquardt's usual start, and the damping at which no step is left to take."""
+_CATCH_UP = 1e-3
+"""A point that gains less than this share of its lag behind the best, in one step, stops."""
+_NO_GAIN, _NO_FALL, _NO_RISE = 1e-24, 1e-28, 1e-30
+"""The shares of the data's sum of squares that count as rounding: in a descent, at its end, and in the polish."""
+TINY, _HUGE = 1e-300, 1e300
+"""Near the ends of floating point, with room left for a product."""
+_FEWEST_DF = 0.01
+"""Keeps the drop in the log-likelihood positive where there are no more rows than coefficients."""
+_FINEST, _FINE = 1e-15, 1e-10
+"""SciPy's least tolerance. Below the second its trust region is used, which ends nearer than MINPACK does."""
+_POLISHED, _CONVERGED = 1e-7, 1e-5
+"""Relative offsets (Bates and Watts 1981): one that Gauss-Newton steps can finish from, and that of R's ``nls``."""
+_ON_BOUND, _LEAST_WIDTH = 1e-7, 1e-5
+"""A coefficient within the first share of its range, or of its size plus the second, is tried on the bound."""
+_SAME_RSS, _NO_WORSE = 1e-12, 1e-6
+"""The shares by which the sum of squares may rise: on moving to a bound, and in a step that lessens the gradient."""
+_IDLE = 1e-12
+"""The curve ignores a coefficient whose doubling would move it by less than this share of the data."""
+_MOVING = 0.01
+"""At the end of an unsettled descent, a coefficient is blamed if its next step is this share of it."""
 
 
 def regress(columns: Array, target: Array, damping: Array = 0.0, precise: bool = False) -> Array:
@@ -72,6 +94,8 @@ class Curve:
     """The response, times `scale`."""
     lower: Array
     upper: Array
+    count: float
+    """The number of observations."""
     sd: float | None
     """The noise, if it is known."""
     precise: bool = False
@@ -81,13 +105,19 @@ class Curve:
     def linear(self) -> Array:
         return np.isin(self.names, list(linear_names(self.expression, self.names)))
 
+    def on_rows(self, rows: Array) -> "Curve":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return replace(self, columns=columns, scale=self.scale[rows], y=self.y[rows])
+
+    def divided(self, sds: Array) -> "Curve":
+        """The curve with each row in units of its own sd."""
+        return replace(self, scale=self.scale / sds, y=self.y / sds)
+
     def thinned(self, count: int) -> "Curve":
         """The curve on at most `count` rows, chosen at random because a stride would alias a period."""
         if len(self.y) <= count:
             return self
-        rows = np.random.default_rng(0).choice(len(self.y), count, replace=False)
-        columns = {name: column[rows] for name, column in self.columns.items()}
-        return replace(self, columns=columns, scale=self.scale[rows], y=self.y[rows])
+        return self.on_rows(np.random.default_rng(0).choice(len(self.y), count, replace=False))
 
     def _values(self, coef: Array) -> Arrays:
         return {name: coef[..., i, None] for i, name in enumerate(self.names)} | self.known | self.columns
@@ -102,7 +132,7 @@ class Curve:
         """How far the log-likelihood is below that at `least`."""
         if self.sd is not None:
             return (rss - least) / (2 * self.sd**2)
-        return max(self.scale @ self.scale - len(self.names), 0.01) / 2 * np.log(rss / least)
+        return max(self.count - len(self.names), _FEWEST_DF) / 2 * np.log(rss / least)
 
     def period(self, points: Array, index: int) -> Array:
         return period(self.expression, self._values(points), self.names[index])
@@ -114,7 +144,7 @@ class Curve:
         """Those by some coefficients, with the axes (point, coefficient, row). Complex steps do not round."""
         values, sizes = self._values(points[:, None]), np.abs(points[:, which, None])
         sizes = np.maximum(
-            _STEP * np.where(sizes > 0, sizes, np.where(self.linear[which, None], 1, _STEP**4)), 1e-300
+            _STEP * np.where(sizes > 0, sizes, np.where(self.linear[which, None], 1, _STEP**4)), TINY
         )
         for i, own in zip(np.flatnonzero(which), np.eye(which.sum())[..., None], strict=True):
             values[self.names[i]] = values[self.names[i]] + 1j * own * sizes
@@ -167,7 +197,7 @@ class Curve:
     def _descend(self, points: Array, tolerance: float, steps: int, held: Array) -> tuple[Array, Array]:
         """Levenberg-Marquardt from all points at once, with the linear coefficients undamped."""
         points, residuals = self.project(points, held)
-        rss, damping = squares(residuals), np.full(len(points), _RIDGE if self.precise else 1e-3)
+        rss, damping = squares(residuals), np.full(len(points), _RIDGE if self.precise else _FIRST_DAMPING)
         rows = np.flatnonzero((rss < np.inf) & ~(held | self.linear).all(1))
         for _ in range(steps):
             if not rows.size:
@@ -181,10 +211,9 @@ class Curve:
             points[rows[better]], residuals[rows[better]] = trial[better], after[better]
             rss = squares(residuals)
             damping[rows] *= np.where(better, 0.1, 10)
-            # A point that is far behind the best, and would need a thousand such steps to catch up, stops.
             behind = (rss[rows] - rss.min()) * (self.drop(rss[rows], rss.min()) > NEGLIGIBLE)
-            going = np.abs(gain) > tolerance * rss[rows] + 1e-3 * behind + 1e-24 * self.y @ self.y
-            rows = rows[going & (damping[rows] < 1e8)]
+            going = np.abs(gain) > tolerance * rss[rows] + _CATCH_UP * behind + _NO_GAIN * self.y @ self.y
+            rows = rows[going & (damping[rows] < _MOST_DAMPING)]
         return points, rss
 
     def _blocked(self, coef: Array, downhill: Array) -> Array:
@@ -192,11 +221,11 @@ class Curve:
 
     def trust_region(self, start: Array, tolerance: float, evaluations: int) -> Array:
         """SciPy's descent, in every coefficient alike."""
-        if not start.size or self.rss(start) > 1e300:
+        if not start.size or self.rss(start) > _HUGE:
             return start
         bounded = np.isfinite([self.lower, self.upper]).any()
-        method = "trf" if bounded or tolerance < 1e-10 or len(self.y) < len(start) else "lm"
-        tolerances = {"ftol": tolerance, "xtol": tolerance, "gtol": 1e-15 if method == "lm" else None}
+        method = "trf" if bounded or tolerance < _FINE or len(self.y) < len(start) else "lm"
+        tolerances = {"ftol": tolerance, "xtol": tolerance, "gtol": _FINEST if method == "lm" else None}
         try:
             return least_squares(
                 self.residuals,
@@ -221,17 +250,19 @@ class Curve:
 
     def polish(self, coef: Array) -> Array:
         """Sums of squares stop telling points apart at half the digits; the gradient does not."""
-        if not self.settled(coef, 1e-7):
-            coef = self.trust_region(coef, 1e-15, 3000)
-        width = np.where(np.isfinite(self.upper - self.lower), self.upper - self.lower, np.abs(coef) + 1e-5)
+        if not self.settled(coef, _POLISHED):
+            coef = self.trust_region(coef, _FINEST, 3000)
+        width = np.where(
+            np.isfinite(self.upper - self.lower), self.upper - self.lower, np.abs(coef) + _LEAST_WIDTH
+        )
         for bound in (self.lower, self.upper):
-            snapped = np.where(np.abs(coef - bound) < 1e-7 * width, bound, coef)
-            coef = snapped if self.rss(snapped) <= self.rss(coef) * (1 + 1e-12) else coef
+            snapped = np.where(np.abs(coef - bound) < _ON_BOUND * width, bound, coef)
+            coef = snapped if self.rss(snapped) <= self.rss(coef) * (1 + _SAME_RSS) else coef
         step, fall = self._step(coef)
         for _ in range(200):
             trial = np.clip(coef + step, self.lower, self.upper)
             if (
-                not self.rss(trial) <= self.rss(coef) * (1 + 1e-6) + 1e-30 * self.y @ self.y
+                not self.rss(trial) <= self.rss(coef) * (1 + _NO_WORSE) + _NO_RISE * self.y @ self.y
                 or not (after := self._step(trial))[1] < fall
             ):
                 break
@@ -248,21 +279,21 @@ class Curve:
         if (rss := self.rss(coef)) == np.inf:
             return False
         fall = self._step(coef)[1]
-        return bool(fall <= tolerance**2 * rss or fall <= 1e-28 * self._magnitude(coef) ** 2)
+        return bool(fall <= tolerance**2 * rss or fall <= _NO_FALL * self._magnitude(coef) ** 2)
 
     def least_rss(self, coef: Array) -> float:
         rss = float(self.rss(coef))
         return 0.0 if rss < np.inf and is_rounding(rss, 2 * self._magnitude(coef)) else rss
 
-    def undetermined(self, coef: Array, start: Array, tolerance: float = 1e-5) -> list[int]:
+    def undetermined(self, coef: Array, start: Array, tolerance: float = _CONVERGED) -> list[int]:
         """The coefficients that lie on a ridge, or are on their way to infinity."""
         jacobian = self.jacobian(coef)
         # A coefficient is idle if the curve ignores it. Merely being near 0 must not look like that.
         size = np.maximum(np.abs(coef), np.where(start == 0, 1, np.abs(start)))
-        idle = (np.linalg.norm(jacobian * size, axis=0) < 1e-12 * np.linalg.norm(self.y)) & ~self.linear
+        idle = (np.linalg.norm(jacobian * size, axis=0) < _IDLE * np.linalg.norm(self.y)) & ~self.linear
         if ridge := null_cone(jacobian * ~idle, list(range(len(coef))))[1]:
             return ridge
         if self.settled(coef, tolerance):
             return []
-        moves = np.abs(self._step(coef)[0]) / (np.abs(coef) + 1e-300)
-        return np.flatnonzero(moves >= min(0.01, moves.max())).tolist()
+        moves = np.abs(self._step(coef)[0]) / (np.abs(coef) + TINY)
+        return np.flatnonzero(moves >= min(_MOVING, moves.max())).tolist()

@@ -21,6 +21,8 @@ _NEAR_ZERO = 1e-6
 """A walk stops at this share of the estimate before changing sign, lest it leap to another branch."""
 _FAR, _LEVEL = 1e3, 1e-3
 """There is no limit if, this many errors out, a long step gains less than this share of what remains."""
+_REFITTED, _MOST_REFITS = 1e-12, 200
+"""The tolerance and steps of each refit, whose error must be far below `_SETTLED`."""
 
 
 def profile_limits(curve: Curve, best: Array, root: Array, sd: float, cutoff: float) -> Array:
@@ -74,4 +76,6 @@ def profile_limits(curve: Curve, best: Array, root: Array, sd: float, cutoff: fl
 def _refit(curve: Curve, guesses: Array, held: Array) -> tuple[Array, Array]:
     """The best fits with some coefficients held, each from the best of its guesses, which are on the first axis."""
     before = [curve.descend(each, steps=0, held=held)[1] for each in guesses]
-    return curve.descend(guesses[np.argmin(before, axis=0), np.arange(len(held))], 1e-12, 200, held)
+    return curve.descend(
+        guesses[np.argmin(before, axis=0), np.arange(len(held))], _REFITTED, _MOST_REFITS, held
+    )

@@ -4,6 +4,8 @@ Masses are powers of that coefficient's size ``t``, as on any boundary path. A p
 has no discount. A lower one is discounted by as much as no floating-point ``t`` could make up.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayesest.core.arrays import Array
@@ -17,14 +19,26 @@ _LEVEL = 10
 """The sum of squares has levelled off if it grows less than this from probe to probe, as a logarithm does."""
 _LOGARITHMIC = 0.02, 0.2
 """From probe to probe, log(t) grows as a power of t in this range."""
+ROUGH_FIT = 1e-3, 20
+"""The tolerance and steps of a refit at a probe: only the order of its sum of squares matters."""
+_FOLLOWED = 0.01
+"""A coefficient that a refit moves by more than this share is following the one that grows."""
 _LOG_LARGEST = np.log(np.finfo(float).max)
 
 
-def plateaus(curve: Curve, best: Array, least: float, phases: Array, stay: Array) -> tuple[Array, Array]:
+def plateaus(
+    curve: Curve,
+    best: Array,
+    least: float,
+    phases: Array,
+    stay: Array,
+    refit: Callable[[Array, Array], float] | None = None,
+) -> tuple[Array, Array]:
     """The discount of the plateau at each end of each coefficient, infinite if it has none, and two probes on it.
 
     The other coefficients are refitted, but for those that `stay`. The axes are (side, coefficient), and for the
-    probes also (probe, coefficient).
+    probes also (probe, coefficient). If more than the curve can be refitted, `refit` gives the drop in the
+    log-likelihood from a probe and the coefficients to hold.
     """
     own = np.eye(len(best), dtype=bool)
     errors = np.hypot.reduce(decompose(curve.jacobian(best))[1], axis=1) * (curve.sd or np.sqrt(least))
@@ -34,16 +48,20 @@ def plateaus(curve: Curve, best: Array, least: float, phases: Array, stay: Array
     rss = np.full(len(index), np.nan)
     for _ in range(_PROBES):
         moved = points * np.where(own[index], FAR, 1)
-        farther, after = curve.descend(moved, 1e-3, 20, own[index] | stay)
+        farther, after = curve.descend(moved, *ROUGH_FIT, own[index] | stay)
         # A curve that overflows before a high plateau has ended is taken to stay on it.
         overflows = (after == np.inf) & (curve.drop(rss, least) < NEGLIGIBLE)
         farther[overflows], after[overflows] = moved[overflows], rss[overflows]
         # A linear coefficient needs others to make up for it, or its term is merely too small to show yet.
-        followed = (~np.isclose(farther, moved, rtol=0.01, atol=0)).any(1)
+        followed = (~np.isclose(farther, moved, rtol=_FOLLOWED, atol=0)).any(1)
         level = (after < _LEVEL * rss) & (followed | ~curve.linear[index])
         room = _LOG_LARGEST - np.log(np.minimum(np.abs(best) + errors, 1))[index]
         at = sides[level], index[level]
-        discounts[at] = (np.maximum(curve.drop(after, least) - NEGLIGIBLE, 0) / room)[level]
+        drops = curve.drop(after, least)
+        if refit:
+            refitted = np.flatnonzero(level & ~overflows)
+            drops[refitted] = [refit(farther[i], own[index[i]] | stay) for i in refitted]
+        discounts[at] = (np.maximum(drops - NEGLIGIBLE, 0) / room)[level]
         probes[at] = np.stack([points, farther], axis=1)[level]
         sides, index, points, rss = (x[~level & (after < np.inf)] for x in (sides, index, farther, after))
     for i in np.flatnonzero(phases).tolist():

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from bayesest.core.arrays import Array, apply, chunks
-from bayesest.families.regression.curve_fit import NEGLIGIBLE, Curve, regress, squares
+from bayesest.families.regression.curve_fit import NEGLIGIBLE, TINY, Curve, regress, squares
 
 _SCREENED, _FOLLOWED = 512, 6
 """How many scattered points are tried, and how many of the best are then followed downhill."""
@@ -20,8 +20,22 @@ _MOST_POINTS, _MOST_VALUES = 2**18, 2**26
 """The points in a scan, and its points times rows: some seconds of work."""
 _ROWS, _MOST_ROWS = 256, 8192
 """Enough rows to rank points by, before all rows are used on the best; and enough to see a narrow peak."""
-_TIE = 1e-6
-"""Sums of squares this close are the same curve under other labels."""
+TIE, _BOTH_EXACT = 1e-6, 1e-20
+"""Sums of squares this close, as a share of themselves or of the data's, are the same curve under other labels."""
+_COPY, _SAME_ALIAS = 0.01, 1e-3
+"""Copies of a minimum agree to the first share in every coefficient, and to the second in their sines' angles."""
+_REPEATS = 1e-12
+"""A whole turn of a phase changes the curve by less than this share, in squares, of what part of a turn does."""
+_DIRECT, _NEARLY_SETTLED = 1e-8, 1e-3
+"""The tolerance of the descent from the user's start, and the relative offset within which that found a minimum."""
+_DIP = 1e-10
+"""A dip must be deeper than this share, or it may be rounding."""
+_MISSED = 0.3
+"""The share of a dip's depth by which the grid may have missed its floor."""
+_LINEAR_SAY = 0.1
+"""The start of a linear coefficient says this much of the labels, beside that of another."""
+_NUDGE = 1e-9
+"""The relative step of a finite difference, which must be small beside the period of a fast wave."""
 _MOST_DIPS, _MOST_VARIANTS = 32, 1024
 """How many dips of a scan are looked into, and how many changes of sign and phase are tried on a minimum."""
 
@@ -51,7 +65,7 @@ class Search:
             if 0 < (period := curve.period(point, i)) < np.inf:
                 moved = point + np.outer([0, 0.3, 1], np.arange(len(point)) == i) * period
                 base, part, whole = curve.residuals(moved)
-                phases[i] = squares(whole - base) < 1e-12 * squares(part - base) < np.inf
+                phases[i] = squares(whole - base) < _REPEATS * squares(part - base) < np.inf
         return phases
 
     @cached_property
@@ -63,9 +77,13 @@ class Search:
     def minima(self) -> tuple[Array, Array]:
         """Local minima and their sums of squares, best first, each followed by its other labellings."""
         curve, searched = self.curve, np.flatnonzero(~self.curve.linear & ~self.phases).tolist()
-        direct = np.array([curve.trust_region(start, 1e-8, 200) for start in self.starts])
+        direct = np.array([curve.trust_region(start, _DIRECT, 200) for start in self.starts])
         trials = [direct, self._phased(self.starts)]
-        if len(searched) == 1 or self.phases.any() or curve.undetermined(direct[0], self.starts[0], 1e-3):
+        if (
+            len(searched) == 1
+            or self.phases.any()
+            or curve.undetermined(direct[0], self.starts[0], _NEARLY_SETTLED)
+        ):
             trials += [self._scan(self.starts[0], i) for i in searched]
         scattered = self._scattered() if len(searched) > 1 else []
         points, rss = curve.descend(np.vstack([*trials, *map(self._screen, scattered)]))
@@ -84,7 +102,7 @@ class Search:
         return self._distinct(points, rss, led_to)
 
     def _ties(self, rss: Array, least: Array) -> Array:
-        return rss <= least * (1 + _TIE) + 1e-20 * self.curve.y @ self.curve.y
+        return rss <= least * (1 + TIE) + _BOTH_EXACT * self.curve.y @ self.curve.y
 
     def _distinct(self, points: Array, rss: Array, led_to: Array) -> tuple[Array, Array]:
         """The minima that carry mass, and the next few in case a prior favours them."""
@@ -102,9 +120,8 @@ class Search:
             same = points[(rss >= value) & self._ties(rss, value)]
             labels = same[:1] if minor else self._labellings(same, value, best)
             minima, sums, last = [*minima, *labels], sums + [value] * len(labels), value
-        # Copies of one minimum agree in the sum of squares, and in every coefficient to a hundredth.
         table, values = np.array(minima), np.array(sums)
-        close = np.isclose(table[:, None], table, rtol=0.01, atol=0).all(2) & (values[:, None] == values)
+        close = np.isclose(table[:, None], table, rtol=_COPY, atol=0).all(2) & (values[:, None] == values)
         keep = ~np.tril(close, -1).any(1)
         return table[keep], values[keep]
 
@@ -121,9 +138,9 @@ class Search:
     def _by_likeness(self, points: Array, like: Array) -> Array:
         """Faster aliases last, and otherwise by log ratio to `like`, which a change of sign makes complex."""
         gaps = np.where(self.phases | (like == 0), 0, np.abs(np.log(points / like + 0j)) ** 2)
-        gaps = gaps @ np.where(self.curve.linear, 0.1, 1)  # The start of a linear coefficient says less.
+        gaps = gaps @ np.where(self.curve.linear, _LINEAR_SAY, 1)
         sweeps = self.curve.sweep(points)
-        return points[np.lexsort([gaps, ~np.isclose(sweeps, sweeps.min(), rtol=1e-3)])]
+        return points[np.lexsort([gaps, ~np.isclose(sweeps, sweeps.min(), rtol=_SAME_ALIAS)])]
 
     def _wrapped(self, points: Array) -> Array:
         """Within the bounds, and with each phase on the circle nearest to its start."""
@@ -170,8 +187,8 @@ class Search:
         rss = self._scores(
             self.curve.thinned(max(_ROWS, min(8 * len(values), _MOST_VALUES // len(values)))), points
         )
-        padded = np.r_[np.inf, rss, np.inf]  # Below, a dip must be deeper than rounding.
-        dips = np.flatnonzero((rss <= padded[2:]) & (rss < padded[:-2] * (1 - 1e-10)))
+        padded = np.r_[np.inf, rss, np.inf]
+        dips = np.flatnonzero((rss <= padded[2:]) & (rss < padded[:-2] * (1 - _DIP)))
         dips = dips[np.argsort(rss[dips])]
         # The best dips may all be aliases of one nearer the start, so each doubling of the distance has a place.
         distance = np.abs(dips - np.searchsorted(values, self.starts[0, index]))
@@ -179,8 +196,7 @@ class Search:
         dips = dips[np.union1d(nearer, np.arange(len(dips))[:_MOST_DIPS])]
         if len(dips) > _FOLLOWED:
             rss = self._scores(self.curve, points[dips])
-            # The grid may have missed a dip's floor by a part of its depth.
-            hopeful = (rss - rss.min() < 0.3 * (np.median(rss) - rss.min())) | (
+            hopeful = (rss - rss.min() < _MISSED * (np.median(rss) - rss.min())) | (
                 self.curve.drop(rss, rss.min()) < NEGLIGIBLE
             )
             dips = dips[hopeful | (rss.argsort().argsort() < _FOLLOWED)]
@@ -220,7 +236,7 @@ class Search:
         fine = np.linspace(0, knots[-1], 16 * knots[-1] + 1)
         values, smooth = (
             np.interp(fine, knots, coarse),
-            np.exp(np.interp(fine, probes, np.log(speeds + 1e-300))),
+            np.exp(np.interp(fine, probes, np.log(speeds + TINY))),
         )
         speeds = np.maximum(smooth[1:], np.repeat(speeds[1:], 16))
         steps = np.r_[0, np.cumsum(np.diff(values) * speeds / _TURN)]
@@ -236,7 +252,7 @@ class Search:
     def _speeds(self, curve: Curve, points: Array, index: int) -> Array:
         """The angle through which the curve's terms turn, per unit of one coefficient."""
         moved = points.copy()
-        moved[:, index] *= 1 + 1e-9
+        moved[:, index] *= 1 + _NUDGE
 
         def terms(at: Array) -> Array:
             offset = curve.residuals(at * ~curve.linear) + curve.y

@@ -7,6 +7,10 @@ from bayesest.core.arrays import Array, Arrays
 from bayesest.families.gaussian import Noise, decompose
 from bayesest.inference.problem import Intervals
 
+_WELL_CONDITIONED, _LITTLE_CANCELLED = 100, 1e6
+"""QR loses a few digits at most, if the scaled condition number is below the first of these, and the squared size of
+the terms is within the second times the sum of squares."""
+
 
 def factorise(design: Array) -> tuple[Array, Array, Array]:
     """Orthonormal Q, R with ``design = Q @ R``, and R's pseudo-inverse, all cut to the design's rank."""
@@ -30,7 +34,10 @@ def solve(design: Array, responses: Array, weights: Array | None) -> Arrays:
     rss = (((responses - centre @ design.T) * scale) ** 2).sum(1)
     lengths = np.linalg.norm(root, axis=0)
     size = np.abs(centre) @ lengths
-    if np.linalg.norm(inverse * lengths[:, None]) > 100 or (size**2 > 1e6 * rss).any():
+    if (
+        np.linalg.norm(inverse * lengths[:, None]) > _WELL_CONDITIONED
+        or (size**2 > _LITTLE_CANCELLED * rss).any()
+    ):
         # Refine on the normal equations in extended precision, which also mends a large residual's error.
         wide, centre = design.astype(np.longdouble), centre.astype(np.longdouble)
         for _ in range(3):

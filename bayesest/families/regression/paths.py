@@ -1,6 +1,6 @@
 """Where a regression's likelihood does not fall away: along its linear predictors, and as its spread collapses."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +23,7 @@ SEPARATED = "The outcomes are separated by {}"
 ZEROS = "The counts are all zero in a set of rows picked out by {}"
 _WITHIN = "The model can fit the exact values exactly, and put every other row within its bounds"
 _ALONE = "The rows picked out by {} can be fitted exactly, as a level with a single row can, and their spread collapses"
-_STEEP = 1e3
+STEEP = 1e3
 """A likelihood that grows exponentially in a coefficient outruns any power in its prior's tail."""
 _MOST_LEVELS = 2000
 """A design with more distinct rows than this is taken to have a continuous predictor, and no levels."""
@@ -123,7 +123,7 @@ def _against_cutpoints(design: Array, lower: Array, upper: Array, steps: int) ->
     return np.hstack([np.vstack([design[below], design[above]]), -np.eye(steps)[which]]), rises, ~rises
 
 
-def _free_part(equation: Equation, sample: Sample, priors: Priors) -> tuple[Array, Array]:
+def free_part(equation: Equation, sample: Sample, priors: Priors) -> tuple[Array, Array]:
     """The design's columns that have unknown coefficients, and the rest of the predictor."""
     design = sample.given[equation.x][0]
     known = known_values(priors[equation.name], design.shape[1])
@@ -160,7 +160,7 @@ def _exact_fits(
     limits: tuple[Limit, ...], main: Equation, sample: Sample, ends: Array, priors: Priors, exact: Array
 ) -> list[BoundaryPath]:
     """`ends` are each row's, on the scale of the linear predictor."""
-    design, rest = _free_part(main, sample, priors)
+    design, rest = free_part(main, sample, priors)
     lower, upper = ends - rest
     ranks = np.array([_rank_if_fitted(design, *each) for each in zip(lower, upper, strict=True)], dtype=float)
     cause = EXACT if sample.censored is None else _WITHIN
@@ -170,19 +170,37 @@ def _exact_fits(
 def _collapses(
     main: Equation, spread: Equation, sample: Sample, ends: Array, priors: Priors
 ) -> Iterator[BoundaryPath]:
-    """A path for each level that has a spread of its own, and values that the main predictor can fit exactly."""
+    design, rest = free_part(main, sample, priors)
+    lower, upper = ends - rest
+
+    def spare_rows(member: int, rows: Array) -> int | None:
+        own = lower[member, rows], upper[member, rows]
+        rank, exact = _rank_if_fitted(design[rows], *own), (own[0] == own[1]).sum()
+        return exact - rank if exact and rank is not None else None
+
+    return collapsing_levels(spread, sample, priors, spare_rows)
+
+
+def collapsing_levels(
+    spread: Equation, sample: Sample, priors: Priors, spare_rows: Callable[[int, Array], int | None]
+) -> Iterator[BoundaryPath]:
+    """A path for each level that has a spread of its own, and values that the main predictor can fit exactly.
+
+    `spare_rows` says how many more exact values a member has in some rows than it takes coefficients to fit them,
+    and is None if none do.
+    """
     free = np.flatnonzero(np.isnan(known_values(priors[spread.name], sample.given[spread.x].shape[2])))
     if not free.size:
         return
-    levels, which = np.unique(_free_part(spread, sample, priors)[0], axis=0, return_inverse=True)
+    levels, which = np.unique(free_part(spread, sample, priors)[0], axis=0, return_inverse=True)
     if len(levels) > _MOST_LEVELS:
         return
-    (q, _, inverse), (design, rest) = factorise(levels), _free_part(main, sample, priors)
+    q, _, inverse = factorise(levels)
     for level in np.flatnonzero((q**2).sum(1) > _SPANNED):
-        rows, direction = which == level, np.abs(inverse @ q[level]) * np.abs(levels).max(0)
+        direction = np.abs(inverse @ q[level]) * np.abs(levels).max(0)
         limits = tuple(Limit("grows", spread.name, i) for i in free[direction > 1 - _SPANNED].tolist())
-        for member, (lower, upper) in enumerate((ends - rest)[..., rows].swapaxes(0, 1)):
-            if (rank := _rank_if_fitted(design[rows], lower, upper)) is not None and (lower == upper).any():
+        for member in range(len(sample.y)):
+            if (spare := spare_rows(member, which == level)) is not None:
                 # With no more exact rows than coefficients to fit them, the mass stays level as the height grows.
-                volume = 1 - len(limits) - _STEEP * ((lower == upper).sum() == rank)
-                yield BoundaryPath(limits, _STEEP, _ALONE, np.arange(len(sample.y)) == member, volume)
+                volume = 1 - len(limits) - STEEP * (spare == 0)
+                yield BoundaryPath(limits, STEEP, _ALONE, np.arange(len(sample.y)) == member, volume)

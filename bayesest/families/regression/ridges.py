@@ -20,6 +20,13 @@ type Cone = tuple[int, list[int]]
 
 COLLINEAR = "The columns of {} are collinear (one follows from the others, or there are too few rows)"
 _MOST_PAIRS, _MOST_ROWS_TO_PRUNE = 100, 5_000
+"""Each pair of heavy priors, and each column that is pruned, costs linear programs."""
+_SPANNED = 1 - 1e-9
+"""A leverage above this is 1, but for rounding."""
+_MOVED = 1e-6
+"""A row must move by more than the linear program's own tolerance, which is 1e-7."""
+_VANISHING = 1e-10
+"""A column that has less than this share of its length in some rows is zero there, but for rounding."""
 
 
 def null_cone(matrix: Array, columns: list[int], tolerance: float = 0) -> Cone:
@@ -32,7 +39,7 @@ def null_cone(matrix: Array, columns: list[int], tolerance: float = 0) -> Cone:
     left, inverse, rank = decompose(part)
     kept = np.einsum("ij,ji->i", inverse @ left.T, part)  # The diagonal of the projector onto the row space.
     return len(columns) - int(rank), [
-        c for c, share in zip(columns, kept, strict=True) if rank < len(columns) and share < 1 - 1e-9
+        c for c, share in zip(columns, kept, strict=True) if rank < len(columns) and share < _SPANNED
     ]
 
 
@@ -49,10 +56,10 @@ def _cone(design: Array, rises: Array, falls: Array, columns: list[int]) -> Cone
     tight = np.ones(len(rows), dtype=bool)
     while rank and tight.any():
         direction = linprog(-rows[tight].sum(0), -rows, np.zeros(len(rows)), bounds=(-1, 1)).x
-        if direction is None or not (moved := tight & (rows @ direction > 1e-6)).any():
+        if direction is None or not (moved := tight & (rows @ direction > _MOVED)).any():
             break
         tight &= ~moved
-    return null_cone(design[level[tight]], columns, 1e-10 * np.linalg.norm(design[:, columns], axis=0))
+    return null_cone(design[level[tight]], columns, _VANISHING * np.linalg.norm(design[:, columns], axis=0))
 
 
 def elements(name: str, count: int) -> list[Element]:
