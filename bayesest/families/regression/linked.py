@@ -14,6 +14,7 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import DataError, ModelError, unknown
 from bayesest.core.parameter import Parameter
 from bayesest.core.sample import Sample
+from bayesest.core.support import Support
 from bayesest.data.columns import as_frame, codes, counts, find, numbers, require
 from bayesest.data.contrasts import group_labels
 from bayesest.data.formula import Coding, Terms, sides
@@ -24,6 +25,8 @@ from bayesest.families.regression.equation import Column, Equation, Linear, vary
 from bayesest.families.regression.links import link_for
 from bayesest.families.regression.mean_forms import MEAN_FORMS, MeanForm
 from bayesest.models.base import keywords_of
+
+_AS_THE_FAMILY = ("discrete", "atom", "univariate", "tail_limit")
 
 
 class Linked(Regression):
@@ -67,13 +70,7 @@ class Linked(Regression):
         self._set_equations(
             formula, parameters, ({main: Linear(formula, link=link)} if main else {}) | varied
         )
-        self._set(
-            discrete=family.discrete,
-            support=family.support,
-            atom=family.atom,
-            tail_limit=family.tail_limit,
-            univariate=family.univariate,
-        )
+        self._set(**{name: getattr(family, name) for name in _AS_THE_FAMILY})
 
         coefs = {e.name: coef if e.is_main else varied[e.parameter.name].coef for e in self.equations}  # type: ignore[union-attr]
         spellings = {name: family.written.get(name, fixed.get(name)) for name in fixed if name in parameters}
@@ -115,6 +112,10 @@ class Linked(Regression):
     @property
     def form(self) -> MeanForm | None:
         return MEAN_FORMS[type(self.family).__name__] if self.by_mean else None
+
+    @property
+    def support(self) -> Support:  # type: ignore[override]
+        return self.family.support
 
     @property
     def family_name(self) -> str:

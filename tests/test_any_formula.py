@@ -1,0 +1,169 @@
+"""A formula on any family: against the plain family, its groups, statsmodels and SciPy."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+from specimens import SPECIMENS, fit_lacking, for_each, maximise
+
+import bayesest as be
+from bayesest.models.text import families, parse_model
+
+ML = {"estimators": "ml"}
+UNIVARIATE = [
+    name for name, family in families().items() if family.univariate and not name.endswith("Regression")
+]
+BY_MEAN = {"Gamma": ["alpha"], "HurdleGamma": ["alpha", "psi"], "Beta": ["nu"], "BetaBinomial": ["nu"]}
+RNG = np.random.default_rng(0)
+ROWS = pd.DataFrame({"x": RNG.normal(size=60), "g": np.repeat(list("abc"), 20), "u": RNG.random(60)})
+ROWS["time"] = np.exp(1 + ROWS["x"] / 2) * RNG.weibull(2, 60)
+ROWS["y"] = 1 + ROWS["x"] + RNG.normal(size=60)
+ROWS["hit"] = ROWS["y"] > 1
+ROWS["count"] = RNG.poisson(np.exp(1 + ROWS["x"] / 2))
+
+
+def two_groups(name):
+    specimen = SPECIMENS[name]
+    y = np.concatenate([specimen.data(seed) for seed in range(6)])
+    return pd.DataFrame({"y": y, "g": np.repeat(["a", "b"], len(y) // 2)})
+
+
+@for_each(UNIVARIATE)
+def test_an_intercept_alone_gives_the_plain_family(name):
+    specimen, data = SPECIMENS[name], two_groups(name)
+    model = getattr(be, name)("y ~ 1", **specimen.options)
+    fit, plain = model.fit(data, **ML), specimen.model(name).fit(data["y"], **ML)
+    assert fit.loglik() == pytest.approx(plain.loglik(), abs=1e-7)
+    assert_allclose(fit.logpdf(data, "ml"), plain.logpdf(data["y"], "ml"), atol=1e-6)
+    assert parse_model(repr(model)) == model == pickle.loads(pickle.dumps(model))
+
+
+@for_each(name for name in UNIVARIATE if name != "OrderedLogistic")
+def test_a_factor_on_every_parameter_gives_the_groups(name):
+    specimen, data = SPECIMENS[name], two_groups(name)
+    plain = specimen.model(name)
+    others = BY_MEAN.get(name, [p.name for p in plain.parameters if p.name != plain.main])
+    fit = getattr(be, name)("y ~ g", **specimen.options, **dict.fromkeys(others, "~ g")).fit(data, **ML)
+    groups = plain.fit_groups(data, by="g", **ML)
+    expected = [groups[key].logpdf(rows["y"], "ml") for key, rows in data.groupby("g")]
+    assert_allclose(fit.logpdf(data, "ml"), np.concatenate(expected), atol=1e-6)
+
+
+@pytest.mark.parametrize(("link", "theirs"), [("probit", "Probit"), ("cloglog", "CLogLog"), (None, "Logit")])
+def test_links_and_offsets_match_statsmodels(link, theirs):
+    family = sm.families.Binomial(getattr(sm.families.links, theirs)())
+    peer = sm.GLM(ROWS["hit"], sm.add_constant(ROWS["x"]), family, offset=ROWS["u"]).fit(tol=1e-13)
+    fit = be.Bernoulli("hit ~ offset(u) + x", link=link).fit(ROWS, **ML)
+    assert_allclose(fit.ml["coef"], peer.params, rtol=1e-6)
+    assert fit.loglik() == pytest.approx(peer.llf)
+
+
+def test_an_offset_keeps_the_closed_forms_of_least_squares():
+    peer = sm.OLS(ROWS["y"] - ROWS["u"], sm.add_constant(ROWS["x"])).fit()
+    fit = be.Normal("y ~ x + offset(u)").fit(ROWS, random_seed=1)
+    assert_allclose(fit.summary().iloc[:2][["ml_lb", "ml_ub"]], peer.conf_int())
+    assert_allclose(fit.predict()["mean"], peer.fittedvalues + ROWS["u"])
+    assert fit.idata.attrs["sampler"] == "direct"
+
+
+def test_a_column_of_known_errors_is_weighted_least_squares():
+    peer = sm.WLS(ROWS["y"], sm.add_constant(ROWS["x"]), ROWS["u"] ** -2).fit(cov_type="fixed scale")
+    table = be.Normal("y ~ x", sigma=be.Column("u")).fit(ROWS, **ML).summary()
+    assert_allclose(table[["ml", "ml_lb", "ml_ub"]], np.c_[peer.params, peer.conf_int()], rtol=1e-6)
+    pooled = be.Normal(sigma=be.Column("u")).fit(ROWS, column="y", **ML)
+    assert pooled.ml["mu"] == pytest.approx(np.average(ROWS["y"], weights=ROWS["u"] ** -2))
+    with pytest.raises(be.DataError, match=r"row 0 of 'u'.*positive"):
+        pooled.model.fit(ROWS.assign(u=0), column="y")
+
+
+def test_formulas_combine_with_intervals_truncation_and_weights():
+    data = ROWS.assign(lower=np.floor(ROWS["time"]), upper=np.ceil(ROWS["time"]), w=1 + np.arange(60) % 3)
+    data["entry"] = data["lower"] * data["u"]
+
+    def loglik(at):
+        life = stats.weibull_min(np.exp(at[2] + at[3] * data["x"]), scale=np.exp(at[0] + at[1] * data["x"]))
+        return data["w"] @ np.log((life.sf(data["lower"]) - life.sf(data["upper"])) / life.sf(data["entry"]))
+
+    options = {"interval": ("lower", "upper"), "truncated": ("entry", None), "weights": "w"}
+    fit = be.Weibull("~ x", alpha="~ x").fit(data, **options, **ML)
+    assert list(fit.ml) == ["coef", "log_alpha"]
+    assert_allclose(fit.summary()["ml"], maximise(loglik, [1, 0.5, 0.7, 0]), atol=1e-6)
+
+
+@settings(max_examples=6, deadline=None, derandomize=True)
+@given(st.integers(-8, 8), st.integers(-6, 6))
+def test_the_units_and_offsets_of_predictors_do_not_matter(power, shift):
+    model, unit = be.Gamma("time ~ x", alpha="~ x"), 10.0**power
+    usual = model.fit(ROWS, **ML).summary()
+    moved = model.fit(ROWS.assign(x=unit * (ROWS["x"] + 10.0**shift)), **ML).summary()
+    slopes, columns = ["coef[x]", "log_alpha[x]"], ["ml", "ml_se", "ml_lb", "ml_ub"]
+    assert_allclose(moved.loc[slopes, columns] * unit, usual.loc[slopes, columns], rtol=1e-4)
+
+
+LAST = ROWS["g"] == "c"
+NO_ESTIMATE = {
+    "collinear": (be.Weibull("time ~ x + I(2 * x)"), {}, r"coef\[x\], coef\[I\(2 \* x\)\] are collinear"),
+    "collinear spread": (be.Normal("y ~ 1", sigma="~ x + I(2 * x)"), {}, r"log_sigma\[x\].*collinear"),
+    "probit": (be.Bernoulli("I(x > 0) ~ x + u", link="probit"), {}, r"separated by coef\[x\],"),
+    "no failures": (be.Weibull("time ~ x + g"), {"censored": LAST}, r"no failure.*coef\[g\[T.c\]\],"),
+    "undetected": (be.Normal("y ~ x + g"), {"left_censored": LAST}, r"coef\[g\[T.c\]\],"),
+    "only zeros": (be.NegativeBinomial("zeroed ~ g"), {}, r"all zero.*coef\[g\[T.c\]\],"),
+    "one row": (be.Normal("y ~ alone", sigma="~ alone"), {}, r"log_sigma\[alone\].*collapses"),
+    "exact": (be.Weibull("exp(x) ~ x"), {}, "fits the data exactly"),
+    "two failures": (be.LogNormal("time ~ x"), {"event": "two"}, "within its bounds|too few"),
+    "ordinal": (be.OrderedLogistic("level ~ x + u"), {}, r"separated by coef\[x\]"),
+}
+
+
+@pytest.mark.parametrize("case", NO_ESTIMATE)
+def test_the_reason_for_no_estimate_names_the_columns(case):
+    model, options, reason = NO_ESTIMATE[case]
+    extremes = ROWS["x"].isin([ROWS["x"].min(), ROWS["x"].max()])
+    data = ROWS.assign(zeroed=ROWS["count"] * ~LAST, alone=1.0 * (ROWS.index == 0), two=extremes)
+    data["level"] = np.digitize(ROWS["x"], [-0.5, 0.5])
+    if case == "two failures":
+        data["time"] *= 1 + 100 * extremes
+    fit = fit_lacking("ml map bayes", model, data, **options)
+    assert pd.Series(fit.problems).str.contains(reason).all()
+
+
+def test_a_proper_prior_gives_a_level_with_no_failures_a_mode():
+    def logpost(at):
+        life = stats.weibull_min(at[2], scale=np.exp(at[0] + at[1] * LAST))
+        return np.where(LAST, life.logsf(ROWS["time"]), life.logpdf(ROWS["time"])).sum() - at[1] ** 2 / 2
+
+    model = be.Weibull("time ~ last", coef="Normal(0, 1)")
+    fit = fit_lacking("ml", model, ROWS.assign(last=1 * LAST), censored=LAST, estimators=["ml", "map"])
+    assert_allclose(fit.summary()["map"], maximise(logpost, [1, 1, 1]), rtol=1e-6)
+
+
+def test_positional_text_without_a_tilde_is_still_a_prior():
+    assert be.Bernoulli("Beta(2, 2)") == be.Bernoulli(p="Beta(2, 2)")
+    assert be.Weibull(beta="time ~ x") == be.Weibull("time ~ x")
+    assert be.Gamma(mu=be.Linear("time ~ x", coef="Normal(0, 1)")) == be.Gamma(
+        "time ~ x", coef="Normal(0, 1)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Weibull('time ~ x', beta=2)", "leave beta= out"),
+        ("Weibull(coef=Normal(0, 1))", "goes with a formula"),
+        ("Poisson('count ~ x', link='probit')", "may be log"),
+        ("Gamma('time ~ x', beta=1)", "Unknown parameter"),
+        ("Normal('y ~ x', sigma='y ~ x')", "Only the main formula"),
+        ("Poisson('count ~ x * offset(u)')", "term of its own"),
+        ("Weibull('time ~ __import__(1)')", "Unknown function"),
+        ("Weibull('time ~ offset(open(u))')", "Unknown function"),
+    ],
+)
+def test_bad_models_are_refused(text, message):
+    with pytest.raises(be.ModelError, match=message):
+        parse_model(text)
