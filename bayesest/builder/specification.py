@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,16 @@ from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.arrays import Array
 from bayesest.core.sample import Sample
 from bayesest.data.table import Table
+
+
+class Ratios(NamedTuple):
+    """Some of a regression's coefficients, which are the logs of ratios."""
+
+    name: str
+    coefficients: str
+    terms: list[int]
+    shape: str = ""
+    """If there is one, the log ratio is the coefficient times minus this parameter."""
 
 
 class Specification(Family):
@@ -74,6 +84,10 @@ class Specification(Family):
     def gaussian_scale(self, y: Array) -> Array | None:
         """The observations on the scale where the family is Gaussian, if there is one."""
         return None
+
+    def ratios(self, sample: Sample) -> list[Ratios]:
+        """Those that its links make meaningful."""
+        return []
 
     def describe(self, sample: Sample) -> str:
         """Anything that a reader must know of how the data were coded."""

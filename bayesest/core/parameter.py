@@ -1,6 +1,6 @@
 """A family's parameters and the sets that they live in."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -23,6 +23,10 @@ class Domain:
     def takes_scalar_priors(self) -> bool:
         """Whether each element may have a prior of its own."""
         return not self.joint or self is ORDERED
+
+    def __reduce__(self) -> str | tuple:
+        """Domains are told apart by identity, so the named ones are pickled by name."""
+        return next((name for name, x in globals().items() if x is self), (Domain, astuple(self)))
 
 
 REAL = Domain("a real number", "Normal(0, 10) or StudentT(3, 0, 10)")

@@ -162,8 +162,16 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
 
 def correlation_root(problem: Problem, ml: Array) -> Array:
     """R such that R'R is the correlation of one data set's packed ML estimates. R keeps twice as many digits."""
-    if problem.candidates or np.isnan(ml).any():
-        return np.full((len(ml), len(ml)), np.nan)
+    unknown = np.full((len(ml), len(ml)), np.nan)
+    if np.isnan(ml).any() or not len(ml):
+        return unknown
+    for candidate, _ in problem.candidates:  # Like the errors, it is the best candidate's.
+        own = np.isnan(problem.adopt(candidate, np.full(candidate.width, np.nan)))
+        if np.array_equal(problem.adopt(candidate, ml[own]), ml):
+            unknown[:, own] = 0
+            unknown[np.ix_(own, own)] = correlation_root(candidate, ml[own])
+    if problem.candidates:
+        return unknown
     if problem.is_least_squares:  # The same information as their errors come from, however ill-conditioned.
         root = np.eye(len(ml))[None]
         for name, information in problem.information_roots(ml[None]).items():

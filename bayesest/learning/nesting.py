@@ -6,29 +6,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesest.core.arrays import Array, Arrays
-from bayesest.families.exponential import Exponential
-from bayesest.families.gamma import Gamma
-from bayesest.families.gaussian import Noise
-from bayesest.families.negative_binomial import NegativeBinomial
-from bayesest.families.normal import Normal
-from bayesest.families.poisson import Poisson
-from bayesest.families.student_t import StudentT
-from bayesest.families.weibull import Weibull
+from bayesest.builder.family import Family
+from bayesest.core.arrays import Arrays
+from bayesest.families.regression.linked import Linked
+from bayesest.learning.spans import Ranges, Span, is_within, ranges_of
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.record import Record
 
-_SPECIAL_CASES: dict[tuple[type, type], Callable[..., Arrays]] = {
-    (Exponential, Gamma): lambda lam: {"alpha": 1, "beta": lam},
-    (Exponential, Weibull): lambda lam: {"alpha": 1, "beta": 1 / lam},
-    (Normal, StudentT): lambda mu, sigma: {"nu": np.inf, "mu": mu, "sigma": sigma},
-    (Poisson, NegativeBinomial): lambda mu: {"mu": mu, "alpha": np.inf},
+_ONE, _ENDLESS = np.array(1.0), np.array(np.inf)
+_SPECIAL_CASES: dict[tuple[str, str], Callable[..., Ranges]] = {
+    ("Exponential", "Gamma"): lambda lam: {"alpha": _ONE, "beta": lam, "mu": lam**-1.0},
+    ("Exponential", "Weibull"): lambda lam: {"alpha": _ONE, "beta": lam**-1.0},
+    ("Normal", "StudentT"): lambda **own: own | {"nu": _ENDLESS},
+    ("Poisson", "NegativeBinomial"): lambda **own: own | {"alpha": _ENDLESS},
+    ("Poisson", "ZeroInflatedPoisson"): lambda **own: own | {"psi": _ONE},
+    ("NegativeBinomial", "ZeroInflatedNegativeBinomial"): lambda **own: own | {"psi": _ONE},
+    ("ZeroInflatedPoisson", "ZeroInflatedNegativeBinomial"): lambda **own: own | {"alpha": _ENDLESS},
 }
 """For a family that is part of another: its parameters as the other's."""
-_SAME_VALUE = 1e-12
-"""Known values that differ by less than this share are equal but for rounding."""
-_WITHIN_SPAN = 1e-6
-"""The sine of an angle between designs that is only rounding, for condition numbers up to about 1e9."""
 _NO_GAIN = 1e-6
 """A likelihood-ratio statistic below this is the rounding error of two equal maxima."""
 
@@ -68,40 +63,32 @@ def ratio_tests(records: Mapping[Hashable, Record]) -> dict[Hashable, RatioTest]
 
 
 def freed_values(small: FamilyRecord, large: FamilyRecord) -> Arrays | None:
-    """The values that `small` fixes and `large` estimates, with NaN for the rest. None unless it is nested.
-
-    A linear predictor's coefficients are left out, since the two designs may differ.
-    """
-    inner, outer = _known(small), _known(large)
-    inner_given, outer_given = dict(small.sample.given), dict(large.sample.given)
-    if convert := _SPECIAL_CASES.get((type(small.model), type(large.model))):
-        inner = convert(**inner)
-    elif type(small.model) is not type(large.model):
+    """The values that `small` fixes and `large` estimates, with NaN for the rest. None unless it is nested."""
+    if small.model.curved != large.model.curved or not _same_rows(small, large):
         return None
-    if inner_given and not _same_rows(small, large):
+    inner, outer = ranges_of(small), ranges_of(large)
+    if convert := _SPECIAL_CASES.get((small.model.family_name, large.model.family_name)):
+        inner = convert(**inner)
+    elif type(_family(small)) is not type(_family(large)):
         return None
     if small.model.curved:
         if not _is_same_curve(small, large):
             return None
-        inner["coef"] = inner["coef"][_order(small, large)]
-    elif small.model.conditional:
-        predictors = (
-            _linear_predictor(given.pop("x")[0], known.pop("coef"), given.pop("offset", [0])[0])
-            for known, given in ((inner, inner_given), (outer, outer_given))
-        )
-        if not _is_within(*predictors):
-            return None
-    if inner_given.keys() != outer_given.keys() or not all(
-        np.array_equal(array, outer_given[name]) for name, array in inner_given.items()
-    ):
-        return None
+        inner["coef"] = np.asarray(inner["coef"])[_order(small, large)]
+    forms = [record.model.form for record in (small, large) if isinstance(record.model, Linked)]
+    if (form := next(filter(None, forms), None)) and not any(isinstance(x, Span) for x in inner.values()):
+        inner = (form.to_own if form.mean.name in inner else form.from_own)(inner) | inner
     freed = {}
-    for name, value in outer.items():
-        own, free = np.asarray(inner[name], dtype=float), np.isnan(value)
-        if own.shape != value.shape or not np.allclose(own[~free], value[~free], _SAME_VALUE, 0):
+    for name, own in outer.items():
+        if name not in inner or not is_within(inner[name], own):
             return None
-        freed[name] = np.where(free, own, np.nan)
+        if not isinstance(value := inner[name], Span):
+            freed[name] = value if isinstance(own, Span) else np.where(np.isnan(own), value, np.nan)
     return {name: values for name, values in freed.items() if not np.isnan(values).all()}
+
+
+def _family(record: FamilyRecord) -> Family:
+    return record.model.family if isinstance(record.model, Linked) else record.model
 
 
 def _order(small: FamilyRecord, large: FamilyRecord) -> list[int]:
@@ -116,7 +103,7 @@ def _is_same_curve(small: FamilyRecord, large: FamilyRecord) -> bool:
         > 1
     ):
         return False
-    known = _known(small)["coef"]
+    known = np.asarray(ranges_of(small)["coef"])
     ends = np.where(np.isnan(known), small.model.bounds(small.problem.stats)["coef"], known)
     (low, high), (lower, upper) = (
         ends[:, _order(small, large)],
@@ -125,47 +112,36 @@ def _is_same_curve(small: FamilyRecord, large: FamilyRecord) -> bool:
     return bool(((lower <= low) & (high <= upper)).all())
 
 
-def _known(record: FamilyRecord) -> Arrays:
-    """Every parameter, with NaN for what is estimated. Gaussian noise is ``sigma``, however it was written."""
-    values = record.problem.unpack(np.full(record.problem.width, np.nan))
-    if isinstance(record.model, Noise) and "variance" in values:
-        values["sigma"] = np.sqrt(values.pop("variance"))
-    return values
-
-
-def _same_rows(a: FamilyRecord, b: FamilyRecord) -> bool:
-    return np.array_equal(a.sample.y, b.sample.y) and np.array_equal(
-        a.sample.frequencies, b.sample.frequencies
-    )
-
-
-def _linear_predictor(design: Array, coef: Array, offset: Array) -> tuple[Array, Array]:
-    """An orthonormal basis for its free part, and its known part."""
-    free = np.isnan(coef)
-    return np.linalg.qr(design[:, free])[0], offset + design[:, ~free] @ coef[~free]
-
-
-def _is_within(inner: tuple[Array, Array], outer: tuple[Array, Array]) -> bool:
-    """Whether the outer linear predictor can take every value that the inner one can."""
-    (inner_basis, inner_known), (basis, known) = inner, outer
-    columns = np.column_stack([inner_basis, inner_known - known])
-    outside = np.linalg.norm(columns - basis @ (basis.T @ columns), axis=0)
-    rounding = _SAME_VALUE * (np.linalg.norm(inner_known) + np.linalg.norm(known))
-    return bool((outside[:-1] < _WITHIN_SPAN).all() and outside[-1] <= rounding)
+def _same_rows(small: FamilyRecord, large: FamilyRecord) -> bool:
+    """Whether they hold the same values, observed in the same way. A plain family's may be in any order."""
+    tables = []
+    for sample in (small.sample, large.sample):
+        given = [sample.given[name] for name in ("n", "x")[: 1 + small.model.curved] if name in sample.given]
+        rows = np.hstack([x[0].reshape(sample.rows, -1) for x in (*sample.ends, *sample.window, *given)])
+        weights = sample.frequencies[0]
+        if not small.model.conditional:
+            rows, which = np.unique(rows, axis=0, return_inverse=True)
+            weights = np.bincount(which, weights)
+        tables.append(np.column_stack([rows, weights])[weights > 0])
+    return np.array_equal(*tables)
 
 
 def _p_value(lr: float, df: int, freed: Arrays, large: FamilyRecord) -> tuple[float, str]:
     """Wilks's chi-squared, or Self and Liang's (1987) mixture for one value on the boundary of its domain."""
-    bounds = large.model.bounds(large.problem.stats)
-    if not large.model.curved and (ends := [name for name in freed if name in bounds]):
+    bounds, spans = _family(large).bounds(large.problem.stats), ranges_of(large)
+    varying = {name for name, own in spans.items() if isinstance(own, Span)}
+    if not large.model.curved and (ends := [name for name in bounds if name in freed.keys() | varying]):
         return np.nan, f"The data limit {ends[0]}, so lr has no chi-squared distribution, and no p-value."
-    ranges = {p.name: (p.domain.lower, p.domain.upper) for p in large.model.parameters} | bounds
+    parameters = (*_family(large).parameters, *large.model.parameters)
+    ranges = {p.name: (p.domain.lower, p.domain.upper) for p in parameters} | bounds
     on_boundary = [
         name
         for name in freed.keys() & ranges.keys()
         for end in ranges[name]
         for _ in np.flatnonzero(freed[name] == end)
     ]
+    if lost := [name for name in on_boundary if name in varying]:
+        return np.nan, f"At the tested value of {lost[0]} its terms have no effect, so there is no p-value."
     if len(on_boundary) > 1:
         return np.nan, "Several tested values are on the boundary of their range, so there is no p-value."
     if not on_boundary:

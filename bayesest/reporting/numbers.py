@@ -37,5 +37,7 @@ def estimates(summary: pd.DataFrame, estimators: tuple[str, ...], prob: float) -
             ends = row[f"{name}_lb"], row[f"{name}_ub"]
             interval = "" if np.isnan(ends).all() else f"[{number(ends[0], scale)}, {number(ends[1], scale)}]"
             cells[f"{TITLES[name]} {100 * prob:g}%"] = interval
-        rows.append(cells | {"prior": row["prior"] if len(row["prior"]) <= 50 else row["prior"][:47] + "..."})
+        if prior := row.get("prior"):
+            cells["prior"] = prior if len(prior) <= 50 else prior[:47] + "..."
+        rows.append(cells)
     return pd.DataFrame(rows, summary.index)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import xarray as xr
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError, warn
 from bayesest.core.files import FilePath
-from bayesest.core.variables import split
+from bayesest.core.variables import scalar_names, split
 from bayesest.inference import diagnostics
 from bayesest.reporting import numbers
 from bayesest.reporting.result import Page, Result
@@ -24,7 +24,8 @@ from bayesest.results.export import dataset
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.functions import ParameterFunction, probability_of
 from bayesest.results.model_record import ModelRecord
-from bayesest.results.record import Record
+from bayesest.results.ratios import RatioTable
+from bayesest.results.record import Record, derived_notes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -85,6 +86,17 @@ class Fit(Population, Result):
     @property
     def bayes(self) -> dict[str, Any]:
         return self._estimate("bayes")
+
+    @property
+    def ml_cov(self) -> pd.DataFrame:
+        """The covariance of the ML estimates, whose diagonal is ``ml_se`` squared. NaN where that is."""
+        correlation = self.record.correlation.copy()
+        np.fill_diagonal(correlation, 1)
+        se, names = (
+            x[: len(correlation)] for x in (self.record.intervals.se[0], scalar_names(self.record.variables))
+        )
+        scale = np.outer(se, se)
+        return pd.DataFrame(np.where(scale == 0, 0, correlation * scale), names, names)
 
     @property
     def problems(self) -> dict[str, str]:
@@ -220,6 +232,30 @@ class Fit(Population, Result):
             warn(" ".join(notes))
         return table
 
+    @cached_property
+    def _ratios(self) -> RatioTable:
+        return RatioTable(self._family("ratios"))
+
+    def ratios(self) -> pd.DataFrame:
+        """A regression's odds, rate, hazard, time or mean ratios, in `derive`'s table, by ``ratio`` and ``term``.
+
+        Examples
+        --------
+        >>> data = {"x": [0, 1], "hits": [1, 3], "shots": [4, 4]}
+        >>> fit = be.Binomial("hits ~ x", n="shots").fit(data, estimators="ml")
+        >>> fit.ratios()["ml"].round(4).to_dict()
+        {('odds ratio', 'x'): 9.0}
+        """
+        if self._ratios.index.empty:
+            raise ModelError(
+                f"{self.model} has no coefficient that is the log of an odds, rate, hazard, time or mean ratio. "
+                "For other functions of the parameters, use fit.derive()."
+            )
+        table = self._ratios.summary()
+        if notes := derived_notes(table, np.array([f"the {kind} for {term}" for kind, term in table.index])):
+            warn(" ".join(notes))
+        return table
+
     def logpdf(self, x: Any, estimator: str = "bayes") -> Any:
         """The log density of new, uncensored observations: plug-in, or for ``"bayes"`` averaged over the posterior.
 
@@ -309,13 +345,14 @@ class Fit(Population, Result):
 
     def _page(self) -> Page:
         record, notes = self.record, []
-        tables = {
-            "Estimates": numbers.estimates(
-                record.summary, record.settings.estimators, record.settings.ci_prob
-            )
-        }
+        shown = partial(
+            numbers.estimates, estimators=record.settings.estimators, prob=record.settings.ci_prob
+        )
+        tables = {"Estimates": shown(record.summary)}
         if isinstance(record, FamilyRecord):
             tables |= {"Candidates": record.candidates()} if record.problem.candidates else {}
+            if not (self._ratios.index.empty or np.isnan(record.typical()).all()):
+                tables["Ratios"] = shown(self._ratios.summary(means=False))
             notes = [note for note in [record.model.describe(record.sample)] if note]
         problems = record.estimates.sentences() + [
             text for key, text in self.problems.items() if key == "ml_limits"

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesest.builder.family import Family
+from bayesest.builder.specification import Ratios
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import DataError, ModelError, unknown
 from bayesest.core.parameter import Parameter
@@ -24,6 +25,7 @@ from bayesest.families.regression.base import Regression, response_of
 from bayesest.families.regression.equation import Column, Equation, Linear, varying
 from bayesest.families.regression.links import link_for
 from bayesest.families.regression.mean_forms import MEAN_FORMS, MeanForm
+from bayesest.families.regression.ratios import ratios
 from bayesest.models.base import keywords_of
 
 _AS_THE_FAMILY = ("discrete", "atom", "univariate", "tail_limit")
@@ -110,6 +112,10 @@ class Linked(Regression):
         )
 
     @property
+    def support(self) -> Support:  # type: ignore[override]
+        return self.family.support  # Not kept on the model, since its tests cannot be pickled.
+
+    @property
     def form(self) -> MeanForm | None:
         return MEAN_FORMS[type(self.family).__name__] if self.by_mean else None
 
@@ -154,6 +160,9 @@ class Linked(Regression):
 
     def possible(self, sample: Sample) -> Array:
         return self.family.possible(sample)
+
+    def ratios(self, sample: Sample) -> list[Ratios]:
+        return list(ratios(self.family_name, self.equations, {p.name for p in self.parameters}, sample))
 
     def describe(self, sample: Sample) -> str:
         labels = sample.coding["response"].coding if self.family_name == "Bernoulli" else ()
