@@ -137,7 +137,7 @@ def moment_orders(
     before, final = (np.take_along_axis(orders, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
     # A linear function that is only now outgrowing its constant term seems to tumble, and then settles.
     grown, earlier = (np.take_along_axis(growth, np.maximum(at, 0), 1)[:, 0] for at in (last, last - 1))
-    linear = grown < _LOG_REACH[1] + _ROUNDING
+    linear = (grown > _GROWING) & (grown < _LOG_REACH[1] + _ROUNDING)
     tumbling = (_TUMBLING * final * np.where(linear, grown / earlier, 1) < before) & (before < np.inf)
     return np.fmin.reduce(np.where(tumbling, 0, final), initial=np.inf) - _ROUNDING
 

@@ -268,8 +268,9 @@ def _rows(fit: Fit) -> tuple[Array, pd.DataFrame]:
         if sample.censored is not None:
             keys["censored"] = sample.censored[0]
         for name, array in sample.given.items():
-            if name == "x":
-                terms = fit.model.inputs if fit.model.curved else sample.labels["term"]
+            if array.ndim > 2:
+                dim = name.replace("x", "term", 1)
+                terms = fit.model.inputs if fit.model.curved and name == "x" else sample.labels[dim]
                 keys |= {f"x[{term}]": column for term, column in zip(terms, array[0].T, strict=False)}
             else:
                 keys[name] = array[0]

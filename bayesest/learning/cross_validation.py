@@ -156,6 +156,11 @@ def cross_validate(
     *,
     column: Any = None,
     weights: Any = None,
+    censored: Any = None,
+    event: Any = None,
+    left_censored: Any = None,
+    interval: Any = None,
+    truncated: Any = None,
     missing: str = "error",
     random_seed: Seed = None,
     progressbar: bool = True,
@@ -163,14 +168,15 @@ def cross_validate(
     """Score models on held-out rows, in shuffled folds that they all share.
 
     The error is the mean squared error if every model is a Gaussian regression, and otherwise the
-    mean negative log predictive density.
+    mean negative log predictive density. A censored row counts with its probability, so with censoring
+    or truncation the error is always the second.
 
     Parameters
     ----------
     models : dict
         From a label, such as a degree, to a model. All must describe the same observations.
     data : list, array, column or frame
-        As for ``fit``, and so are `column`, `weights`, `missing`, `random_seed` and `progressbar`.
+        As for ``fit``, and so are all the options that are given by name.
     estimator : {"ml", "map", "bayes"}
         What predicts: a plug-in estimate, or the posterior predictive.
     cv : int
@@ -191,13 +197,15 @@ def cross_validate(
     named = {label: candidates.as_model(m) for label, m in candidates.labelled(models, "models").items()}
     estimator, seed = choice("estimator", estimator, ESTIMATORS), seed_of(random_seed)
     data = list(data) if isinstance(data, Iterator) else data
+    options = {"censored": censored, "event": event, "left_censored": left_censored}
+    options |= {"interval": interval, "truncated": truncated, "weights": weights, "missing": missing}
     samples = [
-        model.encode(model.read(data, column=column, weights=weights, missing=missing)).expanded()
-        for model in named.values()
+        model.encode(model.read(data, column=column, **options)).expanded() for model in named.values()
     ]
     _require_comparable(named, samples)
     held_out = candidates.folds(samples[0].rows, cv, seed)
-    squared = all(map(candidates.is_gaussian_regression, named.values()))
+    incomplete = any(sample.bounds for sample in samples)
+    squared = not incomplete and all(map(candidates.is_gaussian_regression, named.values()))
     scores, problems, sizes = np.full((len(named), cv), np.nan), {}, []
     widest = max((len(labels) for sample in samples for labels in sample.labels.values()), default=1)
     with progress("Cross-validating", scores.size, progressbar) as bar, few_threads(widest):
@@ -205,7 +213,7 @@ def cross_validate(
             sizes.append(model.problem(sample).dimension)
             rng = np.random.default_rng(seed)
             for positions, training in _training_sets(model, sample, held_out):
-                fitted = Fitted.of(model.problem(training), estimator, rng)
+                fitted = Fitted.of(model.problem(training), estimator, rng, needs_draws=incomplete)
                 for member, fold in enumerate(positions):
                     new = sample.select(held_out[fold])
                     if reason := fitted.reasons[member]:

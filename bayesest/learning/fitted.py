@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from bayesest.builder.family import Family
 from bayesest.builder.family_problem import FamilyProblem
@@ -12,6 +13,7 @@ from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.options import Settings
 from bayesest.core.sample import Sample
 from bayesest.inference.estimate import estimate
+from bayesest.results.export import pointwise_loglik
 
 DRAWS = 1000
 """How many posterior draws stand in for a predictive distribution that has no closed form."""
@@ -27,13 +29,17 @@ class Fitted:
     """Whether each member's mode fits its data exactly."""
 
     @classmethod
-    def of(cls, problem: FamilyProblem, estimator: str, rng: np.random.Generator) -> "Fitted":
+    def of(
+        cls, problem: FamilyProblem, estimator: str, rng: np.random.Generator, needs_draws: bool = False
+    ) -> "Fitted":
         if estimator != "bayes" or not problem.width:
             found = estimate(problem, Settings((name := "ml" if estimator == "ml" else "map",)), rng)
             return cls(problem, found.values[name][:, None], found.reasons[name], found.exact)
         reasons = problem.existence().improper
         proper = np.flatnonzero(reasons == "")
-        if not proper.size or ((known := problem.take(proper).closed_posterior()) and known.predictive):
+        if not proper.size:
+            return cls(problem, None, reasons)
+        if not needs_draws and (known := problem.take(proper).closed_posterior()) and known.predictive:
             return cls(problem, None, reasons)
         found = estimate(problem, Settings(("bayes",), draws=DRAWS, chains=1), rng)
         return cls(problem, found.draws[:, 0], np.where(found.samplers == "none", found.reasons["bayes"], ""))
@@ -46,7 +52,10 @@ class Fitted:
         return Predictive(family.limiting(values), values)
 
     def logpdf(self, member: int, new: Sample) -> Array:
-        """The log predictive density of rows that are in the family's support."""
+        """The log predictive density of rows that are in the family's support, as they were observed."""
+        if new.bounds:
+            logs = pointwise_loglik(self.problem, new, self.values[member])
+            return special.logsumexp(logs, axis=0) - np.log(len(logs))
         return self.predictive(member).evaluate("density", new, np.ones(new.rows, dtype=bool))
 
     def curves(self, new: Sample) -> Array:

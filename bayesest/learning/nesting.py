@@ -17,6 +17,7 @@ _ONE, _ENDLESS = np.array(1.0), np.array(np.inf)
 _SPECIAL_CASES: dict[tuple[str, str], Callable[..., Ranges]] = {
     ("Exponential", "Gamma"): lambda lam: {"alpha": _ONE, "beta": lam, "mu": lam**-1.0},
     ("Exponential", "Weibull"): lambda lam: {"alpha": _ONE, "beta": lam**-1.0},
+    ("Binomial", "BetaBinomial"): lambda p: {"mu": p, "nu": _ENDLESS},
     ("Normal", "StudentT"): lambda **own: own | {"nu": _ENDLESS},
     ("Poisson", "NegativeBinomial"): lambda **own: own | {"alpha": _ENDLESS},
     ("Poisson", "ZeroInflatedPoisson"): lambda **own: own | {"psi": _ONE},
@@ -128,8 +129,8 @@ def _same_rows(small: FamilyRecord, large: FamilyRecord) -> bool:
 
 def _p_value(lr: float, df: int, freed: Arrays, large: FamilyRecord) -> tuple[float, str]:
     """Wilks's chi-squared, or Self and Liang's (1987) mixture for one value on the boundary of its domain."""
-    bounds, spans = _family(large).bounds(large.problem.stats), ranges_of(large)
-    varying = {name for name, own in spans.items() if isinstance(own, Span)}
+    bounds = (large.model if large.model.curved else _family(large)).bounds(large.problem.stats)
+    varying = {name for name, own in ranges_of(large).items() if isinstance(own, Span)}
     if not large.model.curved and (ends := [name for name in bounds if name in freed.keys() | varying]):
         return np.nan, f"The data limit {ends[0]}, so lr has no chi-squared distribution, and no p-value."
     parameters = (*_family(large).parameters, *large.model.parameters)

@@ -112,10 +112,6 @@ class Linked(Regression):
         )
 
     @property
-    def support(self) -> Support:  # type: ignore[override]
-        return self.family.support  # Not kept on the model, since its tests cannot be pickled.
-
-    @property
     def form(self) -> MeanForm | None:
         return MEAN_FORMS[type(self.family).__name__] if self.by_mean else None
 
