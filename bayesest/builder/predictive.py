@@ -74,7 +74,7 @@ class Predictive:
         return result
 
     def summary(self, given: Arrays, count: int, prob: float) -> Array:
-        """The `MEASURES`, for each of `count` rows or, if an observation is a vector, each element."""
+        """The `MEASURES`, for each of `count` rows and, if an observation is a vector, each of its elements."""
         levels = np.array([0.5, (1 - prob) / 2, (1 + prob) / 2])
         closed = self._closed(given)
         if self.exact and hasattr(closed, "ppf"):
@@ -84,9 +84,9 @@ class Predictive:
         blocks = []
         for rows in chunks(count, self.draws, _BLOCK):
             args = arguments(self.family, self.values, _select(given, rows))
-            for family, part in self.family.components(args) or [(self.family, args)]:
-                blocks.append(_summary(family, part, rows.stop - rows.start, levels))
-        return np.concatenate(blocks)
+            parts = self.family.components(args) or [(self.family, args)]
+            blocks.append(np.stack([_summary(*part, rows.stop - rows.start, levels) for part in parts], 1))
+        return np.concatenate(blocks).reshape(-1, len(MEASURES))
 
 
 def _select(given: Arrays, rows: slice) -> Arrays:

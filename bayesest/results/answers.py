@@ -97,10 +97,11 @@ def _table(record: Record, what: str, values: Any, new: Any) -> pd.DataFrame:
     if not _is_vector(record, rows):
         labels = pd.Index(["mean"]) if what == "mean" else _checked(what, values)
     elif what == "mean":
-        labels = pd.Index(next(iter(record.sample.labels.values())), tupleize_cols=False)
+        axes = record.sample.labels
+        labels = pd.Index(axes.get("category") or next(iter(axes.values())), tupleize_cols=False)
     else:
         raise ModelError(
-            f"{type(record.model).__name__} observations are not single numbers, so they have no {what}. "
+            f"{record.model.family_name} observations are not single numbers, so they have no {what}. "
             "Use fit.mean() or fit.derive()."
         )
     x = np.arange(len(labels)) if what == "mean" else labels.to_numpy(float)

@@ -164,6 +164,8 @@ class FamilyRecord(Record):
         rows, index = self.model.encode_new(new, self.table, self.sample, response=False)
         if not self.model.conditional and self.sample.labels:
             index = pd.Index(next(iter(self.sample.labels.values())))
+        elif levels := self.sample.labels.get("category"):
+            index = pd.MultiIndex.from_product([index.to_flat_index(), levels], names=[index.name, "level"])
         table = pd.DataFrame(np.nan, pd.RangeIndex(1) if index is None else index, list(MEASURES))
         if (predictive := self.predictive(estimator)) is None:
             self.warn_of_no_prediction(estimator)
@@ -184,7 +186,10 @@ class FamilyRecord(Record):
         if estimator == "map":
             return table.assign(mean_lb=np.nan, mean_ub=np.nan)
         distinct, position = answers.distinct_rows(rows)
-        means = answers.Answers(problem, answers.mean, np.zeros(len(distinct)), distinct, rows.given)
+        levels = np.arange(len(table) // rows.rows)
+        position = (len(levels) * position[:, None] + levels).ravel()
+        elements, distinct = np.tile(levels, len(distinct)), distinct.repeat(len(levels))
+        means = answers.Answers(problem, answers.mean, elements, distinct, rows.given)
         if problem.candidates or not problem.is_least_squares:
             with few_threads():
                 lower, upper = bands.limits(problem, self.estimates, means, len(distinct), prob)[:, position]

@@ -146,6 +146,9 @@ class Linked(Regression):
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return self.family.moments(args)
 
+    def components(self, args: Arrays) -> list[tuple[Family, Arrays]] | None:
+        return self.family.components(args)
+
     def limiting(self, values: Arrays) -> Family:
         own = {p.name: values.get(p.name, 1) for p in self.family.parameters}
         if (family := self.family.limiting(own)) is self.family:
