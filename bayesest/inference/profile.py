@@ -28,6 +28,7 @@ _UNFINISHED = 1e-3
 """A profile point that could still gain this much log-likelihood gives no limit."""
 _AT_ESTIMATE = 1e-6
 """A cliff this near the estimate is the jump on which the estimate sits."""
+_MOST_RESTARTS = 3
 _NO_GAIN = 1e-9
 """A profile point is maximised to within this much log-likelihood."""
 _INSIDE = np.arange(-20.0, 21, 2)
@@ -233,8 +234,21 @@ def function_limits(region: Region, function: Callable[[Array], Array]) -> Array
     poles = unbounded(quantities, maxima.point, np.clip(ends, target.lower, target.upper)).ravel()
     limits[poles] = side[poles] * np.inf
     for i in np.flatnonzero(~(poles | (settled & (side * (limits - centre[which]) > 0)))).tolist():
-        limits[i] = side[i] * _constrained(target, maxima, partial(signed, i), seeds, cutoff)
+        limits[i] = side[i] * _most(target, maxima, partial(signed, i), seeds, cutoff)
     return limits.reshape(2, -1)
+
+
+def _most(
+    target: Target, maxima: Maxima, quantity: Callable[[Array], Array], seeds: Array, cutoff: Array
+) -> float:
+    """A search that starts at the end of a log or a logit stays there, so others start off those ends."""
+    found = _constrained(target, maxima, quantity, seeds, cutoff)
+    order = np.argsort(-quantity(seeds))
+    ended = ((seeds <= target.floor) | (seeds >= target.ceiling))[order]
+    others = order[(ended[0] & ~ended).any(1)][:_MOST_RESTARTS]
+    for i in others if np.isfinite(found) else ():
+        found = np.fmax(found, _constrained(target, maxima, quantity, seeds[[i]], cutoff))
+    return found
 
 
 def _farthest_within(target: Target, centre: Array, steps: Array, level: Array) -> Array:
