@@ -66,6 +66,7 @@ class Distribution(Model):
 
     def encode_new(self, data: Any, table: Table, sample: Sample, response: bool) -> tuple[Sample, Any]:
         if response:
+            data = [data] if isinstance(data, str) else data  # One label.
             frame = self.read(data, like=replace(table, sources={})).frame
             return self.numbers(frame, sample), frame.index
         if data is not None:

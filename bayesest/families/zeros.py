@@ -9,7 +9,8 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 
 from bayesest.builder import incomplete
-from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
+from bayesest.builder.degenerations import ALL_CENSORED
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import UNIT, Parameter
 from bayesest.core.prior import Priors
@@ -19,6 +20,14 @@ from bayesest.families.special import log_shares, times
 
 PSI = Parameter("psi", UNIT, endpoints=(0, 1), role="probability of no structural zero")
 _ALL_ZERO = "No value is above zero"
+_NO_ZEROS = "Zeros could not have been recorded, and only they tell psi (fit the family without it)"
+_LOWER_BOUNDS = "Every value above zero is only a lower bound"
+_CAUSES = {
+    EQUAL: "The values above zero are all equal",
+    FEW: "There are too few values above zero",
+    ALL_CENSORED: _LOWER_BOUNDS,
+}
+"""The plain family's causes, which here hold only for the rows above zero."""
 
 
 class WithZeros(Distribution):
@@ -79,12 +88,12 @@ class WithZeros(Distribution):
         positives, zeros = sample.total(sample.ends[0] > 0), sample.total(sample.ends[1] == 0)
         paths = self._without_positives(positives == 0, priors)
         if not self.knows_every_path(sample):
-            return paths
+            return paths + self._from_bounds(sample, priors)
         above = _above_zero(sample)
         with np.errstate(all="ignore"):
             own = self.plain.boundary_paths(self.plain.reduce(above), priors)
         paths += [
-            replace(path, when=path.when & (positives > 0))
+            replace(path, when=path.when & (positives > 0), cause=_CAUSES.get(path.cause, path.cause))
             for path in own or self.plain.paths_from_rows(above, priors)
         ]
         cause = "No value is zero" if self.atom else "The data need no structural zeros"
@@ -92,6 +101,18 @@ class WithZeros(Distribution):
             *paths,
             BoundaryPath((Limit("to_lower", "psi"),), -positives, _ALL_ZERO, end="reachable"),
             BoundaryPath((Limit("to_upper", "psi"),), -zeros * self.atom, cause, end="reachable"),
+        ]
+
+    def _from_bounds(self, sample: Sample, priors: Priors) -> list[BoundaryPath]:
+        """The level paths of censored and truncated rows, on which a search would stop anywhere."""
+        (lower, upper), (start, stop) = sample.ends, sample.window
+        unseen = (start > 0).all(1) & priors["psi"].is_flat
+        unbounded = ((lower <= 0) | np.isinf(upper)).all(1) & np.isinf(stop).all(1)
+        level = BoundaryPath((self.widening,), 0, _LOWER_BOUNDS, unbounded, spread=1, end="reachable")
+        return [
+            BoundaryPath((Limit("to_lower", "psi"),), 0, _NO_ZEROS, unseen),
+            replace(level, when=unbounded & ((upper == 0) | np.isinf(upper)).all(1), end="open"),
+            level,
         ]
 
     def _without_positives(self, when: Array, priors: Priors) -> list[BoundaryPath]:

@@ -47,7 +47,9 @@ def limits(problem: Problem, estimates: Estimates, quantities: Quantities, count
     ml = estimates.values["ml"][:, : problem.width]
     if not (flat.candidates or estimates.exact[0]):
         region = intervals.region(flat, ml, flat.cutoff(ml, prob))
-        if region and region.maxima.converged.all():
+        # A limit may lie off a wall that holds the estimate, and the safe search is surer to find it.
+        few_at_wall = region and region.maxima.held.any() and problem.width > 1 and count <= _SAFE_BLOCK
+        if region and region.maxima.converged.all() and not few_at_wall:
             found = _Band(region, quantities).limits(count)
     rest = np.flatnonzero(np.isnan(found).any(0))
     for part in chunks(len(rest), 1, _SAFE_BLOCK) if rest.size else ():

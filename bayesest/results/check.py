@@ -144,6 +144,8 @@ def _tails(family: Family, values: Arrays, sample: Sample) -> Tests:
         logs = log_of("cdf", part, args, y[None])[0]
         below = np.exp(logs)
         above = -np.expm1(log_of("cdf", part, args, y[None] - 1)[0] if part.discrete else logs)
+        if part.atom:
+            above[y == part.support.lower] = 1
         if sample.censored is not None:
             below[sample.censored[0]] = 1
         if not part.discrete:

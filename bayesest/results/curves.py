@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bayesest.builder.predictive import Predictive
 from bayesest.reporting.style import look
 from bayesest.results.family_record import FamilyRecord
@@ -20,9 +22,10 @@ class Curve(NamedTuple):
 
 
 def curves_of(fit: FamilyRecord) -> list[Curve]:
-    """One for each estimate that exists."""
+    """One for each estimate that exists. Fewer draws are used where each is a long sum."""
+    draws = int(np.clip(50_000 // fit.model.tail_terms(fit.sample.given), 20, 1000))
     return [
-        Curve(fit, estimator, predictive.thinned(1000), partial(look, estimator))
+        Curve(fit, estimator, predictive.thinned(draws), partial(look, estimator))
         for estimator in fit.settings.estimators
         if (predictive := fit.predictive(estimator))
     ]

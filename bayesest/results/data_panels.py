@@ -40,6 +40,10 @@ def _at(curve: Curve, what: str, grid: Array, trials: float | None = None) -> Ar
 
 def _histogram(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     y, weights = fit.sample.y[0], fit.sample.frequencies[0]
+    label, atom = "density", fit.model.atom & (y == fit.model.support.lower)
+    if atom.any() and not atom.all():  # A point mass has no density.
+        label += f" ({weights[atom].sum() / fit.n:.0%} are {y[atom][0]:g})"
+        y, weights = y[~atom], weights[~atom]
     low, first, third, high = np.quantile(y[style.some_rows(len(y), 100_000)], [0, 0.25, 0.75, 1])
     if third > first:
         low, high = max(low, first - 10 * (third - first)), min(high, third + 10 * (third - first))
@@ -56,7 +60,7 @@ def _histogram(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     for curve in curves:
         x = grid[_possible(curve.fit, grid)]
         ax.plot(x, np.exp(_at(curve, "density", x)), **curve.look())
-    ax.set(ylabel="density", ylim=(0, min(ax.get_ylim()[1], 2 * heights.max())))
+    ax.set(ylabel=label, ylim=(0, min(ax.get_ylim()[1], 2 * heights.max())))
 
 
 def _counts(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
