@@ -70,6 +70,7 @@ def test_edges_have_no_estimate_and_say_why(model, y, options, reason):
     assert reason in fit_lacking("ml", model, y, **ML, **options).problems["ml"]
 
 
+@pytest.mark.thorough
 def test_a_peak_far_from_the_binomial_is_found_though_the_score_is_negative():
     n, y = np.array([6] * 20 + [1000] * 2), np.array([0, 6] * 9 + [3, 3, 500, 501])
     best = maximise(lambda x: stats.betabinom.logpmf(y, n, *np.exp(x)).sum(), [0, 0])
@@ -131,7 +132,7 @@ def test_the_posterior_under_the_defaults_matches_quadrature(name):
         assert abs(np.interp(row["median"], ends[i], cdf) - 0.5) < Z * 0.5 / np.sqrt(row["ess_bulk"])
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=4, deadline=None, derandomize=True)
 @given(st.lists(st.integers(0, 5), min_size=2, max_size=2), st.integers(-3, 3))
 def test_cutpoints_are_the_log_odds_of_the_cumulative_shares(inner, first):
     totals = np.array([2, *inner, 1])

@@ -57,7 +57,8 @@ class Successes(Distribution):
         if self._by_row is None or not isinstance(data, pd.Series | pd.DataFrame):
             return super().read(data, **options)
         rows = pd.DataFrame(index=_plain_index(data.index))
-        return type(self)(n=beside(rows, self._by_row, "n").to_numpy()).read(data, **options)
+        family: Any = type(self)
+        return family(n=beside(rows, self._by_row, "n").to_numpy()).read(data, **options)
 
     def choose(self, frame: pd.DataFrame, column: Any) -> pd.DataFrame:
         if not isinstance(self.n, str) and not self.n.ndim:
