@@ -135,3 +135,36 @@ def test_cross_validation_scores_a_censored_row_by_its_probability():
     expected = (rates * frame["t"] - ~frame["alive"] * np.log(rates)).mean()
     result = be.cross_validate([be.Exponential("t ~ 1")], frame, cv=6, censored="alive", random_seed=1)
     assert_allclose(result.table["error"], expected, rtol=1e-6)
+
+
+def test_quantile_residuals_are_exact_for_exact_rows_and_within_the_tail_for_censored_ones(data):
+    fit = be.Weibull("time ~ x").fit(data, censored="alive", **ML)
+    life = stats.weibull_min(fit.ml["alpha"], scale=np.exp(sm.add_constant(data["x"]) @ fit.ml["coef"].values))
+    found, at_time, alive = fit.residuals(), special.ndtri(life.cdf(data["time"])), data["alive"]
+    assert found.index.equals(data.index) and found.equals(fit.residuals())
+    assert_allclose(found[~alive], at_time[~alive], rtol=1e-9)
+    assert (found > at_time)[alive].all()
+    with pytest.warns(UserWarning, match="censored"):
+        assert fit.residuals("response").isna().equals(alive)
+
+
+def test_the_residuals_of_counts(data):
+    fit, reference = be.Poisson("count ~ x").fit(data, **ML), smf.poisson("count ~ x", data).fit(disp=0)
+    assert_allclose(fit.residuals("pearson"), reference.resid_pearson, atol=1e-6)
+    assert_allclose(fit.residuals(kind="response"), reference.resid_response, atol=1e-6)
+    lower, upper = (stats.poisson.cdf(data["count"] - step, reference.predict()) for step in (1, 0))
+    assert stats.kstest((special.ndtr(fit.residuals()) - lower) / (upper - lower), "uniform").pvalue > 0.001
+
+
+def test_residuals_in_a_far_truncated_tail_and_under_the_posterior():
+    y = np.array([1000.5, 1001, 1004.5])
+    found = be.Exponential().fit(y, truncated=(1000, None), **ML).residuals()
+    assert_allclose(found, special.ndtri(stats.expon(1000, 2).cdf(y)))
+    fit = be.Exponential().fit(y - 1000, random_seed=1)
+    found = special.ndtr(fit.residuals(estimator="bayes"))
+    assert_allclose(found, stats.lomax(4, scale=6).cdf(y - 1000), atol=0.01)
+
+
+def test_a_category_has_no_residual():
+    with pytest.raises(be.ModelError, match="no quantile residuals"):
+        be.Categorical().fit(list("aab"), **ML).residuals()

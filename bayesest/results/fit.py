@@ -17,7 +17,7 @@ from bayesest.core.variables import scalar_names, split
 from bayesest.inference import diagnostics
 from bayesest.reporting import numbers
 from bayesest.reporting.result import Page, Result
-from bayesest.results import figures, model_check, storage
+from bayesest.results import figures, model_check, residuals, storage
 from bayesest.results.answers import Population
 from bayesest.results.check import Check, check
 from bayesest.results.export import dataset
@@ -289,6 +289,25 @@ class Fit(Population, Result):
         0   4.0     4.0  2.0  1.0  8.0
         """
         return self.record.predict(new, estimator)
+
+    def residuals(self, kind: str = "quantile", estimator: str | None = None) -> pd.Series:
+        """Each fitted row's residual, by the data's index.
+
+        Parameters
+        ----------
+        kind : {"quantile", "pearson", "response"}
+            A quantile residual is the normal deviate of the row's CDF, so it is N(0, 1) in any family. For a count
+            or a censored row it is randomised, by the fit's seed. A response residual is the value less its
+            mean, and Pearson's is that over the sd. Those two are NaN for a censored or truncated row.
+        estimator : {"ml", "map", "bayes"}, optional
+            Whose distribution they are taken in, as for `cdf`. By default the first that exists.
+
+        Examples
+        --------
+        >>> be.Normal(sigma=2).fit([1, 3, 8], estimators="ml").residuals().round(6).tolist()
+        [-1.5, -0.5, 2.0]
+        """
+        return residuals.residuals(self._family("residuals"), kind, estimator)
 
     def update(self, new_data: Any = None, *, progressbar: bool = True, **options: Any) -> "Fit":
         """The fit with this posterior as its prior, which is exactly one fit to all the data.

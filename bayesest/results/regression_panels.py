@@ -13,6 +13,7 @@ from bayesest.reporting import panels, style
 from bayesest.reporting.style import GREY, LIGHT, PALETTE, plain
 from bayesest.results.curves import Curve, curves_of
 from bayesest.results.family_record import FamilyRecord
+from bayesest.results.residuals import quantile_residuals, uniforms_for
 
 _QUANTILE_DRAWS = 200
 """Each draw's quantile may take a search, so fewer are used than for a mean."""
@@ -148,19 +149,20 @@ def _response_axis(ax: Any, fit: FamilyRecord, centre: str, has_mean: bool) -> N
 
 
 def residuals(ax: Any, fit: FamilyRecord) -> None:
-    """Pearson residuals against fitted values, under the first estimate that exists. Binary outcomes are binned."""
-    sample = fit.sample.select(style.some_rows(fit.sample.rows, 20_000))
+    """Quantile residuals under the first estimate that exists."""
+    rows = style.some_rows(fit.sample.rows, 20_000)
+    sample = fit.sample.select(rows)
     for curve in curves_of(fit)[:1]:
-        mean, variance = (x.mean(0) for x in curve.predictive.thinned(100).moments(sample.given))
-        mean, scaled = np.broadcast_arrays(
-            mean, (sample.y[0] - mean) / np.sqrt(np.where(variance > 0, variance, np.inf))
-        )
-        binary = fit.model.discrete and sample.y.max() <= 1 and sample.rows >= 50
-        if binary:
-            weights, bins = sample.frequencies[0], np.array_split(np.argsort(mean), int(np.sqrt(sample.rows)))
-            mean, scaled = np.transpose(
-                [(mean[b].mean(), scaled[b] @ weights[b] / np.sqrt(weights[b].sum())) for b in bins]
-            )
+        few = curve._replace(predictive=curve.predictive.thinned(100))
+        z = quantile_residuals(few.predictive, sample, uniforms_for(fit, fit.sample.rows)[rows])
+        means = _means(few, sample)
+        has_mean = np.isfinite(means).all()
+        fitted = np.median((means if has_mean else _quantiles(few, sample, 0.5)) / _exposure(fit, sample), 0)
+        label = "fitted mean" if has_mean else "fitted median"
+        if not np.ptp(fitted):
+            fitted, label = _predictor_axis(ax, fit)[0][rows], ax.get_xlabel()
+        elif fitted.max() > _LOG_SCALE * fitted.min() > 0 and fit.model.wild_mean:
+            ax.set_xscale("log")
         ax.axhline(0, color=LIGHT)
-        panels.scatter(ax, mean, scaled, None)
-        ax.set(xlabel="fitted value", ylabel="binned residual, in sds" if binary else "residual, in sds")
+        panels.scatter(ax, fitted, z, None)
+        ax.set(xlabel=label, ylabel="quantile residual")
