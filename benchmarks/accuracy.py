@@ -1,9 +1,11 @@
 """Score bayesest on certified reference sets, beside the plain PyMC recipe, statsmodels and SciPy.
 
-    python benchmarks/accuracy.py FOLDER [--no-peers]
+    python benchmarks/accuracy.py FOLDER [--no-peers] [--only PART ...]
 
-FOLDER holds nist-univariate, nist-linear, nist-nonlinear and posteriordb, with a JSON file per set.
-Digits are -log10 of the largest relative error. The exit status is 1 if bayesest misses a target.
+FOLDER holds nist-univariate, nist-linear, nist-nonlinear and posteriordb, with a JSON file per set, and fits by
+R's standard packages in peers/observations, peers/families and peers/formulas. Digits are -log10 of the largest
+relative error. Differences from R are in standard errors, but for that of the log-likelihood. The exit status is 1
+if bayesest misses a target.
 """
 
 import argparse
@@ -24,10 +26,13 @@ from scipy import optimize, stats
 
 import bayesest as be
 from bayesest.data.expression import Expression
+from bayesest.models.text import parse_model
 
 DIGITS, UNIVARIATE_DIGITS, ERROR_DIGITS = 7, 8, 4
 NO_ERRORS = ("Lanczos1", "Wampler1", "Wampler2")
 """Their residuals are rounding error, so their standard errors have no digits to compare."""
+R_PARTS = ("observations", "families", "formulas")
+R_TOLERANCES = {"ml": 0.001, "map": 0.001, "ml_se": 0.005, "ml_lb": 0.005, "ml_ub": 0.005, "loglik": 0.0001}
 
 
 def digits(found, certified):
@@ -142,20 +147,63 @@ def posteriordb(folder):
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
+def differences_from_r(case):
+    """The largest in each column that the reference has. It is NaN if bayesest lacks any of those numbers."""
+    reference = dict(case["reference"])
+    estimators = ["ml", "map"] if "map" in reference else ["ml"]
+    fit = parse_model(case["model"]).fit(pd.DataFrame(case["data"]), **case["fit"], estimators=estimators)
+    table, found = fit.summary(), {}
+    if "loglik" in reference:
+        found["loglik"] = abs(fit.loglik() - reference.pop("loglik"))
+    for column, values in reference.items():
+        own = table.reindex(list(values))
+        found[column] = ((own[column] - pd.Series(values)) / own["ml_se"]).abs().max(skipna=False)
+    return found
+
+
+def r_fits(folder, part):
+    rows = {}
+    for path in sorted((folder / "peers" / part).glob("*.json")):
+        try:
+            found = differences_from_r(json.loads(path.read_text()))
+        except (be.DataError, be.ModelError) as error:
+            print(f"{path.stem}: {error}", file=sys.stderr)
+            rows[path.stem] = {"met": False}
+        else:
+            rows[path.stem] = found | {"met": all(gap <= R_TOLERANCES[name] for name, gap in found.items())}
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    return table[[name for name in (*R_TOLERANCES, "met") if name in table]]
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parts = ("nist", "posteriordb", *R_PARTS)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument(
+        "--no-peers", action="store_true", help="leave out PyMC, statsmodels and SciPy on NIST"
+    )
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="the parts to score")
     options = parser.parse_args()
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    modes, posteriors = nist(options.folder, not options.no_peers), posteriordb(options.folder)
-    print(modes.round(1).to_string(), posteriors.round(3).to_string(), sep="\n\n", end="\n\n")
-    for name, column in modes.drop(columns=["errors", "met"]).items():
-        print(
-            f"{name}: {(column >= 6).sum()} of {len(column)} to 6 digits, "
-            f"{(column >= 7).sum()} to 7, fewest {column.min():.1f}"
-        )
-    return int(not (modes["met"].all() and posteriors["met"].all()))
+    met = True
+    for part in options.only:
+        if part == "nist":
+            table, style = nist(options.folder, not options.no_peers), "{:.1f}"
+        elif part == "posteriordb":
+            table, style = posteriordb(options.folder), "{:.3f}"
+        else:
+            table, style = r_fits(options.folder, part), "{:.0e}"
+        if table.empty:
+            parser.error(f"{options.folder} has no sets for {part}")
+        print(table.to_string(float_format=style.format, na_rep="-"), end="\n\n")
+        for name, column in table.drop(columns=["errors", "met"]).items() if part == "nist" else ():
+            print(
+                f"{name}: {(column >= 6).sum()} of {len(column)} to 6 digits, "
+                f"{(column >= 7).sum()} to 7, fewest {column.min():.1f}"
+            )
+        print(f"{part}: {table['met'].sum()} of {len(table)} met", end="\n\n")
+        met &= table["met"].all()
+    return int(not met)
 
 
 if __name__ == "__main__":

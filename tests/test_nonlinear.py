@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 from specimens import Z, fit_lacking
+from statsmodels.tools.numdiff import approx_hess
 
 import bayesest as be
+from bayesest.models.text import parse_model
 
 WAVE, START = "y ~ c + a*sin(2*pi*x/T + p)", {"c": 0, "a": 1, "T": 8, "p": 0}
 DAYS = np.arange(365.0)
@@ -274,3 +276,167 @@ def test_a_flat_amplitude_needs_a_tail_that_beats_the_exponential(rate, improper
     with pytest.warns(be.EstimateWarning, match="improper") if improper else nullcontext():
         groups = model.fit_groups(data | {"g": [0] * 30}, by="g", estimators="bayes", random_seed=1)
     assert groups.summary()["bayes"].isna().all() == improper
+
+
+def decay(x, a, k):
+    return a * np.exp(-k * x)
+
+
+def decay_model(**options):
+    return be.NonlinearRegression("y ~ a * exp(-k*x)", start={"a": 1, "k": 1}, **options)
+
+
+def uneven(seed=0, slope=-0.3, n=40, sd=0.5):
+    """A decay whose noise changes along it."""
+    x = np.linspace(0.2, 8, n)
+    se = sd * np.exp(slope * x)
+    return {"x": x, "se": se, "y": decay(x, 10, 0.5) + np.random.default_rng(seed).normal(0, se)}
+
+
+def uneven_loss(point, data, curve=decay):
+    sds = np.exp(point[-2] + point[-1] * data["x"])
+    return -stats.norm.logpdf(data["y"], curve(data["x"], *point[:-2]), sds).sum()
+
+
+@given(st.integers(0, 1000), st.floats(-1, 0.1), st.sampled_from([("sigma", 1), ("variance", 2)]))
+@settings(max_examples=4)
+def test_known_errors_give_weighted_least_squares(seed, slope, noise):
+    data, (name, power) = uneven(seed, slope), noise
+    x, y, se = data["x"], data["y"], data["se"]
+    best, cov = optimize.curve_fit(decay, x, y, (10, 0.5), se, absolute_sigma=True, ftol=1e-14)
+    fit = decay_model(**{name: be.Column("known")}).fit(data | {"known": se**power}, estimators="ml")
+    table = fit.summary()
+    assert_allclose(table["ml"], best, rtol=1e-6)
+    assert_allclose(table["ml_se"], np.sqrt(np.diag(cov)), rtol=1e-5)
+    assert fit.loglik() == pytest.approx(stats.norm.logpdf(y, decay(x, *best), se).sum())
+    for k in table.loc["coef[k]", LIMITS]:
+        _, [squares], *_ = np.linalg.lstsq((decay(x, 1, k) / se)[:, None], y / se)
+        rise = squares - (((y - decay(x, *best)) / se) ** 2).sum()
+        assert rise == pytest.approx(stats.chi2.ppf(0.95, 1), rel=1e-5)
+
+
+def test_known_errors_steer_the_search():
+    """The imprecise rows hold a far larger wave, of another period."""
+    se = np.where(DAYS % 2, 100.0, 0.1)
+    y = np.where(DAYS % 2, wave(DAYS, 10, 30, 23, 0), wave(DAYS, 10, 2, 7, 1))
+    best, _ = optimize.curve_fit(wave, DAYS, y, (10, 2, 7, 1), se)
+    found = ml(WAVE, {"x": DAYS, "y": y, "se": se}, start=START, bounds={"T": (4, 60)}, sigma=be.Column("se"))
+    assert_allclose(found, best, rtol=1e-5)
+
+
+def test_a_formula_for_the_noise_against_scipy():
+    data = uneven()
+    table = decay_model(sigma="~ x").fit(data, estimators="ml").summary()
+    assert list(table.index) == ["coef[a]", "coef[k]", "log_sigma[Intercept]", "log_sigma[x]"]
+    best = optimize.minimize(uneven_loss, (10, 0.5, -0.7, -0.3), (data,), jac="3-point", tol=1e-8)
+    assert_allclose(table["ml"], best.x, rtol=1e-6)
+    hessian = approx_hess(best.x, uneven_loss, args=(data,))
+    assert_allclose(table["ml_se"], np.sqrt(np.diag(np.linalg.inv(hessian))), rtol=1e-4)
+    for (i, _), limit in np.ndenumerate(table[LIMITS]):
+        profile = optimize.minimize(
+            lambda rest, i=i, limit=limit: uneven_loss(np.insert(rest, i, limit), data), np.delete(best.x, i)
+        )
+        assert 2 * (profile.fun - best.fun) == pytest.approx(stats.chi2.ppf(0.95, 1), rel=1e-4)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(8))
+def test_a_slow_decay_that_least_squares_cannot_see(seed):
+    def two(x, a, k, b, slow):
+        return decay(x, a, k) + decay(x, b, slow)
+
+    x, truth = np.linspace(0, 14, 40), (1000, 1.2, 0.5, 0.4)
+    data = {"x": x, "y": two(x, *truth) * np.random.default_rng(seed).normal(1, 0.1, 40)}
+    best = optimize.minimize(
+        uneven_loss, (*truth, 4, -1), (data, two), "Nelder-Mead", options={"maxfev": 5000}
+    )
+    start = {"a": 1, "k": 2, "b": 1, "slow": 1}
+    model = be.NonlinearRegression("y ~ a*exp(-k*x) + b*exp(-slow*x)", start=start, sigma="~ x")
+    assert model.fit(data, estimators="ml").loglik() == pytest.approx(-best.fun, abs=1e-4)
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_level_that_the_curve_can_pass_through(rows):
+    data = uneven(slope=0) | {"site": np.where(np.arange(40) < rows, "rare", "common")}
+    fit = fit_lacking("ml map bayes", decay_model(sigma="~ site"), data)
+    assert all("log_sigma[site[T.rare]]" in reason for reason in fit.problems.values())
+
+
+@pytest.mark.thorough
+def test_a_prior_keeps_a_level_from_collapsing():
+    rare = np.arange(40) == 5
+    data = uneven(slope=0) | {"rare": rare.astype(float)}
+
+    def loss(point):
+        sds = np.exp(point[2] + point[3] * rare)
+        return point[3] ** 2 / 2 - stats.norm.logpdf(data["y"], decay(data["x"], *point[:2]), sds).sum()
+
+    fit = fit_lacking("ml", decay_model(sigma=be.Linear("~ rare", coef="Normal(0, 1)")), data)
+    assert_allclose(fit.summary()["map"], optimize.minimize(loss, (10, 0.5, 0, 0)).x, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("sigma", "changes", "reason"),
+    [
+        ("~ x + I(2 * x)", {}, "collinear"),
+        ("~ x", {"y": decay(uneven()["x"], 10, 0.5)}, "fits the data exactly"),
+    ],
+)
+def test_a_noise_formula_without_an_estimate(sigma, changes, reason):
+    fit = fit_lacking("ml map bayes", decay_model(sigma=sigma), uneven() | changes)
+    assert reason in fit.problems["ml"]
+
+
+@pytest.mark.thorough
+def test_the_posterior_with_a_noise_formula_against_a_grid():
+    """The intercept of the log sd integrates out, to a power of the weighted sum of squares."""
+    data = uneven()
+    a, k, slope = np.meshgrid(*np.linspace([8.5, 0.45, -0.7], [11.5, 0.55, 0.1], 50).T)
+    x, y = data["x"], data["y"]
+    squares = (((y - decay(x, a[..., None], k[..., None])) * np.exp(-slope[..., None] * x)) ** 2).sum(-1)
+    logs = -slope * x.sum() - len(x) / 2 * np.log(squares)
+    means = [np.average(each, weights=np.exp(logs - logs.max())) for each in (a, k, slope)]
+    table = fit_lacking("", decay_model(sigma="~ x"), data).summary().drop("log_sigma[Intercept]")
+    assert (np.abs(table["bayes"] - means) < Z * table["mcse_mean"]).all()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("sigma", [None, "~ x"])
+def test_a_noise_formula_keeps_a_low_plateau_cut_off(sigma):
+    """The formula lifts the plateau at a mean of 0 to above 1e-9 of the peak."""
+    fit_lacking("", decay_model(sigma=sigma), uneven(slope=-0.1, n=14, sd=0.6))
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        {"sigma": be.Column("se")},
+        {"sigma": "~ x"},
+        {"variance": be.Linear("~ x", coef={"x": "Normal(0, 1)", "Intercept": 0})},
+    ],
+)
+def test_the_text_of_a_varying_noise(noise):
+    model = decay_model(**noise)
+    assert parse_model(repr(model)) == model != decay_model()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("sigma", [be.Column("se"), "~ x"])
+def test_what_users_do_with_a_varying_noise(sigma, tmp_path):
+    data, model = uneven(), decay_model(sigma=sigma)
+    groups = model.fit_groups(data | {"half": np.arange(40) % 2}, by="half", random_seed=1)
+    fit = model.fit({name: column[::2] for name, column in data.items()}, estimators="ml")
+    assert_allclose(groups[0].summary()["ml"], fit.summary()["ml"], rtol=1e-6)
+    fit.save(tmp_path / "fit.nc")
+    predicted = be.load(tmp_path / "fit.nc").predict({"x": [3.0], "se": [0.25]}, estimator="ml")
+    a, k, *line = fit.summary()["ml"]
+    sd = np.exp(line[0] + 3 * line[1]) if line else 0.25
+    assert_allclose(predicted[["mean", "sd"]], [[decay(3, a, k), sd]])
+    assert fit.check().table["p_value"].notna().all()
+
+
+def test_bad_known_errors():
+    with pytest.raises(be.DataError, match="sigma must be"):
+        decay_model(sigma=be.Column("se")).fit(uneven() | {"se": np.zeros(40)})
+    with pytest.raises(be.ModelError, match="Only the main formula"):
+        decay_model(sigma="y ~ x")

@@ -18,6 +18,8 @@ from bayesest.families.regression.reweighting import pilot_fit
 
 _SETTLED, _MOST_TURNS = 1e-6, 100
 """The turns end when one gains less log-likelihood than this."""
+_COLLAPSED = 1e-12
+"""An sd below this share of a row's terms is on its way to 0, where only rounding stops it."""
 _SAME_MODE = 1e-3
 """Turns that end within this much log-likelihood of each other have found the same mode."""
 _MOST_MINIMA, _MOST_TILTS, _TILT = 4, 4, 2
@@ -57,7 +59,10 @@ class Spread:
 
     def fitted(self, coef: Array) -> Mode | None:
         """The best log sds for one curve. None if some collapse."""
-        q, weights, squares = self._basis, self.curve.scale**2, self.curve.residuals(coef) ** 2
+        return self._spread_of(coef, self.curve.residuals(coef) ** 2)
+
+    def _spread_of(self, coef: Array, squares: Array) -> Mode | None:
+        q, weights = self._basis, self.curve.scale**2
         if not 0 < squares.sum() < np.inf:
             return None
         # In the log precision, this is the likelihood of Poisson counts with the squares for exposures.
@@ -72,25 +77,31 @@ class Spread:
         weighted = self.curve.divided(np.exp(mode.log_sds))
         return self.fitted(weighted.descend(mode.coef[None], held=held)[0][0])
 
+    def _collapses(self, mode: Mode) -> bool:
+        """Whether some row's sd is little more than the rounding of its terms."""
+        terms = np.abs(self.curve.y) + np.abs(self.curve.jacobian(mode.coef)) @ np.abs(mode.coef)
+        return bool((np.exp(mode.log_sds) * self.curve.scale < _COLLAPSED * terms).any())
+
     def _climb(self, mode: Mode) -> Mode | None:
         """The local mode above this point. None if the noise collapses on the way."""
         before = -np.inf
         for _ in range(_MOST_TURNS):
-            if (after := self._turn(mode)) is None or after.loglik < before + _SETTLED:
-                return (
-                    after
-                    if after and self.curve.divided(np.exp(after.log_sds)).least_rss(after.coef)
-                    else None
-                )
+            if (after := self._turn(mode)) is None or self._collapses(after):
+                return None
+            if after.loglik < before + _SETTLED:
+                break
             mode, before = after, after.loglik
-        return mode
+        return after
 
-    def modes(self, minima: Array) -> list[Mode]:
-        """The local modes that least-squares minima lead to, highest first."""
+    def modes(self, minima: Array, start: Array) -> list[Mode]:
+        """The local modes that least-squares minima lead to, and the user's start, highest first."""
         starts = [self.constant(coef) for coef in minima[:_MOST_MINIMA]]
         columns = [(x - x.mean()) / x.std() for x in self.design.T if np.ptp(x) > 0][:_MOST_TILTS]
         tilts = [side * _TILT * np.clip(column, -2, 2) for column in columns for side in (-1, 1)]
         starts += [starts[0]._replace(log_sds=starts[0].log_sds + tilt) for tilt in tilts]
+        # Where the noise grows with the curve, least squares sees only the top of it, and may end anywhere.
+        if relative := self._spread_of(start, self.curve.y**2):
+            starts.append(relative)
         modes: list[Mode] = []
         for mode in filter(None, map(self._climb, starts)):
             if all(abs(mode.loglik - other.loglik) > _SAME_MODE for other in modes):

@@ -63,7 +63,7 @@ def _fit_with_spread(
         found = _described(model, search, *_with_prior_minima(model, search, ends, sums, priors), priors)
         return found | {"minima_spread": np.tile(known, (len(found["minima"]), 1))}
     spread, least, refit = Spread(search.curve, design, rest / model.power), sums[0], None
-    modes = spread.modes(ends[np.sort(np.unique(sums, return_index=True)[1])])
+    modes = spread.modes(ends[np.sort(np.unique(sums, return_index=True)[1])], search.starts[0])
     for _ in range(_MOST_SEARCHES if modes else 0):
         weighted = spread.curve.divided(np.exp(modes[0].log_sds))
         search = Search(weighted, np.vstack([search.starts, modes[0].coef]))
