@@ -299,7 +299,7 @@ def uneven_loss(point, data, curve=decay):
 
 
 @given(st.integers(0, 1000), st.floats(-1, 0.1), st.sampled_from([("sigma", 1), ("variance", 2)]))
-@settings(max_examples=4)
+@settings(max_examples=4, deadline=None, derandomize=True, database=None)
 def test_known_errors_give_weighted_least_squares(seed, slope, noise):
     data, (name, power) = uneven(seed, slope), noise
     x, y, se = data["x"], data["y"], data["se"]

@@ -59,7 +59,7 @@ def residual_tests(problem: FamilyProblem, many: Sample, ml: Array, curved: bool
         studentised = residuals[0, free] / np.sqrt(room[free])
         tests |= normal_tails(studentised, weights[free])
         tests |= normality(residuals[0], weights) if simulated else normality(studentised, weights[free])
-        if problem.priors[problem.family.parameters[1].name].is_known:
+        if all(unknown.name == "coef" for unknown in problem.unknowns):  # The noise is known.
             above = special.chdtrc(freedom, squares[0])
             tests[_SPREAD] = squares[0] / freedom, 2 * min(above, 1 - above)
         residuals /= np.sqrt(squares / weights.sum())[:, None]

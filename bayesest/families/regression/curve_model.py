@@ -164,7 +164,7 @@ class CurveModel(Linked, Noise):
         known = {name: value for name, value in zip(self.names, fixed, strict=True) if name not in names}
         columns = dict(zip(self.variables, np.ascontiguousarray(data["x"][0].T), strict=False))
         scale, (lower, upper) = np.sqrt(data["weights"][0]), self.limits[:, np.isnan(fixed)]
-        scale, sd = (scale / sd, 1.0) if np.ndim(sd) else (scale, sd)
+        scale, sd = (scale / sd, 1.0) if isinstance(sd, np.ndarray) else (scale, sd)
         return [
             Curve(self.curve, names, known, columns, scale, y * scale, lower, upper, data["count"][0], sd)
             for y in data["y"]

@@ -4,14 +4,14 @@ The two are orthogonal in the information, so this converges fast (Smyth 1989). 
 the estimators finish from there, on the whole likelihood.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesest.core.arrays import Array
-from bayesest.families.regression.curve_fit import NEGLIGIBLE, TINY, Curve
+from bayesest.families.regression.curve_fit import NEGLIGIBLE, Curve
 from bayesest.families.regression.curve_plateaus import ROUGH_FIT
 from bayesest.families.regression.least_squares import factorise
 from bayesest.families.regression.reweighting import pilot_fit
@@ -22,9 +22,11 @@ _COLLAPSED = 1e-12
 """An sd below this share of a row's terms is on its way to 0, where only rounding stops it."""
 _SAME_MODE = 1e-3
 """Turns that end within this much log-likelihood of each other have found the same mode."""
-_MOST_MINIMA, _MOST_TILTS, _TILT = 4, 4, 2
+_MOST_MINIMA, _MOST_COLUMNS = 4, 4
 """Turns start from a few least-squares minima. Since a mode may fit one part of the data and leave another to a
-wide noise, they also start with the log sds tilted, by this much either way, along a few columns of the design."""
+wide noise, they also start with the log sds tilted either way along a few columns of the design."""
+_TILT, _MOST_TILT = 2, 4
+"""A log sd is tilted by the first for each sd of the column, up to the second, lest one row get all the weight."""
 _RULED_OUT = NEGLIGIBLE / 3
 """A plateau that a constant noise makes negligible stays so, unless the formula lifts it to 1e-3 of the peak."""
 
@@ -49,9 +51,9 @@ class Spread:
         return factorise(self.design)[0]
 
     def constant(self, coef: Array) -> Mode:
-        """The log sds that come nearest to the least-squares one."""
+        """The log sds that come nearest to the least-squares one, or to 1 if the fit is exact."""
         squares = self.curve.residuals(coef) ** 2
-        level = np.log(max(squares.sum() / self.curve.count, TINY)) / 2
+        level = np.log(squares.sum() / self.curve.count if self.curve.least_rss(coef) else 1) / 2
         return self._mode(coef, self.offset + self._basis @ ((level - self.offset) @ self._basis), squares)
 
     def _mode(self, coef: Array, log_sds: Array, squares: Array) -> Mode:
@@ -73,9 +75,13 @@ class Spread:
         )
         return self._mode(coef, self.offset - q @ fit[0] / 2, squares) if settled[0] else None
 
+    def weighted(self, mode: Mode) -> Curve:
+        """The curve with each row in units of its own sd."""
+        sds = np.exp(mode.log_sds)
+        return replace(self.curve, scale=self.curve.scale / sds, y=self.curve.y / sds)
+
     def _turn(self, mode: Mode, held: Array = False) -> Mode | None:
-        weighted = self.curve.divided(np.exp(mode.log_sds))
-        return self.fitted(weighted.descend(mode.coef[None], held=held)[0][0])
+        return self.fitted(self.weighted(mode).descend(mode.coef[None], held=held)[0][0])
 
     def _collapses(self, mode: Mode) -> bool:
         """Whether some row's sd is little more than the rounding of its terms."""
@@ -96,8 +102,10 @@ class Spread:
     def modes(self, minima: Array, start: Array) -> list[Mode]:
         """The local modes that least-squares minima lead to, and the user's start, highest first."""
         starts = [self.constant(coef) for coef in minima[:_MOST_MINIMA]]
-        columns = [(x - x.mean()) / x.std() for x in self.design.T if np.ptp(x) > 0][:_MOST_TILTS]
-        tilts = [side * _TILT * np.clip(column, -2, 2) for column in columns for side in (-1, 1)]
+        columns = [(x - x.mean()) / x.std() for x in self.design.T if np.ptp(x) > 0][:_MOST_COLUMNS]
+        tilts = [
+            side * np.clip(_TILT * column, -_MOST_TILT, _MOST_TILT) for column in columns for side in (-1, 1)
+        ]
         starts += [starts[0]._replace(log_sds=starts[0].log_sds + tilt) for tilt in tilts]
         # Where the noise grows with the curve, least squares sees only the top of it, and may end anywhere.
         if relative := self._spread_of(start, self.curve.y**2):

@@ -15,6 +15,7 @@ from bayesest.families.regression.curve_model import CurveModel
 from bayesest.families.regression.curve_plateaus import plateaus
 from bayesest.families.regression.curve_search import Search
 from bayesest.families.regression.curve_spread import Spread
+from bayesest.families.regression.equation import Equation
 from bayesest.families.regression.least_squares import factorise
 from bayesest.families.regression.paths import free_part
 
@@ -47,44 +48,45 @@ def _fit(model: CurveModel, curve: Curve, sample: Sample, priors: Priors) -> Arr
         raise DataError(
             "The curve is not finite on these data at the start, or wherever else it was tried. Try another."
         )
-    if model.spread:
-        return _fit_with_spread(model, search, ends, sums, sample, priors)
-    return _described(model, search, *_with_prior_minima(model, search, ends, sums, priors), priors)
+    if model.spread and curve.sd is None:
+        return _fit_with_spread(model, model.spread, search, ends, sums, sample, priors)
+    found = _described(model, search, *_with_prior_minima(model, search, ends, sums, priors), priors)
+    return found | {"minima_spread": np.zeros((len(found["minima"]), 1))}  # It has no unknowns to start.
 
 
 def _fit_with_spread(
-    model: CurveModel, search: Search, ends: Array, sums: Array, sample: Sample, priors: Priors
+    model: CurveModel,
+    equation: Equation,
+    search: Search,
+    ends: Array,
+    sums: Array,
+    sample: Sample,
+    priors: Priors,
 ) -> Arrays:
     """From the search under constant noise, to one whose rows are weighted as at the highest mode."""
-    assert model.spread
-    design, rest = free_part(model.spread, sample, priors)
-    known = known_values(priors[model.spread.name], sample.given[model.spread.x].shape[2])
-    if search.curve.sd is not None:
-        found = _described(model, search, *_with_prior_minima(model, search, ends, sums, priors), priors)
-        return found | {"minima_spread": np.tile(known, (len(found["minima"]), 1))}
-    spread, least, refit = Spread(search.curve, design, rest / model.power), sums[0], None
+    design, rest = free_part(equation, sample, priors)
+    spread, least = Spread(search.curve, design, rest / model.power), sums[0]
     modes = spread.modes(ends[np.sort(np.unique(sums, return_index=True)[1])], search.starts[0])
-    for _ in range(_MOST_SEARCHES if modes else 0):
-        weighted = spread.curve.divided(np.exp(modes[0].log_sds))
-        search = Search(weighted, np.vstack([search.starts, modes[0].coef]))
+    # Where the likelihood has no mode, priors may still give one, so the noise starts out constant.
+    peak = modes[0] if modes else spread.constant(ends[0])
+    for _ in range(_MOST_SEARCHES):
+        search = Search(spread.weighted(peak), np.vstack([search.starts, peak.coef]))
         ends, sums = search.minima()
-        refit = partial(spread.drop, modes[0], least)
-        if not (higher := spread.higher(modes[0], ends[0])):
+        if not (higher := spread.higher(peak, ends[0])):
             break
-        modes.insert(0, higher)
+        peak = higher
     ends, _ = _with_prior_minima(model, search, ends, sums, priors)
-    minima = (
-        [spread.fitted(end) or spread.constant(end) for end in ends] if modes else map(spread.constant, ends)
-    )
+    minima = [(modes and spread.fitted(end)) or spread.constant(end) for end in ends]
     coefs, log_sds, logliks = map(np.array, zip(*minima, *modes[1:], strict=True))
-    # The sums of squares that would rank the minima alike under constant noise.
+    # These sums of squares would rank the minima alike under constant noise.
     sums = np.exp(2 * (logliks[0] - logliks) / spread.curve.count)
-    q, _, inverse = factorise(design)
-    spreads = np.tile(known, (len(coefs), 1))
+    found = _described(
+        model, search, coefs, sums, priors, partial(spread.drop, peak, least) if modes else None
+    )
+    known = known_values(priors[equation.name], sample.given[equation.x].shape[2])
+    spreads, (q, _, inverse) = np.tile(known, (len(coefs), 1)), factorise(design)
     spreads[:, np.isnan(known)] = (log_sds * model.power - rest) @ q @ inverse.T
-    found = _described(model, search, coefs, sums, priors, refit)
-    unit = 1 if modes else np.sqrt(least / spread.curve.count) or 1
-    return found | {"minima_spread": spreads, "root": found["root"] / unit}
+    return found | {"minima_spread": spreads}
 
 
 def _with_prior_minima(
