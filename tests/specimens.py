@@ -15,6 +15,7 @@ X = np.linspace(0, 2, 40)
 PRIORS = {
     "Normal(1, 2)": stats.norm(1, 2),
     "Normal(4, 2)": stats.norm(4, 2),
+    "Normal(0.1, 0.2)": stats.norm(0.1, 0.2),
     "Gamma(3, 1)": stats.gamma(3),
     "Gamma(6, 1)": stats.gamma(6),
     "LogNormal(0.5, 0.7)": stats.lognorm(0.7, scale=np.exp(0.5)),
@@ -22,6 +23,7 @@ PRIORS = {
     "Beta(2, 3)": stats.beta(2, 3),
 }
 REAL, SHAPE, SCALE, UNIT = "Normal(1, 2)", "Gamma(3, 1)", "LogNormal(0.5, 0.7)", "Triangular(0, 1, 0.4)"
+TAIL = "Normal(0.1, 0.2)"
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,38 @@ SCALAR = {
     ),
     "Uniform": Specimen(
         lambda a, b: stats.uniform(a, b - a), (1, 4), {"lower": REAL, "upper": "Normal(4, 2)"}, powers=(1, 1)
+    ),
+    "Cauchy": Specimen(stats.cauchy, (1, 1.5), {"alpha": REAL, "beta": SCALE}, powers=(1, 1), common=False),
+    "Laplace": Specimen(stats.laplace, (1, 1.5), {"mu": REAL, "b": SCALE}, powers=(1, 1), common=False),
+    "Logistic": Specimen(stats.logistic, (1, 1.5), {"mu": REAL, "s": SCALE}, powers=(1, 1), common=False),
+    "Gumbel": Specimen(stats.gumbel_r, (1, 1.5), {"mu": REAL, "beta": SCALE}, powers=(1, 1), common=False),
+    "LogLogistic": Specimen(
+        lambda a, b: stats.fisk(a, scale=b),
+        (4, 1.5),
+        {"alpha": SHAPE, "beta": SCALE},
+        powers=(0, 1),
+        common=False,
+    ),
+    "Pareto": Specimen(
+        lambda a, m: stats.pareto(a, scale=m),
+        (3, 1.5),
+        {"alpha": SHAPE, "m": SCALE},
+        powers=(0, 1),
+        common=False,
+    ),
+    "GenExtreme": Specimen(
+        lambda mu, sigma, xi: stats.genextreme(-xi, mu, sigma),
+        (1, 1.5, 0.2),
+        {"mu": REAL, "sigma": SCALE, "xi": TAIL},
+        powers=(1, 1, 0),
+        common=False,
+    ),
+    "GenPareto": Specimen(
+        lambda mu, sigma, xi: stats.genpareto(xi, mu, sigma),
+        (1, 1.5, 0.2),
+        {"mu": REAL, "sigma": SCALE, "xi": TAIL},
+        powers=(1, 1, 0),
+        common=False,
     ),
     "LinearRegression": Specimen(
         lambda a, b, s: stats.norm(a + b * X, s),

@@ -4,7 +4,8 @@
 """
 
 from pymc.distributions.distribution import _support_point
-from pymc.logprob.abstract import _logprob
+from pymc.logprob.abstract import _icdf, _logccdf, _logcdf, _logprob
 
 register_logp = _logprob.register
 register_support_point = _support_point.register
+register_logcdf, register_logccdf, register_icdf = _logcdf.register, _logccdf.register, _icdf.register

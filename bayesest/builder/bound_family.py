@@ -17,6 +17,7 @@ from bayesest.core.parameter import Parameter
 from bayesest.core.prior import Each, Known, Prior, Priors, each
 from bayesest.core.sample import Sample
 from bayesest.core.variables import Variable
+from bayesest.inference.problem import Guard
 from bayesest.priors.special import OneOf
 
 MAX_CANDIDATES = 10_000
@@ -167,9 +168,15 @@ class BoundFamily:
         return self.family.paths_from_rows(self.sample, self.priors)
 
     @cached_property
-    def floors(self) -> dict[int, Array]:
-        floors = self.family.floors(self.stats, self.maximizing)
-        return {u.columns.start: floors[u.name] for u in self.unknowns if u.name in floors}
+    def guards(self) -> list[Guard]:
+        sides = {-1: self.family.floors, 1: self.family.ceilings}
+        ends = {side: method(self.stats, self.maximizing) for side, method in sides.items()}
+        return [
+            Guard(u.columns.start, side, ends[side][u.name])
+            for u in self.unknowns
+            for side in sides
+            if u.name in ends[side]
+        ]
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -190,6 +197,7 @@ class BoundFamily:
             shape = u.shape if len(geometries) > 1 else ()
             low, high = bounds.get(u.name, (-np.inf, np.inf))
             low = np.maximum(low, self.family.floors(self.stats, self.maximizing).get(u.name, -np.inf))
+            high = np.minimum(high, self.family.ceilings(self.stats, self.maximizing).get(u.name, np.inf))
             lower[u.name] = np.maximum(
                 low, np.reshape([max(o.lower, u.parameter.domain.lower) for o in geometries], shape)
             )

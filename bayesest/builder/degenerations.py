@@ -5,12 +5,13 @@ a vanishing probability then gives the likelihood's power.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
 from bayesest.core.arrays import Array
+from bayesest.core.prior import Prior, Priors
 from bayesest.core.sample import Sample
 
 ALL_CENSORED = "Every value is censored"
@@ -19,6 +20,7 @@ _ALL_HIGHEST = "Every value is only a lower bound, or is the most that could hav
 _ONE_SIDED = "Every value is censored on one side or the other"
 _LAST = "There is a single failure, and it is the last: no censored value exceeds it"
 _TIED_LAST = "The failures are all at one value, and no censored value exceeds it"
+_TIES = "Too large a share of the values are equal"
 _COMMON = "One value lies within every row's bounds"
 
 
@@ -29,7 +31,7 @@ class Degeneration:
     mass: Literal["up", "down", "apart", "point"]
     """It goes to the top of the support; to the bottom; partly to each; or within ``1 / t`` of one value."""
     limits: tuple[Limit, ...]
-    rate: float = np.inf
+    rate: Array = np.inf
     """The probability of any interval that it leaves falls as ``t ** -rate``: by default, faster than any power."""
     spread: float = 0
     cause: str = FEW
@@ -110,3 +112,39 @@ def point_paths(
     return [
         BoundaryPath(limits, exact, cause, (low <= high) & when, volume) for cause, when in causes.items()
     ]
+
+
+def power_tail_paths(
+    location: str, scale: str, sample: Sample, priors: Priors, tails: tuple[Array, Array]
+) -> list[BoundaryPath]:
+    """Those of a location and a scale, where the lower and the upper tail's probability fall as these powers."""
+    extent = Extent.of(sample, (-np.inf, np.inf), discrete=False)
+    up, down, apart, point = location_scale(location, scale, extent.common)
+    ways = [apart, point]
+    for way, tail in zip((up, down), tails, strict=True):  # A row with two ends loses one power more.
+        ways.append(replace(way, rate=tail + extent.counts["apart"] / np.maximum(extent.counts[way.mass], 1)))
+    members = np.broadcast_arrays(*sample.ends, sample.frequencies, *(np.reshape(x, (-1, 1)) for x in tails))
+    power, at = np.transpose([_highest_spike(priors[location], *each) for each in zip(*members, strict=True)])
+    spike = BoundaryPath((Limit("to_lower", scale), Limit("settles", location, at=at)), power, _TIES)
+    return [*(path for way in ways for path in paths_of(way, extent, sample)), spike]
+
+
+def _highest_spike(
+    location: Prior, lower: Array, upper: Array, weights: Array, lower_tail: Array, upper_tail: Array
+) -> tuple[float, float]:
+    """For one data set, the likelihood's greatest power as the scale shrinks, and the location that gives it."""
+    exact, geometry = lower == upper, location.geometry
+    sites = np.unique(lower[exact & (lower >= geometry.lower) & (lower <= geometry.upper)])
+    sites = np.atleast_1d(location["value"]) if location.is_known else sites
+    if not sites.size:
+        return -np.inf, 0
+
+    def below(values: Array, counts: Array, side: Any = "left") -> Array:
+        order = np.argsort(values)
+        return np.r_[0, counts[order].cumsum()][np.searchsorted(values[order], sites, side)]
+
+    powers = below(lower, weights * exact, "right") - below(lower, weights * exact)
+    left_out = below(upper, weights), weights.sum() - below(lower, weights, "right")
+    for count, tail in zip(left_out, (lower_tail[0], upper_tail[0]), strict=True):
+        powers = powers - count * np.where(count > 0, tail, 0)
+    return powers.max(), sites[powers.argmax()]

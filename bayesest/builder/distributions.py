@@ -1,13 +1,23 @@
-"""What a family's model needs of PyMC and does not find there: incomplete rows, and two transforms."""
+"""What a family's model needs and PyMC lacks: incomplete rows, a few distributions, and two transforms."""
 
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
 from pymc.logprob.transforms import IntervalTransform, Transform
+from pymc.pytensorf import normalize_rng_param
+from pytensor.tensor.random.utils import normalize_size_param
 
-from bayesest.backends.dispatch import register_logp
+from bayesest.backends.dispatch import (
+    register_icdf,
+    register_logccdf,
+    register_logcdf,
+    register_logp,
+    register_support_point,
+)
 from bayesest.builder.family import Family
 from bayesest.builder.incomplete import pointwise
 from bayesest.core.arrays import Array, Tensor, Tensors
@@ -41,6 +51,63 @@ def _log_density(
     count = len(op.bounds)
     bounds, args = zip(op.bounds, inputs[:count], strict=True), zip(op.names, inputs[count:], strict=True)
     return pointwise(op.family, dict(args), values[0], dict(bounds))
+
+
+class InversionRV(SymbolicRandomVariable):
+    """A family that PyMC lacks. It draws through the family's `inverse_cdf`, and has the family's log densities."""
+
+    family: Any
+
+    @property
+    def _print_name(self) -> tuple[str, str]:
+        return self.name, f"\\operatorname{{{self.name}}}"
+
+    def rv_op(self, *values: Tensor, size: Any = None, rng: Any = None) -> Tensor:
+        return by_inversion(self.family, self.named(values), size, rng)
+
+    def named(self, values: tuple[Tensor, ...]) -> Tensors:
+        return {p.name: value for p, value in zip(self.family.parameters, values, strict=True)}
+
+
+def by_inversion(family: Any, args: Tensors, size: Any = None, rng: Any = None) -> Tensor:
+    values = {p.name: pt.as_tensor(args[p.name]) for p in family.parameters}
+    rng, size = normalize_rng_param(rng), normalize_size_param(size)
+    if rv_size_is_none(size):
+        size = implicit_size_from_params(*values.values(), ndims_params=[0] * len(values))
+    inputs = [rng, size, *values.values()]
+    inner = [x.type() for x in inputs]
+    next_rng, level = pt.random.uniform(size=inner[1], rng=inner[0], return_next_rng=True)
+    op = InversionRV(
+        inputs=inner,
+        outputs=[next_rng, family.inverse_cdf(dict(zip(values, inner[2:], strict=True)), level)],
+        extended_signature=f"[rng],[size]{',()' * len(values)}->[rng],()",
+        name=type(family).__name__,
+    )
+    op.family = family
+    return op(*inputs)
+
+
+def _from_family(method: str) -> Any:
+    """The family's method with PyMC's arguments: the value, in a list for a density, then rng, size and parameters."""
+
+    def call(op: InversionRV, value: Any, rng: Any, size: Any, *values: Tensor, **_: Any) -> Tensor:
+        args = op.named(values)
+        result = getattr(op.family, method)(args, value[0] if method == "log_density" else value)
+        valid = [args[p.name] > p.domain.lower for p in op.family.parameters]
+        return check_parameters(result, *valid, msg="each parameter is in its domain")
+
+    return call
+
+
+register_logp(InversionRV)(_from_family("log_density"))
+register_logcdf(InversionRV)(_from_family("log_cdf"))
+register_logccdf(InversionRV)(_from_family("log_survival"))
+register_icdf(InversionRV)(_from_family("inverse_cdf"))
+
+
+@register_support_point(InversionRV)
+def _median(op: InversionRV, rv: Tensor, rng: Any, size: Any, *values: Tensor) -> Tensor:
+    return op.family.inverse_cdf(op.named(values), pt.full(size, 0.5, dtype="float64"))
 
 
 class MixedIntervals(IntervalTransform):

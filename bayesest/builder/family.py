@@ -48,6 +48,8 @@ class Family(ABC):
     """Whether the likelihood has a plateau as that grows, even on the log scale."""
     tail_limit: str = ""
     """The distribution that its far upper tail tends to, for messages."""
+    kinked: str = ""
+    """The parameter, if any, in which the likelihood has a corner at each row's value and ends."""
     atom: bool = False
     """Whether, though not discrete, it gives the lower end of its support a probability."""
     memoryless: ClassVar[bool] = False
@@ -122,6 +124,14 @@ class Family(ABC):
 
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
         """Values of parameters below which the likelihood degenerates. An estimate that rests on one is none."""
+        return {}
+
+    def ceilings(self, stats: Arrays, maximizing: bool) -> Arrays:
+        """Likewise, those above which it does."""
+        return {}
+
+    def tie_breaks(self, stats: Arrays) -> Arrays:
+        """The conventional estimate of a parameter, for when the likelihood is level there."""
         return {}
 
     def cut_off(self, stats: Arrays, priors: Priors) -> Arrays:

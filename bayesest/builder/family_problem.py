@@ -155,6 +155,19 @@ class FamilyProblem(BoundFamily, Problem):
             else super().cutoff(ml, prob)
         )
 
+    @cached_property
+    def kinks(self) -> dict[int, Array]:
+        if self.sample is None or self.family.kinked not in self.columns:
+            return {}
+        column, shape = self.columns[self.family.kinked].start, self.sample.y.shape
+        ends = np.hstack([np.broadcast_to(x, shape) for x in self.sample.bounds.values()] + [self.sample.y])
+        inside = (ends > self.supports[0][:, [column]]) & (ends < self.supports[1][:, [column]])
+        return {column: np.where(inside, ends, np.nan)[:, inside.any(0)]} if inside.any() else {}
+
+    @property
+    def tie_breaks(self) -> Array:
+        return self.pack(dict.fromkeys(self.priors, np.nan) | self.family.tie_breaks(self.stats))
+
     def jumps(self, ml: Array) -> Array:
         if "least" not in self.stats:
             return super().jumps(ml)

@@ -95,6 +95,8 @@ def reduce(family: Family, sample: Sample) -> Arrays:
     stats = family.reduce(plain)
     if "least" in stats:
         stats |= {"least": upper.min(1), "most": lower.max(1)}
+    if "at_least" in stats:
+        stats["at_least"] = sample.count_at_least()
     return stats | {f"{part} {name}": array for part, own in parts.items() for name, array in own.items()}
 
 

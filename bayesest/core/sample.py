@@ -80,6 +80,11 @@ class Sample:
             values = values * np.expand_dims(self.weights, tuple(range(2, values.ndim)))
         return values.sum(1)
 
+    def count_at_least(self) -> Array:
+        """How many rows are exact, with no row below them."""
+        lower, upper = self.ends
+        return self.total(1.0 * ((lower == upper) & (upper == upper.min(1, keepdims=True))))
+
     def parts(self) -> Iterator["Sample"]:
         """Blocks of rows that fit in the cache, so that long data need no long temporaries."""
         return (self.select(rows) for rows in chunks(self.rows, self.y[:, :1].size))

@@ -52,6 +52,11 @@ def log_gumbel_cdf(z: Tensor) -> Tensor:
     return pt.switch(z < -_LINEAR, z, pt.log1mexp(-pt.exp(pt.clip(z, -_LINEAR, _LINEAR))))
 
 
+def log_exponential_cdf(z: Tensor) -> Tensor:
+    """log(1 - exp(-z)) for any z, with a finite gradient where it is -inf."""
+    return pt.switch(z > 0, pt.log1mexp(-pt.switch(z > 0, z, 1)), -np.inf)
+
+
 def stirling(a: Tensor) -> Tensor:
     """What Stirling's formula leaves of log Gamma(a). It goes to zero without cancellation."""
     small, inverse = pt.minimum(a, 60), 1 / pt.maximum(a, 40)

@@ -1,25 +1,18 @@
 """The Weibull family."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from scipy import special
 
-from bayesest.builder.boundary_paths import Limit
-from bayesest.builder.degenerations import Degeneration
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
-from bayesest.core.parameter import POSITIVE, Parameter
-from bayesest.core.prior import FLAT, Priors, least_value
+from bayesest.core.prior import Priors, least_value
 from bayesest.core.sample import Sample
-from bayesest.core.support import POSITIVES
-from bayesest.families.base import Distribution
+from bayesest.families.shape_scale import ShapeScale
 from bayesest.families.special import log_gumbel_cdf
-from bayesest.priors.defaults import default_scale
 
 
-class Weibull(Distribution):
+class Weibull(ShapeScale):
     """Lifetimes with survival function ``exp(-(x / beta) ** alpha)``.
 
     Parameters
@@ -36,33 +29,18 @@ class Weibull(Distribution):
     5.0
     """
 
-    parameters = (Parameter("alpha", POSITIVE, role="shape"), Parameter("beta", POSITIVE, role="scale"))
-    support, main = POSITIVES, "beta"
-
-    def __init__(self, alpha: Any = None, beta: Any = None) -> None:
-        super().__init__({"alpha": alpha, "beta": beta})
-
-    def defaults(self, stats: Arrays) -> Priors:
-        if least_value(self.priors.get("alpha", FLAT)):
-            return {}
-        [start] = self.starts(stats, {"alpha": FLAT, "beta": FLAT})
-        return {"beta": default_scale(start["beta"], 1 / (start["alpha"] * np.sqrt(stats["count"])))}
-
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Weibull.dist(args["alpha"], args["beta"])
 
-    def _log_cumulative_hazard(self, args: Tensors, y: Tensor) -> Tensor:
-        return args["alpha"] * (pt.log(pt.maximum(y, 0)) - pt.log(args["beta"]))
-
     def log_density(self, args: Tensors, y: Tensor) -> Tensor:
-        z = self._log_cumulative_hazard(args, y)
+        z = self.standardized(args, y)
         return pt.log(args["alpha"] / y) + z - pt.exp(z)
 
     def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
-        return log_gumbel_cdf(self._log_cumulative_hazard(args, y))
+        return log_gumbel_cdf(self.standardized(args, y))
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
-        return -pt.exp(self._log_cumulative_hazard(args, y))
+        return -pt.exp(self.standardized(args, y))
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         first, second = (special.gammaln(1 + k / args["alpha"]) for k in (1, 2))
@@ -99,22 +77,6 @@ class Weibull(Distribution):
         if priors["beta"].is_known:
             alpha = np.minimum(alpha, 1 / np.abs(np.log(priors["beta"]["value"] / beta)))
         return [{"alpha": alpha, "beta": beta}]
-
-    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
-        least, large, small = (
-            least_value(priors["alpha"]),
-            (Limit("grows", "beta"),),
-            (Limit("to_lower", "beta"),),
-        )
-        slow = "With a small shape the likelihood hardly falls as beta grows"
-        return [
-            Degeneration("up", large, least, 1, slow, "open" if least else "damped"),
-            Degeneration(
-                "down", small, np.inf if least else 0, 0, "The prior on beta is infinite at 0", "damped"
-            ),
-            Degeneration("apart", (Limit("to_lower", "alpha"),), 1),
-            Degeneration("point", (Limit("grows", "alpha"), Limit("settles", "beta", at=at))),
-        ]
 
     def predictive_order(self, stats: Arrays, priors: Priors) -> float:
         """Gamma(1 + 1 / alpha) outgrows the posterior's fall as the shape goes to 0."""

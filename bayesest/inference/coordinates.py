@@ -80,10 +80,6 @@ class Coordinates:
         problem = self.problem
         key = (self.sampling, problem.is_flat, self.kinds.tobytes())
         limits = {"lower limit": self.lower, "upper limit": self.upper}
-        corners = [problem.geometries[column].kinks for column in self.columns]
-        kinks = np.full((max(map(len, corners)), len(corners)), np.nan)
-        for i, corner in enumerate(corners):
-            kinks[: len(corner), i] = corner
         target = Target(
             _built(problem, key, self._density),
             problem.data | limits,
@@ -91,7 +87,8 @@ class Coordinates:
             self.ceiling[None],
             self.floor,
             self.ceiling,
-            self.scalar(kinks[:, None]).transpose(1, 2, 0),
+            self._kinks(),
+            tie_breaks=self.scalar(problem.tie_breaks[:, self.columns]),
         )
         if self.sampling or not within_supports:
             return target
@@ -102,6 +99,19 @@ class Coordinates:
             lower=np.fmax(lower + target.nudge(lower), self.floor),
             upper=np.fmin(upper - target.nudge(upper), self.ceiling),
         )
+
+    def _kinks(self) -> Array:
+        """The corners of the priors and, where a mode is sought, of the likelihood."""
+        problem = self.problem
+        corners = [np.atleast_2d(problem.geometries[column].kinks) for column in self.columns]
+        for column, own in () if self.sampling else problem.kinks.items():
+            at = self.index(column)
+            corners[at] = np.hstack([corners[at].repeat(len(own), axis=0), own])
+        members, most = np.max([corner.shape for corner in corners], axis=0)
+        kinks = np.full((most, members, len(corners)), np.nan)
+        for i, corner in enumerate(corners):
+            kinks[: corner.shape[1], :, i] = corner.T
+        return self.scalar(kinks).transpose(1, 2, 0)
 
     def _density(self) -> Density:
         problem, graph = self.problem, self.problem.graph
@@ -147,7 +157,16 @@ def natural_target(problem: Problem, with_priors: bool = False, outputs: Sequenc
 
     end = np.full(problem.width, np.inf)
     density = _built(problem, ("natural", with_priors, *outputs), build)
-    return Target(density, problem.data, -end[None], end[None], -end, end, np.empty((1, problem.width, 0)))
+    return Target(
+        density,
+        problem.data,
+        -end[None],
+        end[None],
+        -end,
+        end,
+        np.empty((1, problem.width, 0)),
+        np.nan * end[None],
+    )
 
 
 def _built[T](problem: Problem, key: Hashable, build: Callable[[], T]) -> T:

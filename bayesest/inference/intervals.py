@@ -19,8 +19,6 @@ from bayesest.inference.profile import Region
 from bayesest.inference.search import first_basis
 from bayesest.inference.target import Target
 
-_ON_FLOOR = 1e-9
-"""A search that is held at a floor stands this close to it, relatively."""
 _LOST = 0.01
 """A search that ends this far below the ML estimate's log-likelihood could not represent it."""
 _GRID = np.linspace(0, 1, 33)
@@ -143,8 +141,8 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
         points = profile.coordinate_limits(target, maxima, plain, own)
         points[_beaten(coordinates, target, maxima, points, plain)] = np.nan
         values = target.values(points.reshape(len(ml), -1, points.shape[-1]), np.arange(len(ml)))
-        for column, floor in problem.floors.items():  # The search was stopped there, short of a limit.
-            values[values[..., column] <= floor[:, None] * (1 + _ON_FLOOR)] = np.nan
+        for guard in problem.guards:  # The search was stopped there, short of a limit.
+            values[guard.stops(values)] = np.nan
         found = values.reshape(len(ml), 2, len(plain), -1)[
             ..., np.arange(len(plain)), coordinates.columns[plain]
         ]
@@ -155,9 +153,11 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
         joint := np.setdiff1d(np.arange(problem.width), coordinates.columns[coordinates.kinds != JOINT])
     ).size:
         limits[:, 0, joint] = profile.function_limits(Region(target, maxima, cutoff), lambda x: x[:, joint])
-    return Intervals(
-        _standard_errors(_value_root(target, maxima)), *(snapped(problem, limit) for limit in limits)
-    )
+    se = _standard_errors(_value_root(target, maxima))
+    for column in problem.kinks:  # A corner has no curvature, so the limits stand in for it.
+        if not problem.jumps(ml)[column]:
+            se[:, column] = np.fmin(np.ptp(limits[..., column], axis=0) / (2 * cutoff), se[:, column])
+    return Intervals(se, *(snapped(problem, limit) for limit in limits))
 
 
 def correlation_root(problem: Problem, ml: Array) -> Array:

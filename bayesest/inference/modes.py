@@ -13,10 +13,6 @@ from bayesest.inference.problem import Problem
 from bayesest.inference.search import inside, search
 from bayesest.inference.target import TINY, Target
 
-DEGENERATE = (
-    "The {0} has no peak: it keeps rising as {1} falls, towards an unbounded spike at one observed value. "
-    "Fix {1}, or give it a prior that is bounded away from 0."
-)
 _CURE = "Give the parameters proper priors, fix one of them, or add data."
 _NOT_FOUND = (
     "A single maximum of the {{}} was not found: where the search ended, it {}. Try other starts, if the model "
@@ -74,8 +70,9 @@ def modes(problem: Problem, objective: str, through_pymc: bool = False) -> Modes
     if (rows := np.flatnonzero((reasons == "") & ~existence.exact)).size:
         for part in [rows] if problem.has_rules else rows[:, None]:
             values[part], reasons[part] = _locate(problem.take(part), objective, through_pymc)
-    for column, floor in problem.floors.items():
-        reasons[values[:, column] <= floor] = DEGENERATE.format(objective, problem.scalar_names()[column])
+    for guard in problem.guards:
+        for row in np.flatnonzero(guard.stops(values)):
+            reasons[row] = guard.reason(row, objective, problem.scalar_names())
     reasons[np.isnan(values).any(1) & (reasons == "")] = _FAILURES[Status.STALLED].format(objective)
     values[reasons != ""] = np.nan
     return Modes(values, reasons, existence.exact)
@@ -132,6 +129,9 @@ def snapped(problem: Problem, values: Array) -> Array:
     for column, geometry in enumerate(problem.geometries):
         for kink in geometry.kinks:
             values[np.isclose(values[:, column], kink, rtol=_ON_LIMIT, atol=2 * TINY), column] = kink
+    for column, kinks in problem.kinks.items():
+        rows, which = np.nonzero(np.isclose(values[:, [column]], kinks, rtol=_ON_LIMIT, atol=2 * TINY))
+        values[rows, column] = kinks[rows, which]
     return values
 
 

@@ -47,6 +47,10 @@ _PAST_WALL = 1 + 1e-9
 """A step aimed this far is sure to be clipped onto the wall, whatever the rounding."""
 _ROUNDING, _SURE_LOSS = 1e-14, 1e-4
 """The log density that a step may lose: as a share of its size, and outright where the step is sure."""
+_ON_TIE = 1e-6
+"""A coordinate within this many standard deviations of its tie-break is on it."""
+_WAYS_IN = 2.0 ** np.arange(-1, 10)
+"""The distances, in standard deviations, at which to look for a start that has some density."""
 
 
 class Status(IntEnum):
@@ -108,8 +112,12 @@ def maximize(
     lower, upper, kinks = (members(array, rows) for array in (target.lower, target.upper, target.kinks))
     point = np.clip(point, lower, upper)
     point = np.where((kinks == point[..., None]).any(-1), point + target.nudge(point), point)
-    pinned = np.broadcast_to(pinned, point.shape)
+    pinned, sds = np.broadcast_to(pinned, point.shape), np.linalg.norm(basis, axis=2)
     logp, gradient = (array[:, 0] for array in target.logp_and_gradient(point[:, None], rows))
+    if (out := np.flatnonzero(np.isneginf(logp) & pinned.any(1) & ~pinned.all(1))).size:
+        point[out], logp[out], gradient[out] = _feasible(
+            target, rows[out], point[out], (sds * ~pinned)[out], lower[out], upper[out]
+        )
     maxima = Maxima(
         point,
         logp,
@@ -120,7 +128,8 @@ def maximize(
         np.full(len(rows), Status.INFEASIBLE),
     )
     # A weaker push than this holds nothing, so that a ridge along a wall is seen for what it is.
-    slack = _WEAKEST_PUSH / np.linalg.norm(basis, axis=2)
+    slack = _WEAKEST_PUSH / sds
+    ties = members(np.atleast_2d(target.tie_breaks), rows)
     live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
     for _ in range(steps + kinks.shape[-1]):
         if not live.size:
@@ -132,6 +141,7 @@ def maximize(
         at_end = (point <= target.floor) | (point >= target.ceiling)
         pushed = _pushed(point, gradient, low, high) & (at_end | (np.abs(gradient) > slack[live]))
         held = pinned[live] | pushed | (at_end & (np.abs(gradient) < _NO_PUSH))
+        held |= (np.abs(point - ties[live]) < _ON_TIE * sds[live]) & (np.abs(gradient) < slack[live])
         basis, root, regular, least = _curvature(
             target, rows[live], point, maxima.basis[live], held, low, high
         )
@@ -163,6 +173,21 @@ def maximize(
         rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < _MOST_LOG_VOLUME)
         live = live[moved | rescaling]
     return maxima
+
+
+def _feasible(
+    target: Target, rows: Array, point: Array, sds: Array, lower: Array, upper: Array
+) -> tuple[Array, Array, Array]:
+    """The best point along the axes, with its log density and gradient, for a start that has no density.
+
+    Where the support of the data depends on several parameters, pinning one may call for moving another.
+    """
+    moves = np.multiply.outer(np.r_[_WAYS_IN, -_WAYS_IN], np.eye(point.shape[1])).reshape(-1, point.shape[1])
+    trials = np.clip(point[:, None] + moves * sds[:, None], lower[:, None], upper[:, None])
+    logps = target.logp(trials, rows)
+    best = np.where(np.isfinite(logps).any(1)[:, None], trials[np.arange(len(rows)), logps.argmax(1)], point)
+    logp, gradient = target.logp_and_gradient(best[:, None], rows)
+    return best, logp[:, 0], gradient[:, 0]
 
 
 def _pushed(point: Array, direction: Array, low: Array, high: Array) -> Array:

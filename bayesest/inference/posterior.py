@@ -25,7 +25,6 @@ from bayesest.inference.draws import (
     summarise,
 )
 from bayesest.inference.importance import LocalModes, distinct_modes
-from bayesest.inference.modes import DEGENERATE
 from bayesest.inference.problem import Posterior, Problem
 from bayesest.inference.search import Search, search
 from bayesest.inference.target import Target
@@ -173,16 +172,14 @@ class _Sampler:
     def with_rules(self, problem: Problem, orders: Array) -> PosteriorDraws:
         """Sample a posterior that is known to be proper, and see how far it rests on what the user did not choose."""
         coordinates, target, searched = located(problem)
-        modes, found, names = distinct_modes(searched), self.empty(problem), np.array(problem.scalar_names())
+        modes, found = distinct_modes(searched), self.empty(problem)
         around = (target, modes.centres[:, 0], modes.bases[:, 0])
         _judge_defaults(found, coordinates, target, modes)
         self.around_modes(found, problem, target, modes, np.minimum(orders, found.orders))
-        for column, floor in problem.floors.items():
-            resting = tails.rests_on_floor(*around, coordinates.index(column), floor)
-            found.result[resting], found.reasons[resting] = (
-                np.nan,
-                DEGENERATE.format("posterior", names[column]),
-            )
+        for guard in problem.guards:
+            for row in np.flatnonzero(tails.rests_on(guard, coordinates, *around)):
+                found.result[row] = np.nan
+                found.reasons[row] = guard.reason(row, "posterior", problem.scalar_names())
         return found
 
     def with_probes(self, problem: Problem) -> PosteriorDraws:

@@ -15,6 +15,9 @@ from bayesest.core.prior import Geometry
 from bayesest.core.variables import Variable, columns_of, scalar_names
 from bayesest.inference.graph import ModelGraph
 
+_ON_GUARD = 1e-9
+"""A value within this share of a guard rests on it, but for the rounding of its transform."""
+
 
 class Uniforms(Protocol):
     def __call__(self, *shape: int, ordered: bool = False) -> Array:
@@ -50,6 +53,29 @@ class Intervals(NamedTuple):
     se: Array
     lb: Array
     ub: Array
+
+
+class Guard(NamedTuple):
+    """A floor or a ceiling, beyond which the likelihood degenerates. An estimate that rests on one is none."""
+
+    column: int
+    side: int
+    """-1 for a floor, and 1 for a ceiling."""
+    at: Array
+    """By member."""
+
+    def stops(self, packed: Array, rows: Array | slice = slice(None)) -> Array:
+        """Which values rest on it. Their first axis runs over these members."""
+        at = self.at[rows]
+        return (self.side * (packed[..., self.column].T - at) >= -_ON_GUARD * np.abs(at)).T
+
+    def reason(self, row: int, objective: str, names: list[str]) -> str:
+        name, moves = names[self.column], "grows" if self.side > 0 else "falls"
+        about = float(f"{self.at[row]:.1g}")
+        return (
+            f"The {objective} has no peak: it keeps rising as {name} {moves} to about {about:g}, towards "
+            f"an unbounded spike at one observed value. Fix {name}, or give it a prior that keeps it away from there."
+        )
 
 
 @dataclass
@@ -236,9 +262,18 @@ class Problem(ABC):
         return ""
 
     @property
-    def floors(self) -> dict[int, Array]:
-        """By column, values below which the likelihood degenerates. An estimate that rests on one is none."""
+    def guards(self) -> list[Guard]:
+        return []
+
+    @property
+    def kinks(self) -> dict[int, Array]:
+        """By column, where the likelihood has corners, with the axes (member, kink) and padded with NaN."""
         return {}
+
+    @property
+    def tie_breaks(self) -> Array:
+        """Packed conventional estimates, for when the likelihood is level there. NaN where there is none."""
+        return np.full((1, self.width), np.nan)
 
     @property
     def default_priors(self) -> dict[int, tuple[Array, Array]]:

@@ -24,8 +24,6 @@ _LEAST_INFORMATION = 1e-15
 """This share of each column's size is added to the information's root, so that it can be inverted."""
 _ROUGH = 1e-2
 """The Newton decrement that is close enough for the start of another search."""
-_ON_FLOOR = 1 + 1e-9
-"""A value within this factor of its floor rests on it, but for the rounding of its transform."""
 _WORTH_VARYING = 25
 """The neighbours of a mode this much lower in log density than the best are not searched."""
 _FAR_BELOW = 30
@@ -203,10 +201,9 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
                 free.repeat(count, axis=0),
             )
             maxima, rows = maxima.joined(found), np.r_[rows, [0] * count]
-    for column, floor in (
-        () if sampling else problem.floors.items()
-    ):  # A maximum there counts only if there is no other.
-        resting = target.values(maxima.point[:, None], rows)[:, 0, column] <= floor[rows] * _ON_FLOOR
+    if problem.guards and not sampling:  # A maximum on one counts only if there is no other.
+        values = target.values(maxima.point[:, None], rows)[:, 0]
+        resting = np.any([guard.stops(values, rows) for guard in problem.guards], axis=0)
         maxima.logp[resting & np.isin(rows, rows[maxima.converged & ~resting])] = -np.inf
     order = np.argsort(rows, kind="stable")
     counts = np.bincount(rows)

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesest.core.arrays import Array
+from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.newton import maximize
+from bayesest.inference.problem import Guard
 from bayesest.inference.target import Target
 
 _LOG_REACH = np.arange(0, 13, 2.0)
@@ -28,6 +30,8 @@ _STILL_MOVING = 1.1
 """A column whose shift grows by less than this factor in the last step along a tail has settled."""
 _DEFAULT_REACH = 4
 """A Normal default, even made wider, has next to no mass beyond this many of its sds."""
+_BESIDE = 0.01
+"""The density at a guard is taken this share of its value inside it."""
 _WIDER = 1.5
 _MOST_SHIFT = 0.1
 """A default prior decides a moment if, made `_WIDER`, it moves that by this many posterior sds."""
@@ -39,8 +43,6 @@ _HALVING = 0.7
 """A fall that shrinks to this part of itself is nearer to halving than to staying as it is."""
 _TUMBLING = 3
 """An order that still shrinks by this factor in a step is on its way to 0."""
-_AT_FLOOR = 0.01
-"""A parameter is as good as at its floor when it exceeds that by this share."""
 _LINEAR = 0.01
 """Values are linear in the coordinates over this many sds."""
 
@@ -207,12 +209,16 @@ def _linearised(target: Target, rows: Array, points: Array, roots: Array) -> tup
 
 
 @np.errstate(all="ignore")
-def rests_on_floor(target: Target, centre: Array, basis: Array, index: int, floor: Array) -> Array:
-    """Whether the density of a parameter's log is still half of its peak's at the floor that cuts it off.
-
-    Coordinate `index` is the log of the distance to the floor.
-    """
-    logs = np.column_stack([centre[:, index], np.log(_AT_FLOOR * floor)])
-    path = marginal_path(target, np.arange(len(centre)), centre, basis, index, logs - logs[:, :1])
-    top, edge = (path.densities + np.log1p(floor[:, None] / np.exp(logs))).T
+def rests_on(guard: Guard, coordinates: Coordinates, target: Target, centre: Array, basis: Array) -> Array:
+    """Whether a parameter's density next to a guard is still half of its peak's: that of its log, if it is positive."""
+    problem, index, rows = coordinates.problem, coordinates.index(guard.column), np.arange(len(centre))
+    values = np.repeat(target.values(centre[:, None], rows), 2, axis=1)
+    values[:, 1, guard.column] = guard.at - guard.side * _BESIDE * np.abs(guard.at)
+    offset = (coordinates.of(values[:, 1]) - centre)[:, index]
+    density = marginal_path(
+        target, rows, centre, basis, index, np.column_stack([0 * offset, offset])
+    ).densities
+    x, lower, upper = values[..., guard.column], coordinates.lower[:, [index]], coordinates.upper[:, [index]]
+    density -= np.log(x - lower) + np.where(np.isfinite(upper), np.log(upper - x), 0)
+    top, edge = (density + (np.log(x) if problem.domains[0][guard.column] == 0 else 0)).T
     return edge - top > np.log(0.5)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -122,6 +122,8 @@ class Target:
     """The coordinates that stand for the ends of each domain. Infinite for a plain coordinate."""
     kinks: Array
     """Where the density has corners, with the axes (member, coordinate, kink), padded with NaN."""
+    tie_breaks: Array = field(default=np.nan, kw_only=True)
+    """With the axes (member, coordinate): where a coordinate stays if the density is level there, or NaN."""
 
     @property
     def curved(self) -> Array:

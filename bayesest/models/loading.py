@@ -32,8 +32,8 @@ class _Format1Problem(FamilyProblem):
     """Format 1 took the floor on a Student-t's nu for a bound, at which a confidence limit could lie."""
 
     @property
-    def floors(self) -> dict:
-        return {}
+    def guards(self) -> list:
+        return []
 
 
 def _format_1_defaults(model: Model, sample: Sample) -> dict[str, Any]:

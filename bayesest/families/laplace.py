@@ -1,0 +1,77 @@
+"""The Laplace family."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import special
+
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.prior import Priors
+from bayesest.families.location_scale import LocationScale, location_and_scale, quantile
+from bayesest.inference.problem import Intervals
+
+
+class Laplace(LocationScale):
+    """Values with the density ``exp(-abs(x - mu) / b) / (2 * b)``.
+
+    Parameters
+    ----------
+    mu, b : prior or number, optional
+        The location and the scale. With an even count, every `mu` between the middle two values is
+        equally likely, and ML is the usual median, midway.
+
+    Examples
+    --------
+    >>> be.Laplace().fit([1, 2, 4, 9], estimators="ml").ml
+    {'mu': 3.0, 'b': 2.5}
+    """
+
+    parameters, main, kinked = location_and_scale("mu", "b"), "mu", "mu"
+
+    def __init__(self, mu: Any = None, b: Any = None) -> None:
+        super().__init__({"mu": mu, "b": b})
+
+    def distribution(self, args: Tensors) -> Tensor:
+        return pm.Laplace.dist(args["mu"], args["b"])
+
+    def standard_log_density(self, z: Tensor) -> Tensor:
+        return -np.log(2) - pt.abs(z)
+
+    def standard_log_cdf(self, z: Tensor) -> Tensor:
+        return pt.switch(z < 0, z - np.log(2), pt.log1p(-pt.exp(-pt.switch(z < 0, 0, z)) / 2))
+
+    def moments(self, args: Arrays) -> tuple[Array, Array]:
+        return args["mu"], 2 * args["b"] ** 2
+
+    def tie_breaks(self, stats: Arrays) -> Arrays:
+        return {"mu": quantile(stats, 0.5)}
+
+    def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
+        flat = all(prior.is_flat or prior.is_known for prior in priors.values())
+        return self.starts(stats, priors)[0] if flat else None
+
+    def intervals(self, stats: Arrays, priors: Priors, ml: Arrays, prob: float) -> dict[str, Intervals]:
+        """Profile limits. A corner has no curvature, so the errors come from the expected information."""
+        drop, b = special.chdtri(1, 1 - prob) / (2 * stats["count"]), ml["b"]
+        rise = b * (drop if priors["b"].is_known else np.expm1(drop))
+        lower, upper = (side * _farthest(stats, side * stats["y"], side * ml["mu"], rise) for side in (-1, 1))
+        ratios = [-special.lambertw(-np.exp(-1 - drop), branch).real for branch in (-1, 0)]
+        se = b / np.sqrt(stats["count"])
+        return {"mu": Intervals(se, lower, upper), "b": Intervals(se, b / ratios[0], b / ratios[1])}
+
+
+def _farthest(stats: Arrays, y: Array, median: Array, rise: Array) -> Array:
+    """The point above the median from which the mean distance to `y` is greater by `rise`.
+
+    That distance is convex and piecewise linear, so Newton's method from above ends exactly.
+    """
+    gaps, shares = y - median[:, None], stats["weights"] / stats["count"][:, None]
+    goal = (shares * np.abs(gaps)).sum(1) + rise
+    x, before = goal + (shares * gaps).sum(1), np.inf
+    while (x < before).any():
+        excess = (shares * np.abs(gaps - x[:, None])).sum(1) - goal
+        slope = (shares * np.where(gaps < x[:, None], 1, -1)).sum(1)
+        x, before = np.fmin(x, x - excess / slope), x
+    return median + x
