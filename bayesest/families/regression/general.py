@@ -131,6 +131,9 @@ class General(Ruled):
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
         return self._constant(self.family.floors(_pool(stats, "pooled"), maximizing))
 
+    def ceilings(self, stats: Arrays, maximizing: bool) -> Arrays:
+        return self._constant(self.family.ceilings(_pool(stats, "pooled"), maximizing))
+
     def predictive_order(self, stats: Arrays, priors: Priors) -> float:
         return self.family.predictive_order(_pool(stats, "pooled"), self.own_priors(priors))
 
