@@ -35,6 +35,10 @@ class Specimen:
     options: dict = field(default_factory=dict)
     powers: tuple | None = None
     """How each scalar scales with the data's units, if the data have units."""
+    jumps: tuple = ()
+    """The scalars whose ML estimate is an end of the data, beyond which the likelihood is 0."""
+    smooth: bool = True
+    """Whether gradients alone lead to its modes, past no corner and no end of the support."""
     common: bool = True
     """If not, the contract is checked only with --thorough, since each family takes seconds to compile."""
 
@@ -159,10 +163,17 @@ SCALAR = {
         powers=(0, 1, 1),
     ),
     "Uniform": Specimen(
-        lambda a, b: stats.uniform(a, b - a), (1, 4), {"lower": REAL, "upper": "Normal(4, 2)"}, powers=(1, 1)
+        lambda a, b: stats.uniform(a, b - a),
+        (1, 4),
+        {"lower": REAL, "upper": "Normal(4, 2)"},
+        jumps=(0, 1),
+        smooth=False,
+        powers=(1, 1),
     ),
     "Cauchy": Specimen(stats.cauchy, (1, 1.5), {"alpha": REAL, "beta": SCALE}, powers=(1, 1), common=False),
-    "Laplace": Specimen(stats.laplace, (1, 1.5), {"mu": REAL, "b": SCALE}, powers=(1, 1), common=False),
+    "Laplace": Specimen(
+        stats.laplace, (1, 1.5), {"mu": REAL, "b": SCALE}, smooth=False, powers=(1, 1), common=False
+    ),
     "Logistic": Specimen(stats.logistic, (1, 1.5), {"mu": REAL, "s": SCALE}, powers=(1, 1), common=False),
     "Gumbel": Specimen(stats.gumbel_r, (1, 1.5), {"mu": REAL, "beta": SCALE}, powers=(1, 1), common=False),
     "LogLogistic": Specimen(
@@ -176,6 +187,8 @@ SCALAR = {
         lambda a, m: stats.pareto(a, scale=m),
         (3, 1.5),
         {"alpha": SHAPE, "m": SCALE},
+        jumps=(1,),
+        smooth=False,
         powers=(0, 1),
         common=False,
     ),
@@ -183,6 +196,7 @@ SCALAR = {
         lambda mu, sigma, xi: stats.genextreme(-xi, mu, sigma),
         (1, 1.5, 0.2),
         {"mu": REAL, "sigma": SCALE, "xi": TAIL},
+        smooth=False,
         powers=(1, 1, 0),
         common=False,
     ),
@@ -190,6 +204,8 @@ SCALAR = {
         lambda mu, sigma, xi: stats.genpareto(xi, mu, sigma),
         (1, 1.5, 0.2),
         {"mu": REAL, "sigma": SCALE, "xi": TAIL},
+        jumps=(0,),
+        smooth=False,
         powers=(1, 1, 0),
         common=False,
     ),

@@ -21,7 +21,7 @@ from bayesest.models.text import families, parse_model
 
 every_family = for_each(families())
 scalar_families = for_each(SCALAR)
-heavy_tails = pytest.mark.filterwarnings("ignore:The predictive distribution has no finite sd")
+heavy_tails = pytest.mark.filterwarnings("ignore:The predictive distribution has no finite")
 
 
 @cache
@@ -38,7 +38,10 @@ def test_every_family_has_an_outside_oracle():
 def test_modes_maximise_scipys_density(name):
     specimen, table = SCALAR[name], fitted(name, True).summary()
     data, start = specimen.data(), table["bayes"].to_numpy()
-    assert_allclose(table["ml"], maximise(lambda x: specimen.loglik(data, x), start), rtol=1e-6)
+    ml = maximise(lambda x: specimen.loglik(data, x), start)
+    if name == "Laplace":  # The likelihood is level between the middle two values.
+        ml[0] = np.median(data)
+    assert_allclose(table["ml"], ml, rtol=1e-6)
     assert_allclose(
         table["map"], maximise(lambda x: specimen.logpost(data, x, table["prior"]), start), rtol=1e-6
     )
@@ -69,7 +72,6 @@ def test_profile_limits_are_where_the_likelihood_has_dropped(name):
     if "Regression" in name:
         pytest.skip("t and Wald limits are held to statsmodels in test_regression.py")
     data, ml = specimen.data(), table["ml"].to_numpy()
-    drop = 5.9914645 if name == "Uniform" else 3.8414588
     for (i, _), limit in np.ndenumerate(table[["ml_lb", "ml_ub"]]):
         if limit not in (ml[i], np.inf):
 
@@ -79,6 +81,7 @@ def test_profile_limits_are_where_the_likelihood_has_dropped(name):
             rest = (
                 np.delete(ml, i) if len(ml) == 1 or name == "Uniform" else maximise(height, np.delete(ml, i))
             )
+            drop = 5.9914645 if i in specimen.jumps else 3.8414588
             assert 2 * (specimen.loglik(data, ml) - height(rest)) == pytest.approx(drop, abs=1e-4)
 
 

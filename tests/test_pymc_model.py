@@ -46,7 +46,7 @@ def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch):
     ends, find_map, specimen = [], pm.find_MAP, SPECIMENS[name]
     monkeypatch.setattr(pm, "find_MAP", lambda **given: ends.append(end := find_map(**given)) or end)
     fit = specimen.model(name, priors=True).fit(specimen.data(), **SEEDED)
-    modes = [] if name == "Uniform" else [fit.ml, fit.map]  # No gradient leads to its modes.
+    modes = [fit.ml, fit.map] if specimen.smooth else []
     for estimates, end in zip(modes, ends[: len(modes)], strict=True):
         for parameter, value in estimates.items():
             assert_allclose(end["posterior"][parameter].squeeze(), value, rtol=0.01)

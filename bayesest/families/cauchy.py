@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesest.builder.boundary_paths import BoundaryPath
-from bayesest.builder.degenerations import power_tail_paths
+from bayesest.builder.degenerations import Degeneration, power_tail_paths
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
@@ -63,6 +63,10 @@ class Cauchy(LocationScale):
         losses = np.transpose(losses) - location.logpdf(points.ravel()).reshape(points.shape)
         best = np.take_along_axis(points, np.argsort(losses)[:, :_MOST_PEAKS], 1)
         return starts + [{"alpha": alpha, "beta": beta} for alpha in best.T]
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration] | None:
+        """Power tails have spikes that these cannot state, so with a formula the probes decide."""
+        return None
 
     def paths_from_rows(self, sample: Sample, priors: Priors) -> list[BoundaryPath]:
         return power_tail_paths(*self.names, sample, priors, (1, 1))

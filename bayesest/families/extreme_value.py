@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
-from bayesest.builder.degenerations import power_tail_paths
+from bayesest.builder.degenerations import Degeneration, power_tail_paths
 from bayesest.builder.distributions import by_inversion
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import REAL, Parameter
@@ -110,6 +110,10 @@ class ExtremeValue(LocationScale):
             ceiling = np.maximum((stats["count"] - rows) / (2 * rows), 1)
         harmless = (rows == 0) | ((rows == 1) & light & (not maximizing))
         return {"xi": np.where(harmless, _HUGE_XI, ceiling.clip(max=_HUGE_XI))} if self._shape_is_free else {}
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration] | None:
+        """Power tails have spikes that these cannot state, so with a formula the probes decide."""
+        return None
 
     def paths_from_rows(self, sample: Sample, priors: Priors) -> list[BoundaryPath]:
         stats = self.reduce(sample) | {"least": sample.ends[1].min(1)}

@@ -12,7 +12,7 @@ from bayesest.core.sample import Sample
 from bayesest.families.extreme_value import ExtremeValue
 from bayesest.families.location_scale import deviation, quantile
 from bayesest.families.special import log_exponential_cdf
-from bayesest.families.threshold import Threshold
+from bayesest.families.threshold import JUST_BELOW, Threshold
 
 
 class GenPareto(ExtremeValue, Threshold):
@@ -60,7 +60,7 @@ class GenPareto(ExtremeValue, Threshold):
             (quantile(stats, 0.5) - mu) / special.boxcox(2, xi), -1.2 * xi * (stats["most"] - mu)
         )
         sigma = priors["sigma"].args.get("value", np.where(sigma > 0, sigma, deviation(stats, mu)))
-        return {"mu": mu - sigma / (10 * stats["count"]), "sigma": sigma}
+        return {"mu": mu - JUST_BELOW * sigma / stats["count"], "sigma": sigma}
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
         return {"mu": stats["count"] / start["sigma"]}
@@ -77,4 +77,5 @@ class GenPareto(ExtremeValue, Threshold):
             Degeneration("up", (Limit("grows", "xi", side=1), Limit("wanders", "sigma")), 1),
         ]
         own = [path for way in ways for path in paths_of(way, extent, sample)]
-        return super().paths_from_rows(sample, priors) + own
+        hidden = self.hidden_threshold(sample, Limit("grows", "mu", side=-1), Limit("wanders", "sigma"))
+        return [*super().paths_from_rows(sample, priors), *own, hidden]

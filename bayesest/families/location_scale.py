@@ -70,5 +70,5 @@ class LocationScale(Distribution):
         location, scale = self.names
         return {location: np.sqrt(stats["count"]) / start[scale]}
 
-    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration] | None:
         return location_scale(*self.names, at)

@@ -6,15 +6,16 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesest.builder.boundary_paths import Limit
+from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.builder.degenerations import Degeneration
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors, least_value
+from bayesest.core.sample import Sample
 from bayesest.core.support import POSITIVES
 from bayesest.families.location_scale import deviation
 from bayesest.families.special import log_exponential_cdf
-from bayesest.families.threshold import Threshold
+from bayesest.families.threshold import JUST_BELOW, Threshold
 
 
 class Pareto(Threshold):
@@ -60,7 +61,7 @@ class Pareto(Threshold):
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         m = priors["m"].args.get("value", stats["least"])
         alpha = 1 / deviation(stats | {"y": np.log(stats["y"])}, np.log(m))
-        return [{"alpha": alpha, "m": m * np.exp(-1 / (alpha * stats["count"]))}]
+        return [{"alpha": alpha, "m": m * np.exp(-JUST_BELOW / (alpha * stats["count"]))}]
 
     def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
         least, small = least_value(priors["alpha"]), (Limit("to_lower", "m"),)
@@ -69,6 +70,12 @@ class Pareto(Threshold):
             Degeneration("up", (Limit("grows", "m"),)),
             Degeneration("down", small, least, 0, "The prior on m is infinite at 0", "damped"),
             Degeneration("point", (Limit("grows", "alpha"), Limit("settles", "m", at=at))),
+        ]
+
+    def paths_from_rows(self, sample: Sample, priors: Priors) -> list[BoundaryPath]:
+        return [
+            *super().paths_from_rows(sample, priors),
+            self.hidden_threshold(sample, Limit("to_lower", "m")),
         ]
 
     def predictive_order(self, stats: Arrays, priors: Priors) -> float:

@@ -3,10 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.sample import Sample
 from bayesest.data.columns import require
 from bayesest.families.base import Distribution
+
+JUST_BELOW = 1e-3
+"""A threshold starts this many of its errors below the smallest value, since truncation may level what is lower."""
 
 
 class Threshold(Distribution):
@@ -24,3 +28,8 @@ class Threshold(Distribution):
 
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
         return {self.kinked: (-np.inf, stats.get("least", np.inf))}
+
+    def hidden_threshold(self, sample: Sample, *limits: Limit) -> BoundaryPath:
+        """The path on which the threshold falls, if truncation hides it."""
+        hidden = sample.window[0].min(1) >= sample.ends[1].min(1)
+        return BoundaryPath(limits, 0, "The smallest value is where every row's truncation starts", hidden)

@@ -157,16 +157,7 @@ def natural_target(problem: Problem, with_priors: bool = False, outputs: Sequenc
 
     end = np.full(problem.width, np.inf)
     density = _built(problem, ("natural", with_priors, *outputs), build)
-    return Target(
-        density,
-        problem.data,
-        -end[None],
-        end[None],
-        -end,
-        end,
-        np.empty((1, problem.width, 0)),
-        np.nan * end[None],
-    )
+    return Target(density, problem.data, -end[None], end[None], -end, end, np.empty((1, problem.width, 0)))
 
 
 def _built[T](problem: Problem, key: Hashable, build: Callable[[], T]) -> T:

@@ -124,13 +124,18 @@ def values_at(problem: Problem, target: Target, maxima: Maxima) -> Array:
 
 def snapped(problem: Problem, values: Array) -> Array:
     """Packed values, with those within rounding of a limit or a kink put exactly on it."""
+
+    def on(value: Array, mark: Array) -> Array:
+        log_size = np.abs(np.log(np.clip(np.abs(value), TINY, 1 / TINY)))  # A log's rounding grows with it.
+        return np.isclose(value, mark, rtol=_ON_LIMIT * np.fmax(1, log_size / 4), atol=2 * TINY)
+
     for limit in problem.supports:
-        values = np.where(np.isclose(values, limit, rtol=_ON_LIMIT, atol=2 * TINY), limit, values)
+        values = np.where(on(values, limit), limit, values)
     for column, geometry in enumerate(problem.geometries):
         for kink in geometry.kinks:
-            values[np.isclose(values[:, column], kink, rtol=_ON_LIMIT, atol=2 * TINY), column] = kink
+            values[on(values[:, column], kink), column] = kink
     for column, kinks in problem.kinks.items():
-        rows, which = np.nonzero(np.isclose(values[:, [column]], kinks, rtol=_ON_LIMIT, atol=2 * TINY))
+        rows, which = np.nonzero(on(values[:, [column]], kinks))
         values[rows, column] = kinks[rows, which]
     return values
 

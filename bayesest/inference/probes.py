@@ -100,6 +100,9 @@ def checked_mode(
     at_edge = (np.isclose(values, lower, _ROUNDING, 0) & (lower > problem.domains[0])) | (
         np.isclose(values, upper, _ROUNDING, 0) & (upper < problem.domains[1])
     )
+    at_edge &= ~problem.jumps(values[None])
+    for guard in problem.guards:  # It has a reason of its own.
+        at_edge &= ~guard.stops(values[None])
     if problem.is_flat and not reason and at_edge.any():
         edges = listed(np.array(names)[at_edge])
         return (
