@@ -20,6 +20,8 @@ SEEDED = {"random_seed": 1, "progressbar": False}
 UNCOMPILED = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
 LEAST_SQUARES = ("LinearRegression", "NonlinearRegression")
 """Their limits are those of the t distribution, which no general model can know of."""
+CORNERED = ("Laplace", "GenPareto")
+"""A general model cannot break a tie between two middle values, nor follow a threshold among three parameters."""
 
 
 def compare(fit, strict):
@@ -30,6 +32,11 @@ def compare(fit, strict):
         columns = found.summary(intervals(problem, found, 0.95), 0.95)
     plain = pd.DataFrame({name: x[0] for name, x in columns.items()}, problem.scalar_names()).loc[ours.index]
     limits = [] if type(fit.model).__name__ in LEAST_SQUARES else ["ml_lb", "ml_ub"]
+    if (
+        "xi" in plain.index and plain["ml"]["xi"] == -1
+    ):  # The model's range ends there, so that is its maximum.
+        assert "spike" in fit.problems["ml"]
+        return
     for column in ("ml", "map", *limits):
         undecided = plain[column].isna() | (ours["ml"].notna() & ours[column].isna() & (column in limits))
         rows = slice(None) if strict else ~undecided
@@ -50,7 +57,7 @@ def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch):
     for estimates, end in zip(modes, ends[: len(modes)], strict=True):
         for parameter, value in estimates.items():
             assert_allclose(end["posterior"][parameter].squeeze(), value, rtol=0.01)
-    compare(fit, strict=True)
+    compare(fit, strict=name not in CORNERED)
 
 
 @for_each(families())

@@ -125,8 +125,10 @@ def power_tail_paths(
         ways.append(replace(way, rate=tail + extent.counts["apart"] / np.maximum(extent.counts[way.mass], 1)))
     members = np.broadcast_arrays(*sample.ends, sample.frequencies, *(np.reshape(x, (-1, 1)) for x in tails))
     power, at = np.transpose([_highest_spike(priors[location], *each) for each in zip(*members, strict=True)])
-    spike = BoundaryPath((Limit("to_lower", scale), Limit("settles", location, at=at)), power, _TIES)
-    return [*(path for way in ways for path in paths_of(way, extent, sample)), spike]
+    tied = sample.total(1.0 * (sample.y == at[:, None])) > 1
+    limits = Limit("to_lower", scale), Limit("settles", location, at=at)
+    spikes = [BoundaryPath(limits, power, _TIES, tied), BoundaryPath(limits, power, FEW)]
+    return [path for way in ways for path in paths_of(way, extent, sample)] + spikes
 
 
 def _highest_spike(

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy import special
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.prior import Priors
 from bayesest.families.location_scale import LocationScale, location_and_scale, quantile
+from bayesest.families.regression.least_deviations import deviation_limits
 from bayesest.inference.problem import Intervals
 
 
@@ -54,12 +54,9 @@ class Laplace(LocationScale):
 
     def intervals(self, stats: Arrays, priors: Priors, ml: Arrays, prob: float) -> dict[str, Intervals]:
         """Profile limits. A corner has no curvature, so the errors come from the expected information."""
-        drop, b = special.chdtri(1, 1 - prob) / (2 * stats["count"]), ml["b"]
-        rise = b * (drop if priors["b"].is_known else np.expm1(drop))
+        rise, scale = deviation_limits(stats["count"], ml["b"], priors["b"].is_known, prob)
         lower, upper = (side * _farthest(stats, side * stats["y"], side * ml["mu"], rise) for side in (-1, 1))
-        ratios = [-special.lambertw(-np.exp(-1 - drop), branch).real for branch in (-1, 0)]
-        se = b / np.sqrt(stats["count"])
-        return {"mu": Intervals(se, lower, upper), "b": Intervals(se, b / ratios[0], b / ratios[1])}
+        return {"mu": Intervals(scale.se, lower, upper), "b": scale}
 
 
 def _farthest(stats: Arrays, y: Array, median: Array, rise: Array) -> Array:

@@ -24,7 +24,7 @@ class Pareto(Threshold):
     Parameters
     ----------
     alpha : prior or number, optional
-        The shape. Only moments of a lower order are finite.
+        The shape, which a formula models. Only moments of a lower order are finite.
     m : prior or number, optional
         The scale. Its ML estimate is the smallest value.
 
@@ -35,7 +35,8 @@ class Pareto(Threshold):
     """
 
     parameters = (Parameter("alpha", POSITIVE, role="shape"), Parameter("m", POSITIVE, role="scale"))
-    support, main, kinked = POSITIVES, "m", "m"
+    support, kinked = POSITIVES, "m"
+    main, falling = "alpha", True
 
     def __init__(self, alpha: Any = None, m: Any = None) -> None:
         super().__init__({"alpha": alpha, "m": m})

@@ -85,7 +85,7 @@ def _among_candidates(problem: Problem, found: Array, logliks: Array, prob: floa
 def _maxima_at(problem: Problem, ml: Array) -> tuple[Coordinates, Target, Maxima]:
     """The likelihood over its whole domain, and its curvature at the ML estimates."""
     coordinates = Coordinates(problem, sampling=False, infinite=np.isinf(ml).any(0))
-    target = coordinates.target(within_supports=problem.has_rules)
+    target = coordinates.target(within_supports=problem.has_rules or problem.is_own_code)
     point = np.clip(coordinates.of(ml), target.lower, target.upper)
     basis, pinned = first_basis(coordinates, ml), (point >= target.ceiling) & (not problem.has_rules)
     return coordinates, target, maximize(target, np.arange(problem.size), point, basis, pinned, 1e-12, 30)
@@ -136,7 +136,6 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     jumps = problem.jumps(ml)[coordinates.columns]
     for at_jump in np.unique(jumps[coordinates.kinds != JOINT]):
         plain = np.flatnonzero((coordinates.kinds != JOINT) & (jumps == at_jump))
-        # At a jump that the data set, as a Uniform has, twice the drop is exponential: chi-squared with 2 df.
         own = np.sqrt(special.chdtri(2, 1 - prob)) if at_jump else cutoff
         points = profile.coordinate_limits(target, maxima, plain, own)
         points[_beaten(coordinates, target, maxima, points, plain)] = np.nan
@@ -261,7 +260,14 @@ def _function_limits(branch: Branch, function: Callable[[Array], Array], cutoff:
         return centre
     if (found := region(branch.problem, branch.ml, cutoff)) is None:
         return centre * np.nan
-    return profile.function_limits(found, lambda packed: function(branch.whole(packed)))
+    limits = profile.function_limits(found, lambda packed: function(branch.whole(packed)))
+    # The error at a jump is of a smaller order than the others', so it counts only where they have no part.
+    if (jumps := branch.problem.jumps(branch.ml)).any() and not jumps.all():
+        moved = function(branch.whole(np.where(jumps, branch.ml, branch.ml / 2)))
+        if (alone := (moved == centre).all(0)).any():
+            wider = found._replace(cutoff=np.sqrt(_at_jump(cutoff)))
+            limits[:, alone] = profile.function_limits(wider, lambda x: function(branch.whole(x))[:, alone])
+    return limits
 
 
 def region(problem: Problem, ml: Array, cutoff: Array) -> Region | None:
@@ -270,9 +276,12 @@ def region(problem: Problem, ml: Array, cutoff: Array) -> Region | None:
     lost = problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - _LOST
     if lost or _on_corner(problem, maxima):
         return None
-    if problem.jumps(ml).any():
-        cutoff = special.chdtri(2, special.chdtrc(1, cutoff))
-    return Region(target, maxima, np.sqrt(cutoff))
+    return Region(target, maxima, np.sqrt(_at_jump(cutoff) if problem.jumps(ml).all() else cutoff))
+
+
+def _at_jump(cutoff: Array) -> Array:
+    """At a jump that the data set, as a Uniform has, twice the drop is exponential: chi-squared with 2 df."""
+    return special.chdtri(2, special.chdtrc(1, cutoff))
 
 
 def profile_curve(problem: Problem, anchor: Array, column: int, grid: Array) -> Array | None:

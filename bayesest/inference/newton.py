@@ -141,7 +141,8 @@ def maximize(
         at_end = (point <= target.floor) | (point >= target.ceiling)
         pushed = _pushed(point, gradient, low, high) & (at_end | (np.abs(gradient) > slack[live]))
         held = pinned[live] | pushed | (at_end & (np.abs(gradient) < _NO_PUSH))
-        held |= (np.abs(point - ties[live]) < _ON_TIE * sds[live]) & (np.abs(gradient) < slack[live])
+        level = _level(target, rows[live], point, gradient, sds[live], low, high) & ~pinned[live]
+        held |= level
         basis, root, regular, least = _curvature(
             target, rows[live], point, maxima.basis[live], held, low, high
         )
@@ -169,6 +170,8 @@ def maximize(
         maxima.status[live] = np.select(
             endings, [Status.CONVERGED, Status.SINGULAR, Status.DIVERGING], Status.STALLED
         )
+        undecided = (level & (np.abs(point - ties[live]) > _ON_TIE * sds[live])).any(1)
+        maxima.status[live[undecided]] = Status.SINGULAR
         previous[live] = decrement
         rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < _MOST_LOG_VOLUME)
         live = live[moved | rescaling]
@@ -188,6 +191,18 @@ def _feasible(
     best = np.where(np.isfinite(logps).any(1)[:, None], trials[np.arange(len(rows)), logps.argmax(1)], point)
     logp, gradient = target.logp_and_gradient(best[:, None], rows)
     return best, logp[:, 0], gradient[:, 0]
+
+
+def _level(
+    target: Target, rows: Array, point: Array, gradient: Array, sds: Array, low: Array, high: Array
+) -> Array:
+    """The coordinates with a tie-break along which the density is level here, and a little to either side."""
+    level = np.isfinite(np.atleast_2d(target.tie_breaks)).any(0) & (np.abs(gradient) * sds < _WEAKEST_PUSH)
+    if level.any():
+        aside = point[:, None] + [[-_DIFFERENCE], [_DIFFERENCE]] * (sds * level)[:, None]
+        _, gradients = target.logp_and_gradient(np.clip(aside, low[:, None], high[:, None]), rows)
+        level &= np.abs(gradients).max(1) * sds < _WEAKEST_PUSH
+    return level
 
 
 def _pushed(point: Array, direction: Array, low: Array, high: Array) -> Array:

@@ -175,11 +175,14 @@ class _Sampler:
         modes, found = distinct_modes(searched), self.empty(problem)
         around = (target, modes.centres[:, 0], modes.bases[:, 0])
         _judge_defaults(found, coordinates, target, modes)
+        resting = {
+            row: guard.reason(row, "posterior", problem.scalar_names())
+            for guard in problem.guards
+            for row in np.flatnonzero(tails.rests_on(guard, coordinates, *around)).tolist()
+        }
+        modes.counts[list(resting)] = 0
         self.around_modes(found, problem, target, modes, np.minimum(orders, found.orders))
-        for guard in problem.guards:
-            for row in np.flatnonzero(tails.rests_on(guard, coordinates, *around)):
-                found.result[row] = np.nan
-                found.reasons[row] = guard.reason(row, "posterior", problem.scalar_names())
+        found.reasons[list(resting)] = list(resting.values())
         return found
 
     def with_probes(self, problem: Problem) -> PosteriorDraws:

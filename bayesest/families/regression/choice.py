@@ -6,6 +6,7 @@ from bayesest.core.errors import ModelError
 from bayesest.families.regression.equation import Linear, varying
 from bayesest.families.regression.general import General
 from bayesest.families.regression.glm import Canonical
+from bayesest.families.regression.least_deviations import LeastDeviations
 from bayesest.families.regression.linear import LeastSquares
 from bayesest.families.regression.linked import Linked
 from bayesest.families.regression.mean_forms import MEAN_FORMS
@@ -13,6 +14,7 @@ from bayesest.models.base import keywords_of
 
 _SHORTCUTS: dict[tuple[str, str], type[Linked]] = {
     ("Normal", "identity"): LeastSquares,
+    ("Laplace", "identity"): LeastDeviations,
     ("Bernoulli", "logit"): Canonical,
     ("Binomial", "logit"): Canonical,
     ("Poisson", "log"): Canonical,
