@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from scipy.optimize import linprog
 
 from bayesest.core.arrays import Array, Arrays, take
