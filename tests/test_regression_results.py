@@ -125,7 +125,10 @@ def test_no_p_value_where_the_null_leaves_terms_without_effect(data):
 
 @pytest.mark.thorough
 def test_fits_under_different_truncation_are_not_nested(data):
-    fits = be.Weibull("life ~ 1").fit(data, **ML), be.Weibull("life ~ x").fit(data, truncated=(0.001, None), **ML)
+    fits = (
+        be.Weibull("life ~ 1").fit(data, **ML),
+        be.Weibull("life ~ x").fit(data, truncated=(0.001, None), **ML),
+    )
     assert not be.compare_models(fits).tests
 
 

@@ -50,6 +50,8 @@ class Family(ABC):
     """The distribution that its far upper tail tends to, for messages."""
     kinked: str = ""
     """The parameter, if any, in which the likelihood has a corner at each row's value and ends."""
+    creased: bool = False
+    """Whether a formula for that parameter spreads those corners over several coefficients."""
     atom: bool = False
     """Whether, though not discrete, it gives the lower end of its support a probability."""
     memoryless: ClassVar[bool] = False
