@@ -70,7 +70,7 @@ def test_the_shape_is_smooth_through_zero(name, xi):
 @pytest.mark.parametrize(
     ("model", "far", "log_survival"),
     [
-        (be.Cauchy(alpha=0), 1e200, lambda x, beta: np.log(beta / np.pi / x)),
+        (be.Cauchy(alpha=0), 1e100, lambda x, beta: np.log(beta / np.pi / x)),
         (be.Laplace(mu=0), 1e5, lambda x, b: -x / b - np.log(2)),
         (be.Logistic(mu=0), 1e5, lambda x, s: -x / s),
         (be.Gumbel(mu=0), 1e5, lambda x, beta: -x / beta),

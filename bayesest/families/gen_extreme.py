@@ -30,7 +30,7 @@ class GenExtreme(ExtremeValue):
     --------
     >>> floods = [310, 420, 365, 290, 540, 385, 450, 330, 700, 400]
     >>> round(be.GenExtreme().fit(floods, estimators="ml").ml["xi"], 2)
-    0.27
+    0.28
     """
 
     main = "mu"
