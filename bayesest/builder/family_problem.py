@@ -75,6 +75,8 @@ class FamilyProblem(BoundFamily, Problem):
 
     @property
     def has_rules(self) -> bool:
+        if self.maximizing and self.family.creased:  # Only the probes search without gradients.
+            return False
         return self.has_own_paths or bool(self.sample and self.family.knows_every_path(self.sample))
 
     @property
@@ -98,6 +100,10 @@ class FamilyProblem(BoundFamily, Problem):
 
     @property
     def edge_hint(self) -> str:
+        if self.family.creased:
+            return (
+                f" A formula for {self.family.kinked} puts any maximum on a corner, which a search may miss."
+            )
         if not (self.sample and self.sample.is_truncated):
             return ""
         tends = f": this family then tends to {limit}" if (limit := self.family.tail_limit) else ""

@@ -37,6 +37,8 @@ _MOST_SEEDS = 30
 """With up to this many coordinates, their own limits are where a function's safe search starts."""
 _UNBOUNDED = 1e6
 """A limit this many times as far out as the other limits of the region lead one to expect is a pole."""
+_PLATEAU = 1e9
+"""A profile that has not dropped this many sds out never will, and farther out it is lost in rounding."""
 
 
 class Region(NamedTuple):
@@ -135,6 +137,8 @@ def _bracketed(
         np.where(side[:, None] > 0, members(target.upper, rows), members(target.lower, rows))[pinned] - origin
     )
     spread = np.linalg.norm(np.where(maxima.held[..., None], basis, root)[pinned], axis=1)
+    endless = np.isinf(room) & target.density.own_code
+    room = np.where(endless, _PLATEAU * spread, room)
     offset = np.minimum(cutoff * spread, np.where(target.curved[which], np.minimum(room, 3), room))
     # The others move with the pinned coordinate. Left behind, they could be millions of sds off a narrow ridge.
     point, trend = maxima.point.copy(), np.nan_to_num(apply(root, root[pinned]) / spread[:, None] ** 2)
@@ -176,7 +180,7 @@ def _bracketed(
         live = live[~((usable & (np.abs(signed - goal) < _SETTLED)) | at_wall | (offset[live] == tried))]
     limit = origin + side * offset
     ends = (offset >= room) & (
-        (limit <= target.floor[which] + 1e-9) | (limit >= target.ceiling[which] - 1e-9)
+        endless | (limit <= target.floor[which] + 1e-9) | (limit >= target.ceiling[which] - 1e-9)
     )
     point += trend * (limit - point[pinned])[:, None]
     point[pinned] = np.where(ends, side * np.inf, limit)

@@ -222,6 +222,7 @@ class Record(ABC):
         """By the delta method, with differences over `step` standard errors."""
         own = len(self.correlation)
         centre, se = self.value("ml")[:own], (self.intervals.se[0] if se is None else se)[:own]
+        se = np.where(np.isnan(self.correlation_root).any(0), np.nan, se)
         steps, of_own = step * np.nan_to_num(self.correlation_root * se), lambda x: function(self.extended(x))
         errors = np.hypot.reduce((of_own(centre + steps) - of_own(centre - steps)) / (2 * step), initial=0)
         if not np.isnan(se).any():

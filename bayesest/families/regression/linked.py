@@ -28,7 +28,7 @@ from bayesest.families.regression.mean_forms import MEAN_FORMS, MeanForm
 from bayesest.families.regression.ratios import ratios
 from bayesest.models.base import keywords_of
 
-_AS_THE_FAMILY = ("discrete", "atom", "univariate", "tail_limit")
+_AS_THE_FAMILY = ("discrete", "atom", "kinked", "univariate", "tail_limit")
 
 
 class Linked(Regression):
@@ -108,6 +108,7 @@ class Linked(Regression):
             parameters=(*(e.coefficients for e in equations), *scalars),
             inputs=tuple(dict.fromkeys((*(name for e in equations for name in e.terms.names), *others))),
             optional=tuple(name for e in equations for name in e.terms.optional),
+            creased=any(e.parameter.name == self.family.kinked for e in equations),
             wild_mean=any(e.link == "log" for e in equations),
         )
 
