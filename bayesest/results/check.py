@@ -19,10 +19,10 @@ from bayesest.inference.modes import maximum_likelihood
 from bayesest.reporting import panels, style
 from bayesest.reporting.result import Page, Result
 from bayesest.results import data_panels, regression_panels
-from bayesest.results.bootstrap import bootstrap_tests, with_simulations
+from bayesest.results.bootstrap import bootstrap_tests
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.large_sample import normal_tails, order_statistics, ranks, tails
-from bayesest.results.residual_checks import residual_tests
+from bayesest.results.residual_checks import PEARSON_FAMILIES, pearson_tests, quantile_tests
 from bayesest.results.statistics import MOST_ROWS, Tests, mahalanobis, normality
 
 if TYPE_CHECKING:
@@ -107,12 +107,11 @@ def check(fit: FamilyRecord) -> Check:
     if mode.exact[0]:
         pass
     elif model.conditional:
-        many = sample if long else with_simulations(family, sample, values, simulations, rng)
-        tests, residuals = residual_tests(problem, many, mode.values[0], model.curved)
-        drawings = [partial(regression_panels.residuals, fit=fit)]
-        if model.discrete:
-            tests = _tails(family, values, sample) | tests
+        drawings, count = [partial(regression_panels.residuals, fit=fit)], 0 if long else simulations
+        if model.family_name in PEARSON_FAMILIES and not sample.bounds:
+            tests = _tails(family, values, sample) | pearson_tests(problem, mode.values[0], count, rng)
         else:
+            tests, residuals, weights = quantile_tests(problem, mode.values[0], count, rng)
             drawings.append(partial(normal_quantiles, y=residuals, weights=weights))
     elif y.ndim > 1 and not model.discrete:
         tests = normal_tails(y, weights) | bootstrap_tests(model, sample, values, simulations, rng)

@@ -17,7 +17,7 @@ from bayesest.results.residuals import quantile_residuals, uniforms_for
 
 _QUANTILE_DRAWS = 200
 """Each draw's quantile may take a search, so fewer are used than for a mean."""
-_LOG_SCALE = 30
+_LOG_SCALE = 100
 """Positive values that span this factor are drawn on a log scale."""
 _FAR_OUT = 5
 """Where a family has no mean, rows more than this many interquartile ranges out are off the panel."""
@@ -97,6 +97,10 @@ def _exposure(fit: FamilyRecord, rows: Sample) -> Array:
     return rows.given.get("n", np.exp(rows.given.get("offset", 0)) if _sizes(fit) else 1)
 
 
+def _is_positive(fit: FamilyRecord) -> bool:
+    return (fit.model.support.lower, fit.model.support.upper) == (0, np.inf) and not fit.model.discrete
+
+
 def _spread_varies(fit: FamilyRecord) -> bool:
     model: Any = fit.model
     return bool(model.known_columns) or not all(equation.is_main for equation in model.equations)
@@ -140,7 +144,7 @@ def _response_axis(ax: Any, fit: FamilyRecord, centre: str, has_mean: bool) -> N
     if levels := fit.sample.labels.get("category"):
         step = -(-len(levels) // 12)
         ax.set_yticks(range(0, len(levels), step), [plain(level, 12) for level in levels[::step]])
-    elif (fit.model.support.lower, fit.model.support.upper) == (0, np.inf) and not fit.model.discrete:
+    elif _is_positive(fit):
         if ax.dataLim.ymax > _LOG_SCALE * ax.dataLim.ymin > 0:
             ax.set_yscale("log")
     elif not has_mean and third > first:
@@ -159,9 +163,10 @@ def residuals(ax: Any, fit: FamilyRecord) -> None:
         has_mean = np.isfinite(means).all()
         fitted = np.median((means if has_mean else _quantiles(few, sample, 0.5)) / _exposure(fit, sample), 0)
         label = "fitted mean" if has_mean else "fitted median"
+        label += " level, from 0" * ("category" in sample.labels)
         if not np.ptp(fitted):
             fitted, label = _predictor_axis(ax, fit)[0][rows], ax.get_xlabel()
-        elif fitted.max() > _LOG_SCALE * fitted.min() > 0 and fit.model.wild_mean:
+        elif _is_positive(fit) and fitted.max() > _LOG_SCALE * fitted.min():
             ax.set_xscale("log")
         ax.axhline(0, color=LIGHT)
         panels.scatter(ax, fitted, z, None)

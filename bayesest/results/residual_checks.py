@@ -1,86 +1,207 @@
 """Tests on a regression's residuals.
 
-Residuals are projected off the curve's gradient. That is a refit to first order, so the p-values allow for
-the estimated coefficients. They come from simulated responses, or for long data from large-sample theory.
+In any family, quantile residuals are independent N(0, 1), so they are tested as a Normal regression's errors are.
+Binomial and Poisson counts are tested on Pearson residuals, which lose no power to randomisation.
+
+Residuals are projected off the curve's gradient. That is a refit to first order, so the p-values allow for the
+estimated coefficients; whatever else ML has estimated only makes them conservative (Pierce, 1982).
+They come from simulated residuals, or for long data from large-sample theory.
 """
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.observation import arguments
-from bayesest.core.arrays import Array
+from bayesest.builder.predictive import Predictive
+from bayesest.core.arrays import Array, Arrays
 from bayesest.core.sample import Sample
+from bayesest.results.bootstrap import with_simulations
 from bayesest.results.large_sample import deviate, drift, normal_tails
+from bayesest.results.residuals import quantile_residuals
 from bayesest.results.statistics import Tests, monte_carlo_p, normality
 
+PEARSON_FAMILIES = ("Bernoulli", "Binomial", "Poisson")
+"""Counts whose mean decides their variance."""
 _CURVE, _SPREAD = "shape of the curve (cumulative residuals)", "spread (Pearson)"
 _MOST_KEYS = 10
 """How many columns the residuals are followed along, besides the fitted values."""
 _LEAST_FREEDOM = 1e-8
 """A row whose leverage is this close to 1 is fitted exactly, and its residual is rounding error."""
+_STEP = 1e-6
+"""For differences of the mean: relative in a curve's coefficient, and absolute in a log or log odds."""
+_SAME_FIT = 1e-9
+"""Fitted values that differ by less than this share are equal but for rounding."""
+_MOST_COPIES = 2_000_000
+"""Frequencies are spread over at most about this many rows, each randomised on its own."""
+_FARTHEST = 40
+"""No normal deviate is larger, but for that of a row whose tail probability has underflowed."""
 
 
-def _moments(problem: FamilyProblem, sample: Sample, packed: Array) -> tuple[Array, Array]:
-    return problem.family.moments(arguments(problem.family, problem.unpack(packed), sample.given))
+@dataclass(frozen=True)
+class _Design:
+    """The ML fit on one data set's rows."""
+
+    problem: FamilyProblem
+    sample: Sample
+    ml: Array
+
+    @property
+    def model(self) -> Any:
+        return self.problem.family
+
+    @cached_property
+    def values(self) -> Arrays:
+        return self.problem.unpack(self.ml[None])
+
+    @cached_property
+    def predictive(self) -> Predictive:
+        return Predictive(self.model.limiting(self.values), self.values)
+
+    @cached_property
+    def location(self) -> Array:
+        """The packed columns that move the centre of the distribution."""
+        name = "coef" if "coef" in self.values else self.model.family.main
+        return np.arange(self.problem.width)[self.problem.columns.get(name, slice(0))]
+
+    @cached_property
+    def fitted(self) -> Array:
+        """The curve, or the main linear predictor."""
+        given = self.sample.given
+        if self.model.curved:
+            return self.predictive.moments(given)[0][0]
+        if not self.model.main:
+            return np.zeros(self.sample.rows)
+        return given["x"][0] @ self.values["coef"][0] + given.get("offset", [0])[0]
+
+    @cached_property
+    def distinct(self) -> int:
+        return 1 + np.sum(np.diff(np.sort(self.fitted)) > _SAME_FIT * np.abs(self.fitted).max())
+
+    def keys(self, levels: int) -> list[Array]:
+        """The fitted values, and the predictors and known columns that have at least this many `levels`."""
+        given = [x[0] for name, x in self.sample.given.items() if name not in ("n", "offset")]
+        columns = [column for x in given for column in x.reshape(len(x), -1).T[:_MOST_KEYS]]
+        varied = [column for column in columns if len(np.unique(column)) >= levels]
+        return [self.fitted] * int(self.distinct > 1) + varied[:_MOST_KEYS]
+
+    @np.errstate(all="ignore")
+    def _gradient(self) -> Array:
+        """How each row's standardised centre moves with the `location`, up to a factor."""
+        given, moments = self.sample.given, self.predictive.moments
+        if self.model.curved:
+            steps = np.diag(_STEP * np.maximum(np.abs(self.ml), 1e-12))[self.location]
+            moved = (Predictive(self.model, self.problem.unpack(self.ml + x)) for x in (steps, -steps))
+            return (np.subtract(*(each.moments(given)[0] for each in moved)) / moments(given)[1] ** 0.5).T
+        if not self.model.main:
+            design = np.ones((self.sample.rows, len(self.location)))
+        else:
+            free = [u.free for u in self.problem.unknowns if u.name == "coef"]
+            design = given["x"][0][:, free[0] if free else []]
+        if "cutpoints" in self.problem.columns:  # They stand in for the intercept.
+            return np.column_stack([design, np.ones(len(design))])
+        if self.model.discrete and self.model.main:
+            moved = (
+                given | {"offset": given.get("offset", 0 * self.sample.y[:1]) + x} for x in (_STEP, -_STEP)
+            )
+            slope = np.subtract(*(moments(each)[0] for each in moved)) / moments(given)[1] ** 0.5
+            return design * np.nan_to_num(slope.T, posinf=0, neginf=0)
+        args = arguments(self.model, self.values, given)
+        return design / np.reshape(args.get("sigma", args.get("variance", 1) ** 0.5), (-1, 1))
+
+    @cached_property
+    def basis(self) -> Array:
+        """Of the gradient. Its weighted columns are orthonormal."""
+        root = np.sqrt(self.sample.frequencies.T)
+        gradient = self._gradient() * root
+        gradient = gradient[:, gradient.any(0)]
+        return np.linalg.qr(gradient / np.linalg.norm(gradient, axis=0))[0] / root
+
+    @property
+    def freedom(self) -> float:
+        return self.sample.count[0] - self.basis.shape[1]
+
+    def projected(self, residuals: Array) -> Array:
+        return residuals - (residuals * self.sample.frequencies) @ self.basis @ self.basis.T
+
+    def curve_test(self, residuals: Array, sd: Array) -> Tests:
+        """`residuals` are the data's, and then any simulated ones."""
+        if self.distinct <= self.basis.shape[1] or not (keys := self.keys(3)):
+            return {}
+        if len(residuals) > 1:
+            return {_CURVE: monte_carlo_p(sum(_wander(residuals * sd, key) for key in keys) / (sd @ sd))}
+        return {_CURVE: drift(residuals[0] * sd, sd, self.basis, keys, self.sample.frequencies[0])}
 
 
-def _gradient(problem: FamilyProblem, sample: Sample, ml: Array, sd: Array, curved: bool) -> Array:
-    """How each row's standardised mean moves with each free coefficient."""
-    if curved:
-        steps = np.diag(1e-6 * np.maximum(np.abs(ml), 1e-12))
-        ahead, behind = (_moments(problem, sample, ml + sign * steps)[0] for sign in (1, -1))
-        return (ahead - behind).T / sd[:, None]
-    first = problem.unknowns[0]
-    return sample.given["x"][0][:, first.free if first.shape else []] * sd[:, None]
+def pearson_tests(problem: FamilyProblem, ml: Array, simulations: int, rng: np.random.Generator) -> Tests:
+    """With no `simulations`, the p-values are from large-sample theory."""
+    assert problem.sample is not None
+    fit, sample = _Design(problem, problem.sample, ml), problem.sample
+    if fit.freedom < 3:
+        return {}
+    mean, variance = (np.broadcast_to(x, sample.y.shape)[0] for x in fit.predictive.moments(sample.given))
+    y = with_simulations(problem.family, sample, fit.values, simulations, rng).y if simulations else sample.y
+    sd, weights, tests = np.sqrt(np.maximum(variance, 1e-300)), sample.frequencies[0], {}
+    residuals = fit.projected((y - mean) / sd)
+    trials = sample.given.get("n", np.array([np.inf if fit.model.family_name == "Poisson" else 1]))
+    if simulations and y.max() > 1:
+        tests[_SPREAD] = monte_carlo_p(residuals**2 @ weights / sample.rows, two_sided=True)
+    elif not simulations and trials.max() > 1:
+        tests["spread (score test)"] = _dispersion_score(y[0], mean, variance, trials[0], weights)
+    return tests | fit.curve_test(residuals, sd)
 
 
-def residual_tests(problem: FamilyProblem, many: Sample, ml: Array, curved: bool) -> tuple[Tests, Array]:
-    """The tests and the data's standardised residuals. `many` holds the data, then any simulations."""
-    mean, variance = (np.broadcast_to(x, (1, many.rows))[0] for x in _moments(problem, many, ml[None]))
-    sd, gaussian = np.sqrt(np.maximum(variance, 1e-300)), not problem.family.discrete
-    weights, simulated = many.frequencies[0], len(many.y) > 1
-    root = np.sqrt(weights)[:, None]
-    gradient = _gradient(problem, many, ml, sd, curved) * root
-    gradient = gradient[:, gradient.any(0)]
-    basis = np.linalg.qr(gradient / np.linalg.norm(gradient, axis=0))[0] / root
-    residuals = (many.y - mean) / sd
-    residuals -= (residuals * weights) @ basis @ basis.T
-    tests: Tests = {}
-    if (freedom := weights.sum() - basis.shape[1]) < 3:
-        return tests, residuals[0]
-    squares = residuals**2 @ weights
-    distinct = 1 + np.sum(np.diff(np.sort(mean)) > 1e-9 * np.abs(mean).max())
-    keys = [mean, *(column for column in many.given["x"][0].T[:_MOST_KEYS] if len(np.unique(column)) > 2)]
-    most = np.array([np.inf if np.array_equal(mean, variance) else 1])  # A Poisson count, or a yes or no.
-    if gaussian:
-        room = 1 - (basis**2).sum(1)
-        free = room > _LEAST_FREEDOM
-        studentised = residuals[0, free] / np.sqrt(room[free])
-        tests |= normal_tails(studentised, weights[free])
-        tests |= normality(residuals[0], weights) if simulated else normality(studentised, weights[free])
-        if all(unknown.name == "coef" for unknown in problem.unknowns):  # The noise is known.
-            above = special.chdtrc(freedom, squares[0])
-            tests[_SPREAD] = squares[0] / freedom, 2 * min(above, 1 - above)
-        residuals /= np.sqrt(squares / weights.sum())[:, None]
-        sd = np.ones(many.rows)
-    elif simulated and many.y.max() > 1:
-        tests[_SPREAD] = monte_carlo_p(squares / many.rows, two_sided=True)
-    elif not simulated and (trials := many.given.get("n", most)).max() > 1:
-        tests["spread (score test)"] = _dispersion_score(many.y[0], mean, variance, trials[0], weights)
-
-    if distinct > basis.shape[1] and simulated:
-        tests[_CURVE] = monte_carlo_p(sum(_wander(residuals * sd, key) for key in keys) / (sd @ sd))
-    elif distinct > basis.shape[1]:
-        tests[_CURVE] = drift(residuals[0] * sd, sd, basis, keys, weights)
-    if gaussian and distinct > 1 and simulated:
-        trend = (residuals**2 - 1) @ (mean - mean.mean()) / mean.std()
-        tests["constant spread (Breusch-Pagan)"] = monte_carlo_p(trend**2 / (2 * many.rows))
-    elif gaussian and distinct > 1:
+def quantile_tests(
+    problem: FamilyProblem, ml: Array, simulations: int, rng: np.random.Generator
+) -> tuple[Tests, Array, Array]:
+    """Likewise. With the tests come the residuals, and their weights."""
+    assert problem.sample is not None
+    sample, uniforms = _randomised(problem.sample, problem.family.discrete or problem.family.atom, rng)
+    fit, weights, count = _Design(problem, sample, ml), sample.frequencies[0], sample.count[0]
+    z = quantile_residuals(fit.predictive, sample, uniforms).clip(-_FARTHEST, _FARTHEST)
+    if fit.model.family.bounds(problem.stats):  # ML may put an end of the support on a row.
+        z = z.clip(special.ndtri(0.5 / count), -special.ndtri(0.5 / count))
+    residuals = fit.projected(np.vstack([z, rng.normal(size=(simulations, sample.rows))]))
+    squares, tests = residuals**2 @ weights, {}
+    if fit.freedom < 3:
+        return tests, z, weights
+    room = 1 - (fit.basis**2).sum(1)
+    free = room > _LEAST_FREEDOM
+    studentised = residuals[0, free] / np.sqrt(room[free])
+    tests |= normal_tails(studentised, weights[free])
+    tests |= normality(residuals[0], weights) if simulations else normality(studentised, weights[free])
+    if (alone := len(fit.location) == problem.width) or fit.model.discrete:
+        # Any other estimate may have brought the mean square up to 1.
+        below, above = (
+            special.chdtr(fit.freedom, squares[0]),
+            special.chdtrc(fit.freedom if alone else count, squares[0]),
+        )
+        tests[_SPREAD] = squares[0] / fit.freedom, min(1, 2 * min(below, above))
+    residuals /= np.sqrt(squares / count)[:, None]
+    tests |= fit.curve_test(residuals, np.ones(sample.rows))
+    if (keys := fit.keys(2)) and simulations:
+        trends = [(residuals**2 - 1) @ (key - key.mean()) / key.std() for key in keys]
+        tests["constant spread (Breusch-Pagan)"] = monte_carlo_p(np.square(trends).max(0) / (2 * count))
+    elif keys:
         tests["constant spread (cumulative sizes)"] = _size_drift(
             np.abs(studentised), [key[free] for key in keys], weights[free]
         )
-    return tests, residuals[0]
+    return tests, z, weights
+
+
+def _randomised(sample: Sample, has_steps: bool, rng: np.random.Generator) -> tuple[Sample, Array]:
+    """The rows, and where each is put in its range of the CDF. A repeated row is spread evenly over that."""
+    if sample.weights is None or not (has_steps or sample.censored is not None):
+        return sample, rng.random(sample.rows)
+    copies = np.minimum(sample.weights[0], max(1, _MOST_COPIES // sample.rows)).astype(int)
+    rows = np.repeat(np.arange(sample.rows), copies)
+    places = np.arange(len(rows)) - (copies.cumsum() - copies)[rows]
+    spread = replace(sample.select(rows), weights=(sample.weights / copies)[:, rows])
+    return spread, (places + rng.random(len(rows))) / copies[rows]
 
 
 def _dispersion_score(
