@@ -17,6 +17,10 @@ _NODES = (0.5 - 12**-0.5, 0.5 + 12**-0.5)
 _PARTS = ("exact", "censored", "truncated")
 
 
+def _finite(y: Tensor) -> Tensor:
+    return pt.switch(pt.abs(y) < np.inf, y, 1)
+
+
 def _where(
     rows: Tensor, family: Family, function: Callable, args: Tensors, y: Tensor, other: Tensor
 ) -> Tensor:
@@ -26,7 +30,8 @@ def _where(
         name: x if name in vectors or x.ndim > rows.ndim else pt.switch(rows, x, 1)
         for name, x in args.items()
     }
-    return pt.switch(rows, function(masked, pt.switch(rows, y, 1)), other)
+    # PyTensor merges switches on one condition, which would let an infinite `y` back in.
+    return pt.switch(rows, function(masked, _finite(y)), other)
 
 
 def log_probability(family: Family, args: Tensors, lower: Tensor | None, upper: Tensor | None) -> Tensor:
@@ -54,7 +59,7 @@ def log_probability(family: Family, args: Tensors, lower: Tensor | None, upper: 
         return whole + pt.log1mexp(gap)
 
     def integral(args: Tensors, width: Tensor) -> Tensor:
-        first, second = (family.log_density(args, lower + node * width) for node in _NODES)
+        first, second = (family.log_density(args, _finite(lower) + node * width) for node in _NODES)
         return pt.log(width / 2) + first + pt.softplus(second - first)
 
     wide = whole + pt.log1mexp(pt.minimum(gap, -_NARROW))

@@ -166,13 +166,11 @@ def _bracketed(
         fallback = np.where(np.isinf(far[live]), 3 * tried, (near[live] + far[live]) / 2)
         offset[live] = np.minimum(np.where(usable, guess, fallback), room[live])
         at_wall = short & (tried >= room[live])
-        if (
-            not target.density.own_code
-        ):  # Its search may stall on a kink, or end on a cliff of rounding error.
-            stalled = found & ~best.converged & (pinned.shape[1] > 1)
-            unfinished[live] |= stalled | (
-                (np.abs(signed - goal) > _UNFINISHED) & (near > _AT_ESTIMATE * (1 + abs(origin)))[live]
-            )
+        # A search may end on a cliff of rounding error and, in a user's model, stall on a kink.
+        off_estimate = near[live] > _AT_ESTIMATE * (1 + abs(origin[live]))
+        unfinished[live] |= (np.abs(signed - goal) > _UNFINISHED) & off_estimate
+        if not target.density.own_code and pinned.shape[1] > 1:
+            unfinished[live] |= found & ~best.converged
         # Another coordinate may still be pushing at the stand-in for the end of its domain.
         pushing = (best.point <= target.floor) & (best.gradient < -_UNFINISHED) & ~pinned[live]
         unfinished[live] |= pushing.any(1)
