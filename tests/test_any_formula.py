@@ -145,6 +145,12 @@ def test_a_proper_prior_gives_a_level_with_no_failures_a_mode():
     assert_allclose(fit.summary()["map"], maximise(logpost, [1, 1, 1]), rtol=1e-6)
 
 
+def test_an_unseen_inner_level_ties_its_cutpoints():
+    data = ROWS.assign(level=np.array([0, 1, 3])[np.digitize(ROWS["y"], [0.5, 1.5])])
+    tied = be.OrderedLogistic("level ~ x", categories=[0, 1, 2, 3]).fit(data, **ML).summary()["ml"]
+    assert_allclose(tied, be.OrderedLogistic("level ~ x").fit(data, **ML).summary()["ml"].iloc[[0, 1, 2, 2]])
+
+
 def test_positional_text_without_a_tilde_is_still_a_prior():
     assert be.Bernoulli("Beta(2, 2)") == be.Bernoulli(p="Beta(2, 2)")
     assert be.Weibull(beta="time ~ x") == be.Weibull("time ~ x")

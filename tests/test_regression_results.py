@@ -142,7 +142,9 @@ def test_cross_validation_scores_a_censored_row_by_its_probability():
 
 def test_quantile_residuals_are_exact_for_exact_rows_and_within_the_tail_for_censored_ones(data):
     fit = be.Weibull("time ~ x").fit(data, censored="alive", **ML)
-    life = stats.weibull_min(fit.ml["alpha"], scale=np.exp(sm.add_constant(data["x"]) @ fit.ml["coef"].values))
+    life = stats.weibull_min(
+        fit.ml["alpha"], scale=np.exp(sm.add_constant(data["x"]) @ fit.ml["coef"].values)
+    )
     found, at_time, alive = fit.residuals(), special.ndtri(life.cdf(data["time"])), data["alive"]
     assert found.index.equals(data.index) and found.equals(fit.residuals())
     assert_allclose(found[~alive], at_time[~alive], rtol=1e-9)

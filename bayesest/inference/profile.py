@@ -169,8 +169,10 @@ def _bracketed(
         # A search may end on a cliff of rounding error and, in a user's model, stall on a kink.
         off_estimate = near[live] > _AT_ESTIMATE * (1 + abs(origin[live]))
         unfinished[live] |= (np.abs(signed - goal) > _UNFINISHED) & off_estimate
-        if not target.density.own_code and pinned.shape[1] > 1:
-            unfinished[live] |= found & ~best.converged
+        # Along a log or a logit a gradient needs no curvature to judge it, and a lost search has none to trust.
+        sloping = (np.abs(best.gradient * (target.curved & ~best.held)) > _UNFINISHED**0.5).any(1)
+        if pinned.shape[1] > 1:
+            unfinished[live] |= found & ~best.converged & (sloping | (not target.density.own_code))
         # Another coordinate may still be pushing at the stand-in for the end of its domain.
         pushing = (best.point <= target.floor) & (best.gradient < -_UNFINISHED) & ~pinned[live]
         unfinished[live] |= pushing.any(1)

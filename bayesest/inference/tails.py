@@ -126,9 +126,10 @@ def moment_orders(
     density, points, _ = marginal_path(target, rows, centres, bases, index, sign[:, None] * reach)
     values = target.values(points, rows)
     fall = -np.diff(density + np.where(curved, 0, np.log(reach)))
-    fall = np.minimum(
-        fall, np.where((growth := _growth(values)) > _GROWING, own_orders * growth, np.inf).min(2)
-    )
+    # Another column may leap while it settles. With tied columns, any may be the one that is walked.
+    walked = np.eye(size, dtype=bool)[index, None] if values.shape[2] == size else True
+    grows = ((growth := _growth(values)) > _GROWING) & walked
+    fall = np.minimum(fall, np.where(grows, own_orders * growth, np.inf).min(2))
     along = function(values.reshape(2 * size * steps, -1)).reshape(2 * size, steps, -1)
     middle = np.nan_to_num(function(target.values_at(centre[None])), posinf=0, neginf=0)
     growth = _growth(np.abs(middle) + np.abs(along - middle))  # Passing through 0 must not look like a leap.

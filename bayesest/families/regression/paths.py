@@ -116,11 +116,13 @@ def _ridges(
 
 
 def _against_cutpoints(design: Array, lower: Array, upper: Array, steps: int) -> tuple[Array, Array, Array]:
-    """The predictor less the cutpoint below each row, which must not fall, and less that above, which must not rise."""
+    """The predictor less the cutpoint below each row must not fall, nor less that above rise, nor a gap close."""
     below, above = lower > 0, upper < steps
     which = np.r_[lower[below] - 1, upper[above]].astype(int)
-    rises = np.arange(len(which)) < below.sum()
-    return np.hstack([np.vstack([design[below], design[above]]), -np.eye(steps)[which]]), rises, ~rises
+    rows = np.hstack([np.vstack([design[below], design[above]]), -np.eye(steps)[which]])
+    gaps = np.hstack([np.zeros((steps - 1, design.shape[1])), np.diff(np.eye(steps), axis=0)])
+    rises = np.arange(len(gaps) + len(rows)) < len(gaps) + below.sum()
+    return np.vstack([gaps, rows]), rises, ~rises
 
 
 def free_part(equation: Equation, sample: Sample, priors: Priors) -> tuple[Array, Array]:
