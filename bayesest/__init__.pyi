@@ -13,7 +13,9 @@ from .families.gen_extreme import GenExtreme as GenExtreme
 from .families.gen_pareto import GenPareto as GenPareto
 from .families.geometric import Geometric as Geometric
 from .families.gumbel import Gumbel as Gumbel
+from .families.half_normal import HalfNormal as HalfNormal
 from .families.hurdle_gamma import HurdleGamma as HurdleGamma
+from .families.inverse_gamma import InverseGamma as InverseGamma
 from .families.laplace import Laplace as Laplace
 from .families.logistic import Logistic as Logistic
 from .families.loglogistic import LogLogistic as LogLogistic
@@ -31,8 +33,10 @@ from .families.regression.names import LinearRegression as LinearRegression
 from .families.regression.names import LogisticRegression as LogisticRegression
 from .families.regression.names import PoissonRegression as PoissonRegression
 from .families.regression.nonlinear import NonlinearRegression as NonlinearRegression
+from .families.skew_normal import SkewNormal as SkewNormal
 from .families.student_t import StudentT as StudentT
 from .families.uniform import Uniform as Uniform
+from .families.wald import Wald as Wald
 from .families.weibull import Weibull as Weibull
 from .families.zero_inflated import ZeroInflatedNegativeBinomial as ZeroInflatedNegativeBinomial
 from .families.zero_inflated import ZeroInflatedPoisson as ZeroInflatedPoisson

@@ -209,6 +209,30 @@ SCALAR = {
         powers=(1, 1, 0),
         common=False,
     ),
+    "HalfNormal": Specimen(
+        lambda s: stats.halfnorm(scale=s), (1.5,), {"sigma": SCALE}, powers=(1,), common=False
+    ),
+    "InverseGamma": Specimen(
+        lambda a, b: stats.invgamma(a, scale=b),
+        (4, 1.5),
+        {"alpha": SHAPE, "beta": SCALE},
+        powers=(0, 1),
+        common=False,
+    ),
+    "Wald": Specimen(
+        lambda mu, lam: stats.invgauss(mu / lam, scale=lam),
+        (1.5, 3),
+        {"mu": SCALE, "lam": SHAPE},
+        powers=(1, 1),
+        common=False,
+    ),
+    "SkewNormal": Specimen(
+        lambda mu, s, a: stats.skewnorm(a, mu, s),
+        (1, 1.5, 2),
+        {"mu": REAL, "sigma": SCALE, "alpha": REAL},
+        powers=(1, 1, 0),
+        common=False,
+    ),
     "LinearRegression": Specimen(
         lambda a, b, s: stats.norm(a + b * X, s),
         (1, 2, 1.5),

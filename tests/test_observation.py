@@ -14,7 +14,9 @@ from bayesest.families.base import Distribution
 from bayesest.models.text import families
 
 UNIVARIATE = [
-    name for name in families() if issubclass(getattr(be, name), Distribution) and getattr(be, name).univariate
+    name
+    for name in families()
+    if issubclass(getattr(be, name), Distribution) and getattr(be, name).univariate
 ]
 UNIVARIATE = [name for name in UNIVARIATE if name in SCALAR and "formula" not in SCALAR[name].options]
 KINDS = ("censored", "event", "left_censored", "interval", "truncated", "all")
@@ -78,16 +80,22 @@ def scipy_loglik(name, frame):
 def values_of(fit, scalars):
     """The scalars by parameter."""
     parts = np.split(np.asarray(scalars), np.cumsum([np.size(value) for value in fit.ml.values()])[:-1])
-    return {name: part.reshape(np.shape(value)) for (name, value), part in zip(fit.ml.items(), parts, strict=True)}
+    return {
+        name: part.reshape(np.shape(value)) for (name, value), part in zip(fit.ml.items(), parts, strict=True)
+    }
 
 
 @pytest.mark.parametrize("name", cases(UNIVARIATE))
-@pytest.mark.parametrize("kind", [pytest.param(k, marks=[pytest.mark.thorough] * (k != "all")) for k in KINDS])
+@pytest.mark.parametrize(
+    "kind", [pytest.param(k, marks=[pytest.mark.thorough] * (k != "all")) for k in KINDS]
+)
 def test_the_likelihood_and_its_maximum_are_scipys(name, kind):
     frame, options = observe(name, kind)
     fit = SCALAR[name].model(name).fit(frame, estimators="ml", **options)
     loglik, ml = scipy_loglik(name, frame), np.hstack(list(fit.ml.values()))
-    assert fit.loglik(**values_of(fit, SCALAR[name].truth)) == pytest.approx(loglik(SCALAR[name].truth), rel=1e-9)
+    assert fit.loglik(**values_of(fit, SCALAR[name].truth)) == pytest.approx(
+        loglik(SCALAR[name].truth), rel=1e-9
+    )
     inner = ml + 1e-12 * (np.array(SCALAR[name].truth) - ml)  # It may be on the edge of SciPy's support.
     assert fit.loglik() == pytest.approx(loglik(inner), rel=1e-8)
     assert loglik(maximise(loglik, inner)) < fit.loglik() + 1e-7
@@ -95,14 +103,18 @@ def test_the_likelihood_and_its_maximum_are_scipys(name, kind):
 
 @pytest.mark.parametrize("name", cases(UNIVARIATE))
 def test_groups_with_different_kinds_of_rows_equal_their_own_fits(name):
-    frames = {kind: observe(name, kind)[0] for kind in ("none", "censored", "truncated", "all") if kind != "none"}
+    frames = {
+        kind: observe(name, kind)[0] for kind in ("none", "censored", "truncated", "all") if kind != "none"
+    }
     frames["exact"] = frames["truncated"].assign(start=-np.inf, stop=np.inf)
     model, options = SCALAR[name].model(name), observe(name, "all")[1] | {"estimators": "ml"}
     whole = pd.concat([frame.assign(kind=kind) for kind, frame in frames.items()], ignore_index=True)
     groups = model.fit_groups(whole, by="kind", progressbar=False, **options)
     for kind, frame in frames.items():
         expected = model.fit(frame, **options).ml
-        assert_allclose(np.hstack(list(groups[kind].ml.values())), np.hstack(list(expected.values())), rtol=1e-6)
+        assert_allclose(
+            np.hstack(list(groups[kind].ml.values())), np.hstack(list(expected.values())), rtol=1e-6
+        )
 
 
 @pytest.mark.parametrize("name", cases(n for n in UNIVARIATE if not SCALAR[n].model(n).discrete))
@@ -112,7 +124,9 @@ def test_a_very_narrow_interval_is_the_density_times_its_width(name):
     fit = specimen.model(name).fit(pd.DataFrame({"a": y, "b": upper}), interval=("a", "b"), estimators="ml")
     expected = specimen.pointwise(y, *specimen.truth).sum() + np.log((upper - y)[upper > y]).sum()
     assert fit.loglik(**values_of(fit, specimen.truth)) == pytest.approx(expected, rel=1e-10)
-    assert_allclose([*fit.ml.values()], [*specimen.model(name).fit(y, estimators="ml").ml.values()], rtol=1e-6)
+    assert_allclose(
+        [*fit.ml.values()], [*specimen.model(name).fit(y, estimators="ml").ml.values()], rtol=1e-6
+    )
 
 
 def log_tail(frozen, end, side):

@@ -101,6 +101,15 @@ def paths_of(degeneration: Degeneration, extent: Extent, sample: Sample) -> list
     return paths
 
 
+def path_to_zero(degeneration: Degeneration, sample: Sample) -> BoundaryPath:
+    """Where 0 itself may be observed, its density grows as the mass goes down to within ``1 / t`` of it."""
+    lower, upper = sample.ends
+    zeros = sample.total(upper == 0)
+    return BoundaryPath(
+        degeneration.limits, zeros, "Every exact value is zero", (lower <= 0).all(1) & (zeros > 0)
+    )
+
+
 def point_paths(
     limits: tuple[Limit, ...], exact: Array, sample: Sample, low: Array, high: Array
 ) -> list[BoundaryPath]:

@@ -16,12 +16,12 @@ import pytensor.tensor as pt
 from scipy import special
 
 from bayesest.builder.boundary_paths import BoundaryPath
-from bayesest.builder.degenerations import Degeneration, Extent, paths_of
+from bayesest.builder.degenerations import Degeneration, Extent, path_to_zero, paths_of
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import Parameter
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
-from bayesest.core.support import REALS, Support
+from bayesest.core.support import NON_NEGATIVES, REALS, Support
 from bayesest.inference.problem import Intervals, Posterior
 
 
@@ -163,7 +163,10 @@ class Family(ABC):
         extent = Extent.of(sample, self.ends(sample.given), self.discrete)
         with np.errstate(all="ignore"):
             degenerations = self.degenerations(priors, extent.common) or ()
-        return [path for each in degenerations for path in paths_of(each, extent, sample)]
+        paths = [path for each in degenerations for path in paths_of(each, extent, sample)]
+        if self.support is NON_NEGATIVES and not self.atom:
+            paths += [path_to_zero(each, sample) for each in degenerations if each.mass == "down"]
+        return paths
 
     def knows_every_path(self, sample: Sample) -> bool:
         """Whether `paths_from_rows` leaves nothing for the probes to find."""

@@ -110,6 +110,11 @@ class FamilyProblem(BoundFamily, Problem):
         return f" Truncated data may fit best in a limit that no parameter values reach{tends}."
 
     @property
+    def plateaus(self) -> dict[int, str]:
+        level = (u for u in self.unknowns if u.parameter.tends_to and not self.priors[u.name].is_proper)
+        return {u.columns.start: u.parameter.tends_to for u in level}
+
+    @property
     def default_priors(self) -> dict[int, tuple[Array, Array]]:
         return {
             u.columns.start + int(np.searchsorted(u.free, i)): marginal

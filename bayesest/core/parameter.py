@@ -49,6 +49,8 @@ class Parameter:
     """The ends of the domain, infinity included, at which an estimate may lie."""
     role: str = ""
     """What it is, such as "shape", for printed tables."""
+    tends_to: str = ""
+    """The distribution outside the family, if any, at which the likelihood levels off as it goes to infinity."""
 
     def allows(self, value: Array) -> Array:
         """Whether each value, with the parameter's own axes last, is in the domain."""

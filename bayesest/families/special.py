@@ -9,6 +9,9 @@ from scipy import special
 from bayesest.core.arrays import Array, Tensor, Tensors
 
 LOG_2PI = float(np.log(2 * np.pi))
+NODES, WEIGHTS = special.roots_sh_legendre(28)
+NEGLIGIBLE = 34
+"""That Gauss rule on (0, 1) integrates a bell to about 13 digits, over a range where its log falls by this."""
 _LINEAR = 40
 """exp(-40) is lost in rounding beside 1."""
 
@@ -45,6 +48,14 @@ def log_ndtr(z: Tensor) -> Tensor:
     """The standard normal's log CDF. Each branch sees only its own side, or its gradient would be NaN on the other."""
     low, high = pt.switch(z < 0, z, 0) / np.sqrt(2), pt.switch(z < 0, 0, z) / np.sqrt(2)
     return pt.switch(z < 0, pt.log(pt.erfcx(-low) / 2) - low**2, pt.log1p(-pt.erfc(high) / 2))
+
+
+def log_half_normal_cdf(z: Tensor) -> Tensor:
+    return masked(z > 0, lambda z: pt.log(pt.erf(z / np.sqrt(2))), z)
+
+
+def log_half_normal_survival(z: Tensor) -> Tensor:
+    return pt.switch(z < 0, 0, np.log(2) + log_ndtr(-z))
 
 
 def log_gumbel_cdf(z: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from scipy import special
 from scipy.interpolate import PchipInterpolator
 
 from bayesest.core.arrays import Array
-from bayesest.inference import profile
+from bayesest.inference import plateaus, profile
 from bayesest.inference.coordinates import BELOW, JOINT, Coordinates
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.modes import modes, snapped
@@ -152,6 +152,7 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
         joint := np.setdiff1d(np.arange(problem.width), coordinates.columns[coordinates.kinds != JOINT])
     ).size:
         limits[:, 0, joint] = profile.function_limits(Region(target, maxima, cutoff), lambda x: x[:, joint])
+    plateaus.open_limits(coordinates, target, maxima.logp - cutoff**2 / 2, limits)
     se = _standard_errors(_value_root(target, maxima))
     for column in problem.kinks:  # A corner has no curvature, so the limits stand in for it.
         if not problem.jumps(ml)[column]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesest.core.arrays import Array, no_reasons
-from bayesest.inference import probes
+from bayesest.inference import plateaus, probes
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.find_map import find_map
 from bayesest.inference.newton import Maxima, Status
@@ -98,6 +98,8 @@ def _locate(problem: Problem, objective: str, through_pymc: bool) -> tuple[Array
         if not found > known + _BETTER:
             return closed, no_reasons(1)
     best, tied = search(coordinates, target, starts).best()
+    if (run_off := plateaus.run_off(coordinates, target, best, objective)).all():
+        return np.full((problem.size, problem.width), np.nan), run_off
     if not problem.has_rules:
         target, best = probes.level_limit(coordinates, target, best)
     values = values_at(problem, target, best)
@@ -106,6 +108,7 @@ def _locate(problem: Problem, objective: str, through_pymc: bool) -> tuple[Array
     )
     reasons[reasons != ""] += problem.edge_hint
     reasons[tied] = _TIED
+    reasons = np.where(run_off == "", reasons, run_off)
     if not problem.has_rules:
         values[0], reasons[0] = probes.checked_mode(coordinates, target, best, values[0], reasons[0], tied[0])
     elif closed is not None and reasons[0]:

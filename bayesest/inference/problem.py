@@ -276,6 +276,11 @@ class Problem(ABC):
         return np.full((1, self.width), np.nan)
 
     @property
+    def plateaus(self) -> dict[int, str]:
+        """By column, the distribution at which the density levels off towards infinity, where no estimate may lie."""
+        return {}
+
+    @property
     def default_priors(self) -> dict[int, tuple[Array, Array]]:
         """By column, the mu and sigma of each prior that the user did not choose: LogNormal, or Normal if real."""
         return {}
