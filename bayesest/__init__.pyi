@@ -36,6 +36,7 @@ from .families.regression.nonlinear import NonlinearRegression as NonlinearRegre
 from .families.skew_normal import SkewNormal as SkewNormal
 from .families.student_t import StudentT as StudentT
 from .families.uniform import Uniform as Uniform
+from .families.von_mises import VonMises as VonMises
 from .families.wald import Wald as Wald
 from .families.weibull import Weibull as Weibull
 from .families.zero_inflated import ZeroInflatedNegativeBinomial as ZeroInflatedNegativeBinomial

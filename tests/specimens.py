@@ -21,6 +21,7 @@ PRIORS = {
     "LogNormal(0.5, 0.7)": stats.lognorm(0.7, scale=np.exp(0.5)),
     "Triangular(0, 1, 0.4)": stats.triang(0.4),
     "Beta(2, 3)": stats.beta(2, 3),
+    "VonMises(0, 1)": stats.vonmises(1),
 }
 REAL, SHAPE, SCALE, UNIT = "Normal(1, 2)", "Gamma(3, 1)", "LogNormal(0.5, 0.7)", "Triangular(0, 1, 0.4)"
 TAIL = "Normal(0.1, 0.2)"
@@ -107,6 +108,19 @@ class WithZeros:
 
     def rvs(self, size, random_state):
         return self.plain.rvs(size=size, random_state=random_state) * (random_state.random(size) < self.psi)
+
+
+class CutVonMises:
+    """SciPy's, with the CDF taken from -pi and not from half a turn before `mu`."""
+
+    def __init__(self, mu, kappa):
+        self.centred, self.std = stats.vonmises(kappa, mu), lambda: stats.vonmises_line(kappa).std()
+
+    def __getattr__(self, name):
+        return getattr(self.centred, name)
+
+    def cdf(self, y):
+        return self.centred.cdf(np.clip(y, -np.pi, np.pi)) - self.centred.cdf(-np.pi)
 
 
 def regression(formula="y ~ x", **options):
@@ -233,6 +247,7 @@ SCALAR = {
         powers=(1, 1, 0),
         common=False,
     ),
+    "VonMises": Specimen(CutVonMises, (1, 2), {"mu": "VonMises(0, 1)", "kappa": SHAPE}, common=False),
     "LinearRegression": Specimen(
         lambda a, b, s: stats.norm(a + b * X, s),
         (1, 2, 1.5),

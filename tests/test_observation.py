@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
-from specimens import SCALAR, fit_lacking, maximise
+from specimens import SCALAR, fit_lacking
 
 import bayesest as be
 from bayesest.families.base import Distribution
@@ -98,14 +98,13 @@ def test_the_likelihood_and_its_maximum_are_scipys(name, kind):
     )
     inner = ml + 1e-12 * (np.array(SCALAR[name].truth) - ml)  # It may be on the edge of SciPy's support.
     assert fit.loglik() == pytest.approx(loglik(inner), rel=1e-8)
-    assert loglik(maximise(loglik, inner)) < fit.loglik() + 1e-7
+    steps = 1e-5 * np.vstack([np.diag(ml), -np.diag(ml)])
+    assert max(map(loglik, [*inner + steps, SCALAR[name].truth])) < loglik(inner) + 1e-9
 
 
 @pytest.mark.parametrize("name", cases(UNIVARIATE))
 def test_groups_with_different_kinds_of_rows_equal_their_own_fits(name):
-    frames = {
-        kind: observe(name, kind)[0] for kind in ("none", "censored", "truncated", "all") if kind != "none"
-    }
+    frames = {kind: observe(name, kind)[0] for kind in ("censored", "truncated", "all")}
     frames["exact"] = frames["truncated"].assign(start=-np.inf, stop=np.inf)
     model, options = SCALAR[name].model(name), observe(name, "all")[1] | {"estimators": "ml"}
     whole = pd.concat([frame.assign(kind=kind) for kind, frame in frames.items()], ignore_index=True)

@@ -52,6 +52,8 @@ class Family(ABC):
     """The parameter, if any, in which the likelihood has a corner at each row's value and ends."""
     creased: bool = False
     """Whether a formula for that parameter spreads those corners over several coefficients."""
+    circular: str = ""
+    """If observations are angles, the name of their mean direction."""
     atom: bool = False
     """Whether, though not discrete, it gives the lower end of its support a probability."""
     memoryless: ClassVar[bool] = False

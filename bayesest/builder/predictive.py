@@ -116,7 +116,10 @@ def _summary(family: Family, args: Arrays, count: int, levels: Array) -> Array:
     certain = (sd == 0) | (np.isinf(mean) & (means.shape[1] == 1))
     if (rows := np.flatnonzero(~certain)).size:
         uncertain = {name: array[:, rows] if array.shape[1] > 1 else array for name, array in args.items()}
-        found[:, rows] = quantiles(family, uncertain, len(rows), levels)
+        turn = mean[rows] if family.circular else 0
+        if family.circular:  # Cut the circle opposite the mean.
+            uncertain[family.circular] = uncertain[family.circular] - turn
+        found[:, rows] = turn + quantiles(family, uncertain, len(rows), levels)
     median, lb, ub = found
     if family.wild_mean:
         orders = tail_orders(means.T)

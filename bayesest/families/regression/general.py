@@ -123,7 +123,7 @@ class General(Ruled):
         return self._constant(self.family.information_root(own, rough)) | roots
 
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
-        return self._constant(self.family.bounds(stats)) if stats else {}
+        return self._constant(self.family.bounds(_pool(stats, "pooled") | stats)) if stats else {}
 
     def admits(self, values: Arrays) -> Array:
         return np.ones(1, dtype=bool)
