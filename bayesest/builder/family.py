@@ -56,6 +56,8 @@ class Family(ABC):
     """If observations are angles, the name of their mean direction."""
     atom: bool = False
     """Whether, though not discrete, it gives the lower end of its support a probability."""
+    has_other_paths: ClassVar[bool] = False
+    """Whether its `degenerations` leave out some ways to the edge, such as a limit that is itself a distribution."""
     memoryless: ClassVar[bool] = False
     """Whether its hazard is constant. Its statistics then include the number of ``events``."""
     least_squares: ClassVar[bool] = False
@@ -172,7 +174,8 @@ class Family(ABC):
 
     def knows_every_path(self, sample: Sample) -> bool:
         """Whether `paths_from_rows` leaves nothing for the probes to find."""
-        return type(self).degenerations is not Family.degenerations and not sample.is_truncated
+        stated = type(self).degenerations is not Family.degenerations
+        return stated and not (self.has_other_paths or sample.is_truncated)
 
     def cutoff(self, stats: Arrays, priors: Priors, prob: float) -> Array:
         """Twice the drop in the log-likelihood at a confidence limit."""

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
+from bayesest.builder.degenerations import Degeneration
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors
@@ -80,6 +81,16 @@ class Beta(Distribution):
                 1 - mean
             )
         return [{"alpha": mean * total, "beta": (1 - mean) * total}]
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
+        return [
+            Degeneration("up", (Limit("grows", "alpha"),)),
+            Degeneration("up", (Limit("to_lower", "beta"),), 1),
+            Degeneration("down", (Limit("grows", "beta"),)),
+            Degeneration("down", (Limit("to_lower", "alpha"),), 1),
+            Degeneration("apart", (Limit("to_lower", "alpha"), Limit("to_lower", "beta")), 1),
+            Degeneration("point", (Limit("grows", "alpha", rate=2), Limit("grows", "beta", rate=2, width=1))),
+        ]
 
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
         return [

@@ -81,11 +81,11 @@ class Gamma(Distribution):
     def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
         least, spike = least_value(priors["alpha"]), "The prior on beta is infinite at 0"
         return [
-            Degeneration("point", (Limit("grows", "alpha", rate=2), Limit("grows", "beta", rate=2, width=1))),
             Degeneration("up", (Limit("to_lower", "beta"),), least, 1, spike, "open" if least else "damped"),
             Degeneration("up", (Limit("grows", "alpha"),), spread=1),
             Degeneration("down", (Limit("grows", "beta"),)),
             Degeneration("down", (Limit("to_lower", "alpha"),), 1),
+            Degeneration("point", (Limit("grows", "alpha", rate=2), Limit("grows", "beta", rate=2, width=1))),
         ]
 
     def _conjugate(self, stats: Arrays, priors: Priors) -> tuple[Array, Array] | None:

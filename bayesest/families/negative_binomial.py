@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.builder.degenerations import Degeneration
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
@@ -18,6 +19,8 @@ from bayesest.families.incomplete_functions import HUGE_SHAPE, log_beta_ratio
 from bayesest.families.poisson import Poisson
 from bayesest.families.special import log_rising, masked, xlogy
 from bayesest.priors.defaults import default, default_scale
+
+_SLOW = "With a small alpha the likelihood hardly falls as mu grows"
 
 
 class NegativeBinomial(Distribution):
@@ -43,6 +46,7 @@ class NegativeBinomial(Distribution):
     )
     support = COUNTS
     discrete, main = True, "mu"
+    has_other_paths = True  # To the Poisson.
 
     def __init__(self, mu: Any = None, alpha: Any = None) -> None:
         super().__init__({"mu": mu, "alpha": alpha})
@@ -111,7 +115,6 @@ class NegativeBinomial(Distribution):
 
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
         count, least, zeros = stats["count"], least_value(priors["alpha"]), "Every count is zero"
-        cause = "With a small alpha the likelihood hardly falls as mu grows"
         return [
             BoundaryPath((Limit("to_lower", "alpha"),), 0, zeros, stats["largest"] == 0),
             BoundaryPath((Limit("to_lower", "mu"),), -count * stats["mean"], zeros, end="reachable"),
@@ -122,8 +125,15 @@ class NegativeBinomial(Distribution):
                 end="reachable",
             ),
             BoundaryPath(
-                (Limit("grows", "mu"),), -count * least, cause, spread=1, end="open" if least else "damped"
+                (Limit("grows", "mu"),), -count * least, _SLOW, spread=1, end="open" if least else "damped"
             ),
+        ]
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
+        return [
+            Degeneration("up", (Limit("grows", "mu"),), least_value(priors["alpha"]), 1, _SLOW, "damped"),
+            Degeneration("down", (Limit("to_lower", "mu"),), 1, end="reachable"),
+            Degeneration("down", (Limit("to_lower", "alpha"),), 1),
         ]
 
     def predictive_order(self, stats: Arrays, priors: Priors) -> float:

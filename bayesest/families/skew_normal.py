@@ -56,6 +56,7 @@ class SkewNormal(Distribution):
         Parameter("alpha", REAL, role="shape", tends_to="a half-normal"),
     )
     main = "mu"
+    has_other_paths = True  # To the half-normals.
 
     def __init__(self, mu: Any = None, sigma: Any = None, alpha: Any = None) -> None:
         super().__init__({"mu": mu, "sigma": sigma, "alpha": alpha})
@@ -132,10 +133,6 @@ class SkewNormal(Distribution):
 
     def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
         return location_scale("mu", "sigma", at)
-
-    def knows_every_path(self, sample: Sample) -> bool:
-        """The level likelihood as `alpha` grows is no degeneration."""
-        return False
 
 
 def _standard_mean(alpha: Array) -> Array:

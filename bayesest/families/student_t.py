@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesest.builder.boundary_paths import FEW, BoundaryPath, Limit
+from bayesest.builder.degenerations import Degeneration, location_scale
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, REAL, Parameter
@@ -49,6 +50,7 @@ class StudentT(Distribution):
     )
 
     main = "mu"
+    has_other_paths = True  # Its tails fall as a power of nu.
 
     def __init__(self, nu: Any = None, mu: Any = None, sigma: Any = None) -> None:
         super().__init__({"nu": nu, "mu": mu, "sigma": sigma})
@@ -164,6 +166,9 @@ class StudentT(Distribution):
             BoundaryPath((Limit("grows", "sigma"), Limit("wanders", "mu")), -count, FEW, spread=1),
             BoundaryPath((Limit("grows", "mu"),), -count * (self._least_nu(priors) + 1), FEW, spread=1),
         ]
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
+        return location_scale("mu", "sigma", at)
 
     def predictive_order(self, stats: Arrays, priors: Priors) -> float:
         return self._least_nu(priors)

@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from scipy import stats
 
 from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
+from bayesest.builder.degenerations import Degeneration
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import REAL, Parameter
@@ -38,6 +39,7 @@ class Uniform(Distribution):
     parameters = (Parameter("lower", REAL), Parameter("upper", REAL))
 
     main = "upper"
+    has_other_paths = True  # Its ends may also slide between the rows' bounds.
 
     def __init__(self, lower: Any = None, upper: Any = None) -> None:
         super().__init__({"lower": lower, "upper": upper})
@@ -112,6 +114,13 @@ class Uniform(Distribution):
             ),
             BoundaryPath((Limit("grows", "upper"), Limit("wanders", "lower")), -count, FEW, spread=1),
             BoundaryPath((Limit("grows", "lower"), Limit("wanders", "upper")), -count, FEW, spread=1),
+        ]
+
+    def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
+        return [
+            Degeneration("up", (Limit("grows", "upper", side=1),), 1, spread=1),
+            Degeneration("down", (Limit("grows", "lower", side=-1),), 1, spread=1),
+            Degeneration("point", (Limit("settles", "lower", at=at), Limit("settles", "upper", at=at))),
         ]
 
     def _pareto(self, stats: Arrays, priors: Priors) -> tuple[Array, Array, Array] | None:

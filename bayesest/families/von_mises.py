@@ -65,6 +65,7 @@ class VonMises(Distribution):
         np.pi,
     )
     main = circular = "mu"
+    has_other_paths = True  # Arcs may also meet where the circle is cut.
 
     def __init__(self, mu: Any = None, kappa: Any = None) -> None:
         super().__init__({"mu": mu, "kappa": kappa})
@@ -148,10 +149,6 @@ class VonMises(Distribution):
 
     def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
         return [Degeneration("point", (Limit("grows", "kappa", rate=2), Limit("settles", "mu", at=at)))]
-
-    def knows_every_path(self, sample: Sample) -> bool:
-        """Arcs may also meet where the circle is cut."""
-        return False
 
 
 class _Problem(FamilyProblem):

@@ -44,6 +44,7 @@ class Wald(Distribution):
         Parameter("lam", POSITIVE, role="shape"),
     )
     support, main = POSITIVES, "mu"
+    has_other_paths = True  # To the Levy distribution.
 
     def __init__(self, mu: Any = None, lam: Any = None) -> None:
         super().__init__({"mu": mu, "lam": lam})
@@ -102,15 +103,11 @@ class Wald(Distribution):
 
     def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
         return [
-            Degeneration("point", (Limit("grows", "lam", rate=2), Limit("settles", "mu", at=at))),
             Degeneration("up", (Limit("grows", "mu"), Limit("grows", "lam")), spread=1),
             Degeneration("down", (Limit("to_lower", "mu"),)),
             Degeneration("down", (Limit("to_lower", "lam"),), 0.5),
+            Degeneration("point", (Limit("grows", "lam", rate=2), Limit("settles", "mu", at=at))),
         ]
-
-    def knows_every_path(self, sample: Sample) -> bool:
-        """The level likelihood as `mu` grows is no degeneration."""
-        return False
 
 
 def _log_tails(args: Tensors, y: Tensor) -> tuple[Tensor, Tensor]:

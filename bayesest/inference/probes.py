@@ -182,7 +182,9 @@ def corner(coordinates: Coordinates, target: Target) -> tuple[Array, Array] | No
     )
     best = logps.argmax()
     agreed = np.ptp(logps) < _TIE and np.allclose(values, values[best], rtol=_SAME_CORNER, atol=0)
-    return (points[best], values[best]) if agreed and np.isfinite(values).all() else None
+    # Searches also agree where they are stopped by the stand-in for infinity, or round to 0 on their way there.
+    usable = (points[best] < target.ceiling - 1).all() and coordinates.problem.allows(values[[best]])[0]
+    return (points[best], values[best]) if agreed and usable and np.isfinite(values).all() else None
 
 
 def checked_posterior(
