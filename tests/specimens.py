@@ -242,7 +242,7 @@ SCALAR = {
     ),
     "SkewNormal": Specimen(
         lambda mu, s, a: stats.skewnorm(a, mu, s),
-        (1, 1.5, 1),
+        (1, 1.5, -2),
         {"mu": REAL, "sigma": SCALE, "alpha": REAL},
         powers=(1, 1, 0),
         common=False,

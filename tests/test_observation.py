@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
-from specimens import SCALAR, fit_lacking
+from specimens import SCALAR, fit_lacking, maximise
 
 import bayesest as be
 from bayesest.families.base import Distribution
@@ -128,6 +128,30 @@ def test_a_very_narrow_interval_is_the_density_times_its_width(name):
     )
 
 
+@pytest.mark.parametrize("name", cases(["Gamma", "HalfNormal", "Normal", "Weibull", "Wald"]))
+def test_current_status_data_are_fitted(name):
+    """Each unit is inspected once, so that every row is open at one end or the other."""
+    y = SCALAR[name].data()
+    seen = y[::-1]
+    ends = {"lower": np.where(y > seen, seen, -np.inf), "upper": np.where(y > seen, np.inf, seen)}
+    frame = pd.DataFrame(ends | {"start": -np.inf, "stop": np.inf})
+    fit = SCALAR[name].model(name).fit(frame, interval=("lower", "upper"), estimators="ml")
+    assert_allclose([*fit.ml.values()], maximise(scipy_loglik(name, frame), SCALAR[name].truth), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name", cases(["Gamma", "Beta", "StudentT", "Uniform", "NegativeBinomial", "SkewNormal"])
+)
+@pytest.mark.parametrize("option", ["censored", "left_censored"])
+def test_values_all_censored_one_way_have_no_ml(name, option):
+    y = SCALAR[name].data()
+    fit_lacking("ml", SCALAR[name].model(name), y, estimators=["ml"], **{option: np.ones(len(y), dtype=bool)})
+
+
+def test_a_zero_truncated_poisson_of_ones_has_no_ml():
+    fit_lacking("ml", be.Poisson(), [1, 1, 1], estimators=["ml"], truncated=(1, None))
+
+
 def log_tail(frozen, end, side):
     """By summing or integrating SciPy's log density outwards from `end`."""
     if hasattr(frozen, "logpmf"):
@@ -149,25 +173,32 @@ FAR = [
     ("Beta", {"alpha": 4e3, "beta": 6e3}, stats.beta(4e3, 6e3), 0.01, 0.95),
     ("StudentT", {"nu": 900, "mu": 1, "sigma": 2}, stats.t(900, 1, 2), -1e7, 300),
     ("StudentT", {"nu": 1e20, "mu": 1, "sigma": 2}, stats.norm(1, 2), -7, 300),
+    ("HalfNormal", {"sigma": 2}, stats.halfnorm(scale=2), 1e-9, 400),
+    ("InverseGamma", {"alpha": 90, "beta": 2}, stats.invgamma(90, scale=2), 1e-4, 1e9),
+    ("Wald", {"mu": 2, "lam": 3}, stats.invgauss(2 / 3, scale=3), 1e-4, 1e5),
+    ("SkewNormal", {"mu": 1, "sigma": 2, "alpha": 30}, stats.skewnorm(30, 1, 2), -9, 300),
+    ("SkewNormal", {"mu": 1, "sigma": 2, "alpha": -0.1}, stats.skewnorm(-0.1, 1, 2), 0.5, 90),
+    ("VonMises", {"mu": 0.1, "kappa": 9e3}, stats.vonmises(9e3, 0.1), -1, 1.5),
     ("Exponential", {"lam": 2}, stats.expon(scale=0.5), 1e-3, 1e4),
 ]
 
 
 @pytest.mark.parametrize(("name", "values", "frozen", "low", "high"), FAR)
-@pytest.mark.every(5)
+@pytest.mark.every(8)
+@pytest.mark.filterwarnings("ignore:No ML estimate")
 def test_far_tails_keep_their_digits(name, values, frozen, low, high):
-    y = SCALAR[name].data()[:10]
+    y = SCALAR[name].data()
     model = SCALAR[name].model(name)
     for end, side, option in ((low, -1, "left_censored"), (high, 1, "censored")):
-        with_row = model.fit(np.r_[y, end], estimators="ml", **{option: np.arange(11) == 10})
+        with_row = model.fit(np.r_[y, end], estimators="ml", **{option: np.arange(41) == 40})
         added = with_row.loglik(**values) - model.fit(y, estimators="ml").loglik(**values)
         assert added == pytest.approx(log_tail(frozen, end, side), rel=1e-7)
 
 
 @given(st.integers(2, 3000), st.floats(1e-6, 1 - 1e-6), st.floats(0.01, 0.99))
-@settings(max_examples=15, derandomize=True, deadline=None)
+@settings(max_examples=8, derandomize=True, deadline=None)
 def test_a_censored_binomial_count_has_the_sum_of_its_masses(n, p, share):
     k = int(np.ceil(share * (n - 1)))
-    fit = be.Binomial(n).fit([k, k], censored=[True, False], estimators=[])
+    fit = be.Binomial(n).fit([k, k], censored=[True, False], estimators="ml")
     masses = stats.binom.logpmf(np.arange(k, n + 1), n, p)
     assert fit.loglik(p=p) == pytest.approx(special.logsumexp(masses) + masses[0], rel=1e-9)

@@ -191,7 +191,9 @@ def _centre(stats: Arrays, priors: Priors) -> Array:
     grid = stats["direction"] + _DEGREES[:, None]
     spread = _spread_about(stats, grid)
     kappa = priors["kappa"].args.get("value", _rough_kappa(spread))
-    logs = prior.logpdf(grid) - stats["count"] * (kappa * spread + np.log(special.i0e(kappa)))
+    logs = prior.logpdf(grid.ravel()).reshape(grid.shape) - stats["count"] * (
+        kappa * spread + np.log(special.i0e(kappa))
+    )
     return stats["direction"] + np.angle(np.exp(1j * _DEGREES) @ special.softmax(logs, axis=0))
 
 

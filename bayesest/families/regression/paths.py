@@ -57,7 +57,7 @@ def are_complete(model: Linked, sample: Sample, own_priors: Priors) -> bool:
     degenerations = _degenerations(model, own_priors, np.ones((2, 1)))
     if degenerations is None or sample.is_truncated or not all(e.is_main for e in model.equations):
         return False
-    if any(p.name == model.family.main for p in model.known_columns):
+    if model.family.has_other_paths or any(p.name == model.family.main for p in model.known_columns):
         return False
     power_tails = any(e.link == "identity" for e in model.equations) and any(
         each.mass in ("up", "down") and each.rate < np.inf for each in degenerations
