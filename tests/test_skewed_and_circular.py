@@ -16,7 +16,7 @@ def test_a_half_normal_of_zeros_has_no_estimate():
 
 
 def test_a_flat_wald_mean_is_improper():
-    fit = fit_lacking("bayes", be.Wald(mu="Flat"), [1, 2, 4])
+    fit = fit_lacking("bayes", be.Wald(mu="Flat"), [1, 2, 9])
     assert "improper" in fit.problems["bayes"]
     assert fit.summary().loc["mu", "ml_ub"] == np.inf
 
