@@ -20,7 +20,8 @@ UNIVARIATE = [
 ]
 UNIVARIATE = [name for name in UNIVARIATE if name in SCALAR and "formula" not in SCALAR[name].options]
 KINDS = ("censored", "event", "left_censored", "interval", "truncated", "all")
-QUICK = ("Poisson", "Gamma")
+QUICK = ("Geometric", "HalfNormal")
+"""The others take seconds to build their graphs."""
 
 
 def cases(names):
@@ -103,6 +104,7 @@ def test_the_likelihood_and_its_maximum_are_scipys(name, kind):
 
 
 @pytest.mark.parametrize("name", cases(UNIVARIATE))
+@pytest.mark.every(2)
 def test_groups_with_different_kinds_of_rows_equal_their_own_fits(name):
     frames = {kind: observe(name, kind)[0] for kind in ("censored", "truncated", "all")}
     frames["exact"] = frames["truncated"].assign(start=-np.inf, stop=np.inf)
@@ -184,7 +186,7 @@ FAR = [
 
 
 @pytest.mark.parametrize(("name", "values", "frozen", "low", "high"), FAR)
-@pytest.mark.every(8)
+@pytest.mark.every(len(FAR))
 @pytest.mark.filterwarnings("ignore:No ML estimate")
 def test_far_tails_keep_their_digits(name, values, frozen, low, high):
     y = SCALAR[name].data()
@@ -195,6 +197,7 @@ def test_far_tails_keep_their_digits(name, values, frozen, low, high):
         assert added == pytest.approx(log_tail(frozen, end, side), rel=1e-7)
 
 
+@pytest.mark.thorough
 @given(st.integers(2, 3000), st.floats(1e-6, 1 - 1e-6), st.floats(0.01, 0.99))
 @settings(max_examples=8, derandomize=True, deadline=None)
 def test_a_censored_binomial_count_has_the_sum_of_its_masses(n, p, share):
