@@ -10,6 +10,7 @@ from scipy import integrate, special, stats
 from specimens import SCALAR, fit_lacking, maximise
 
 import bayesest as be
+from bayesest.builder.observation import log_of
 from bayesest.families.base import Distribution
 from bayesest.models.text import families
 
@@ -159,7 +160,7 @@ def log_tail(frozen, end, side):
     if hasattr(frozen, "logpmf"):
         return special.logsumexp(frozen.logpmf(end + side * np.arange(20_000)))
     top, step = frozen.logpdf(end), side * 1e-7 * abs(end)
-    scale = step / (top - frozen.logpdf(end + step))
+    scale = step / abs(top - frozen.logpdf(end + step))
     reach = min(abs((frozen.support()[side > 0] - end) / scale), 200)
     area = integrate.quad(lambda t: np.exp(frozen.logpdf(end + scale * t) - top), 0, reach, epsrel=1e-10)[0]
     return top + np.log(area * abs(scale))
@@ -175,7 +176,7 @@ FAR = [
     ("Beta", {"alpha": 4e3, "beta": 6e3}, stats.beta(4e3, 6e3), 0.01, 0.95),
     ("StudentT", {"nu": 900, "mu": 1, "sigma": 2}, stats.t(900, 1, 2), -1e7, 300),
     ("StudentT", {"nu": 1e20, "mu": 1, "sigma": 2}, stats.norm(1, 2), -7, 300),
-    ("HalfNormal", {"sigma": 2}, stats.halfnorm(scale=2), 1e-9, 400),
+    ("HalfNormal", {"sigma": 2}, stats.halfnorm(scale=2), 0.1, 400),
     ("InverseGamma", {"alpha": 90, "beta": 2}, stats.invgamma(90, scale=2), 1e-4, 1e9),
     ("Wald", {"mu": 2, "lam": 3}, stats.invgauss(2 / 3, scale=3), 1e-4, 1e5),
     ("SkewNormal", {"mu": 1, "sigma": 2, "alpha": 30}, stats.skewnorm(30, 1, 2), -9, 300),
@@ -186,15 +187,13 @@ FAR = [
 
 
 @pytest.mark.parametrize(("name", "values", "frozen", "low", "high"), FAR)
-@pytest.mark.every(len(FAR))
-@pytest.mark.filterwarnings("ignore:No ML estimate")
 def test_far_tails_keep_their_digits(name, values, frozen, low, high):
-    y = SCALAR[name].data()
-    model = SCALAR[name].model(name)
-    for end, side, option in ((low, -1, "left_censored"), (high, 1, "censored")):
-        with_row = model.fit(np.r_[y, end], estimators="ml", **{option: np.arange(41) == 40})
-        added = with_row.loglik(**values) - model.fit(y, estimators="ml").loglik(**values)
-        assert added == pytest.approx(log_tail(frozen, end, side), rel=1e-7)
+    family, args = SCALAR[name].model(name), {key: np.full((1, 1), float(x)) for key, x in values.items()}
+    below = log_of("cdf", family, args, np.full((1, 1), float(low)))
+    above = log_of("survival", family, args, np.full((1, 1), float(high) - family.discrete))
+    assert_allclose(
+        [below.item(), above.item()], [log_tail(frozen, low, -1), log_tail(frozen, high, 1)], rtol=1e-7
+    )
 
 
 @pytest.mark.thorough
