@@ -125,6 +125,15 @@ def test_laplace_regression_is_median_regression():
     assert_allclose(levels.ml["coef"], rows.groupby("g")["y"].median())
 
 
+@pytest.mark.thorough
+def test_a_laplace_regressions_curve_has_its_intercepts_limits_at_zero():
+    rng = np.random.default_rng(0)
+    x = 1 + rng.normal(size=41)
+    fit = be.Laplace("y ~ x").fit({"x": x, "y": 1 + x + rng.laplace(size=41)}, estimators="ml")
+    columns = ["ml", "ml_se", "ml_lb", "ml_ub"]
+    assert_allclose(fit.mean({"x": [0]})[columns], fit.summary()[columns][:1], rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("model", "y", "reason"),
     [

@@ -62,6 +62,8 @@ class Family(ABC):
     """Whether its hazard is constant. Its statistics then include the number of ``events``."""
     least_squares: ClassVar[bool] = False
     """Whether `information_root` is exact, and its parameters uncorrelated with the others."""
+    least_deviations: ClassVar[bool] = False
+    """Whether that holds of the expected information, and its `mode` is on a corner that has no curvature."""
     wild_mean: bool = False
     """Whether a row's predictive mean may be infinite in ways that only the draws can tell."""
 

@@ -75,13 +75,17 @@ class FamilyProblem(BoundFamily, Problem):
 
     @property
     def has_rules(self) -> bool:
-        if self.maximizing and self.family.creased:  # Only the probes search without gradients.
-            return False
+        if self.maximizing and self.family.creased and not (self.is_least_deviations and self.is_flat):
+            return False  # Only the probes search without gradients.
         return self.has_own_paths or bool(self.sample and self.family.knows_every_path(self.sample))
 
     @property
     def is_least_squares(self) -> bool:
         return self.is_complete and self.family.least_squares
+
+    @property
+    def is_least_deviations(self) -> bool:
+        return self.is_complete and self.family.least_deviations
 
     def existence(self, objective: str = "posterior density") -> Existence:
         return judge(self, objective)

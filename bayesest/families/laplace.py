@@ -29,6 +29,7 @@ class Laplace(LocationScale):
     """
 
     parameters, main, kinked = location_and_scale("mu", "b"), "mu", "mu"
+    least_deviations = True
 
     def __init__(self, mu: Any = None, b: Any = None) -> None:
         super().__init__({"mu": mu, "b": b})

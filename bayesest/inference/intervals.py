@@ -172,7 +172,8 @@ def correlation_root(problem: Problem, ml: Array) -> Array:
             unknown[np.ix_(own, own)] = correlation_root(candidate, ml[own])
     if problem.candidates:
         return unknown
-    if problem.is_least_squares:  # The same information as their errors come from, however ill-conditioned.
+    if problem.is_least_squares or problem.is_least_deviations:
+        # The same information as their errors come from, however ill-conditioned.
         root = np.eye(len(ml))[None]
         for name, information in problem.information_roots(ml[None]).items():
             scaled = information[0] / np.hypot.reduce(information[0], axis=0)

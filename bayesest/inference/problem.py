@@ -193,6 +193,11 @@ class Problem(ABC):
         return False
 
     @property
+    def is_least_deviations(self) -> bool:
+        """Likewise, for a likelihood whose maximum is on a corner."""
+        return False
+
+    @property
     def is_own_code(self) -> bool:
         """Whether its graphs are this package's, which can be vectorised and kept on disk."""
         return False

@@ -70,6 +70,8 @@ class _Program:
 class LeastDeviations(General):
     """Median regression. Where several fits tie, ML is midway between two extremes, as the usual median is."""
 
+    least_deviations = True
+
     def _programs(self, stats: Arrays, known: Array) -> list[_Program]:
         x, free = stats["x"][0], np.isnan(known)
         y = stats["y"] - x @ np.nan_to_num(known) - stats.get(self.equations[0].offset, 0)
