@@ -109,7 +109,7 @@ def test_predictions_agree_with_scipy(name):
     y = data["y"].to_numpy() if "Regression" in name else data
     assert_allclose(fit.cdf(data, "map"), frozen.cdf(y), rtol=1e-8, atol=1e-14)
     expected = [frozen.mean(), frozen.median(), frozen.std(), frozen.ppf(0.025), frozen.ppf(0.975)]
-    expected = np.nan_to_num(np.column_stack(expected), posinf=np.nan)
+    expected = np.nan_to_num(np.column_stack(expected), nan=np.nan, posinf=np.nan)
     assert_allclose(fit.predict(estimator="map").iloc[:, :5], expected, rtol=1e-7, atol=1e-9)
     mixture = specimen.scipy(*draws_of(fit).T[..., None])
     assert_allclose(fit.cdf(data), mixture.cdf(y).mean(0), atol=1e-3)

@@ -31,6 +31,9 @@ from pytensor.tensor.type import DenseTensorType
 
 from bayesest.core.arrays import Array, Tensor
 
+NOT_ZERO = 1e-100
+"""Added to the gradients that nutpie sees. It panics at a zero, as a Laplace has between its middle two values."""
+
 _ELEMENTWISE: dict[type, Callable[..., Array]] = {
     ps.Identity: lambda x: x,
     ps.Second: lambda like, x: np.broadcast_to(x, np.broadcast(like, x).shape),

@@ -26,6 +26,7 @@ from pytensor.graph import ancestors, graph_replace
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 from bayesest import __version__
+from bayesest.backends.evaluator import NOT_ZERO
 from bayesest.core.arrays import Array, Tensor, Tensors
 from bayesest.core.threads import building_graphs, quietly
 
@@ -76,7 +77,7 @@ def _evaluate(count: Any, z: Any, gradient: Any, log_density: Any, data: Any) ->
         value, derivatives = jitted(carray(z, count), buffer)  # type: ignore[name-defined]  # noqa: F821
         log_density[0] = total = value.item()
         for i in range(count):
-            gradient[i] = derivatives[i]
+            gradient[i] = derivatives[i] + NOT_ZERO
             total += derivatives[i]
     except Exception:
         return 1
@@ -94,7 +95,9 @@ def _callback(key: str | None, **names: Any) -> Any:
 
 def _compile(density: Graph, agrees: Callable[[Any], bool]) -> Any:
     """The callback, kept on disk under a digest of the graph. What comes off the disk is used only if it `agrees`."""
-    digest = hashlib.sha256(f"strict {__version__} {pytensor.__version__} {list(density.inputs)}".encode())
+    digest = hashlib.sha256(
+        f"strict {NOT_ZERO} {__version__} {pytensor.__version__} {list(density.inputs)}".encode()
+    )
     digest.update(pytensor.dprint(density.logp, file="str", print_type=True).encode())
     for constant in (v for v in ancestors([density.logp]) if isinstance(v, pt.TensorConstant)):
         digest.update(constant.data.tobytes())

@@ -71,7 +71,7 @@ def modes(problem: Problem, objective: str, through_pymc: bool = False) -> Modes
         for part in [rows] if problem.has_rules else rows[:, None]:
             values[part], reasons[part] = _locate(problem.take(part), objective, through_pymc)
     for guard in problem.guards:
-        for row in np.flatnonzero(guard.stops(values)):
+        for row in np.flatnonzero(guard.stops(values)).tolist():
             reasons[row] = guard.reason(row, objective, problem.scalar_names())
     reasons[np.isnan(values).any(1) & (reasons == "")] = _FAILURES[Status.STALLED].format(objective)
     values[reasons != ""] = np.nan

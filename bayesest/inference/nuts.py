@@ -13,6 +13,7 @@ import pymc as pm
 import pytensor
 from pytensor.graph import graph_replace
 
+from bayesest.backends.evaluator import NOT_ZERO
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.options import Settings
 from bayesest.core.threads import building_graphs, few_threads, quietly
@@ -28,6 +29,10 @@ _SMALL = 20_000
 """Up to this many coordinates times rows, a whitened run through Python ends before nutpie could compile it."""
 _FEWEST_DRAWS = 250
 """Shorter chains cannot be diagnosed, so they are run this long and then cut."""
+_START_SIZES = (1, 0.1, 0.001, *2.0 ** np.arange(1, 12))
+"""A chain starts within the first of these numbers of sds that will do."""
+_LEVEL = 1e-10
+"""A gradient below this, per sd, may be 0 but for rounding."""
 _FAILED = "The sampler failed even when tried harder ({}). Give the parameters firmer priors, or add data."
 _STATS = {
     "diverging": "diverging",
@@ -139,11 +144,13 @@ def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool
 
     def logp(z: Array, function: Callable[..., Any] = density.single) -> tuple[float, Array]:
         value, gradient = function(centre + basis @ z, *arrays)
-        return float(value), gradient @ basis
+        return float(value), gradient @ basis + NOT_ZERO
 
     def start(seed: int) -> Array:
-        z = np.random.default_rng(seed).uniform(-1, 1, size) * [[1], [0.1], [0.001]]
-        return z[np.argmax(target.logp((centre + z @ basis.T)[None], np.array([row]))[0] > -np.inf)]
+        """nutpie takes its first scales from the gradient, so the density should not be level there."""
+        z = np.random.default_rng(seed).uniform(-1, 1, size) * np.reshape(_START_SIZES, (-1, 1))
+        logps, gradients = target.logp_and_gradient((centre + z @ basis.T)[None], np.array([row]))
+        return z[np.argmax((logps[0] > -np.inf) * (1 + (np.abs(gradients[0] @ basis) > _LEVEL).all(1)))]
 
     def from_python(function: Callable[..., Any]) -> Any:
         callback, expand = partial(logp, function=function), lambda *_: lambda z: {"z": z}
@@ -201,7 +208,7 @@ def _through_pymc(target: Target, arrays: list[Array], centre: Array, basis: Arr
                 for x, array in zip(density.inputs.values(), arrays, strict=True)
             }
             given[density.point] = density.point.type.filter_variable(pm.Data("centre", centre) + step)
-            pm.Potential("logp", graph_replace(density.logp, given, strict=False))
+            pm.Potential("logp", graph_replace(density.logp, given, strict=False) + NOT_ZERO * z.sum())
         return nutpie.compile_pymc_model(model)
 
 
