@@ -173,3 +173,57 @@ def test_residuals_in_a_far_truncated_tail_and_under_the_posterior():
 def test_a_category_has_no_residual():
     with pytest.raises(be.ModelError, match="no quantile residuals"):
         be.Categorical().fit(list("aab"), **ML).residuals()
+
+
+def test_an_ordinal_regression_answers_for_each_level(data):
+    fit = be.OrderedLogistic("grade ~ x").fit(data.assign(grade=data["grade"] + 1), **ML)
+    new = pd.DataFrame({"x": [-1.0, 2.0]}, ["low", "high"])
+    shares = OrderedModel(data["grade"], data[["x"]], distr="logit").fit(method="newton", disp=0).predict(new)
+    table = fit.predict(new, "ml")
+    assert_allclose(table["mean"].unstack().loc[new.index], shares, atol=1e-5)
+    assert (table["mean_lb"] < table["mean"]).all() and (table["mean"] < table["mean_ub"]).all()
+    assert_allclose(fit.survival(2, new)["ml"], shares[2] + shares[3], atol=1e-5)
+    assert_allclose(fit.hazard(3, new)["ml"], shares[2] / (shares[2] + shares[3]), atol=1e-5)
+
+
+def test_censored_lifetimes_are_marked_under_their_median(data):
+    fit = be.Weibull("time ~ x").fit(data, censored="alive", **ML)
+    lines = {line.get_label(): line.get_data() for line in fit.plot().axes[0].lines}
+    (x, median), (intercept, slope) = lines["ML"], fit.ml["coef"]
+    assert_allclose(median, stats.weibull_min(fit.ml["alpha"], scale=np.exp(intercept + slope * x)).median())
+    assert_allclose(lines["at least"][1], data["time"][data["alive"]])
+
+
+def lifetimes(rng, n, curve=0.0, spread=0.0, noise=None):
+    x, stop = rng.uniform(-1, 1, n), rng.uniform(0, 5, n)
+    life = np.exp(x + curve * x**2) * (rng.weibull(2 * np.exp(spread * x)) if noise is None else noise)
+    return pd.DataFrame({"x": x, "t": np.minimum(life, stop), "alive": life > stop})
+
+
+@pytest.mark.parametrize("n", [600, pytest.param(8000, marks=pytest.mark.thorough)])
+def test_a_check_names_the_fault_of_a_censored_regression(n):
+    rng = np.random.default_rng(1)
+    faults = {"shape of the curve": {"curve": 0.8}, "constant spread": {"spread": 0.7}}
+    faults["normality"] = {"noise": rng.lognormal(0, 0.7, n)}
+    for name, fault in faults.items():
+        fit = be.Weibull("t ~ x").fit(lifetimes(rng, n, **fault), censored="alive", **ML)
+        assert name in fit.check().verdict
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("n", [40, 6000])
+def test_the_check_of_a_censored_regression_holds_its_level(n):
+    """At a level of 5%, more than 5 failures in 20 have a chance below 1e-3."""
+    rng, model = np.random.default_rng(2), be.Weibull("t ~ x")
+    fits = [model.fit(lifetimes(rng, n), censored="alive", estimators="ml", random_seed=i) for i in range(20)]
+    assert sum(not fit.check().passed for fit in fits) <= 5
+
+
+@pytest.mark.thorough
+def test_a_table_of_a_million_levels_is_checked_from_its_frequencies():
+    rng, model = np.random.default_rng(3), be.OrderedLogistic("y ~ x")
+    table = pd.DataFrame({"x": np.repeat(np.arange(4), 3), "y": np.tile(np.arange(3), 4)})
+    for bend in (0, 0.05):
+        eta = np.arange(4)[:, None] + bend * np.arange(4)[:, None] ** 2
+        counts = rng.multinomial(250_000, np.diff(special.expit([-np.inf, 1, 2, np.inf] - eta)))
+        assert (model.fit(table, weights=counts.ravel(), **ML).check().p_value > 1e-3) == (not bend)

@@ -37,6 +37,8 @@ def quantile(family: Family, args: Arrays, level: Array) -> Array:
 def log_survival(family: Family, args: Arrays, x: Array) -> Array:
     (lower, upper), (centre, variance) = family.ends(args), family.moments(args)
     logs = log_of("survival", family, args, _within_support(family, args, x))
+    if np.ndim(centre) > 2:  # Ordered levels, whose moments are those of each level's indicator.
+        return np.where(x < lower, 0, logs)
     return np.select(
         [x < lower, x >= upper, variance == 0], [0, -np.inf, np.log(centre > x)], np.minimum(logs, 0)
     )

@@ -18,6 +18,8 @@ _SPECIAL_CASES: dict[tuple[str, str], Callable[..., Ranges]] = {
     ("Exponential", "Gamma"): lambda lam: {"alpha": _ONE, "beta": lam, "mu": lam**-1.0},
     ("Exponential", "Weibull"): lambda lam: {"alpha": _ONE, "beta": lam**-1.0},
     ("Binomial", "BetaBinomial"): lambda p: {"mu": p, "nu": _ENDLESS},
+    ("Gumbel", "GenExtreme"): lambda mu, beta: {"mu": mu, "sigma": beta, "xi": np.array(0.0)},
+    ("Cauchy", "StudentT"): lambda alpha, beta: {"nu": _ONE, "mu": alpha, "sigma": beta},
     ("Normal", "StudentT"): lambda **own: own | {"nu": _ENDLESS},
     ("Poisson", "NegativeBinomial"): lambda **own: own | {"alpha": _ENDLESS},
     ("Poisson", "ZeroInflatedPoisson"): lambda **own: own | {"psi": _ONE},

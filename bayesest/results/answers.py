@@ -94,6 +94,9 @@ def _table(record: Record, what: str, values: Any, new: Any) -> pd.DataFrame:
             f"{what} is for the package's own families. For your own PyMC model, give its formula to fit.derive()."
         )
     rows, index = record.model.encode_new(new, record.table, record.sample, response=False)
+    if "cutpoint" in record.sample.labels and what in ("survival", "hazard"):
+        labels = pd.Index(np.atleast_1d(values), name="x")
+        return _found(record, what, labels, _positions(record, labels), rows, index)
     if not _is_vector(record, rows):
         labels = pd.Index(["mean"]) if what == "mean" else _checked(what, values)
     elif what == "mean":
@@ -105,6 +108,20 @@ def _table(record: Record, what: str, values: Any, new: Any) -> pd.DataFrame:
             "Use fit.mean() or fit.derive()."
         )
     x = np.arange(len(labels)) if what == "mean" else labels.to_numpy(float)
+    return _found(record, what, labels, x, rows, index)
+
+
+def _positions(record: FamilyRecord, labels: pd.Index) -> Array:
+    """Those of ordered levels, from 0."""
+    levels = record.sample.labels["category"]
+    for label in (label for label in labels if label not in levels):
+        raise ModelError(f"{label!r:.60} is not a level. The levels are: {listed(levels)}.")
+    return np.array([levels.index(label) for label in labels], dtype=float)
+
+
+def _found(
+    record: FamilyRecord, what: str, labels: pd.Index, x: Array, rows: Sample, index: Any
+) -> pd.DataFrame:
     distinct, position = distinct_rows(rows)
     quantities = Answers(
         record.problem, _FORMULAS[what][0], x.repeat(len(distinct)), np.tile(distinct, len(x)), rows.given

@@ -36,8 +36,8 @@ _STEP = 1e-6
 """For differences of the mean: relative in a curve's coefficient, and absolute in a log or log odds."""
 _SAME_FIT = 1e-9
 """Fitted values that differ by less than this share are equal but for rounding."""
-_MOST_COPIES = 2_000_000
-"""Frequencies are spread over at most about this many rows, each randomised on its own."""
+_MOST_COPIES = 1_000_000
+"""Frequencies that must be randomised are written out as at most about this many rows, which takes seconds."""
 _FARTHEST = 40
 """No normal deviate is larger, but for that of a row whose tail probability has underflowed."""
 
@@ -160,9 +160,11 @@ def quantile_tests(
 ) -> tuple[Tests, Array, Array]:
     """Likewise. With the tests come the residuals, and their weights."""
     assert problem.sample is not None
-    sample, uniforms = _randomised(problem.sample, problem.family.discrete or problem.family.atom, rng)
+    sample, family = problem.sample, problem.family
+    if sample.weights is not None and (family.discrete or family.atom or sample.censored is not None):
+        sample = _one_by_one(sample, rng)
     fit, weights, count = _Design(problem, sample, ml), sample.frequencies[0], sample.count[0]
-    z = quantile_residuals(fit.predictive, sample, uniforms).clip(-_FARTHEST, _FARTHEST)
+    z = quantile_residuals(fit.predictive, sample, rng.random(sample.rows)).clip(-_FARTHEST, _FARTHEST)
     if fit.model.family.bounds(problem.stats):  # ML may put an end of the support on a row.
         z = z.clip(special.ndtri(0.5 / count), -special.ndtri(0.5 / count))
     residuals = fit.projected(np.vstack([z, rng.normal(size=(simulations, sample.rows))]))
@@ -193,15 +195,10 @@ def quantile_tests(
     return tests, z, weights
 
 
-def _randomised(sample: Sample, has_steps: bool, rng: np.random.Generator) -> tuple[Sample, Array]:
-    """The rows, and where each is put in its range of the CDF. A repeated row is spread evenly over that."""
-    if sample.weights is None or not (has_steps or sample.censored is not None):
-        return sample, rng.random(sample.rows)
-    copies = np.minimum(sample.weights[0], max(1, _MOST_COPIES // sample.rows)).astype(int)
-    rows = np.repeat(np.arange(sample.rows), copies)
-    places = np.arange(len(rows)) - (copies.cumsum() - copies)[rows]
-    spread = replace(sample.select(rows), weights=(sample.weights / copies)[:, rows])
-    return spread, (places + rng.random(len(rows))) / copies[rows]
+def _one_by_one(sample: Sample, rng: np.random.Generator) -> Sample:
+    """A row for each observation, so that each is randomised on its own. Of very many, a random share."""
+    share = min(1, max(_MOST_COPIES, sample.rows) / sample.count[0])
+    return replace(sample, weights=rng.binomial(sample.frequencies.astype(int), share)).expanded()
 
 
 def _dispersion_score(
