@@ -39,6 +39,7 @@ def test_the_covariance_is_that_of_statsmodels_and_is_saved(data, tmp_path):
         pd.testing.assert_frame_equal(again.ml_cov, logit.ml_cov)
 
 
+@pytest.mark.thorough
 def test_the_covariance_of_shares_and_beside_a_candidate(data):
     p = np.array([0.2, 0.3, 0.5])
     shares = be.Categorical().fit(list("aabbbccccc"), **ML)
@@ -80,6 +81,7 @@ def lr_test(small, large, data, **options):
     return result.table.loc["large", ["lr", "lr_df", "lr_p"]].to_numpy(float)
 
 
+@pytest.mark.thorough
 def test_likelihood_ratios_are_those_of_statsmodels(data):
     poisson, spread = (f("count ~ x", data).fit(disp=0).llf for f in (smf.poisson, smf.negativebinomial))
     lr = 2 * (spread - poisson)
@@ -132,6 +134,7 @@ def test_fits_under_different_truncation_are_not_nested(data):
     assert not be.compare_models(fits).tests
 
 
+@pytest.mark.thorough
 def test_cross_validation_scores_a_censored_row_by_its_probability():
     frame = pd.DataFrame({"t": [2.0, 3, 5, 8, 13, 21], "alive": [False, True] * 3})
     rates = (3 - ~frame["alive"]) / (frame["t"].sum() - frame["t"])
@@ -161,6 +164,7 @@ def test_the_residuals_of_counts(data):
     assert stats.kstest((special.ndtr(fit.residuals()) - lower) / (upper - lower), "uniform").pvalue > 0.001
 
 
+@pytest.mark.thorough
 def test_residuals_in_a_far_truncated_tail_and_under_the_posterior():
     y = np.array([1000.5, 1001, 1004.5])
     found = be.Exponential().fit(y, truncated=(1000, None), **ML).residuals()

@@ -54,6 +54,7 @@ class Fitted:
     def logpdf(self, member: int, new: Sample) -> Array:
         """The log predictive density of rows that are in the family's support, as they were observed."""
         if new.bounds:
+            assert self.values is not None
             logs = pointwise_loglik(self.problem, new, self.values[member])
             return special.logsumexp(logs, axis=0) - np.log(len(logs))
         return self.predictive(member).evaluate("density", new, np.ones(new.rows, dtype=bool))

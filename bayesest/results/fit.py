@@ -92,9 +92,8 @@ class Fit(Population, Result):
         """The covariance of the ML estimates, whose diagonal is ``ml_se`` squared. NaN where that is."""
         correlation = self.record.correlation.copy()
         np.fill_diagonal(correlation, 1)
-        se, names = (
-            x[: len(correlation)] for x in (self.record.intervals.se[0], scalar_names(self.record.variables))
-        )
+        se = self.record.intervals.se[0, : len(correlation)]
+        names = scalar_names(self.record.variables)[: len(se)]
         scale = np.outer(se, se)
         return pd.DataFrame(np.where(scale == 0, 0, correlation * scale), names, names)
 

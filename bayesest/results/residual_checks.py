@@ -105,10 +105,9 @@ class _Design:
         if "cutpoints" in self.problem.columns:  # They stand in for the intercept.
             return np.column_stack([design, np.ones(len(design))])
         if self.model.discrete and self.model.main:
-            moved = (
-                given | {"offset": given.get("offset", 0 * self.sample.y[:1]) + x} for x in (_STEP, -_STEP)
-            )
-            slope = np.subtract(*(moments(each)[0] for each in moved)) / moments(given)[1] ** 0.5
+            offset = given.get("offset", np.zeros((1, self.sample.rows)))
+            ahead, behind = (moments(given | {"offset": offset + step})[0] for step in (_STEP, -_STEP))
+            slope = (ahead - behind) / moments(given)[1] ** 0.5
             return design * np.nan_to_num(slope.T, posinf=0, neginf=0)
         args = arguments(self.model, self.values, given)
         return design / np.reshape(args.get("sigma", args.get("variance", 1) ** 0.5), (-1, 1))
@@ -168,7 +167,8 @@ def quantile_tests(
     if fit.model.family.bounds(problem.stats):  # ML may put an end of the support on a row.
         z = z.clip(special.ndtri(0.5 / count), -special.ndtri(0.5 / count))
     residuals = fit.projected(np.vstack([z, rng.normal(size=(simulations, sample.rows))]))
-    squares, tests = residuals**2 @ weights, {}
+    squares = residuals**2 @ weights
+    tests: Tests = {}
     if fit.freedom < 3:
         return tests, z, weights
     room = 1 - (fit.basis**2).sum(1)
