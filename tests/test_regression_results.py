@@ -63,6 +63,7 @@ def test_ratios_leave_out_the_baseline_and_carry_the_limits(data):
 
 def test_a_weibull_hazard_ratio_is_a_poisson_rate_ratio_at_its_shape(data):
     fit = be.Weibull("time ~ x").fit(data, censored="alive", **ML)
+    assert "alpha (shape)" in str(fit) and fit.summary().index[-1] == "alpha"
     design, row = sm.add_constant(data["x"]), fit.ratios().loc["hazard ratio", "x"]
     events = sm.Poisson(1 - data["alive"], design, exposure=data["time"] ** fit.ml["alpha"]).fit(disp=0)
     assert_allclose(row["ml"], np.exp(events.params["x"]), rtol=1e-5)

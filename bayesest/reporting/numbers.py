@@ -1,12 +1,14 @@
 """Numbers as text. Rounding happens here and nowhere else."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesest.core.options import TITLES
+from bayesest.core.parameter import Parameter
 
 
 def number(value: Any, uncertainty: float = math.nan) -> str:
@@ -23,6 +25,13 @@ def number(value: Any, uncertainty: float = math.nan) -> str:
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     return table.astype(object).map(number)
+
+
+def with_roles(table: pd.DataFrame, parameters: Iterable[Parameter]) -> pd.DataFrame:
+    """With the names in its index's last level saying what they are, as in "alpha (shape)"."""
+    roles = {p.name: f" ({p.role})" for p in parameters if p.role not in ("", p.name)}
+    level = table.index.nlevels - 1
+    return table.rename(lambda name: name + roles.get(name.partition("[")[0], ""), level=level or None)
 
 
 def estimates(summary: pd.DataFrame, estimators: tuple[str, ...], prob: float) -> pd.DataFrame:

@@ -368,6 +368,7 @@ class Fit(Population, Result):
         )
         tables = {"Estimates": shown(record.summary)}
         if isinstance(record, FamilyRecord):
+            tables["Estimates"] = numbers.with_roles(tables["Estimates"], record.model.parameters)
             tables |= {"Candidates": record.candidates()} if record.problem.candidates else {}
             if not (self._ratios.index.empty or np.isnan(record.typical()).all()):
                 tables["Ratios"] = shown(self._ratios.summary(means=False))

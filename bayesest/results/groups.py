@@ -171,7 +171,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
         return Page(
             title,
             f"{QUESTION} Each group is fitted on its own.",
-            {"Estimates": shown},
+            {"Estimates": numbers.with_roles(shown, self.model.parameters)},
             self._notes,
             problems,
             [repr(self.model)],
