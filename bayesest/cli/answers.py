@@ -43,6 +43,6 @@ def below(summary: pd.DataFrame, answers: pd.DataFrame | None) -> pd.DataFrame:
 
 def text(answers: pd.DataFrame, options: dict[str, Any]) -> str:
     """Rounded, to follow the printed fit."""
-    shown = estimates(answers.assign(prior=""), estimator_names(options["estimators"]), options["ci_prob"])
+    shown = estimates(answers, estimator_names(options["estimators"]), options["ci_prob"])
     shown.index.names = [*shown.index.names[:-1], None]
-    return "\n".join(["", "The population", *lines_of(shown.drop(columns="prior"))])
+    return "\n".join(["", "The population", *lines_of(shown)])
