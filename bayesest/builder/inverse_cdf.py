@@ -22,16 +22,16 @@ _TIE = 1e-14
 class _Tails:
     """Each element's shorter tail, in which probabilities keep all their digits."""
 
-    def __init__(self, family: Family, args: Arrays, level: Array, wanted: Array) -> None:
-        self.family, self.level = family, np.broadcast_to(level, wanted.shape)[wanted]
+    def __init__(self, family: Family, args: Arrays, odds: Array, wanted: Array) -> None:
+        self.family, odds = family, np.broadcast_to(odds, wanted.shape)[wanted]
         self.args = {
             name: np.broadcast_to(x, wanted.shape + x.shape[2:])[wanted][:, None] for name, x in args.items()
         }
         self.lower, self.upper = (
-            np.broadcast_to(np.ravel(end), len(self.level)) for end in family.ends(self.args)
+            np.broadcast_to(np.ravel(end), len(odds)) for end in family.ends(self.args)
         )
-        self.sign = np.where(self.level > 0.5, -1, 1)
-        self.goal = np.log(np.minimum(self.level, 1 - self.level))
+        self.sign = np.where(odds > 0, -1, 1)
+        self.goal = special.log_expit(-np.abs(odds))
 
     def log_of(self, what: str, y: Array, at: Array) -> Array:
         args = {name: x[at] for name, x in self.args.items()}
@@ -49,7 +49,10 @@ class _Tails:
         """The quantile of the normal with the same moments, if there are any."""
         mean, variance = (np.ravel(x) for x in self.family.moments(self.args))
         sd = np.nan_to_num(np.sqrt(variance), nan=1, posinf=1)
-        return np.nan_to_num(mean, posinf=1, neginf=-1) + sd * special.ndtri(self.level)
+        return np.nan_to_num(mean, posinf=1, neginf=-1) + sd * self.sign * special.ndtri_exp(self.goal)
+
+    def least_counts(self) -> Array:
+        return least_count(lambda y, at: (y >= self.lower[at]) & ~(self.excess(y, at) < -_TIE), self.guess())
 
 
 def _everywhere(args: Arrays, level: Array) -> Array:
@@ -63,9 +66,16 @@ def continuous_quantile(family: Family, args: Arrays, level: Array) -> Array:
     if (level < _FAR_TAIL).any():
         wanted |= (level < _FAR_TAIL) & (found == inverse_cdf(family, args, level * (1 + _ACCURACY)))
     if wanted.any():
-        tails = _Tails(family, args, level, wanted)
+        tails = _Tails(family, args, special.logit(level), wanted)
         found[wanted] = _root(tails, np.where(np.isfinite(found[wanted]), found[wanted], tails.guess()))
     return found
+
+
+@np.errstate(all="ignore")
+def quantile_at_odds(family: Family, args: Arrays, odds: Array) -> Array:
+    """At the log odds of a level, which may be too near 1 for a float."""
+    tails = _Tails(family, args, odds, wanted := _everywhere(args, odds))
+    return (tails.least_counts() if family.discrete else _root(tails, tails.guess())).reshape(wanted.shape)
 
 
 def _root(tails: _Tails, y: Array) -> Array:
@@ -103,8 +113,8 @@ def _halfway(low: Array, high: Array) -> Array:
 def count_quantile(family: Family, args: Arrays, level: Array) -> Array:
     """The quantile with its steps joined up, so that it has a gradient. Its ceiling is the true quantile."""
     wanted = _everywhere(args, level)
-    tails, every = _Tails(family, args, level, wanted), np.arange(wanted.size)
-    counts = least_count(lambda y, at: (y >= tails.lower[at]) & ~(tails.excess(y, at) < -_TIE), tails.guess())
+    tails, every = _Tails(family, args, special.logit(level), wanted), np.arange(wanted.size)
+    counts = tails.least_counts()
     finite = np.minimum(counts, MOST_COUNT)
     excess = tails.sign * tails.excess(finite, every)
     spare = np.abs(np.expm1(excess)) * np.exp(tails.goal - tails.log_of("density", finite, every))

@@ -38,6 +38,7 @@ def fit(
     \b
     bayesest fit nile.csv "Normal(mu=Normal(1000, 200))" --column volume
     bayesest fit gehan.csv "Weibull()" --column weeks --censored censored --by arm
+    bayesest fit parts.csv "Weibull()" --interval last_ok found_failed --quantile 0.1
     bayesest fit engel.csv "LinearRegression('foodexp ~ income')" --report engel.html
     """
     if by and save:

@@ -13,6 +13,7 @@ from bayesest.cli.reader.files import Dialect, read_file
 from bayesest.core.errors import DataError
 from bayesest.data.columns import find, folded
 from bayesest.data.factors import Factor
+from bayesest.data.reading import FLAGS
 from bayesest.families.categorical import Categorical
 from bayesest.families.regression.base import Regression
 from bayesest.families.regression.linked import Linked
@@ -27,20 +28,41 @@ def dialect_from(options: dict[str, Any]) -> Dialect:
 def data_for(
     models: Collection[Model], path: str, options: dict[str, Any], by: Iterable[str] = ()
 ) -> pd.DataFrame:
-    """The file's table. Doubts about columns that neither the models nor the options name do not matter."""
-    column, extras = options["column"], [name for name in (options["weights"], options["censored"]) if name]
+    """The file's table. Doubts about columns that neither the models nor the options name do not matter.
+
+    A flag's ``NAME=LABEL`` among the options becomes the pair that ``fit`` takes.
+    """
+    column, interval = options["column"], options["interval"]
+    flags = {option: options[option] for option in FLAGS if options[option]}
+    ends = [end for end in (*(interval or ()), *(options["truncated"] or ())) if isinstance(end, str)]
+    extras = [(name, Role.ENDS) for name in ends]
+    extras += [(options["weights"], Role.NUMBERS)] if options["weights"] else []
 
     def roles_in(table: pd.DataFrame) -> dict[Hashable, Role]:
-        uses = [(name, Role.LABELS) for name in by] + [(name, Role.NUMBERS) for name in extras]
+        read = [_flag(table, text) for text in flags.values()]
+        own = extras + [(flag, Role.NUMBERS) if isinstance(flag, str) else (flag[0], Role.LABELS) for flag in read]
+        uses = [(name, Role.LABELS) for name in by] + own
         for model in models:
-            groups = [name for name in by if folded(name) not in map(folded, getattr(model, "columns", ()))]
-            rest = table.drop(columns=[find(table, name) for name in (*groups, *extras)])
-            uses += _uses(model, model.choose(rest, column).columns)
+            kept = [*map(folded, model.columns)]
+            others = [name for name in (*by, *dict(own)) if folded(name) not in kept]
+            rest, values = table.drop(columns=[find(table, name) for name in others]), column
+            if interval:  # It makes the column of values.
+                rest[values := model.interval_column(column, interval, None)] = ""
+            uses += _uses(model, model.choose(rest, values).columns)
         return _roles(table, uses)
 
-    named = [*by, *extras, *(column if isinstance(column, list) else [column] if column else [])]
-    named += [name for model in models for name in getattr(model, "columns", ())]
-    return read_file(path, dialect_from(options), roles_in, named)
+    named = [*by, *dict(extras), *(column if isinstance(column, list) else [column] if column else [])]
+    named += [name for text in flags.values() for name in (text, text.partition("=")[0])]
+    named += [name for model in models for name in model.columns]
+    frame = read_file(path, dialect_from(options), roles_in, named)
+    options |= {option: _flag(frame, text) for option, text in flags.items()}
+    return frame
+
+
+def _flag(table: pd.DataFrame, text: str) -> str | tuple[str, list[str]]:
+    """A column's name, which may hold an equals sign; or a name with the labels that mean true."""
+    name, equals, labels = text.partition("=")
+    return (name, labels.split(",")) if equals and folded(text) not in map(folded, table.columns) else text
 
 
 def design_for(models: Collection[Model], path: str, dialect: Dialect) -> pd.DataFrame:

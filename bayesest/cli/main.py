@@ -16,7 +16,10 @@ import bayesest as be
 from bayesest.cli.commands import compare, fit, sensitivity, study
 
 _FLAGS = {"random_seed": "--seed", "ci_prob": "--ci-prob", "n_jobs": "--jobs"}
-_KEYWORDS = "column|weights|censored|missing|estimators|sampler|draws|chains|design|truth|reps|checkpoint"
+_KEYWORDS = (
+    "column|weights|censored|event|left_censored|interval|truncated|missing|"
+    "estimators|sampler|draws|chains|design|truth|reps|checkpoint"
+)
 
 
 @click.group(
@@ -43,9 +46,10 @@ def reworded(message: object) -> str:
     """The library's message on one line, with the command's options in place of Python's."""
     text = re.sub(r"\s*\n\s*", " ", str(message)).replace("; see .problems", "")
     text = re.sub(rf"(?<![-\w'])({'|'.join(_FLAGS)})\b=?", lambda match: _FLAGS[match[1]], text)
+    text = re.sub(r'\b(censored|event|left_censored)=\("(.*?)", "(.*?)"\)', r'\1= "\2=\3"', text)
     return re.sub(
         rf"(?<![-\w'(])({_KEYWORDS}|generator)=(?:\"(\w+)\"|(\d+))?",
-        lambda match: f"--{match[1]} {match[2] or match[3] or ''}".rstrip(),
+        lambda match: f"--{match[1].replace('_', '-')} {match[2] or match[3] or ''}".rstrip(),
         text,
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
+_FLAG = "NAME[=LABEL]"
 
 
 def _together(*options: Callable) -> Callable:
@@ -23,6 +24,21 @@ def _names(_context: click.Context, _option: click.Parameter, text: str) -> list
 
 def _one_or_more(_context: click.Context, _option: click.Parameter, names: tuple[str, ...]) -> Any:
     return list(names) if len(names) > 1 else next(iter(names), None)
+
+
+def _end(text: str) -> float | str | None:
+    if text.strip().lower() in ("", "none"):
+        return None
+    if text.startswith("--"):
+        raise click.BadParameter(f"give two ends before {text}. Write none for an open one.")
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _ends(_context: click.Context, _option: click.Parameter, texts: tuple[str, str] | None) -> Any:
+    return texts and tuple(map(_end, texts))
 
 
 def _separator(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
@@ -45,7 +61,23 @@ data = _together(
         help="The column to fit. Repeat it for MvNormal and Multinomial.",
     ),
     click.option("--weights", metavar="NAME", help="The column that says how often each row was seen."),
-    click.option("--censored", metavar="NAME", help="The column that is true for a lower bound."),
+    click.option("--censored", metavar=_FLAG, help="The column that is true, or LABEL, for a lower bound."),
+    click.option("--event", metavar=_FLAG, help="The opposite of --censored, as in --event status=F."),
+    click.option("--left-censored", metavar=_FLAG, help="Likewise for an upper bound: a detection limit."),
+    click.option(
+        "--interval",
+        nargs=2,
+        metavar="LOWER UPPER",
+        callback=_ends,
+        help="The columns between which each value lies. An empty cell is an open end.",
+    ),
+    click.option(
+        "--truncated",
+        nargs=2,
+        metavar="LOWER UPPER",
+        callback=_ends,
+        help="Only values within these could be recorded. Each is a number, a column or none.",
+    ),
     click.option(
         "--missing",
         type=click.Choice(["error", "drop"]),

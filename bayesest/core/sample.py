@@ -44,6 +44,11 @@ class Sample:
         return self.bounds["lower"] < self.bounds["upper"] if "lower" in self.bounds else None
 
     @property
+    def right_censored(self) -> Array:
+        """Which rows have only a lower bound."""
+        return np.isposinf(self.ends[1])
+
+    @property
     def window(self) -> tuple[Array, Array]:
         """The ends of each row's truncation."""
         open_end = np.broadcast_to(np.inf, (1, self.rows))
@@ -52,6 +57,11 @@ class Sample:
     @property
     def is_truncated(self) -> bool:
         return "truncated_lower" in self.bounds
+
+    @property
+    def has_one_window(self) -> bool:
+        """Whether all rows have the same truncation, or none."""
+        return all((end == end[:, :1]).all() for end in self.window)
 
     @property
     def frequencies(self) -> Array:

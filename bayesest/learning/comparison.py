@@ -22,6 +22,7 @@ from bayesest.results.model_record import ModelRecord
 _MOST_K = 0.7
 """Above this Pareto k, importance sampling cannot leave an observation out."""
 _LEAST_DRAWS = 100
+_BOUNDS = ("lower", "upper", "truncated_lower", "truncated_upper")
 _DECIMALS = 6
 """Criteria that agree to this many decimals, as for models that differ only in their priors, are sorted as equal."""
 
@@ -53,7 +54,7 @@ def compare_models(models: Any = None, data: Any = None, *, fits: Any = None, **
     >>> be.compare_models([be.Geometric(), be.Poisson()], counts).table["aic"].round(1).to_dict()
     {'Poisson': 35.5, 'Geometric': 40.2}
     """
-    named = _labelled(fits if models is None else models, data)
+    named = _labelled(fits if models is None else models, data is not None or "interval" in options)
     to_fit = not all(isinstance(item, Fit) for item in named.values())
     if options and not to_fit:
         raise ModelError(f"These are already fits, so {listed(options)} cannot apply. Pass models and data.")
@@ -78,7 +79,7 @@ def _model_of(item: Any) -> Any:
     return item.model if isinstance(item, Fit) else item
 
 
-def _labelled(items: Any, data: Any) -> dict[Hashable, Any]:
+def _labelled(items: Any, has_data: bool) -> dict[Hashable, Any]:
     """The models or fits by label."""
     if not isinstance(items, Mapping | list | tuple) or not items:
         raise ModelError(
@@ -86,15 +87,15 @@ def _labelled(items: Any, data: Any) -> dict[Hashable, Any]:
         )
     named = candidates.labelled(items, "models")
     for label, item in named.items():
-        if data is None and not isinstance(item, Fit | WrappedModel):
+        if not has_data and not isinstance(item, Fit | WrappedModel):
             raise ModelError(
                 f"{label!r} is a {type(item).__name__}, not a fit. Pass the data too, or what model.fit(data) returns."
             )
-        if data is not None and isinstance(item, Fit | WrappedModel):
+        if has_data and isinstance(item, Fit | WrappedModel):
             raise ModelError(
                 f"{_model_of(item)} has its own data. Fit the others too, and leave the data out."
             )
-        named[label] = item if data is None else candidates.as_model(item)
+        named[label] = candidates.as_model(item) if has_data else item
     if isinstance(items, Mapping):
         return named
     return dict(zip(candidates.names_of([*map(_model_of, named.values())]), named.values(), strict=True))
@@ -182,19 +183,38 @@ def _problems(label: Hashable, fit: Fit, row: pd.Series) -> Iterator[str]:
         )
 
 
-def _observations(fit: Fit) -> Array:
-    """The distinct values, whether each is censored, and how often each was seen."""
+def _observations(fit: Fit) -> pd.DataFrame:
+    """Each value's bounds and weight. A user's model states no truncation: any is part of its distribution."""
     if isinstance(fit.record, FamilyRecord):
         sample = fit.record.sample
-        y, weights = sample.y[0].reshape(sample.rows, -1), sample.frequencies[0, :, None]
-        flags = False if sample.censored is None else sample.censored[0, :, None]
+        ends = dict(zip(_BOUNDS, (*sample.ends, *sample.window), strict=True))
+        parts = [{name: x[0].T for name, x in (ends | {"weight": sample.frequencies}).items()}]
     else:
         assert isinstance(fit.record, ModelRecord)
-        observed = fit.record.require_problem().observed
-        y, weights = fit.record.problem.observations, np.ones(1)
-        flags = np.concatenate([[], *(np.ravel(fit.record.censoring(name)[0]) for name in observed)])
-    keys, which = np.unique((y + 1j * np.asarray(flags)).ravel(), return_inverse=True)
-    return np.array([keys, np.bincount(which, np.broadcast_to(weights, y.shape).ravel())])
+        parts = [fit.record.bounds(name)[0] | {"weight": 1} for name in fit.record.require_problem().observed]
+    frames = [
+        pd.DataFrame(dict(zip(part, map(np.ravel, np.broadcast_arrays(*part.values())), strict=True)))
+        for part in parts
+    ]
+    return pd.concat(frames or [pd.DataFrame(columns=["lower", "upper", "weight"])]).astype(float)
+
+
+def _same_observations(*fits: Fit) -> bool:
+    """In any order. An end outside some family's support is as good as open."""
+    frames = [_observations(fit).dropna(axis=1) for fit in fits]
+    names = [name for name in _BOUNDS if all(name in frame for frame in frames)]
+    ends = [f.model.ends(f.record.sample.given) for f in fits if isinstance(f.record, FamilyRecord)]
+    least = max((np.min(lower) for lower, _ in ends), default=-np.inf)
+    most = min((np.max(upper) for _, upper in ends), default=np.inf)
+
+    def tally(frame: pd.DataFrame) -> Array:
+        frame = frame[frame["weight"] > 0]
+        censored, keys = frame["lower"] < frame["upper"], frame[names].clip(least, most)
+        for name in ("lower", "upper"):
+            keys[name] = keys[name].where(censored, frame[name])
+        return keys.assign(weight=frame["weight"]).groupby(names, as_index=False).sum().to_numpy()
+
+    return np.array_equal(*map(tally, frames))
 
 
 def _shared_count(fits: dict[Hashable, Fit]) -> float:
@@ -207,12 +227,12 @@ def _shared_count(fits: dict[Hashable, Fit]) -> float:
             f"{label!r} has data in {listed(names)}, and a pm.Potential has no rows to match with the other "
             "models'. Write it as an observed variable, as with pm.Censored."
         )
-    seen = _observations(fits[first])
     for label in others:
-        if not np.array_equal(seen, _observations(fits[label])):
+        if not _same_observations(fits[first], fits[label]):
             raise DataError(
                 f"{first!r} and {label!r} were fitted to different observations, so their likelihoods "
-                "cannot be compared. Fit every model to the same rows and the same response."
+                "cannot be compared. Fit every model to the same rows and the same response, censored and "
+                "truncated alike."
             )
     families = [fit for fit in fits.values() if isinstance(fit.record, FamilyRecord)]
     if len({kinds for fit in fits.values() if (kinds := _discreteness(fit))}) > 1:
@@ -265,8 +285,7 @@ def _rows(fit: Fit) -> tuple[Array, pd.DataFrame]:
     if isinstance(fit.record, FamilyRecord):
         sample = fit.record.sample.select(fit.record.sample.frequencies[0] > 0)
         keys = {"y": _row_keys(sample.y[0], sample.rows)}
-        if sample.censored is not None:
-            keys["censored"] = sample.censored[0]
+        keys |= {name: end[0] for name, end in sample.bounds.items()}
         for name, array in sample.given.items():
             if array.ndim > 2:
                 dim = name.replace("x", "term", 1)

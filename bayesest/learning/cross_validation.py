@@ -150,7 +150,7 @@ class CrossValidation(Result):
 
 def cross_validate(
     models: Mapping[Any, Any],
-    data: Any,
+    data: Any = None,
     estimator: str = "ml",
     cv: int = 10,
     *,

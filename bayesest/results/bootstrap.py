@@ -5,11 +5,15 @@ against those of shorter simulations.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from scipy import special
 
+from bayesest.builder import cells
 from bayesest.builder.family import Family
 from bayesest.builder.observation import arguments, log_of, simulate
+from bayesest.builder.replicates import observed_like
 from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.sample import Sample
@@ -18,12 +22,19 @@ from bayesest.results import statistics as measure
 from bayesest.results.large_sample import order_statistics
 from bayesest.results.statistics import MOST_ROWS, Tests
 
-_SPREAD = "spread (Pearson)"
+_SPREAD, _SHAPE = "spread (Pearson)", "shape (Anderson-Darling)"
+_CURVE = "survival curve (Cramer-von Mises)"
 _WANTED_EVENTS, _LEAST_EVENTS = 50, 10
 """A statistic has settled once a data set has about this many failures, or counts of the rarer values."""
 _LONGEST = 10 * MOST_ROWS
 """Where those are rare the simulations are longer, up to this many rows."""
 _BLOCK = 2**20
+_ODDS = np.linspace(-8, 8, 41)
+"""Anderson and Darling's weights are even in the log odds. The ends are as far out as simulated rows reach."""
+_LEVELS = np.linspace(0.025, 0.975, 20)
+"""The quantiles of the data at which survival curves are compared."""
+_DECIMALS = 8
+"""Where the fit can match every cell, a distance is zero but for the optimiser's error, which is less than this."""
 
 
 def with_simulations(
@@ -32,11 +43,6 @@ def with_simulations(
     """The data, followed by data sets drawn from the fit."""
     y = simulate(family, arguments(family, values, sample.given), (count, sample.rows), rng)
     return replace(sample, y=np.concatenate([sample.y, y]))
-
-
-def right_censored(like: Sample, y: Array, limits: Array) -> Sample:
-    seen = np.minimum(y, limits)
-    return replace(like, y=seen, bounds={"lower": seen, "upper": np.where(y > limits, np.inf, y)})
 
 
 def bootstrap_tests(
@@ -52,7 +58,10 @@ def bootstrap_tests(
         rows = int(min(total, np.clip(_WANTED_EVENTS / share, MOST_ROWS, _LONGEST)))
         if rows < total and rows * share < _LEAST_EVENTS:
             return {}
-    if not (observed := _statistics(model, sample, values, grid)):
+    statistics = partial(_statistics, model, grid=grid)
+    if sample.bounds and (model.discrete or not _is_only_right_censored(sample)):
+        statistics = partial(_incomplete_statistics, model)
+    if not (observed := statistics(sample, values)):
         return {}
     simulated = []
     for part in chunks(count, rows * sample.y[0, 0].size, _BLOCK):
@@ -61,7 +70,7 @@ def bootstrap_tests(
         mode = maximum_likelihood(problem)
         if (found := np.flatnonzero((mode.reasons == "") & ~mode.exact)).size:
             refitted = problem.unpack(np.nan_to_num(mode.values, nan=np.nan, posinf=1e7))
-            simulated.append({name: x[found] for name, x in _statistics(model, many, refitted, grid).items()})
+            simulated.append({name: x[found] for name, x in statistics(many, refitted).items()})
     tests = {}
     for name, statistic in observed.items():
         null = np.concatenate([[], *(each[name] for each in simulated)])
@@ -72,9 +81,10 @@ def bootstrap_tests(
 
 
 def _events(model: Specification, sample: Sample) -> float:
-    """The number of failures, or of counts other than the two commonest, which any fit can match."""
+    """The number of rows not censored on the commoner side, or of counts other than the two commonest."""
     if sample.censored is not None:
-        return sample.total(~sample.censored)[0]
+        one_sided = sample.total(np.isneginf(sample.ends[0]))[0], sample.total(sample.right_censored)[0]
+        return sample.count[0] - max(one_sided)
     if not model.discrete:
         return sample.count[0]
     which = np.unique(sample.y.ravel(), return_inverse=True)[1]
@@ -84,17 +94,12 @@ def _events(model: Specification, sample: Sample) -> float:
 def _simulated(
     family: Family, sample: Sample, values: Arrays, size: tuple[int, int], rng: np.random.Generator
 ) -> Sample:
-    """Data sets drawn from the fit, with the data's numbers of trials, and censored in the same way."""
+    """Data sets drawn from the fit, with the data's numbers of trials, and observed in the same way."""
     weights = sample.frequencies[0]
     order = np.lexsort([sample.y[0].reshape(sample.rows, -1)[:, 0], *(x[0] for x in sample.given.values())])
     spaced = (np.arange(size[1]) + 0.5) * weights.sum() / size[1]
     like = replace(sample.select(order[np.searchsorted(weights[order].cumsum(), spaced)]), weights=None)
-    y = simulate(family, arguments(family, values, like.given), size, rng)
-    if sample.censored is None or like.censored is None:
-        return replace(like, y=y)
-    curve = measure.kaplan_meier(sample.y[0], ~sample.censored[0], weights)
-    limits = measure.censoring_times(curve, like.y[0], like.censored, rng.random(size))
-    return right_censored(like, y, limits)
+    return observed_like(family, arguments(family, values, like.given), sample, size[0], rng, like)
 
 
 def _statistics(model: Specification, sample: Sample, values: Arrays, grid: Array | None) -> Arrays:
@@ -105,15 +110,38 @@ def _statistics(model: Specification, sample: Sample, values: Arrays, grid: Arra
         found = {_SPREAD: measure.dispersion(y, *family.moments(args), weights)}
         if grid is not None:
             cdf = np.exp(log_of("cdf", family, {name: x[:, :1] for name, x in args.items()}, grid[None]))
-            found["shape (Anderson-Darling)"] = measure.count_distance(y, grid, cdf, weights)
+            found[_SHAPE] = measure.count_distance(y, grid, cdf, weights)
         return found
     if y.ndim > 2:
         return _likelihood_ratio(model, sample, values)
     log_cdf = log_of("cdf", family, args, y)
     if sample.censored is None:
-        return {"shape (Anderson-Darling)": measure.anderson_darling(log_cdf, weights)}
+        return {_SHAPE: measure.anderson_darling(log_cdf, weights)}
     distance = measure.survival_distance(np.exp(log_cdf), sample.censored, weights)
-    return {"survival curve (Cramer-von Mises)": distance}
+    return {_CURVE: distance}
+
+
+def _is_only_right_censored(sample: Sample) -> bool:
+    return not sample.is_truncated and np.array_equal(sample.censored, sample.right_censored)
+
+
+def _incomplete_statistics(model: Specification, sample: Sample, values: Arrays) -> Arrays:
+    """The same for any censoring and truncation."""
+    family, weights = model.limiting(values), sample.frequencies
+    args = arguments(family, values, sample.given)
+    residuals = cells.residuals(family, args, sample)
+    if sample.censored is None and not model.discrete:
+        found = {_SHAPE: measure.anderson_darling(special.log_expit(residuals[1]), weights)}
+    else:
+        mean_square = measure.cell_distance(residuals, (-np.inf, np.inf), _ODDS[None], weights)
+        found = {_SHAPE: mean_square * np.ptp(_ODDS)}
+    if not sample.has_one_window:
+        # Residuals in different windows mix up early and late values, and so hide a wrong trend in the hazard.
+        odds, ranks = cells.log_odds(family, args, sample.y), _LEVELS * sample.count[0]
+        grid = np.array([order_statistics(*each, ranks) for each in zip(odds, weights, strict=True)])
+        held, windows = (cells.places(family, args, ends) for ends in (sample.ends, sample.window))
+        found[_CURVE] = measure.cell_distance(held, windows, grid, weights)
+    return {name: statistic.round(_DECIMALS) for name, statistic in found.items()}
 
 
 def _likelihood_ratio(model: Specification, sample: Sample, values: Arrays) -> Arrays:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesest.builder import cells
 from bayesest.builder.family import Family
-from bayesest.builder.observation import arguments, log_of
+from bayesest.builder.observation import arguments, log_of, pointwise_loglik
 from bayesest.builder.quantiles import quantiles
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, listed
@@ -119,7 +120,7 @@ def check(fit: FamilyRecord) -> Check:
         drawings = [partial(normal_quantiles, y=y, weights=weights)]
     elif not (model.one_choice or fit.n < 2 + (not model.discrete) or _one_trial_each(sample)):
         tests = _tails(family, values, sample) | bootstrap_tests(model, sample, values, simulations, rng)
-        if not model.discrete and sample.censored is None:
+        if not (model.discrete or sample.bounds):
             scaled = model.gaussian_scale(y)
             tests |= {} if scaled is None else normality(scaled, weights)
             drawings.insert(0, partial(_quantile_plot, family=family, values=values, y=y, weights=weights))
@@ -140,16 +141,20 @@ def _tails(family: Family, values: Arrays, sample: Sample) -> Tests:
     parts = family.components(args) or [(family, args)]
     found: list[tuple[str, tuple[float, float]]] = []
     for (part, args), y in zip(parts, sample.y[0].reshape(sample.rows, -1).T, strict=True):
-        logs = log_of("cdf", part, args, y[None])[0]
-        below = np.exp(logs)
-        above = -np.expm1(log_of("cdf", part, args, y[None] - 1)[0] if part.discrete else logs)
-        if part.atom:
-            above[y == part.support.lower] = 1
-        if sample.censored is not None:
-            below[sample.censored[0]] = 1
+        if sample.bounds:
+            lower, upper = cells.residuals(part, args, sample)
+            below, above = special.expit(upper[0]), special.expit(-lower[0])
+        else:
+            logs = log_of("cdf", part, args, y[None])[0]
+            below = np.exp(logs)
+            above = -np.expm1(log_of("cdf", part, args, y[None] - 1)[0] if part.discrete else logs)
+            if part.atom:
+                above[y == part.support.lower] = 1
         if not part.discrete:
-            # ML may put an end of the support on a row. Give that row the mass of a typical gap.
-            gap = np.exp(log_of("density", part, args, y[None])[0]) * np.ptp(y) / weights.sum()
+            # A row may be on an end of the support or of its window. Give it the mass of a typical gap.
+            windows = {name: end for name, end in sample.bounds.items() if name.startswith("truncated")}
+            density = np.exp(pointwise_loglik(part, args, Sample(y[None], bounds=windows))[0])
+            gap = density * np.ptp(y) / weights.sum()
             below, above = (np.where(side > 0, side, gap.clip(max=1)) for side in (below, above))
         found += tails(below, above, weights).items()
     if not found:

@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayesest.builder import cells
+from bayesest.builder.observation import arguments, pointwise_loglik
 from bayesest.core.arrays import Array
 from bayesest.core.sample import Sample
 from bayesest.reporting import panels, style
 from bayesest.reporting.style import GREY, plain
-from bayesest.results import regression_panels
+from bayesest.results import nonparametric, regression_panels
 from bayesest.results.curves import Curve, curves_of
 from bayesest.results.family_record import FamilyRecord
-from bayesest.results.statistics import kaplan_meier
+
+type Window = tuple[float, float]
 
 
 def fitted(ax: Any, fit: FamilyRecord, curves: list[Curve] | None = None) -> None:
@@ -24,7 +27,7 @@ def fitted(ax: Any, fit: FamilyRecord, curves: list[Curve] | None = None) -> Non
     ax.set_xlabel("value" if name == 0 else plain(name))
     if sample.labels:
         return _shares(ax, fit, curves) if fit.model.discrete else _ellipses(ax, fit, curves)
-    if sample.censored is not None:
+    if sample.censored is not None or not sample.has_one_window:
         return _survival(ax, fit, curves)
     return _counts(ax, fit, curves) if fit.model.discrete else _histogram(ax, fit, curves)
 
@@ -33,9 +36,37 @@ def _possible(fit: FamilyRecord, grid: Array) -> Array:
     return np.broadcast_to(fit.model.possible(Sample(grid[None])), len(grid))
 
 
-def _at(curve: Curve, what: str, grid: Array, trials: float | None = None) -> Array:
+def _window(fit: FamilyRecord) -> Window:
+    start, stop = fit.sample.window
+    return start.min(), stop.max()
+
+
+def _at(curve: Curve, what: str, grid: Array, window: Window, trials: float | None = None) -> Array:
+    """The log density or the CDF of the values within the window."""
     new = Sample(grid[None], given={} if trials is None else {"n": np.full((1, len(grid)), trials)})
-    return curve.predictive.evaluate(what, new, np.broadcast_to(curve.fit.model.possible(new), len(grid)))
+    if np.isinf(window).all():
+        possible = np.broadcast_to(curve.fit.model.possible(new), len(grid))
+        return curve.predictive.evaluate(what, new, possible)
+    family, (start, stop) = curve.predictive.family, np.reshape(window, (2, 1, 1))
+    args = arguments(family, curve.predictive.values, new.given)
+    if what == "cdf":
+        logs = cells.log_share(cells.log_odds(family, args, new.y), cells.places(family, args, (start, stop)))
+        return np.exp(logs).mean(0)
+    bounds = {"truncated_lower": start, "truncated_upper": stop}
+    logs = pointwise_loglik(family, args, Sample(new.y, bounds=bounds))
+    return special.logsumexp(logs, axis=0) - np.log(len(logs))
+
+
+def _cdf(curve: Curve, grid: Array, window: Window) -> Array:
+    return np.mean([_at(curve, "cdf", grid, window, size) for size in _typical_trials(curve.fit)], axis=0)
+
+
+def _given(window: Window) -> str:
+    """The words that follow an axis label."""
+    start, stop = window
+    if np.isinf(stop):
+        return "" if np.isinf(start) else f", given at least {start:.4g}"
+    return f", given at most {stop:.4g}" if np.isinf(start) else f", given {start:.4g} to {stop:.4g}"
 
 
 def _histogram(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
@@ -56,11 +87,12 @@ def _histogram(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     )
     heights = heights / (fit.n * np.diff(edges))
     panels.bars(ax, (edges[1:] + edges[:-1]) / 2, heights, np.diff(edges))
-    grid = np.linspace(low - margin, high + margin, 300)
+    window = _window(fit)
+    grid = np.linspace(*np.clip([low - margin, high + margin], *window), 300)
     for curve in curves:
         x = grid[_possible(curve.fit, grid)]
-        ax.plot(x, np.exp(_at(curve, "density", x)), **curve.look())
-    ax.set(ylabel=label, ylim=(0, min(ax.get_ylim()[1], 2 * heights.max())))
+        ax.plot(x, np.exp(_at(curve, "density", x, window)), **curve.look())
+    ax.set(ylabel=label + _given(window), ylim=(0, min(ax.get_ylim()[1], 2 * heights.max())))
 
 
 def _counts(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
@@ -68,16 +100,17 @@ def _counts(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     margin = np.ceil(3 * np.sqrt(y.max() + 1) if len(y) < 10 else 0.15 * np.ptp(y) + 1)
     trials: Array = fit.sample.given.get("n")
     low, high = max(y.min() - margin, 0), min(y.max() + margin, np.inf if trials is None else trials.max())
+    low, high = np.clip([low, high], *(window := _window(fit)))
     edges = np.arange(low - 1, high + (width := np.ceil((high - low + 1) / 50)), width)
     edges = edges[: np.flatnonzero(_possible(fit, edges[1:]))[-1] + 2]
     centres = edges[1:] - (width - 1) / 2
     panels.bars(ax, centres, np.histogram(y, edges + 0.5, weights=weights)[0] / fit.n, 0.85 * width)
     for i, curve in enumerate(curves):
-        cdf = np.mean([_at(curve, "cdf", edges, size) for size in _typical_trials(curve.fit)], axis=0)
+        cdf = _cdf(curve, edges, window)
         shift, width_of_line = (style.spread(i, len(curves)), 0) if len(centres) < 6 else (0, 1)
         ax.plot(centres + shift, np.diff(cdf), linewidth=width_of_line, **curve.look(marker=True))
     ax.locator_params("x", integer=True)
-    ax.set_ylabel("share")
+    ax.set_ylabel("share" + _given(window))
 
 
 def _typical_trials(fit: FamilyRecord) -> Array:
@@ -87,17 +120,25 @@ def _typical_trials(fit: FamilyRecord) -> Array:
 
 
 def _survival(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
-    sample, censored = fit.sample, np.asarray(fit.sample.censored)
-    times, survival = kaplan_meier(sample.y[0], censored[0], sample.frequencies[0])
-    grid = np.linspace(
-        min(0, times[0]) if times[0] < 3 * np.ptp(times) else times[0] - 0.2 * np.ptp(times), times[-1], 200
-    )
-    ax.step(np.r_[grid[0], times], np.r_[1, survival], where="post", color=GREY, label="Kaplan-Meier")
-    marks = sample.y[censored][:300]
-    ax.plot(marks, survival[np.searchsorted(times, marks, "right") - 1], "|", color=GREY)
+    sample, discrete = fit.sample, fit.model.discrete
+    name, x, above, window = nonparametric.survival(sample, discrete)
+    low = min(0, x[0]) if x[0] < 3 * np.ptp(x) else x[0] - 0.2 * np.ptp(x)
+    low = window[0] - discrete if np.isfinite(window[0]) else low
+    grid = np.linspace(low, x[-1], 200)
+    grid = np.unique(np.floor(grid)) if discrete else grid
+    steps = {"drawstyle": "steps-post"} if discrete else {}
+    if above[0] == 1:
+        x, above = np.r_[min(low, x[0]), x], np.r_[1, above]
+    ax.plot(x, above, color=GREY, label=name, **steps)
+    if name == "Kaplan-Meier":
+        marks = sample.y[sample.right_censored][:300] - discrete
+        marks = marks[(marks >= x[0]) & (marks <= x[-1])]
+        ax.plot(marks, above[np.searchsorted(x, marks, "right") - 1], "|", color=GREY)
     for curve in curves:
-        ax.plot(grid, 1 - _at(curve, "cdf", grid), **curve.look())
-    ax.set(ylabel="survival", ylim=(0, 1.03))
+        ax.plot(grid, 1 - _cdf(curve, grid, window), **curve.look(), **steps)
+    if discrete:
+        ax.locator_params("x", integer=True)
+    ax.set(ylabel="survival" + _given(window), ylim=(0, 1.03))
 
 
 def _shares(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:

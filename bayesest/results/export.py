@@ -8,8 +8,9 @@ import xarray as xr
 
 from bayesest.builder import observation
 from bayesest.builder.family_problem import FamilyProblem
-from bayesest.builder.observation import arguments, simulate
+from bayesest.builder.observation import arguments
 from bayesest.builder.prior_draws import draw_parameters, log_priors
+from bayesest.builder.replicates import recorded
 from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.options import Settings, generator_for, within_memory
 from bayesest.core.sample import Sample
@@ -43,10 +44,9 @@ def data_groups(sample: Sample) -> dict[str, xr.Dataset]:
     y = sample.y[0].view()
     y.flags.writeable = False
     rowwise = {"weights": sample.weights, "censored": sample.censored} | sample.bounds | sample.given
-    if (
-        sample.censored is not None
-    ):  # ArviZ's survival functions read the events from the observations' namesake.
-        rowwise["y"] = 1 - sample.censored
+    if sample.censored is not None:
+        # ArviZ's survival functions read the events from the observations' namesake.
+        rowwise["y"] = 1 - sample.right_censored
     constant = {
         name: ("observation", x[0].copy()) for name, x in rowwise.items() if x is not None and x.ndim == 2
     }
@@ -92,7 +92,8 @@ def groups(
         return found.assign_coords({dim: coords[dim] for dim in found.dims})
 
     def predicted(values: Arrays) -> xr.Dataset:
-        y = simulate(family, arguments(family, values, sample.given), (len(draws), sample.rows), rng)
+        """Within each row's truncation, since ArviZ sets them against the recorded values."""
+        y = recorded(family, arguments(family, values, sample.given), sample, len(draws), rng)
         return held({"y": y.astype(int) if family.discrete else y})
 
     values = problem.unpack(draws)

@@ -13,6 +13,7 @@ import pymc as pm
 from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 
+from bayesest.builder.distributions import IncompleteRV
 from bayesest.core.arrays import Array, Arrays, Tensor
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import within_memory
@@ -47,7 +48,12 @@ def check(fit: ModelRecord) -> Check:
     tests: Tests = {}
     drawings: list[Drawing] = []
     for name, y in problem.observed.items():
-        if not fit.censoring(name)[1]:
+        if isinstance(problem.model[name].owner.op, IncompleteRV):
+            raise ModelError(
+                f"{name} is censored or truncated, and this model simulates the whole population. "
+                "Call check() on the fit that it came from."
+            )
+        if not fit.bounds(name)[1]:
             raise ModelError(
                 f"{name} cannot be simulated: the model gives a censoring time only for the rows that were censored."
             )

@@ -172,21 +172,22 @@ class ModelRecord(Record):
         return np.array([np.ravel(at(*point)[0]) for point in zip(*typed, strict=True)]).T
 
     @building_graphs()
-    def censoring(self, name: str) -> tuple[Array, bool]:
-        """1 where an observed value is a lower bound and -1 where an upper; and whether every row has its limits."""
+    def bounds(self, name: str) -> tuple[Arrays, bool]:
+        """Those of an observed variable, as a `Sample` has them; and whether it simulates rows observed alike."""
         node, y, graph = self.problem.model[name].owner, self.problem.observed[name], self.problem.graph
         if isinstance(node.op, IncompleteRV):
             given = Evaluator([], graph.of(node.inputs[1 : 1 + len(node.op.bounds)]))()
-            bounds = {"lower": y, "upper": y} | dict(zip(node.op.bounds, given, strict=True))
-            return (bounds["upper"] > y).astype(int) - (bounds["lower"] < y), False
+            whole = {"lower": y, "upper": y, "truncated_lower": -np.inf, "truncated_upper": np.inf}
+            return whole | dict(zip(node.op.bounds, given, strict=True)), False
         if not isinstance(node.op, CensoredRV) or graph.parents(limits := graph.of(node.inputs[1:3])):
-            return np.zeros(y.shape, int), True
+            return {"lower": y, "upper": y}, True
         lower, upper = Evaluator([], limits)()
         ends = np.broadcast_arrays(lower, upper, y)[:2]
         only_where_met = [
             np.isinf(end).any() and np.isfinite(end).any() and np.isinf(end[y != end]).all() for end in ends
         ]
-        return (y >= upper).astype(int) - (y <= lower), not any(only_where_met)
+        bounds = {"lower": np.where(y <= lower, -np.inf, y), "upper": np.where(y >= upper, np.inf, y)}
+        return bounds, not any(only_where_met)
 
     @property
     def potentials(self) -> list[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special, stats
 
+from bayesest.builder.cells import Ends, log_share
 from bayesest.core.arrays import Array
 
 type Tests = dict[str, tuple[float, float]]
@@ -24,14 +25,7 @@ def anderson_darling(log_cdf: Array, weights: Array) -> Array:
     return -count - 2 * (weights * (middle * logs + (1 - middle) * np.log(-np.expm1(logs)))).sum(1)
 
 
-def censoring_times(curve: tuple[Array, Array], y: Array, censored: Array, uniforms: Array) -> Array:
-    """A censored row keeps its time. Another draws a later one from the Kaplan-Meier `curve` of censoring."""
-    times, survival = curve
-    levels = np.r_[1, survival][np.searchsorted(times, y)] * uniforms
-    return np.where(censored, y, np.r_[times, np.inf][np.searchsorted(-survival, -levels)])
-
-
-def kaplan_meier(y: Array, censored: Array, weights: Array = 1.0) -> tuple[Array, Array]:
+def _kaplan_meier(y: Array, censored: Array, weights: Array) -> tuple[Array, Array]:
     """The sorted times, and the estimated survival just after each."""
     order = np.lexsort((censored, y), axis=-1)
     y, censored, weights = (
@@ -43,12 +37,25 @@ def kaplan_meier(y: Array, censored: Array, weights: Array = 1.0) -> tuple[Array
 
 def survival_distance(cdf: Array, censored: Array, weights: Array) -> Array:
     """The Cramer-von Mises distance between the fit and the Kaplan-Meier curve, over the observed range."""
-    levels, survival = kaplan_meier(cdf, censored, weights)
+    levels, survival = _kaplan_meier(cdf, censored, weights)
     edges, heights = (
         np.pad(levels, ((0, 0), (1, 0))),
         1 - np.pad(survival, ((0, 0), (1, 0)), constant_values=1)[:, :-1],
     )
     return weights.sum(1) * ((edges[:, 1:] - heights) ** 3 - (edges[:, :-1] - heights) ** 3).sum(1) / 3
+
+
+def cell_distance(cells: Ends, windows: Ends, grid: Array, weights: Array) -> Array:
+    """The mean square, over a grid of places, of how many more rows lie below each than their windows predict.
+
+    A censored row is spread over its cell as the fit says. This is a sum of scores, so its terms have mean
+    zero however the rows were censored. It is divided by the number of rows.
+    """
+    excess = [
+        (weights * (np.exp(log_share(at, cells)) - np.exp(log_share(at, windows)))).sum(1)
+        for at in grid.T[..., None]
+    ]
+    return np.square(excess).mean(0) / weights.sum(1)
 
 
 def count_distance(y: Array, grid: Array, cdf: Array, weights: Array) -> Array:

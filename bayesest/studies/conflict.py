@@ -8,6 +8,7 @@ from scipy import spatial, special
 from bayesest.builder import observation
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.prior_draws import draw_parameters
+from bayesest.builder.replicates import observed_like
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import POSITIVE
@@ -21,8 +22,6 @@ from bayesest.inference.problem import Intervals
 from bayesest.models.base import Model
 from bayesest.priors.continuous import Univariate
 from bayesest.priors.special import OneOf
-from bayesest.results.bootstrap import right_censored
-from bayesest.results.statistics import censoring_times, kaplan_meier
 from bayesest.studies.conjugate_conflict import exact_p_values
 from bayesest.studies.scenario import usable
 
@@ -49,13 +48,14 @@ def _refitted(
     model: Model, problem: FamilyProblem, sample: Sample, drawn: Array, rng: np.random.Generator
 ) -> Array:
     """The ML estimates of data like the sample, simulated at each row of `drawn`. NaN where there are none."""
-    if isinstance(model, Geometric):  # Counts need only their total, however long the data are.
+    complete = not sample.bounds  # Complete counts need only their total, however long the data are.
+    if complete and isinstance(model, Geometric):
         count = sample.count[0]
         return count / (count + rng.negative_binomial(count, drawn))
-    if isinstance(model, Trials):
+    if complete and isinstance(model, Trials):
         trials = int(problem.stats["successes"][0] + problem.stats["failures"][0])
         return rng.binomial(trials, drawn) / trials
-    if isinstance(model, Rate) and model.discrete:
+    if complete and isinstance(model, Rate) and model.discrete:
         return rng.poisson(drawn * sample.count[0]) / sample.count[0]
     found = np.full_like(drawn, np.nan)
     ample = model.conditional and model.discrete and sample.count[0] >= _ROWS_EACH * problem.width
@@ -64,11 +64,7 @@ def _refitted(
         return found
     sample = sample.expanded()
     args = observation.arguments(model, problem.unpack(drawn), sample.given)
-    many = replace(sample, y=observation.simulate(model, args, (_DRAWS, sample.rows), rng))
-    if sample.censored is not None:
-        seen, flags = sample.y[0], sample.censored[0]
-        times = censoring_times(kaplan_meier(seen, ~flags), seen, flags, rng.random(many.y.shape))
-        many = right_censored(sample, many.y, times)
+    many = observed_like(model, args, sample, _DRAWS, rng)
     if (rows := usable(model, many.y)).size:
         found[rows] = maximum_likelihood(model.problem(many.members(rows))).values
     return found
@@ -130,8 +126,8 @@ def p_values(
     if not tested.any():
         return np.full(problem.width, np.nan)
     with np.errstate(all="ignore"):
-        censored = sample.censored is not None and sample.censored.any()
-        found = np.where(tested, exact_p_values(problem, ml, censored), np.nan)
+        exact = np.nan if sample.bounds else exact_p_values(problem, ml)
+        found = np.where(tested, exact, np.nan)
         if not (left := np.flatnonzero(tested & np.isnan(found))).size:
             return found
         try:

@@ -69,13 +69,11 @@ def _gaussian(family: Gaussian, problem: FamilyProblem) -> Iterator[float]:
         yield np.nan
 
 
-def exact_p_values(problem: FamilyProblem, ml: Array, censored: bool) -> Array:
-    """For each column, or NaN where there is no closed form."""
+def exact_p_values(problem: FamilyProblem, ml: Array) -> Array:
+    """For each column of a fit to complete data, or NaN where there is no closed form."""
     family, prior, found = problem.family, problem.scalar_priors()[0], np.full(problem.width, np.nan)
     seen = {name: value[0] for name, value in problem.stats.items()}
     gamma = gamma_update(prior, 0, 0)
-    if censored:
-        return found
     if isinstance(family, Gaussian):
         found[:] = list(_gaussian(family, problem))
     elif isinstance(family, Shares) and isinstance(prior, Dirichlet):

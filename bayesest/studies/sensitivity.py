@@ -80,7 +80,7 @@ def _swept(function: Callable[[Any], Model], values: Any) -> dict[Hashable, Mode
 
 def prior_sensitivity(
     models: Mapping[Any, Model] | Callable[[Any], Model],
-    data: Any,
+    data: Any = None,
     *,
     values: Iterable[float] | None = None,
     decision: Callable[..., Any] | None = None,

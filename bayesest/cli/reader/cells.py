@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
+import numpy as np
 import pandas as pd
 
 from bayesest.core.errors import listed
@@ -26,6 +27,7 @@ _NUMBER = {
 _ANY_NUMBER = "|".join(_NUMBER.values())
 _DECORATED = f"[-(<>~$€£¥{_SPACES}]*(?:{_ANY_NUMBER})[-+)%*$€£¥{_SPACES}]*"
 _GAPS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "--", *".-?\u2013\u2014")
+_INFINITY = f"{_SIGN}(?:inf|infinity|\u221e)"
 _TRUTHS = ("yes", "no", "true", "false", "y", "n")
 _CODE = r"0\d+|\d{17,}"
 """Digits that are not written as a quantity is: with a leading zero, or more than a float holds."""
@@ -39,7 +41,9 @@ class Role(IntEnum):
     TERM = 2
     """A formula's predictor, which may hold labels or numbers."""
     NUMBERS = 3
-    TEXT = 4
+    ENDS = 4
+    """Numbers that may be infinite."""
+    TEXT = 5
     """Exactly as written."""
 
 
@@ -86,6 +90,12 @@ def read(cells: pd.Series, role: Role, marks: str, semicolons: bool) -> Reading:
         return Reading(column)
     column = column.mask(column == ERROR)
     lower = column.str.lower()
+    if role is Role.ENDS and (infinite := lower.str.fullmatch(_INFINITY)).any():
+        rest = read(cells.mask(infinite), Role.NUMBERS, marks, semicolons)
+        if rest.values.dtype.kind not in "if":
+            return rest
+        ends = np.where(lower.str.match("[-\u2212]"), -np.inf, np.inf)
+        return replace(rest, values=rest.values.astype(float).mask(infinite, ends))
     gaps = column.isna() | lower.isin(_GAPS)
     filled = column[~gaps]
     if len(filled) and lower[~gaps].isin(_TRUTHS).all():
