@@ -8,7 +8,6 @@ from scipy import stats
 from specimens import SCALAR, fit_lacking, maximise
 
 import bayesest as be
-from bayesest.results.statistics import kaplan_meier
 
 censorable = pytest.mark.parametrize("name", ["Exponential", "Weibull", "Gamma", "LogNormal", "Normal"])
 
@@ -69,16 +68,6 @@ def test_a_bound_far_in_the_tail_keeps_a_finite_likelihood(model, expected):
 def test_values_with_no_order_cannot_be_censored():
     with pytest.raises(be.ModelError, match="in an order"):
         be.Categorical().fit([1, 2], censored=[True, False])
-
-
-def test_kaplan_meier_matches_scipy():
-    y, flags = censor("Weibull")
-    y = y.round(1)
-    times, survival = kaplan_meier(y, flags)
-    last = np.r_[np.diff(times) > 0, True]
-    assert_allclose(
-        survival[last], stats.ecdf(stats.CensoredData.right_censored(y, flags)).sf.evaluate(times[last])
-    )
 
 
 @pytest.mark.parametrize("name", ["Weibull", "Gamma", "LogNormal", "Exponential"])

@@ -116,7 +116,7 @@ def _rows(sample: Sample, chosen: Array) -> Sample:
 
 
 def _distinct_bounds(sample: Sample, chosen: Array, lower: Array, upper: Array) -> Arrays:
-    """The chosen rows' weights and ends, with what they are given. Equal rows of one data set are merged."""
+    """The chosen rows' weights and ends, with what they are given. Equal rows are merged."""
     ends = {"lower": np.where(chosen, lower, -np.inf), "upper": np.where(chosen, upper, np.inf)}
     part = _rows(replace(sample, bounds=ends), chosen)
     if len(part.y) == 1 and not part.given:
@@ -124,6 +124,8 @@ def _distinct_bounds(sample: Sample, chosen: Array, lower: Array, upper: Array) 
         pairs.real, pairs.imag = (end[0] for end in part.ends)
         _, first, which = np.unique(pairs, return_index=True, return_inverse=True)
         part = replace(part.select(first), weights=np.bincount(which, part.frequencies[0])[None])
+    elif len(part.y) > 1:
+        part = part.merged()
     ends = {name: end for name, end in part.bounds.items() if np.isfinite(end).any() or name == "lower"}
     if "upper" in ends and np.isinf(ends["lower"]).all():
         del ends["lower"]

@@ -27,9 +27,7 @@ class _Tails:
         self.args = {
             name: np.broadcast_to(x, wanted.shape + x.shape[2:])[wanted][:, None] for name, x in args.items()
         }
-        self.lower, self.upper = (
-            np.broadcast_to(np.ravel(end), len(odds)) for end in family.ends(self.args)
-        )
+        self.lower, self.upper = (np.broadcast_to(np.ravel(end), len(odds)) for end in family.ends(self.args))
         self.sign = np.where(odds > 0, -1, 1)
         self.goal = special.log_expit(-np.abs(odds))
 

@@ -20,9 +20,7 @@ _CERTAIN = 50.0
 """A cumulative hazard that no exponential draw exceeds. An infinite one would hide all that come after it."""
 
 
-def recorded(
-    family: Family, args: Arrays, like: Sample, count: int, rng: np.random.Generator
-) -> Array:
+def recorded(family: Family, args: Arrays, like: Sample, count: int, rng: np.random.Generator) -> Array:
     """`count` values for each row, within its truncation and not yet censored."""
     y = simulate(family, args, (count, like.rows), rng)
     if not like.is_truncated:

@@ -40,7 +40,9 @@ def data_for(
 
     def roles_in(table: pd.DataFrame) -> dict[Hashable, Role]:
         read = [_flag(table, text) for text in flags.values()]
-        own = extras + [(flag, Role.NUMBERS) if isinstance(flag, str) else (flag[0], Role.LABELS) for flag in read]
+        own = extras + [
+            (flag, Role.NUMBERS) if isinstance(flag, str) else (flag[0], Role.LABELS) for flag in read
+        ]
         uses = [(name, Role.LABELS) for name in by] + own
         for model in models:
             kept = [*map(folded, model.columns)]

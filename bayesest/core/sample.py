@@ -139,6 +139,26 @@ class Sample:
         """A batch drawn from a single data set: each row of `index` lists one member's rows."""
         return self._taken((0, index))
 
+    def merged(self) -> "Sample":
+        """Each data set of single values with its equal rows as one, and padded to the longest."""
+        if any(array.ndim > 2 for array in self.given.values()):
+            return self
+        keys = np.array(np.broadcast_arrays(*self.ends, *self.window, *self.given.values()))
+        order = np.lexsort(keys)
+        keys = np.take_along_axis(keys, order[None], 2)
+        slots = np.pad((keys[..., 1:] != keys[..., :-1]).any(0).cumsum(1), ((0, 0), (1, 0)))
+        member = np.arange(len(slots))[:, None]
+        index = np.repeat(order[:, :1], slots.max() + 1, axis=1)
+        index[member, slots] = order
+        weights = np.zeros(index.shape)
+        np.add.at(weights, (member, slots), np.take_along_axis(self.frequencies, order, 1))
+
+        def taken(arrays: Arrays) -> Arrays:
+            return {name: np.take_along_axis(array, index, 1) for name, array in arrays.items()}
+
+        y = np.take_along_axis(self.y, index, 1)
+        return replace(self, y=y, weights=weights, bounds=taken(self.bounds), given=taken(self.given))
+
     def expanded(self) -> "Sample":
         """A single data set with each row repeated as often as its weight says."""
         if self.weights is None:

@@ -13,12 +13,8 @@ from bayesest.data.table import EXACT, Table
 
 
 def informative(table: Table, support: Support) -> Table:
-    """Without the rows that are censored at an open end of the support, as a lifetime at 0 is: they say nothing."""
-    if (
-        "censored" not in table.observed
-        or np.isinf(support.lower)
-        or support.holds(np.float64(support.lower))
-    ):
+    """Without the rows that are censored at the lower end of the support, as a lifetime at 0 is: they say nothing."""
+    if "censored" not in table.observed or np.isinf(support.lower):
         return table
     kept = ~(table.observed["censored"] & (numbers(table.frame.iloc[:, 0]) == support.lower))
     if not kept.any():
@@ -41,11 +37,12 @@ def bounded(sample: Sample, table: Table, ends: tuple[Array, Array], discrete: b
     upper = np.select([said["censored"], between], [np.inf, said["upper"]], y)
     censored = lower < upper
 
+    room = start <= stop if discrete else start < stop
+    require(column, room, "its truncation must have a lower end below the upper")
     lower, upper = np.maximum(lower, start), np.minimum(upper, stop)
     inside = np.where(between, lower <= upper, (start <= y) & (y <= stop))
     require(column, inside, "it is outside its truncation, so it could not have been recorded")
     if not discrete:
-        require(column, start < stop, "its truncation must have a lower end below the upper")
         room = (np.maximum(lower, least) < np.minimum(upper, most)) | (atom & (upper == least))
         require(column, room | ~censored, "its bounds leave no room for a value")
 

@@ -10,11 +10,14 @@ import pandas as pd
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import DataError, ModelError, listed, unknown
 from bayesest.core.options import choice
-from bayesest.data.columns import binary, counts, find, folded, numbers, place, require, require_single
+from bayesest.core.support import Support
+from bayesest.data.columns import counts, find, folded, levels, truth_values, numbers, place, require, require_single
 from bayesest.data.table import EXACT, Table, beside
 
 FLAGS = ("censored", "event", "left_censored")
 OBSERVATION = (*FLAGS, "interval", "truncated")
+_REPLACES = {"censored": ("event",), "event": ("censored",), "interval": FLAGS, "column": ("interval",)}
+"""The earlier options that each one, given for further data, takes the place of."""
 
 
 def read(
@@ -58,9 +61,9 @@ def read(
     return Table(chosen.copy() if keep.all() else chosen[keep], frequencies, observed, dropped, sources)
 
 
-def carried(sources: dict[str, Any], options: dict[str, Any], has_names: bool) -> dict[str, Any]:
+def carried(sources: dict[str, Any], given: Collection[str], has_names: bool) -> dict[str, Any]:
     """The earlier options that hold for further data too. Fixed truncation limits need no columns."""
-    replaced = {"censored", "event"} if options.keys() & {"censored", "event"} else set()
+    replaced = {old for new in given for old in _REPLACES.get(new, ())}
     return {
         name: source
         for name, source in sources.items()
@@ -70,8 +73,18 @@ def carried(sources: dict[str, Any], options: dict[str, Any], has_names: bool) -
 
 def pair(option: str, value: Any) -> tuple[Any, Any]:
     if not isinstance(value, list | tuple) or len(value) != 2:
-        raise ModelError(f"{option}= takes a pair (lower, upper), not {value!r:.60}.")
+        raise ModelError(
+            f"{option}= takes a pair (lower, upper), in which each is a column's name, an array, a number or None."
+        )
     return value[0], value[1]
+
+
+def rows_of(interval: Any) -> Any:
+    """With no data, an end of the interval stands for the rows, and gives them its index."""
+    ends = [end for end in pair("interval", interval) if not _is_constant(end)]
+    if not ends or any(isinstance(end, str) for end in ends):
+        raise DataError("With no data, interval= takes two arrays. To name columns, pass the data too.")
+    return ends[0]
 
 
 def _is_constant(end: Any) -> bool:
@@ -99,6 +112,8 @@ def _extras(frame: pd.DataFrame, options: dict[str, Any]) -> tuple[dict[str, pd.
         elif option in FLAGS and (labelled := _column_and_labels(frame, value)):
             extras[option], sources[option] = _among(frame[labelled[0]], labelled[1]), labelled
             used.add(labelled[0])
+        elif option in FLAGS and isinstance(value, tuple) and len(value) == 2 and np.ndim(value[0]):
+            extras[option] = _among(beside(frame, value[0], option), _labels(value[1]))
         else:
             extras[option] = beside(frame, value, option)
             if isinstance(value, str):
@@ -117,7 +132,11 @@ def _column_and_labels(frame: pd.DataFrame, value: Any) -> list | None:
         folded, frame.columns
     ):  # They are the two rows' flags.
         return None
-    return [find(frame, value[0]), [str(label) for label in np.atleast_1d(np.array(value[1], dtype=object))]]
+    return [find(frame, value[0]), _labels(value[1])]
+
+
+def _labels(labels: Any) -> list[str]:
+    return [str(label) for label in np.atleast_1d(np.array(labels, dtype=object))]
 
 
 def _among(column: pd.Series, labels: list[str]) -> pd.Series:
@@ -146,7 +165,7 @@ def _filled(column: pd.Series, value: float) -> pd.Series:
 
 
 def with_midpoints(
-    frame: pd.DataFrame, interval: Any, name: Hashable, whole: bool
+    frame: pd.DataFrame, interval: Any, name: Hashable, support: Support, whole: bool
 ) -> tuple[pd.DataFrame, Any]:
     """The frame with a column `name` of some value in each row's interval, and the interval as arrays."""
     ends = [
@@ -157,21 +176,31 @@ def with_midpoints(
     for column, values in zip(ends, (lower, upper), strict=True) if whole else ():
         require(column, values == np.floor(values), "the ends of a count's interval must be whole numbers")
     with np.errstate(invalid="ignore"):
-        middle = np.select([np.isinf(lower), np.isinf(upper)], [upper, lower], lower + (upper - lower) / 2)
+        low, high = np.maximum(lower, support.lower), np.minimum(upper, support.upper)
+        middle = np.clip(low + (high - low) / 2, lower, upper)
+        middle = np.select([np.isinf(lower), np.isinf(upper)], [upper, lower], middle)
     frame = frame.drop(columns=[find(frame, end) for end in interval if isinstance(end, str)])
     frame[name] = np.where(np.isinf(middle), np.nan, np.ceil(middle) if whole else middle)
     return frame, (lower, upper)
 
 
+def _flags(option: str, column: pd.Series) -> Array:
+    """Where the column says true. Other labels are not guessed at, and nor is an F that may stand for failure."""
+    values = truth_values(column)
+    only_f = option == "event" and not values.any() and folded(column.iloc[0]) == "f"
+    if only_f or not (fine := np.isin(values, (0, 1))).all():
+        labels = levels(column.astype(object))  # Censoring tends to sort first: C and F, 1 and 2, alive and dead.
+        label = labels[-1] if option == "event" else labels[0]
+        name = "labels" if column.name == option else f'"{column.name}"'
+        advice = f'{option} takes 0 or 1, true or false, or yes or no. For other labels, say which is meant, as in {option}=({name}, "{label}")'
+        require(column, values == 1 if only_f else fine, advice)
+    return values == 1
+
+
 def _observed(extras: dict[str, pd.Series]) -> Arrays:
-    found: Arrays = {}
-    for option in (option for option in FLAGS if option in extras):
-        column = extras[option]
-        hint = (
-            f'For other labels, say which one is meant, as in {option}=("{column.name}", "F"). Otherwise it'
-        )
-        flags = binary(column, f"{option} is a flag. {hint}") == 1
-        found["censored" if option == "event" else option] = ~flags if option == "event" else flags
+    found = {option: _flags(option, extras[option]) for option in FLAGS if option in extras}
+    if "event" in found:
+        found["censored"] = ~(found.pop("event") | found.get("left_censored", False))
     if "lower" in extras:
         lower, upper = extras["lower"].to_numpy(), extras["upper"].to_numpy()
         between = np.isfinite(lower) & np.isfinite(upper) & (lower < upper)

@@ -53,12 +53,16 @@ class Modes:
     """For a `OneOf`, each candidate's highest log density, without its prior probability."""
 
 
-def maximum_likelihood(problem: Problem) -> Modes:
-    return modes(problem.flat(), "likelihood")
+def maximum_likelihood(problem: Problem, probing: bool = True) -> Modes:
+    return modes(problem.flat(), "likelihood", probing=probing)
 
 
-def modes(problem: Problem, objective: str, through_pymc: bool = False) -> Modes:
-    """The highest point of each member's density, which messages call the `objective`."""
+def modes(problem: Problem, objective: str, through_pymc: bool = False, probing: bool = True) -> Modes:
+    """The highest point of each member's density, which messages call the `objective`.
+
+    Without `probing`, which goes one member at a time, a maximum that Newton's method reaches is taken as it is.
+    """
+    probing = probing and not problem.has_rules
     existence = problem.existence(objective)
     if problem.candidates:
         return _among_candidates(problem, existence.no_mode, objective)
@@ -68,8 +72,8 @@ def modes(problem: Problem, objective: str, through_pymc: bool = False) -> Modes
     if (rows := np.flatnonzero(existence.exact)).size:
         values[rows] = problem.take(rows).flat().closed_mode()
     if (rows := np.flatnonzero((reasons == "") & ~existence.exact)).size:
-        for part in [rows] if problem.has_rules else rows[:, None]:
-            values[part], reasons[part] = _locate(problem.take(part), objective, through_pymc)
+        for part in rows[:, None] if probing else [rows]:
+            values[part], reasons[part] = _locate(problem.take(part), objective, through_pymc, probing)
     for guard in problem.guards:
         for row in np.flatnonzero(guard.stops(values)).tolist():
             reasons[row] = guard.reason(row, objective, problem.scalar_names())
@@ -78,7 +82,7 @@ def modes(problem: Problem, objective: str, through_pymc: bool = False) -> Modes
     return Modes(values, reasons, existence.exact)
 
 
-def _locate(problem: Problem, objective: str, through_pymc: bool) -> tuple[Array, Array]:
+def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool) -> tuple[Array, Array]:
     closed, (lower, upper) = problem.closed_mode(), problem.supports
     if closed is not None:  # No gradient leads to an endpoint, so one is taken as it is.
         reachable = (
@@ -100,7 +104,7 @@ def _locate(problem: Problem, objective: str, through_pymc: bool) -> tuple[Array
     best, tied = search(coordinates, target, starts).best()
     if (run_off := plateaus.run_off(coordinates, target, best, objective)).all():
         return np.full((problem.size, problem.width), np.nan), run_off
-    if not problem.has_rules:
+    if probing:
         target, best = probes.level_limit(coordinates, target, best)
     values = values_at(problem, target, best)
     reasons = np.where(np.isnan(values).any(1), [_FAILURES[status] for status in best.status], "").astype(
@@ -109,7 +113,7 @@ def _locate(problem: Problem, objective: str, through_pymc: bool) -> tuple[Array
     reasons[reasons != ""] += problem.edge_hint
     reasons[tied] = _TIED
     reasons = np.where(run_off == "", reasons, run_off)
-    if not problem.has_rules:
+    if probing:
         values[0], reasons[0] = probes.checked_mode(coordinates, target, best, values[0], reasons[0], tied[0])
     elif closed is not None and reasons[0]:
         return closed, no_reasons(1)

@@ -144,7 +144,7 @@ class Model(Specification):
     def read(self, data: Any, *, like: Table | None = None, column: Any = None, **options: Any) -> Table:
         options = {name: value for name, value in options.items() if value is not None}
         if data is None and "interval" in options:
-            data = np.atleast_1d(reading.pair("interval", options["interval"])[0])
+            data = reading.rows_of(options["interval"])
         frame = self.frame_of(data, like)
         if not isinstance(data, pd.Series | pd.DataFrame):  # There is no index to align a Series with.
             options = {name: _unlabelled(value) for name, value in options.items()}
@@ -154,18 +154,19 @@ class Model(Specification):
             )
         if like is not None:
             has_names = frame.shape[1] > 1 and not isinstance(frame.columns, pd.RangeIndex)
-            options = reading.carried(like.sources, options, has_names) | options
+            given = [*options, *["column"] * (column is not None)]
+            options = reading.carried(like.sources, given, has_names) | options
             if column is None and has_names:
                 column = self.column_of(like)
         named, interval = self.columns, options.get("interval")
         if interval is not None:
             name = self.interval_column(column, reading.pair("interval", interval), like)
-            frame, options["interval"] = reading.with_midpoints(frame, interval, name, self.discrete)
+            frame, options["interval"] = reading.with_midpoints(frame, interval, name, self.support, self.discrete)
             column = column if isinstance(column, Table) else name
         table = reading.read(frame, lambda rest: self.choose(rest, column), named, **options)
         if interval is not None and all(isinstance(end, str) for end in interval):
             table = replace(table, sources=table.sources | {"interval": list(interval)})
-        return informative(table, self.support)
+        return table if self.discrete else informative(table, self.support)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -325,7 +326,7 @@ class Model(Specification):
 
 
 def _unlabelled(value: Any) -> Any:
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list) and len(value) == 2:
         return tuple(map(_unlabelled, value))
     return value.array if isinstance(value, pd.Series) else value
 

@@ -8,16 +8,16 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from bayesest.builder import cells
 from bayesest.builder.family import Family
+from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.observation import arguments, log_of, simulate
 from bayesest.builder.replicates import observed_like
 from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.sample import Sample
-from bayesest.inference.modes import maximum_likelihood
+from bayesest.inference.modes import Modes, maximum_likelihood
 from bayesest.results import statistics as measure
 from bayesest.results.large_sample import order_statistics
 from bayesest.results.statistics import MOST_ROWS, Tests
@@ -45,6 +45,12 @@ def with_simulations(
     return replace(sample, y=np.concatenate([sample.y, y]))
 
 
+def refit(model: Specification, many: Sample) -> tuple[FamilyProblem, Modes]:
+    """The ML fits of simulated data. Truncated ones skip the probes, which would take a minute."""
+    problem = model.problem(many)
+    return problem, maximum_likelihood(problem, probing=model.creased or not many.is_truncated)
+
+
 def bootstrap_tests(
     model: Specification, sample: Sample, values: Arrays, count: int, rng: np.random.Generator
 ) -> Tests:
@@ -58,19 +64,18 @@ def bootstrap_tests(
         rows = int(min(total, np.clip(_WANTED_EVENTS / share, MOST_ROWS, _LONGEST)))
         if rows < total and rows * share < _LEAST_EVENTS:
             return {}
-    statistics = partial(_statistics, model, grid=grid)
-    if sample.bounds and (model.discrete or not _is_only_right_censored(sample)):
-        statistics = partial(_incomplete_statistics, model)
+    general = sample.bounds and (model.discrete or model.atom or not _is_only_right_censored(sample))
+    statistics = partial(_incomplete_statistics, model) if general else partial(_statistics, model, grid=grid)
     if not (observed := statistics(sample, values)):
         return {}
     simulated = []
     for part in chunks(count, rows * sample.y[0, 0].size, _BLOCK):
         many = _simulated(model.limiting(values), sample, values, (part.stop - part.start, rows), rng)
-        problem = model.problem(many)
-        mode = maximum_likelihood(problem)
+        many = many.merged() if general else many
+        problem, mode = refit(model, many)
         if (found := np.flatnonzero((mode.reasons == "") & ~mode.exact)).size:
-            refitted = problem.unpack(np.nan_to_num(mode.values, nan=np.nan, posinf=1e7))
-            simulated.append({name: x[found] for name, x in statistics(many, refitted).items()})
+            estimates = problem.unpack(np.nan_to_num(mode.values, nan=np.nan, posinf=1e7))
+            simulated.append({name: x[found] for name, x in statistics(many, estimates).items()})
     tests = {}
     for name, statistic in observed.items():
         null = np.concatenate([[], *(each[name] for each in simulated)])
@@ -130,11 +135,8 @@ def _incomplete_statistics(model: Specification, sample: Sample, values: Arrays)
     family, weights = model.limiting(values), sample.frequencies
     args = arguments(family, values, sample.given)
     residuals = cells.residuals(family, args, sample)
-    if sample.censored is None and not model.discrete:
-        found = {_SHAPE: measure.anderson_darling(special.log_expit(residuals[1]), weights)}
-    else:
-        mean_square = measure.cell_distance(residuals, (-np.inf, np.inf), _ODDS[None], weights)
-        found = {_SHAPE: mean_square * np.ptp(_ODDS)}
+    mean_square = measure.cell_distance(residuals, (-np.inf, np.inf), _ODDS[None], weights)
+    found = {_SHAPE: mean_square * np.ptp(_ODDS)}
     if not sample.has_one_window:
         # Residuals in different windows mix up early and late values, and so hide a wrong trend in the hazard.
         odds, ranks = cells.log_odds(family, args, sample.y), _LEVELS * sample.count[0]

@@ -129,6 +129,8 @@ def _survival(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     steps = {"drawstyle": "steps-post"} if discrete else {}
     if above[0] == 1:
         x, above = np.r_[min(low, x[0]), x], np.r_[1, above]
+    if discrete and name == "Turnbull":  # The share of a range of counts is spread over them.
+        x, above = grid[grid >= x[0]], np.interp(grid[grid >= x[0]], x, above)
     ax.plot(x, above, color=GREY, label=name, **steps)
     if name == "Kaplan-Meier":
         marks = sample.y[sample.right_censored][:300] - discrete

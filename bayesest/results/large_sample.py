@@ -35,7 +35,7 @@ def tails(below: Array, above: Array, weights: Array) -> Tests:
         return {}
     k = ranks(count)
     p = special.betainc(k, count - k + 1, [order_statistics(side, weights, k) for side in (below, above)])
-    return {"outliers (tail probabilities)": (-special.ndtri(p.min()), min(1, p.min() * p.size))}
+    return {"outliers (tail probabilities)": (max(0, -special.ndtri(p.min())), min(1, p.min() * p.size))}
 
 
 def normal_tails(y: Array, weights: Array) -> Tests:

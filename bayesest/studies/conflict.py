@@ -17,11 +17,11 @@ from bayesest.core.sample import Sample
 from bayesest.families.geometric import Geometric
 from bayesest.families.rate import Rate
 from bayesest.families.trials import Trials
-from bayesest.inference.modes import maximum_likelihood
 from bayesest.inference.problem import Intervals
 from bayesest.models.base import Model
 from bayesest.priors.continuous import Univariate
 from bayesest.priors.special import OneOf
+from bayesest.results.bootstrap import refit
 from bayesest.studies.conjugate_conflict import exact_p_values
 from bayesest.studies.scenario import usable
 
@@ -66,7 +66,7 @@ def _refitted(
     args = observation.arguments(model, problem.unpack(drawn), sample.given)
     many = observed_like(model, args, sample, _DRAWS, rng)
     if (rows := usable(model, many.y)).size:
-        found[rows] = maximum_likelihood(model.problem(many.members(rows))).values
+        found[rows] = refit(model, many.members(rows))[1].values
     return found
 
 
