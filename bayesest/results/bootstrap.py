@@ -12,7 +12,7 @@ import numpy as np
 from bayesest.builder import cells
 from bayesest.builder.family import Family
 from bayesest.builder.family_problem import FamilyProblem
-from bayesest.builder.observation import arguments, log_of, simulate
+from bayesest.builder.observation import arguments, log_of, pointwise_loglik, simulate
 from bayesest.builder.replicates import observed_like
 from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array, Arrays, chunks
@@ -33,7 +33,9 @@ _ODDS = np.linspace(-8, 8, 41)
 """Anderson and Darling's weights are even in the log odds. The ends are as far out as simulated rows reach."""
 _LEVELS = np.linspace(0.025, 0.975, 20)
 """The quantiles of the data at which survival curves are compared."""
-_DECIMALS = 8
+_STEP = 1e-6
+"""Relative, for central differences."""
+_DECIMALS = 6
 """Where the fit can match every cell, a distance is zero but for the optimiser's error, which is less than this."""
 
 
@@ -135,15 +137,26 @@ def _incomplete_statistics(model: Specification, sample: Sample, values: Arrays)
     family, weights = model.limiting(values), sample.frequencies
     args = arguments(family, values, sample.given)
     residuals = cells.residuals(family, args, sample)
-    mean_square = measure.cell_distance(residuals, (-np.inf, np.inf), _ODDS[None], weights)
-    found = {_SHAPE: mean_square * np.ptp(_ODDS)}
+    scores = _scores(model, sample, values)
+    found = {_SHAPE: measure.cell_distance(residuals, (-np.inf, np.inf), _ODDS[None], weights, scores)}
     if not sample.has_one_window:
         # Residuals in different windows mix up early and late values, and so hide a wrong trend in the hazard.
         odds, ranks = cells.log_odds(family, args, sample.y), _LEVELS * sample.count[0]
         grid = np.array([order_statistics(*each, ranks) for each in zip(odds, weights, strict=True)])
         held, windows = (cells.places(family, args, ends) for ends in (sample.ends, sample.window))
-        found[_CURVE] = measure.cell_distance(held, windows, grid, weights)
+        found[_CURVE] = measure.cell_distance(held, windows, grid, weights, scores)
     return {name: statistic.round(_DECIMALS) for name, statistic in found.items()}
+
+
+@np.errstate(all="ignore")
+def _scores(model: Specification, sample: Sample, values: Arrays) -> Array:
+    """The gradient of each row's log-likelihood, up to scale, with the axes (data set, row, parameter)."""
+    family, columns = model.limiting(values), []
+    for name in (u.name for u in model.problem(sample.members(slice(1))).unknowns):
+        step = _STEP * np.where(values[name] == 0, 1, values[name])
+        moved = (arguments(family, values | {name: values[name] + h}, sample.given) for h in (step, -step))
+        columns.append(np.subtract(*(pointwise_loglik(family, args, sample) for args in moved)))
+    return np.nan_to_num(np.stack(columns, axis=-1), posinf=0, neginf=0)
 
 
 def _likelihood_ratio(model: Specification, sample: Sample, values: Arrays) -> Arrays:

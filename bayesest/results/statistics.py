@@ -14,6 +14,8 @@ _MOST_PAIRED_ROWS = 2_000
 """Henze-Zirkler's test visits every pair of rows."""
 _LEAST_VARIANCE = 0.05
 """A floor on a count's variance, without which one event in a rare category outweighs all other rows."""
+_LEAST_EXPECTED = 0.01
+"""Where the fit can match every cell, a distance and its expectation are both zero but for rounding."""
 
 
 def anderson_darling(log_cdf: Array, weights: Array) -> Array:
@@ -45,17 +47,20 @@ def survival_distance(cdf: Array, censored: Array, weights: Array) -> Array:
     return weights.sum(1) * ((edges[:, 1:] - heights) ** 3 - (edges[:, :-1] - heights) ** 3).sum(1) / 3
 
 
-def cell_distance(cells: Ends, windows: Ends, grid: Array, weights: Array) -> Array:
-    """The mean square, over a grid of places, of how many more rows lie below each than their windows predict.
+def cell_distance(cells: Ends, windows: Ends, grid: Array, weights: Array, scores: Array) -> Array:
+    """The sum of squares, over a grid of places, of how many more rows lie below each than their windows predict.
 
-    A censored row is spread over its cell as the fit says. This is a sum of scores, so its terms have mean
-    zero however the rows were censored. It is divided by the number of rows.
+    A censored row is spread over its cell as the fit says, so each term has mean zero however the rows were
+    censored. The sum is a multiple of its expectation, which is less by what the parameters' `scores` explain.
+    So its distribution depends little on the censoring, which simulations can only approximate.
     """
-    excess = [
-        (weights * (np.exp(log_share(at, cells)) - np.exp(log_share(at, windows)))).sum(1)
-        for at in grid.T[..., None]
-    ]
-    return np.square(excess).mean(0) / weights.sum(1)
+    root = np.sqrt(weights)
+    basis, squares, expected = np.linalg.qr(scores * root[..., None])[0], 0, _LEAST_EXPECTED
+    for at in grid.T[..., None]:
+        excess = root * (np.exp(log_share(at, cells)) - np.exp(log_share(at, windows)))
+        squares += (root * excess).sum(1) ** 2
+        expected += (excess**2).sum(1) - ((excess[:, None] @ basis) ** 2).sum((1, 2))
+    return squares / expected
 
 
 def count_distance(y: Array, grid: Array, cdf: Array, weights: Array) -> Array:
