@@ -225,3 +225,23 @@ def test_compare_ranks_models_and_names_the_nested_one(run):
     best, other = strict(out)["table"]
     assert status == 0 and (best["model"], best["lr_against"]) == ("free", "Exponential()")
     assert other["loglik"] == pytest.approx(stats.expon.logpdf([4, 5, 6, 5.5, 4.5, 7], scale=32 / 6).sum())
+
+
+def test_each_kind_of_observation(run):
+    def rate(text, *options):
+        Path("rows.csv").write_text(text)
+        status, out, err = run(
+            "fit", "rows.csv", "Exponential()", *options, "--estimators=ml", "--format=csv"
+        )
+        return err if status else pytest.approx(pd.read_csv(io.StringIO(out))["ml"].item(), rel=1e-4)
+
+    units = "entry,exit,status\n0,4,F\n2,9,C\n3,7,F\n"
+    assert rate(units, "--column", "exit", "--event", "status=F", "--truncated", "entry", "none") == 2 / 15
+    assert rate(units, "--column", "exit", "--censored", "status=C", "--truncated", "3", "") == 2 / 11
+    assert '--event "status=F"' in rate(units, "--column", "exit", "--event", "status")
+    data = stats.CensoredData([2], left=[1], right=[3, 5], interval=[[1, 4]])
+    expected = 1 / stats.expon.fit(data, floc=0)[1]
+    assert rate("lo,hi\n,1\n2,2\n3,\n5,Inf\n1,4\n", "--interval", "lo", "hi") == expected
+    assert "line 3" in rate("lo,hi\n1,2\n4,3\n", "--interval", "lo", "hi")
+    expected = 1 / stats.expon.fit(stats.CensoredData([2, 3], left=[1]), floc=0)[1]
+    assert rate("y,low=1\n1,yes\n2,no\n3,no\n", "--left-censored", "low=1") == expected

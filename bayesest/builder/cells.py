@@ -42,11 +42,18 @@ def log_share(odds: Array, ends: Ends) -> Array:
     return np.select([odds >= upper, odds <= lower], [0, -np.inf], inside)
 
 
-def residuals(family: Family, args: Arrays, sample: Sample) -> Ends:
-    """The places of each row's cell in its own truncated distribution.
+@np.errstate(all="ignore")
+def between(ends: Ends, share: Array) -> Array:
+    """The place that has this share of the probability between two others below it."""
+    below, above = (
+        np.logaddexp(np.log1p(-share) + special.log_expit(lower), np.log(share) + special.log_expit(upper))
+        for lower, upper in (ends, (-ends[0], -ends[1]))
+    )
+    return below - above
 
-    If the model holds, a logistic variable that is drawn between them is a standard logistic one.
-    """
+
+def residuals(family: Family, args: Arrays, sample: Sample) -> Ends:
+    """The places of each row's cell in its own truncated distribution."""
     cell = places(family, args, sample.ends)
     if not sample.is_truncated:
         return cell

@@ -7,9 +7,8 @@ from product-limit estimates, as in the conditional bootstrap of censored data, 
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
-from bayesest.builder.cells import Ends, places
+from bayesest.builder.cells import Ends, between, places
 from bayesest.builder.family import Family
 from bayesest.builder.inverse_cdf import quantile_at_odds
 from bayesest.builder.observation import simulate
@@ -31,22 +30,9 @@ def recorded(family: Family, args: Arrays, like: Sample, count: int, rng: np.ran
         at = tuple(outside[part].T)
         own = {name: np.broadcast_to(x, y.shape + x.shape[2:])[at][:, None] for name, x in args.items()}
         window = start[at][:, None], stop[at][:, None]
-        odds = _between(places(family, own, window), rng)
+        odds = between(places(family, own, window), rng.random(window[0].shape))
         y[at] = np.clip(quantile_at_odds(family, own, odds), *window)[:, 0]
     return y
-
-
-def _between(ends: Ends, rng: np.random.Generator) -> Array:
-    """The log odds of a probability that is uniform between two others."""
-    share = rng.random(ends[0].shape)
-    below, above = (
-        np.logaddexp(
-            np.log(share) + special.log_expit(sign * ends[0]),
-            np.log1p(-share) + special.log_expit(sign * ends[1]),
-        )
-        for sign in (1, -1)
-    )
-    return below - above
 
 
 def observed_like(

@@ -11,7 +11,17 @@ from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import DataError, ModelError, listed, unknown
 from bayesest.core.options import choice
 from bayesest.core.support import Support
-from bayesest.data.columns import counts, find, folded, levels, truth_values, numbers, place, require, require_single
+from bayesest.data.columns import (
+    counts,
+    find,
+    folded,
+    levels,
+    numbers,
+    place,
+    require,
+    require_single,
+    truth_values,
+)
 from bayesest.data.table import EXACT, Table, beside
 
 FLAGS = ("censored", "event", "left_censored")
@@ -189,10 +199,14 @@ def _flags(option: str, column: pd.Series) -> Array:
     values = truth_values(column)
     only_f = option == "event" and not values.any() and folded(column.iloc[0]) == "f"
     if only_f or not (fine := np.isin(values, (0, 1))).all():
-        labels = levels(column.astype(object))  # Censoring tends to sort first: C and F, 1 and 2, alive and dead.
+        # Censoring tends to sort first: C and F, 1 and 2, alive and dead.
+        labels = levels(column.astype(object))
         label = labels[-1] if option == "event" else labels[0]
         name = "labels" if column.name == option else f'"{column.name}"'
-        advice = f'{option} takes 0 or 1, true or false, or yes or no. For other labels, say which is meant, as in {option}=({name}, "{label}")'
+        advice = (
+            f"{option} takes 0 or 1, true or false, or yes or no. "
+            f'For other labels, say which is meant, as in {option}=({name}, "{label}")'
+        )
         require(column, values == 1 if only_f else fine, advice)
     return values == 1
 

@@ -161,7 +161,9 @@ class Model(Specification):
         named, interval = self.columns, options.get("interval")
         if interval is not None:
             name = self.interval_column(column, reading.pair("interval", interval), like)
-            frame, options["interval"] = reading.with_midpoints(frame, interval, name, self.support, self.discrete)
+            frame, options["interval"] = reading.with_midpoints(
+                frame, interval, name, self.support, self.discrete
+            )
             column = column if isinstance(column, Table) else name
         table = reading.read(frame, lambda rest: self.choose(rest, column), named, **options)
         if interval is not None and all(isinstance(end, str) for end in interval):

@@ -1,15 +1,13 @@
 """Each row's residual: the randomised quantile residual of Dunn and Smyth (1996), Pearson's, or the plain one."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesest.builder.family import Family
-from bayesest.builder.observation import arguments, log_of
+from bayesest.builder import cells
+from bayesest.builder.observation import arguments
 from bayesest.builder.predictive import Predictive
-from bayesest.core.arrays import Array, Arrays, chunks
+from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import ModelError, warn
 from bayesest.core.options import choice
 from bayesest.core.sample import Sample
@@ -17,34 +15,6 @@ from bayesest.results.family_record import FamilyRecord
 
 KINDS = ("quantile", "pearson", "response")
 _BLOCK = 2**20
-
-
-class _Cut(NamedTuple):
-    """The log probabilities on the two sides of a point. Each keeps its digits where the other rounds to 0."""
-
-    below: Array
-    above: Array
-
-    def up_to(self, other: "_Cut") -> Array:
-        """The log probability between this cut and a higher one."""
-        whole = np.minimum(self.above, other.below)
-        beyond = np.where(self.above < other.below, other.above, self.below)
-        return np.where(np.isneginf(whole), whole, whole + np.log(-np.expm1(np.minimum(beyond - whole, 0))))
-
-
-def _cut(family: Family, args: Arrays, x: Array, sample: Sample, before: bool) -> _Cut:
-    """Just `before` each row's `x`, or just after it."""
-    least, most = family.ends(sample.given)
-    outside, open_cut = (x <= least, _Cut(-np.inf, 0)) if before else (x >= most, _Cut(0, -np.inf))
-    at = np.where(outside, sample.y, x - (before and family.discrete))
-    return _Cut(
-        np.where(outside, open_cut.below, log_of("cdf", family, args, at)),
-        np.where(outside, open_cut.above, log_of("survival", family, args, at)),
-    )
-
-
-def _ends(family: Family, args: Arrays, ends: tuple[Array, Array], sample: Sample) -> tuple[_Cut, _Cut]:
-    return _cut(family, args, ends[0], sample, True), _cut(family, args, ends[1], sample, False)
 
 
 @np.errstate(all="ignore")
@@ -55,14 +25,12 @@ def quantile_residuals(predictive: Predictive, sample: Sample, uniforms: Array) 
     """
     family, result = predictive.family, np.empty(sample.rows)
     for rows in chunks(sample.rows, predictive.draws, _BLOCK):
-        part, share = sample.select(rows), uniforms[rows]
-        args = arguments(family, predictive.values, part.given)
-        sides = zip(*_ends(family, args, part.ends, part), strict=True)
-        cut = _Cut(*(np.logaddexp(low + np.log1p(-share), high + np.log(share)) for low, high in sides))
-        if part.is_truncated:
-            start, stop = _ends(family, args, part.window, part)
-            cut = _Cut(start.up_to(cut) - start.up_to(stop), cut.up_to(stop) - start.up_to(stop))
-        below, above = (special.logsumexp(logs, axis=0) - np.log(len(logs)) for logs in cut)
+        part = sample.select(rows)
+        ends = cells.residuals(family, arguments(family, predictive.values, part.given), part)
+        odds = cells.between(ends, uniforms[rows])
+        below, above = (
+            special.logsumexp(special.log_expit(x), axis=0) - np.log(len(x)) for x in (odds, -odds)
+        )
         result[rows] = np.where(below < above, 1, -1) * special.ndtri_exp(np.minimum(below, above))
     return result
 
