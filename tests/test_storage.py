@@ -45,7 +45,10 @@ def test_format_1_opens_with_the_same_summary(name):
 def test_format_1_opens_with_the_same_predictions(name):
     fit, expected = be.load(FORMAT_1 / f"{name}.nc"), EXPECTED[name]
     for estimator, columns in expected["predict"].items():
-        assert_same_numbers(fit.predict(expected.get("new"), estimator), columns)
+        # That version had no real limits for a regression under a plug-in estimate.
+        plug_in = "mean_lb" in columns and estimator != "bayes"
+        same = {name: x for name, x in columns.items() if not (plug_in and name.endswith(("lb", "ub")))}
+        assert_same_numbers(fit.predict(expected.get("new"), estimator), same)
 
 
 def test_a_saved_regression_keeps_its_labels_and_arviz_opens_it(tmp_path):

@@ -34,13 +34,16 @@ class IncompleteRV(SymbolicRandomVariable):
     family: Family
     names: tuple[str, ...]
     bounds: tuple[str, ...]
+    closed: tuple[str, ...]
 
 
-def incomplete_variable(family: Family, variable: Tensor, args: Tensors, bounds: Tensors) -> Tensor:
+def incomplete_variable(
+    family: Family, variable: Tensor, args: Tensors, bounds: Tensors, closed: tuple[str, ...]
+) -> Tensor:
     inputs = [variable, *bounds.values(), *args.values()]
     inner = [x.type() for x in inputs]
     op = IncompleteRV(inputs=inner, outputs=[inner[0].copy()], on_unused_input="ignore")
-    op.family, op.names, op.bounds = family, tuple(args), tuple(bounds)
+    op.family, op.names, op.bounds, op.closed = family, tuple(args), tuple(bounds), closed
     return op(*inputs)
 
 
@@ -50,7 +53,7 @@ def _log_density(
 ) -> Tensor:
     count = len(op.bounds)
     bounds, args = zip(op.bounds, inputs[:count], strict=True), zip(op.names, inputs[count:], strict=True)
-    return pointwise(op.family, dict(args), values[0], dict(bounds))
+    return pointwise(op.family, dict(args), values[0], dict(bounds), op.closed)
 
 
 class InversionRV(SymbolicRandomVariable):

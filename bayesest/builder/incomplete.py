@@ -66,18 +66,31 @@ def log_probability(family: Family, args: Tensors, lower: Tensor | None, upper: 
     return _where(gap > -_NARROW, family, integral, args, upper - lower, wide)
 
 
-def pointwise(family: Family, args: Tensors, y: Tensor, bounds: Tensors) -> Tensor:
-    """The log-likelihood of each row, with any of a sample's bounds."""
+def closed_ends(sample: Sample) -> tuple[str, ...]:
+    """The bounds that close some censored or truncated row. Each of the others would only lengthen a graph."""
+    rows = {"lower": sample.censored, "upper": sample.censored}
+    return tuple(
+        name for name, end in sample.bounds.items() if (np.isfinite(end) & rows.get(name, True)).any()
+    )
+
+
+def pointwise(family: Family, args: Tensors, y: Tensor, bounds: Tensors, closed: tuple[str, ...]) -> Tensor:
+    """The log-likelihood of each row, with any of a sample's bounds, given its `closed_ends`."""
+
+    def between(ends: Tensors) -> Tensor:
+        lower, upper = (end if name in closed else None for name, end in ends.items())
+        return 0 if lower is None and upper is None else log_probability(family, args, lower, upper)
+
     if "lower" in bounds:
         exact = pt.eq(bounds["lower"], bounds["upper"])
-        lower, upper = pt.switch(exact, -np.inf, bounds["lower"]), pt.switch(exact, np.inf, bounds["upper"])
-        result = _where(
-            exact, family, family.log_density, args, y, log_probability(family, args, lower, upper)
-        )
+        ends = {
+            name: pt.switch(exact, end, bounds[name]) for name, end in (("lower", -np.inf), ("upper", np.inf))
+        }
+        result = _where(exact, family, family.log_density, args, y, between(ends))
     else:
         result = family.log_density(args, y)
     if "truncated_lower" in bounds:
-        result -= log_probability(family, args, bounds["truncated_lower"], bounds["truncated_upper"])
+        result -= between({name: bounds[name] for name in ("truncated_lower", "truncated_upper")})
     return result
 
 

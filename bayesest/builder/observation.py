@@ -69,15 +69,18 @@ def log_of(what: Literal["density", "cdf", "survival"], family: Family, args: Ar
 
 def pointwise_loglik(family: Family, args: Arrays, sample: Sample) -> Array:
     """Of one data set's rows, as they were observed."""
+    closed = incomplete.closed_ends(sample)
 
     def build(inputs: Tensors) -> Evaluator:
         bounds = {name: inputs[f"y_{name}"] for name in sample.bounds}
-        logs = incomplete.pointwise(family, {name: inputs[name] for name in args}, inputs["y"], bounds)
+        logs = incomplete.pointwise(
+            family, {name: inputs[name] for name in args}, inputs["y"], bounds, closed
+        )
         return Evaluator(list(inputs.values()), unchecked([logs]))
 
     arrays = args | {"y": sample.y} | {f"y_{name}": end for name, end in sample.bounds.items()}
     terms = family.tail_terms(args) if sample.bounds else 1
-    return _in_blocks(_cached("pointwise", family, arrays, build), arrays, terms)
+    return _in_blocks(_cached(f"pointwise {closed}", family, arrays, build), arrays, terms)
 
 
 def _in_blocks(evaluator: Evaluator, arrays: Arrays, terms: int) -> Array:

@@ -38,7 +38,7 @@ def on_rows(bound: BoundFamily, start: Array | None = None) -> pm.Model:
         y = change_dist_size(family.distribution(args), (rows,))
         if sample.bounds:
             bounds = {name: pm.Data(f"y_{name}", end[0]) for name, end in sample.bounds.items()}
-            y = incomplete_variable(family, y, args, bounds)
+            y = incomplete_variable(family, y, args, bounds, incomplete.closed_ends(sample))
         model.register_rv(y, "y", observed=sample.y[0].astype(y.dtype))
     return model
 

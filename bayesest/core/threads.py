@@ -43,8 +43,11 @@ def one_thread_at_a_time() -> AbstractContextManager:
 
 @contextmanager
 def building_graphs() -> Iterator[None]:
-    """Build PyTensor graphs in float64, whatever the user's setting, and in one thread at a time."""
-    with _graph_lock, pytensor.config.change_flags(floatX="float64"):
+    """Build PyTensor graphs in float64, whatever the user's setting, and in one thread at a time.
+
+    Recording where each variable was made would take a quarter of the time.
+    """
+    with _graph_lock, pytensor.config.change_flags(floatX="float64", traceback__limit=0):
         yield
 
 
