@@ -48,9 +48,9 @@ def with_simulations(
 
 
 def refit(model: Specification, many: Sample) -> tuple[FamilyProblem, Modes]:
-    """The ML fits of simulated data. Truncated ones skip the probes, which would take a minute."""
+    """The ML fits of simulated data. Censored and truncated ones skip the probes, which would take a minute."""
     problem = model.problem(many)
-    return problem, maximum_likelihood(problem, probing=model.creased or not many.is_truncated)
+    return problem, maximum_likelihood(problem, probing=model.creased or not many.bounds)
 
 
 def bootstrap_tests(
@@ -78,6 +78,8 @@ def bootstrap_tests(
         if (found := np.flatnonzero((mode.reasons == "") & ~mode.exact)).size:
             estimates = problem.unpack(np.nan_to_num(mode.values, nan=np.nan, posinf=1e7))
             simulated.append({name: x[found] for name, x in statistics(many, estimates).items()})
+    if general and not simulated:
+        return {}
     tests = {}
     for name, statistic in observed.items():
         null = np.concatenate([[], *(each[name] for each in simulated)])
@@ -129,7 +131,7 @@ def _statistics(model: Specification, sample: Sample, values: Arrays, grid: Arra
 
 
 def _is_only_right_censored(sample: Sample) -> bool:
-    return not sample.is_truncated and np.array_equal(sample.censored, sample.right_censored)
+    return not sample.is_truncated and bool((sample.censored == sample.right_censored).all())
 
 
 def _incomplete_statistics(model: Specification, sample: Sample, values: Arrays) -> Arrays:

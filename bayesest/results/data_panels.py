@@ -88,7 +88,7 @@ def _histogram(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     heights = heights / (fit.n * np.diff(edges))
     panels.bars(ax, (edges[1:] + edges[:-1]) / 2, heights, np.diff(edges))
     window = _window(fit)
-    grid = np.linspace(*np.clip([low - margin, high + margin], *window), 300)
+    grid = np.linspace(max(low - margin, window[0]), min(high + margin, window[1]), 300)
     for curve in curves:
         x = grid[_possible(curve.fit, grid)]
         ax.plot(x, np.exp(_at(curve, "density", x, window)), **curve.look())
