@@ -24,13 +24,23 @@ CORNERED = ("Laplace", "GenPareto")
 """A general model cannot break a tie between two middle values, nor follow a threshold among three parameters."""
 
 
-def compare(fit, strict):
-    """Without boundary rules an estimate may be NaN where the probes cannot decide, but never another number."""
-    ours, problem = fit.summary(), ModelProblem(fit.pymc_model)
-    with np.errstate(all="ignore"):  # As in a batch, since NUTS would take seconds to compile for each model.
+def wrapped(fit):
+    return be.from_pymc(fit.pymc_model).fit(estimators=fit.record.settings.estimators, **SEEDED).summary()
+
+
+def as_a_batch(fit):
+    """The same by importance sampling, since NUTS would take seconds to compile for each model."""
+    problem = ModelProblem(fit.pymc_model)
+    with np.errstate(all="ignore"):
         found = estimate(problem, replace(fit.record.settings, alone=False), np.random.default_rng(0))
         columns = found.summary(intervals(problem, found, 0.95), 0.95)
-    plain = pd.DataFrame({name: x[0] for name, x in columns.items()}, problem.scalar_names()).loc[ours.index]
+    return pd.DataFrame({name: x[0] for name, x in columns.items()}, problem.scalar_names())
+
+
+def compare(fit, strict, refit=wrapped):
+    """Without boundary rules an estimate may be NaN where the probes cannot decide, but never another number."""
+    ours = fit.summary()
+    plain = refit(fit).loc[ours.index]
     limits = [] if type(fit.model).__name__ in LEAST_SQUARES else ["ml_lb", "ml_ub"]
     if (
         "xi" in plain.index and plain["ml"]["xi"] == -1
@@ -49,7 +59,7 @@ def compare(fit, strict):
 
 
 @for_each(families())
-def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch):
+def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch, pytestconfig):
     ends, find_map, specimen = [], pm.find_MAP, SPECIMENS[name]
     monkeypatch.setattr(pm, "find_MAP", lambda **given: ends.append(end := find_map(**given)) or end)
     fit = specimen.model(name, priors=True).fit(specimen.data(), **SEEDED)
@@ -57,7 +67,7 @@ def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch):
     for estimates, end in zip(modes, ends[: len(modes)], strict=True):
         for parameter, value in estimates.items():
             assert_allclose(end["posterior"][parameter].squeeze(), value, rtol=0.01)
-    compare(fit, strict=name not in CORNERED)
+    compare(fit, name not in CORNERED, wrapped if pytestconfig.getoption("--thorough") else as_a_batch)
 
 
 @for_each(families())

@@ -14,7 +14,6 @@ from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError, warn
 from bayesest.core.files import FilePath
 from bayesest.core.variables import scalar_names, split
-from bayesest.inference import diagnostics
 from bayesest.reporting import numbers
 from bayesest.reporting.result import Page, Result
 from bayesest.results import figures, model_check, residuals, storage
@@ -24,6 +23,7 @@ from bayesest.results.export import dataset
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.functions import ParameterFunction, probability_of
 from bayesest.results.model_record import ModelRecord
+from bayesest.results.power_scale import power_scale
 from bayesest.results.ratios import RatioTable
 from bayesest.results.record import Record, derived_notes
 
@@ -34,8 +34,6 @@ QUESTION = (
     "What are the model's parameters, given these data? ML is the value that makes the data most probable. "
     "MAP is the most probable value once the prior is counted too. Bayes is the mean of the posterior."
 )
-_SENSITIVE = 0.05
-"""ArviZ's threshold for power-scaling sensitivity."""
 
 
 class Fit(Population, Result):
@@ -345,17 +343,7 @@ class Fit(Population, Result):
 
         Above 0.05 counts as sensitive. A flat prior has no power to change, so its sensitivity is 0.
         """
-        draws, problem = self.record.draws("power_scale"), self.record.require_problem()
-        scaled = (draws - draws.mean(0)) / np.where(draws.std(0) > 0, draws.std(0), 1)
-        table = pd.DataFrame(0.0, self.record.summary.index, ["prior", "likelihood"])
-        for name, logs in zip(
-            table, (self.record.log_prior(), problem.loglik(draws[:, : problem.width])), strict=True
-        ):
-            if np.ptp(logs) > 1e-9:
-                table[name] = diagnostics.power_sensitivity(scaled, logs)
-        sensitive = table.to_numpy() >= _SENSITIVE
-        verdicts = ["possible prior-data conflict", "strong prior, weak likelihood"]
-        return table.assign(diagnosis=np.select([sensitive.all(1), sensitive[:, 0]], verdicts, "-"))
+        return power_scale(self.record)
 
     def save(self, path: FilePath) -> None:
         """Write the fit, data included, as netCDF. `load` opens it, and so does ArviZ."""
