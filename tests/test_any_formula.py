@@ -20,8 +20,7 @@ UNIVARIATE = [
     name for name, family in families().items() if family.univariate and not name.endswith("Regression")
 ]
 BY_MEAN = {"Gamma": ["alpha"], "HurdleGamma": ["alpha", "psi"], "Beta": ["nu"], "BetaBinomial": ["nu"]}
-CORNERED = ("Laplace", "Pareto", "GenPareto")
-"""With a formula on every parameter, no search is sure to reach the corner that their maximum is on."""
+
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame({"x": RNG.normal(size=60), "g": np.repeat(list("abc"), 20), "u": RNG.random(60)})
 ROWS["time"] = np.exp(1 + ROWS["x"] / 2) * RNG.weibull(2, 60)
@@ -46,7 +45,7 @@ def test_an_intercept_alone_gives_the_plain_family(name):
     assert parse_model(repr(model)) == model == pickle.loads(pickle.dumps(model))
 
 
-@for_each(name for name in UNIVARIATE if name not in ("OrderedLogistic", *CORNERED))
+@for_each(name for name in UNIVARIATE if name != "OrderedLogistic")
 def test_a_factor_on_every_parameter_gives_the_groups(name):
     specimen, data = SPECIMENS[name], two_groups(name)
     plain = specimen.model(name)

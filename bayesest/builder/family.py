@@ -50,8 +50,6 @@ class Family(ABC):
     """The distribution that its far upper tail tends to, for messages."""
     kinked: str = ""
     """The parameter, if any, in which the likelihood has a corner at each row's value and ends."""
-    creased: bool = False
-    """Whether a formula for that parameter spreads those corners over several coefficients."""
     circular: str = ""
     """If observations are angles, the name of their mean direction."""
     atom: bool = False
@@ -128,6 +126,10 @@ class Family(ABC):
 
         Those that the data set come from ``least`` and ``most``: the support must reach both.
         """
+        return {}
+
+    def row_bounds(self, sample: Sample) -> dict[str, tuple[Array, Array, Array]]:
+        """For coefficients across which each row puts a corner: the design, and the ends of its product with them."""
         return {}
 
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:

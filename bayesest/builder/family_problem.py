@@ -15,10 +15,12 @@ from bayesest.core.cache import compiled
 from bayesest.core.parameter import ORDERED, POSITIVE, SIMPLEX
 from bayesest.core.prior import Geometry
 from bayesest.inference.graph import ModelGraph
-from bayesest.inference.problem import Existence, Intervals, Posterior, Problem
+from bayesest.inference.problem import Existence, Intervals, Posterior, Problem, Walls
 
 _LONG = 2000
 """With more observed numbers than this, ``pm.find_MAP`` gets the model on its statistics."""
+_ON_WALL = 1e-6
+"""An estimate is on a wall if its distance is within this share of that from the farthest."""
 
 
 class FamilyProblem(BoundFamily, Problem):
@@ -75,8 +77,8 @@ class FamilyProblem(BoundFamily, Problem):
 
     @property
     def has_rules(self) -> bool:
-        if self.maximizing and self.family.creased and not (self.is_least_deviations and self.is_flat):
-            return False  # Only the probes search without gradients.
+        if self.walls and (self.maximizing or self.walls.ends.size):
+            return False  # Corners are searched for one data set at a time.
         return self.has_own_paths or bool(self.sample and self.family.knows_every_path(self.sample))
 
     @property
@@ -104,10 +106,6 @@ class FamilyProblem(BoundFamily, Problem):
 
     @property
     def edge_hint(self) -> str:
-        if self.family.creased:
-            return (
-                f" A formula for {self.family.kinked} puts any maximum on a corner, which a search may miss."
-            )
         if not (self.sample and self.sample.is_truncated):
             return ""
         tends = f": this family then tends to {limit}" if (limit := self.family.tail_limit) else ""
@@ -179,16 +177,36 @@ class FamilyProblem(BoundFamily, Problem):
         inside = (ends > self.supports[0][:, [column]]) & (ends < self.supports[1][:, [column]])
         return {column: np.where(inside, ends, np.nan)[:, inside.any(0)]} if inside.any() else {}
 
+    @cached_property
+    def walls(self) -> Walls | None:
+        bounds = self.family.row_bounds(self.sample) if self.sample else {}
+        normals, ends = [], []
+        for u in (u for u in self.unknowns if u.name in bounds):
+            design, lower, upper = bounds[u.name]
+            packed, known = np.zeros((len(design), self.width)), design @ self.fixed[u.name]
+            packed[:, u.columns] = design[:, u.free]
+            normals += [packed, -packed]
+            ends += [upper - known, known - lower]
+        if not normals:
+            return None
+        finite = np.isfinite(np.concatenate(ends))
+        return Walls(np.vstack(normals)[finite], np.concatenate(ends)[finite])
+
     @property
     def tie_breaks(self) -> Array:
         return self.pack(dict.fromkeys(self.priors, np.nan) | self.family.tie_breaks(self.stats))
 
     def jumps(self, ml: Array) -> Array:
+        walled = super().jumps(ml)
+        if self.walls:
+            slack = self.walls.ends - self.walls.normals @ ml[0]
+            walled = self.walls.normals[slack <= _ON_WALL * slack.max(initial=0)].any(0)
         if "least" not in self.stats:
-            return super().jumps(ml)
-        return ((ml == self.stats["least"][:, None]) | (ml == self.stats["most"][:, None])).all(0) & np.array(
-            [u.name in self.family.bounds(self.stats) for u in self.unknowns for _ in u.free]
-        )
+            return walled
+        on_data = ((ml == self.stats["least"][:, None]) | (ml == self.stats["most"][:, None])).all(0)
+        return walled | on_data & [
+            u.name in self.family.bounds(self.stats) for u in self.unknowns for _ in u.free
+        ]
 
     def loglik(self, packed: Array) -> Array:
         return self.loglik_at(self.unpack(packed))

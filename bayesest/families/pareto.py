@@ -24,9 +24,9 @@ class Pareto(Threshold):
     Parameters
     ----------
     alpha : prior or number, optional
-        The shape, which a formula models. Only moments of a lower order are finite.
+        The shape. Only moments of a lower order are finite.
     m : prior or number, optional
-        The scale. Its ML estimate is the smallest value.
+        The scale, which a formula models. Its ML estimate is the smallest value.
 
     Examples
     --------
@@ -35,8 +35,7 @@ class Pareto(Threshold):
     """
 
     parameters = (Parameter("alpha", POSITIVE, role="shape"), Parameter("m", POSITIVE, role="scale"))
-    support, kinked = POSITIVES, "m"
-    main, falling = "alpha", True
+    support, main, kinked = POSITIVES, "m", "m"
 
     def __init__(self, alpha: Any = None, m: Any = None) -> None:
         super().__init__({"alpha": alpha, "m": m})

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from bayesest.core.arrays import Array
-from bayesest.inference import diagnostics, far_moments, importance, tails
+from bayesest.inference import diagnostics, far_moments, importance, metropolis, tails
 from bayesest.inference.draws import corrections, long_tailed, plain_moments, weighted_moments
 from bayesest.inference.posterior import located
 from bayesest.inference.problem import Problem
@@ -44,7 +44,7 @@ def moments(
     Mass beyond the draws is not sought for a function that is `dear` to evaluate.
     """
     coordinates, target, searched = located(problem)
-    modes = importance.distinct_modes(searched)
+    modes = metropolis.bulk(coordinates, target) if problem.walls else importance.distinct_modes(searched)
     centre, basis = modes.centres[0, 0], modes.bases[0, 0]
     found = np.vstack([drawn.mean(0), np.full((2, drawn.shape[1]), np.nan)])
     orders = tails.moment_orders(target, centre, basis, function, own_orders)

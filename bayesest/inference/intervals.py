@@ -9,8 +9,9 @@ from scipy import special
 from scipy.interpolate import PchipInterpolator
 
 from bayesest.core.arrays import Array
-from bayesest.inference import plateaus, profile
+from bayesest.inference import metropolis, plateaus, profile
 from bayesest.inference.coordinates import BELOW, JOINT, Coordinates
+from bayesest.inference.corners import Cornered
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.modes import modes, snapped
 from bayesest.inference.newton import Maxima, maximize
@@ -44,7 +45,9 @@ def _intervals(problem: Problem, ml: Array, exact: Array, logliks: Array, prob: 
     result[0, exact & found], result[1:, exact & found] = 0, ml[exact & found]
     rows = np.flatnonzero(found & ~exact)
     for part in rows[:, None] if not problem.has_rules else [rows] if rows.size else ():
-        result[:, part] = _from_likelihood(problem.take(part), ml[part], prob)
+        result[:, part] = (_at_corner if problem.walls else _from_likelihood)(
+            problem.take(part), ml[part], prob
+        )
     return Intervals(*result)
 
 
@@ -160,6 +163,14 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     return Intervals(se, *(snapped(problem, limit) for limit in limits))
 
 
+def _at_corner(problem: Problem, ml: Array, prob: float) -> Intervals:
+    """A corner has no curvature, so the width of the limits stands in for it. A jump has no standard error."""
+    cutoff, jumps = problem.cutoff(ml, prob), problem.jumps(ml)
+    limits = Cornered(problem, ml).limits(np.asarray, np.where(jumps, _at_jump(cutoff), cutoff))
+    se = np.ptp(limits, axis=0, keepdims=True) / (2 * np.sqrt(cutoff))
+    return Intervals(np.where(jumps | np.isinf(se), np.nan, se), *(snapped(problem, x[None]) for x in limits))
+
+
 def correlation_root(problem: Problem, ml: Array) -> Array:
     """R such that R'R is the correlation of one data set's packed ML estimates. R keeps twice as many digits."""
     unknown = np.full((len(ml), len(ml)), np.nan)
@@ -178,6 +189,9 @@ def correlation_root(problem: Problem, ml: Array) -> Array:
         for name, information in problem.information_roots(ml[None]).items():
             scaled = information[0] / np.hypot.reduce(information[0], axis=0)
             root[0, problem.columns[name], problem.columns[name]] = np.linalg.inv(np.linalg.qr(scaled, "r")).T
+    elif problem.flat().walls:  # A corner has no curvature, so the spread of the likelihood's mass stands in.
+        coordinates = Coordinates(problem.flat(), sampling=True)
+        root = metropolis.bulk(coordinates, coordinates.target()).bases[0].mT
     else:
         root = _value_root(*_maxima_at(problem.flat(), ml[None])[1:])
     return root[0] / _standard_errors(root)
@@ -260,20 +274,25 @@ def _function_limits(branch: Branch, function: Callable[[Array], Array], cutoff:
     centre = function(branch.whole(branch.ml)).repeat(2, axis=0)
     if branch.is_fixed:
         return centre
-    if (found := region(branch.problem, branch.ml, cutoff)) is None:
+    if (found := region(branch.problem, branch.ml, cutoff)) is None and not branch.problem.walls:
         return centre * np.nan
-    limits = profile.function_limits(found, lambda packed: function(branch.whole(packed)))
     # The error at a jump is of a smaller order than the others', so it counts only where they have no part.
-    if (jumps := branch.problem.jumps(branch.ml)).any() and not jumps.all():
-        moved = function(branch.whole(np.where(jumps, branch.ml, branch.ml / 2)))
-        if (alone := (moved == centre).all(0)).any():
-            wider = found._replace(cutoff=np.sqrt(_at_jump(cutoff)))
-            limits[:, alone] = profile.function_limits(wider, lambda x: function(branch.whole(x))[:, alone])
+    jumps = branch.problem.jumps(branch.ml)
+    alone = (function(branch.whole(np.where(jumps, branch.ml, branch.ml / 2))) == centre).all(0) & jumps.any()
+    if found is None:
+        cutoffs = np.where(alone, _at_jump(cutoff), cutoff)
+        return Cornered(branch.problem, branch.ml).limits(lambda x: function(branch.whole(x)), cutoffs)
+    limits = profile.function_limits(found, lambda packed: function(branch.whole(packed)))
+    if alone.any() and not jumps.all():
+        wider = found._replace(cutoff=np.sqrt(_at_jump(cutoff)))
+        limits[:, alone] = profile.function_limits(wider, lambda x: function(branch.whole(x))[:, alone])
     return limits
 
 
 def region(problem: Problem, ml: Array, cutoff: Array) -> Region | None:
-    """Where twice the drop in one data set's log-likelihood is within the `cutoff`. None if no search can follow it."""
+    """Where twice the drop in one data set's log-likelihood is within the `cutoff`. None if it has corners."""
+    if problem.walls:
+        return None
     _, target, maxima = _maxima_at(problem, ml)
     lost = problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - _LOST
     if lost or _on_corner(problem, maxima):

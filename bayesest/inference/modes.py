@@ -7,6 +7,7 @@ import numpy as np
 from bayesest.core.arrays import Array, no_reasons
 from bayesest.inference import plateaus, probes
 from bayesest.inference.coordinates import Coordinates
+from bayesest.inference.corners import Cornered
 from bayesest.inference.find_map import find_map
 from bayesest.inference.newton import Maxima, Status
 from bayesest.inference.problem import Problem
@@ -85,12 +86,12 @@ def modes(problem: Problem, objective: str, through_pymc: bool = False, probing:
 def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool) -> tuple[Array, Array]:
     closed, (lower, upper) = problem.closed_mode(), problem.supports
     if closed is not None:  # No gradient leads to an endpoint, so one is taken as it is.
-        reachable = (
-            through_pymc and ((closed > lower) & (closed < upper)).all() and problem.width <= _MOST_FOR_PYMC
-        )
-        if not reachable:
+        reachable = ((closed > lower) & (closed < upper)).all() and not problem.walls
+        if not (through_pymc and reachable and problem.width <= _MOST_FOR_PYMC):
             return closed, no_reasons(problem.size)
     starts = problem.starts()
+    if problem.walls:
+        return _at_corner(Cornered(problem, inside(problem, starts[0])), objective)
     if through_pymc:
         starts[0] = find_map(problem, inside(problem, starts[0]))
         if closed is not None and np.allclose(starts[0], closed, rtol=_SAME, atol=0):
@@ -118,6 +119,17 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
     elif closed is not None and reasons[0]:
         return closed, no_reasons(1)
     return values, np.array([reason.replace("{}", objective) for reason in reasons], dtype=object)
+
+
+def _at_corner(cornered: Cornered, objective: str) -> tuple[Array, Array]:
+    problem, target, (point, status, tied) = cornered.problem, cornered.target, cornered.mode()
+    values = snapped(problem, target.values_at(point[None]))
+    ended = ((point < target.floor + 1) | (point > target.ceiling - 1)).any()
+    if status != Status.CONVERGED or ended:
+        reason = _FAILURES[status] + problem.edge_hint
+    else:
+        reason = _TIED if tied else probes.at_edge_of_prior(problem, values[0])
+    return values, np.array([reason.replace("{}", objective)], dtype=object)
 
 
 def values_at(problem: Problem, target: Target, maxima: Maxima) -> Array:

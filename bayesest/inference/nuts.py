@@ -65,6 +65,8 @@ class Chains:
     """Packed, with the axes (chain, draw, column). None if there is a reason."""
     stats: Arrays = field(default_factory=dict)
     reason: str = ""
+    sampler: str = ""
+    """Its name, if it is not one of PyMC's."""
 
 
 def sample(

@@ -8,7 +8,7 @@ import numpy as np
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import listed
 from bayesest.core.options import Settings
-from bayesest.inference import far_moments, importance, nuts, probes, stretched, tails
+from bayesest.inference import far_moments, importance, metropolis, nuts, probes, stretched, tails
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.diagnostics import tail_orders
 from bayesest.inference.draws import (
@@ -192,7 +192,9 @@ class _Sampler:
         if problem.discrete or (target := coordinates.target()).density.gradient is None:
             self.record(found, 0, nuts.sample_without_gradients(problem, self.settings, self.rng))
         else:
-            if not problem.is_hierarchy and problem.dimension <= MAX_COORDINATES:
+            if problem.walls:
+                modes = metropolis.bulk(coordinates, target)
+            elif not problem.is_hierarchy and problem.dimension <= MAX_COORDINATES:
                 found.reasons[0], modes, orders = probes.checked_posterior(*located(problem))
             if found.reasons[0]:
                 return found
@@ -219,15 +221,22 @@ class _Sampler:
     def around_modes(
         self, found: PosteriorDraws, problem: Problem, target: Target, modes: LocalModes, orders: Array
     ) -> None:
-        """NUTS and importance sampling, each where the other fails. Only the second can weigh several modes."""
+        """Markov chains and importance sampling, each where the other fails. Only the second weighs several modes."""
 
-        def by_nuts(rows: Array) -> None:
+        walled = problem.walls and problem.walls.ends.size and self.settings.sampler != "nuts"
+        chains_first = self.prefers_nuts and not walled
+
+        def by_chains(rows: Array) -> None:
             for row in np.flatnonzero(rows & (modes.counts == 1)).tolist():
-                centre, basis = modes.centres[row, 0], modes.bases[row, 0]
-                self.record(found, row, nuts.sample(target, row, centre, basis, self.settings, self.rng))
+                rest = modes.centres[row, 0], modes.bases[row, 0], self.settings, self.rng
+                self.record(
+                    found,
+                    row,
+                    metropolis.sample(target, *rest) if walled else nuts.sample(target, row, *rest),
+                )
 
         found.reasons[:] = np.where(modes.counts > 0, _UNWEIGHED, _NOWHERE)
-        by_nuts(np.full(problem.size, self.prefers_nuts))
+        by_chains(np.full(problem.size, chains_first))
         # Resampled draws are about as good as independent if there are as many effective ones.
         size = max(self.settings.size, _FEWEST_EFFECTIVE) if self.settings.keep_draws else _FOR_SUMMARY // 4
         proposals = 2 ** int(np.ceil(np.log2(2 * size)))
@@ -244,8 +253,9 @@ class _Sampler:
         for rows, result, evidence in stretched.sample(weigh, target, waiting, heavy):
             found.result[rows], found.evidence[rows], found.sampler[rows] = result, evidence, "importance"
             found.reasons[rows] = np.where(np.isnan(result).all((1, 2)), _TOO_LIGHT, "")
-        by_nuts((found.reasons != "") & (not self.prefers_nuts))
-        if problem.dimension <= far_moments.MAX_COORDINATES:
+        by_chains((found.reasons != "") & (not chains_first))
+        # Proposals that could not cover the mass within the walls could not measure it either.
+        if problem.dimension <= far_moments.MAX_COORDINATES and "metropolis" not in found.sampler:
             self.beyond_draws(found, target, modes, np.where(problem.is_local[:, None], 0, orders))
 
     def beyond_draws(self, found: PosteriorDraws, target: Target, modes: LocalModes, orders: Array) -> None:
@@ -262,7 +272,8 @@ class _Sampler:
             found.correct(rows, rough, better)
 
     def record(self, found: PosteriorDraws, row: int, chains: nuts.Chains) -> None:
-        found.reasons[row], found.sampler[row] = chains.reason, "nuts" if chains.stats else "pymc"
+        found.reasons[row] = chains.reason
+        found.sampler[row] = chains.sampler or ("nuts" if chains.stats else "pymc")
         if not chains.reason:
             values = chains.values.reshape(1, -1, chains.values.shape[2])
             weights = np.full(values.shape[:2], 1 / values.shape[1])

@@ -14,6 +14,7 @@ from bayesest.inference import tails
 from bayesest.inference.coordinates import ABOVE, FREE, Coordinates, natural_target
 from bayesest.inference.importance import LocalModes, distinct_modes
 from bayesest.inference.newton import Maxima, Status, maximize
+from bayesest.inference.problem import Problem
 from bayesest.inference.search import Search
 from bayesest.inference.target import ONLY, Target
 
@@ -96,6 +97,11 @@ def checked_mode(
     found = corner(coordinates, target) if reason and not tied else None
     if found and target.logp_at(found[0][None])[0] > best.logp[0] - _TIE:
         values, reason = found[1], ""
+    return values, reason or at_edge_of_prior(problem, values)
+
+
+def at_edge_of_prior(problem: Problem, values: Array) -> str:
+    """The reason, if the packed values are no ML estimate because a prior's support has stopped them."""
     lower, upper = (ends[0] for ends in problem.supports)
     at_edge = (np.isclose(values, lower, _ROUNDING, 0) & (lower > problem.domains[0])) | (
         np.isclose(values, upper, _ROUNDING, 0) & (upper < problem.domains[1])
@@ -103,13 +109,10 @@ def checked_mode(
     at_edge &= ~problem.jumps(values[None])
     for guard in problem.guards:  # It has a reason of its own.
         at_edge &= ~guard.stops(values[None])
-    if problem.is_flat and not reason and at_edge.any():
-        edges = listed(np.array(names)[at_edge])
-        return (
-            values,
-            f"The likelihood is still rising at the edge of the prior of {edges}. Widen that prior.",
-        )
-    return values, reason
+    if not (problem.is_flat and at_edge.any()):
+        return ""
+    edges = listed(np.array(problem.scalar_names())[at_edge])
+    return f"The likelihood is still rising at the edge of the prior of {edges}. Widen that prior."
 
 
 def _spikes(coordinates: Coordinates, target: Target, best: Maxima) -> Array:

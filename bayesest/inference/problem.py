@@ -55,6 +55,13 @@ class Intervals(NamedTuple):
     ub: Array
 
 
+class Walls(NamedTuple):
+    """The data are possible only at packed values with ``normals @ values <= ends``."""
+
+    normals: Array
+    ends: Array
+
+
 class Guard(NamedTuple):
     """A floor or a ceiling, beyond which the likelihood degenerates. An estimate that rests on one is none."""
 
@@ -274,6 +281,11 @@ class Problem(ABC):
     def kinks(self) -> dict[int, Array]:
         """By column, where the likelihood has corners, with the axes (member, kink) and padded with NaN."""
         return {}
+
+    @property
+    def walls(self) -> Walls | None:
+        """The first member's, if each row puts a corner across several columns. Mere kinks leave them empty."""
+        return None
 
     @property
     def tie_breaks(self) -> Array:

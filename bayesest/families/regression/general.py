@@ -10,7 +10,7 @@ from bayesest.core.parameter import UNIT
 from bayesest.core.prior import FLAT, Priors
 from bayesest.core.sample import Sample
 from bayesest.families.gaussian import minimise
-from bayesest.families.regression import paths
+from bayesest.families.regression import paths, two_ends
 from bayesest.families.regression.equation import Equation
 from bayesest.families.regression.least_squares import factorise
 from bayesest.families.regression.linked import Linked
@@ -37,7 +37,8 @@ class Ruled(Linked):
         return {p.name: priors.get(p.name, FLAT) for p in self.family.parameters}
 
     def paths_from_rows(self, sample: Sample, priors: Priors) -> list[BoundaryPath]:
-        return paths.boundary_paths(self, sample, priors, self.own_priors(priors))
+        own = paths.boundary_paths(self, sample, priors, self.own_priors(priors))
+        return [*own, *two_ends.boundary_paths(self, sample, priors)]
 
     def knows_every_path(self, sample: Sample) -> bool:
         return paths.are_complete(self, sample, self.own_priors({}))
@@ -58,6 +59,10 @@ class General(Ruled):
                 trend -= np.average(trend, axis=1, weights=weights**2)[:, None]
                 ys["detrended"] = self._detrended(equation, sample.y, trend)
                 unit = (rough - trend).std(1) if equation.link == "identity" else unit
+            elif (
+                equation.link == "identity" and equation in self._cornered
+            ):  # It is in the units of the values.
+                unit = sample.y.std(1)
             stats[f"root {equation.name}"] = root / np.where(unit > 0, unit, 1)[:, None, None]
             for name, column in {"constant": 1, "trend": trend, "offset": offset}.items():
                 stats[f"{name} of {equation.name}"] = np.atleast_2d(column * weights) @ q @ inverse.T
@@ -116,14 +121,29 @@ class General(Ruled):
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
         roots = {e.name: stats[f"root {e.name}"] for e in self.equations}
-        if self.main:
-            return roots
         own = _pool(stats, "pooled")
         rough = self.family.starts(own, self.own_priors({}))[0]
         return self._constant(self.family.information_root(own, rough)) | roots
 
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
         return self._constant(self.family.bounds(_pool(stats, "pooled") | stats)) if stats else {}
+
+    @property
+    def _cornered(self) -> list[Equation]:
+        """The formulas for a threshold or a kinked location."""
+        names = (self.family.kinked, *self.family.bounds({"least": np.inf, "most": -np.inf}))
+        return [e for e in self.equations if e.parameter.name in names]
+
+    def row_bounds(self, sample: Sample) -> dict[str, tuple[Array, Array, Array]]:
+        found = {}
+        for e in self._cornered:
+            lower, upper = (np.where(sample.frequencies[0] > 0, end[0], np.nan) for end in sample.ends)
+            ends = self.family.bounds({"least": upper, "most": lower}).get(
+                e.parameter.name, (-np.inf, np.inf)
+            )
+            offset = sample.given.get(e.offset, np.zeros((1, sample.rows)))[0]
+            found[e.name] = (sample.given[e.x][0], *(paths.linked(e, end) - offset for end in ends))
+        return found
 
     def admits(self, values: Arrays) -> Array:
         return np.ones(1, dtype=bool)

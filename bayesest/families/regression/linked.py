@@ -108,7 +108,6 @@ class Linked(Regression):
             parameters=(*(e.coefficients for e in equations), *scalars),
             inputs=tuple(dict.fromkeys((*(name for e in equations for name in e.terms.names), *others))),
             optional=tuple(name for e in equations for name in e.terms.optional),
-            creased=any(e.parameter.name == self.family.kinked for e in equations),
             wild_mean=any(e.link == "log" for e in equations),
         )
 

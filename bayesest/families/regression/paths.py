@@ -74,7 +74,7 @@ def boundary_paths(model: Linked, sample: Sample, priors: Priors, own_priors: Pr
         rest = tuple(limit for limit in each.limits if limit.name != model.main)
         ends = [limit.at for limit in each.limits if limit.name == model.main and limit.kind == "settles"]
         if main and ends and len(rest) == 1 and rest[0].name in varying:
-            paths += _collapses(main, varying[rest[0].name], sample, _linked(main, ends[0]), priors)
+            paths += _collapses(main, varying[rest[0].name], sample, linked(main, ends[0]), priors)
         if any(limit.name not in priors for limit in rest):
             continue
         if main is None:
@@ -83,7 +83,7 @@ def boundary_paths(model: Linked, sample: Sample, priors: Priors, own_priors: Pr
             wander = tuple(Limit("wanders", "coef", i) for i in range(sample.given["x"].shape[2]))
             paths += paths_of(replace(each, limits=rest + wander), extent, sample)
         elif ends:
-            paths += _exact_fits(rest, main, sample, _linked(main, ends[0]), priors, extent.exact)
+            paths += _exact_fits(rest, main, sample, linked(main, ends[0]), priors, extent.exact)
     return paths
 
 
@@ -133,7 +133,7 @@ def free_part(equation: Equation, sample: Sample, priors: Priors) -> tuple[Array
     return design[:, np.isnan(known)], design @ np.nan_to_num(known) + offset
 
 
-def _rank_if_fitted(design: Array, lower: Array, upper: Array) -> int | None:
+def rank_if_fitted(design: Array, lower: Array, upper: Array) -> int | None:
     """If some coefficients put every row within its ends: how many directions the exact rows pin down."""
     exact, rank = lower == upper, 0
     if not design.size:
@@ -153,7 +153,7 @@ def _rank_if_fitted(design: Array, lower: Array, upper: Array) -> int | None:
 
 
 @np.errstate(all="ignore")
-def _linked(equation: Equation, values: Array) -> Array:
+def linked(equation: Equation, values: Array) -> Array:
     link = LINKS[equation.link]
     return link.of(np.clip(values, link.domain.lower, link.domain.upper))
 
@@ -164,7 +164,7 @@ def _exact_fits(
     """`ends` are each row's, on the scale of the linear predictor."""
     design, rest = free_part(main, sample, priors)
     lower, upper = ends - rest
-    ranks = np.array([_rank_if_fitted(design, *each) for each in zip(lower, upper, strict=True)], dtype=float)
+    ranks = np.array([rank_if_fitted(design, *each) for each in zip(lower, upper, strict=True)], dtype=float)
     cause = EXACT if sample.censored is None else _WITHIN
     return [BoundaryPath(limits, exact, cause, ~np.isnan(ranks), -np.nan_to_num(ranks))]
 
@@ -177,10 +177,27 @@ def _collapses(
 
     def spare_rows(member: int, rows: Array) -> int | None:
         own = lower[member, rows], upper[member, rows]
-        rank, exact = _rank_if_fitted(design[rows], *own), (own[0] == own[1]).sum()
+        rank, exact = rank_if_fitted(design[rows], *own), (own[0] == own[1]).sum()
         return exact - rank if exact and rank is not None else None
 
     return collapsing_levels(spread, sample, priors, spare_rows)
+
+
+def own_levels(
+    equation: Equation, sample: Sample, priors: Priors
+) -> Iterator[tuple[Array, tuple[Limit, ...]]]:
+    """The sets of rows whose predictor can move alone, and the coefficients that then grow."""
+    free = np.flatnonzero(np.isnan(known_values(priors[equation.name], sample.given[equation.x].shape[2])))
+    if not free.size:
+        return
+    levels, which = np.unique(free_part(equation, sample, priors)[0], axis=0, return_inverse=True)
+    if len(levels) > _MOST_LEVELS:
+        return
+    q, _, inverse = factorise(levels)
+    for level in np.flatnonzero((q**2).sum(1) > _SPANNED):
+        direction = np.abs(inverse @ q[level]) * np.abs(levels).max(0)
+        limits = tuple(Limit("grows", equation.name, i) for i in free[direction > 1 - _SPANNED].tolist())
+        yield which == level, limits
 
 
 def collapsing_levels(
@@ -191,18 +208,9 @@ def collapsing_levels(
     `spare_rows` says how many more exact values a member has in some rows than it takes coefficients to fit them,
     and is None if none do.
     """
-    free = np.flatnonzero(np.isnan(known_values(priors[spread.name], sample.given[spread.x].shape[2])))
-    if not free.size:
-        return
-    levels, which = np.unique(free_part(spread, sample, priors)[0], axis=0, return_inverse=True)
-    if len(levels) > _MOST_LEVELS:
-        return
-    q, _, inverse = factorise(levels)
-    for level in np.flatnonzero((q**2).sum(1) > _SPANNED):
-        direction = np.abs(inverse @ q[level]) * np.abs(levels).max(0)
-        limits = tuple(Limit("grows", spread.name, i) for i in free[direction > 1 - _SPANNED].tolist())
+    for rows, limits in own_levels(spread, sample, priors):
         for member in range(len(sample.y)):
-            if (spare := spare_rows(member, which == level)) is not None:
+            if (spare := spare_rows(member, rows)) is not None:
                 # With no more exact rows than coefficients to fit them, the mass stays level as the height grows.
                 volume = 1 - len(limits) - STEEP * (spare == 0)
                 yield BoundaryPath(limits, STEEP, _ALONE, np.arange(len(sample.y)) == member, volume)
