@@ -61,7 +61,8 @@ def sample(
 ) -> Chains:
     """Thinned draws from independent walkers. `basis` is the root of the posterior's covariance."""
     points = _warmed_up(target, centre, basis, rng)[-1]
-    logps, kept = target.logp_at(points), []
+    logps = target.logp_at(points)
+    kept: list[Array] = []
     while len(kept) < max(settings.size / _WALKERS, _FEWEST_KEPT):
         for _ in range(_THINNING * len(basis)):
             _step(target, points, logps, 2**0.5 * rng.standard_normal(points.shape) @ basis.T, rng)

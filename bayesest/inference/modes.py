@@ -63,7 +63,7 @@ def modes(problem: Problem, objective: str, through_pymc: bool = False, probing:
 
     Without `probing`, which goes one member at a time, a maximum that Newton's method reaches is taken as it is.
     """
-    probing = probing and not problem.has_rules
+    probing = (probing or bool(problem.walls)) and not problem.has_rules
     existence = problem.existence(objective)
     if problem.candidates:
         return _among_candidates(problem, existence.no_mode, objective)

@@ -50,7 +50,7 @@ def with_simulations(
 def refit(model: Specification, many: Sample) -> tuple[FamilyProblem, Modes]:
     """The ML fits of simulated data. Censored and truncated ones skip the probes, which would take a minute."""
     problem = model.problem(many)
-    return problem, maximum_likelihood(problem, probing=model.creased or not many.bounds)
+    return problem, maximum_likelihood(problem, probing=not many.bounds)
 
 
 def bootstrap_tests(
