@@ -93,7 +93,8 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
     if problem.walls:
         return _at_corner(Cornered(problem, inside(problem, starts[0])), objective)
     if through_pymc:
-        starts[0] = find_map(problem, inside(problem, starts[0]))
+        # Where no rules say what lies around, a long first step may have overshot the maximum onto a plateau.
+        starts = [find_map(problem, inside(problem, starts[0])), *starts[problem.has_rules :]]
         if closed is not None and np.allclose(starts[0], closed, rtol=_SAME, atol=0):
             return closed, no_reasons(1)
     coordinates = Coordinates(problem, sampling=False)
