@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 from specimens import SPECIMENS, fit_lacking, for_each, maximise
 
 import bayesest as be
@@ -119,6 +119,10 @@ NO_ESTIMATE = {
     "exact": (be.Weibull("exp(x) ~ x"), {}, "fits the data exactly"),
     "two failures": (be.LogNormal("time ~ x"), {"event": "two"}, "within its bounds|too few"),
     "ordinal": (be.OrderedLogistic("level ~ x + u"), {}, r"separated by coef\[x\]"),
+    "no amounts": (be.HurdleGamma("zeroed ~ g"), {}, r"above zero.*coef\[g\[T.c\]\],"),
+    "one amount": (be.HurdleGamma("zeroed ~ x", alpha="~ alone"), {}, r"log_alpha\[alone\].*collapses"),
+    "one Cauchy row": (be.Cauchy("y ~ x", beta="~ alone"), {}, r"log_beta\[alone\].*collapses"),
+    "one maximum": (be.GenExtreme("y ~ x", sigma="~ alone"), {}, r"log_sigma\[alone\].*collapses"),
 }
 
 
@@ -174,3 +178,70 @@ def test_positional_text_without_a_tilde_is_still_a_prior():
 def test_bad_models_are_refused(text, message):
     with pytest.raises(be.ModelError, match=message):
         parse_model(text)
+
+
+def test_a_cloglog_has_limits_though_far_rows_overflow():
+    x, y = np.r_[1:21, 500, -500], np.r_[[0] * 9, 1, 0, [1] * 9, 1, 0]
+    table = be.Bernoulli("y ~ x", link="cloglog").fit({"x": x, "y": y}, **ML).summary()
+    # By SciPy's root finder on the profile.
+    assert_allclose(table[["ml_lb", "ml_ub"]], [[-36.9246, -3.166434], [0.277248, 3.35091]], rtol=1e-5)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_skew_normal_gives_no_local_maximum_below_a_half_normal(side):
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=40)
+    y = stats.skewnorm.rvs(3, x, random_state=rng)
+    design = sm.add_constant(x)
+    below = {"type": "ineq", "fun": lambda b: y - design @ b}
+    squares = optimize.minimize(lambda b: ((y - design @ b) ** 2).mean(), [-9, 0], constraints=below).fun
+    local = optimize.minimize(
+        lambda p: -stats.skewnorm.logpdf(y, p[3], design @ p[:2], np.exp(p[2])).sum(), [0, 1, 0, 2]
+    )
+    assert local.x[3] < 10
+    assert 40 * stats.halfnorm.logpdf(squares**0.5, scale=squares**0.5) > -local.fun
+    with pytest.warns(be.EstimateWarning, match="half-normal"):
+        fit = be.SkewNormal("y ~ x").fit({"x": x, "y": side * y}, **ML)
+    assert np.isnan(fit.ml["alpha"])
+
+
+@settings(max_examples=5, deadline=None, derandomize=True)
+@given(st.floats(-3, 3), st.floats(-6, 6))
+def test_directions_may_wrap_around_the_circle(shift, slope):
+    design = np.column_stack([np.ones(60), ROWS["g"] == "b", ROWS["g"] == "c", ROWS["x"]])
+    truth = [1, shift, -2, slope]
+    y = np.random.default_rng(0).vonmises(design @ truth, 4)
+    peer = optimize.minimize(lambda b: -np.cos(y - design @ b).sum(), truth).x
+    peer[1] = np.angle(np.exp(1j * peer[1]))
+    assert_allclose(be.VonMises("y ~ g + x").fit(ROWS.assign(y=y), **ML).ml["coef"], peer, atol=1e-4)
+
+
+def test_a_direction_has_the_posterior_of_one_turn_or_none():
+    y = np.random.default_rng(0).vonmises(3, 4, 60)
+    model, one = be.VonMises("y ~ 1", kappa=4), {"by": "all", "random_seed": 1}
+    fit = model.fit_groups({"y": y, "all": [0] * 60}, **one)[0]
+    assert fit.bayes["coef"].iloc[0] == pytest.approx(stats.circmean(y), abs=0.01)
+    with pytest.warns(be.EstimateWarning, match="one turn"):
+        model.fit({"y": y[:1]})
+
+
+def test_a_wald_levels_off_as_a_level_s_mean_grows():
+    y = np.r_[np.random.default_rng(0).wald(3, 3, 20), 0.5, 9]
+    fit = be.Wald("y ~ g").fit({"y": y, "g": ["a"] * 20 + ["b"] * 2}, **ML)
+    row = fit.summary().loc["coef[g[T.b]]"]
+    assert row["ml"] == pytest.approx(np.log(y[20:].mean() / y[:20].mean()))
+    assert row["ml_ub"] == np.inf
+    assert "default" in row["prior"]
+
+
+def test_trials_with_no_overdispersion_name_the_binomial():
+    with pytest.warns(be.EstimateWarning, match="towards that of a Binomial"):
+        be.BetaBinomial("y ~ x", n=12).fit(ROWS.assign(y=5 + ROWS["hit"]), **ML)
+
+
+def test_a_direction_is_predicted_on_the_turn_around_it():
+    y = np.random.default_rng(0).vonmises(3 + ROWS["x"] / 2, 4)
+    fit = be.VonMises("y ~ x").fit(ROWS.assign(y=y), **ML)
+    row = fit.predict({"x": [1.0]}, "ml").iloc[0]
+    expected = stats.vonmises.interval(0.95, fit.ml["kappa"], fit.ml["coef"].sum())
+    assert_allclose(row[["lb", "ub"]], expected, rtol=1e-6)

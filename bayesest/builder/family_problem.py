@@ -145,6 +145,10 @@ class FamilyProblem(BoundFamily, Problem):
     def is_local(self) -> Array:
         return np.broadcast_to(self.family.is_local(self.stats, self.priors), self.size)
 
+    @property
+    def is_periodic(self) -> bool:
+        return bool(self.family.circular and self.is_local.all())
+
     @np.errstate(all="ignore")
     def closed_posterior(self) -> Posterior | None:
         return (

@@ -100,15 +100,16 @@ class SkewNormal(Distribution):
             sigma = np.sqrt(variance / (1 - _standard_mean(alpha) ** 2))
             return {"mu": mean - sigma * _standard_mean(alpha), "sigma": sigma, "alpha": alpha}
 
-        def half_normal(side: int, edge: Array) -> Arrays:
-            sigma, alpha = np.sqrt(variance + (mean - edge) ** 2), side * _FAR * stats["count"]
-            return {"mu": edge - _CLEAR * sigma / alpha, "sigma": sigma, "alpha": alpha}
-
         if priors["alpha"].is_known:
             return [by_moments(priors["alpha"]["value"])]
         starts = [by_moments(size * stats["side"]) for size in (2, -2, 10)]
-        limits = [half_normal(1, stats["y"].min(1)), half_normal(-1, stats["y"].max(1))]
-        return starts if priors["alpha"].is_proper else starts + limits
+        return starts if priors["alpha"].is_proper else starts + [self.half_normal(stats, s) for s in (1, -1)]
+
+    def half_normal(self, stats: Arrays, side: int) -> Arrays:
+        """A start that is as good as the best half-normal on one side of `mu`."""
+        edge, alpha = side * (side * stats["y"]).min(1), side * _FAR * stats["count"]
+        sigma = np.sqrt(np.where(stats["variance"] > 0, stats["variance"], 1) + (stats["mean"] - edge) ** 2)
+        return {"mu": edge - _CLEAR * sigma / alpha, "sigma": sigma, "alpha": alpha}
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
         root, size = np.sqrt(stats["count"]), 1 + np.abs(start["alpha"])

@@ -44,7 +44,7 @@ class Wald(Distribution):
         Parameter("lam", POSITIVE, role="shape"),
     )
     support, main = POSITIVES, "mu"
-    has_other_paths = True  # To the Levy distribution.
+    has_other_paths = levels_off = True  # To the Levy distribution.
 
     def __init__(self, mu: Any = None, lam: Any = None) -> None:
         super().__init__({"mu": mu, "lam": lam})
@@ -57,7 +57,7 @@ class Wald(Distribution):
 
     def log_density(self, args: Tensors, y: Tensor) -> Tensor:
         def inside(y: Tensor) -> Tensor:
-            squares = args["lam"] / y * (y / args["mu"] - 1) ** 2
+            squares = args["lam"] / y * (y * _reciprocal_mean(args) - 1) ** 2
             return (pt.log(args["lam"]) - 3 * pt.log(y) - LOG_2PI - squares) / 2
 
         return masked(y > 0, inside, y)
@@ -110,10 +110,15 @@ class Wald(Distribution):
         ]
 
 
+def _reciprocal_mean(args: Tensors) -> Tensor:
+    """From its log, if a link gave that too: far along the plateau the mean overflows, and its gradient is NaN."""
+    return pt.exp(-args["log mu"]) if "log mu" in args else 1 / args["mu"]
+
+
 def _log_tails(args: Tensors, y: Tensor) -> tuple[Tensor, Tensor]:
     """The log CDF and survival function. Their two normal terms share a factor, which leaves erfcx of each."""
     root = pt.sqrt(args["lam"] / y / 2)
-    middle = root * y / args["mu"]
+    middle = root * y * _reciprocal_mean(args)
     near, far, low = middle - root, middle + root, middle - root < -1
     first, second = pt.erfcx(pt.switch(low, -near, near)), pt.erfcx(far)
     slope = 2 / np.sqrt(np.pi) - 2 * middle * pt.erfcx(middle)

@@ -47,8 +47,8 @@ def moments(
     modes = metropolis.bulk(coordinates, target) if problem.walls else importance.distinct_modes(searched)
     centre, basis = modes.centres[0, 0], modes.bases[0, 0]
     found = np.vstack([drawn.mean(0), np.full((2, drawn.shape[1]), np.nan)])
-    orders = tails.moment_orders(target, centre, basis, function, own_orders)
     seen = diagnostics.tail_orders(drawn)
+    orders = seen if problem.is_periodic else tails.moment_orders(target, centre, basis, function, own_orders)
 
     # Wild draws come from a tail, which has been followed, or from a pole, as where a divisor is near 0.
     wildest = coordinates.of(draws[np.abs(drawn - np.median(drawn, axis=0)).argmax(0)])

@@ -308,6 +308,11 @@ class Problem(ABC):
         return np.zeros(self.size, dtype=bool)
 
     @property
+    def is_periodic(self) -> bool:
+        """Whether the posterior is that of one turn of a direction, beyond which lie other turns and no tails."""
+        return False
+
+    @property
     def candidates(self) -> list[tuple[Any, float]]:
         """If some parameters take a few values only: a problem with each combination known, and its log prior."""
         return []

@@ -37,6 +37,8 @@ _MOST_SEEDS = 30
 """With up to this many coordinates, their own limits are where a function's safe search starts."""
 _UNBOUNDED = 1e6
 """A limit this many times as far out as the other limits of the region lead one to expect is a pole."""
+_WALL = 1e3
+"""A drop in the log-likelihood that is far beyond any cutoff."""
 _PLATEAU = 1e9
 """A profile that has not dropped this many sds out never will, and farther out it is lost in rounding."""
 
@@ -132,7 +134,7 @@ def _bracketed(
 ) -> Array:
     """Newton's method on the root of twice the profile's drop, which is nearly linear. A bracket keeps it safe."""
     pinned = np.arange(maxima.point.shape[1]) == which[:, None]
-    origin, basis, root = maxima.point[pinned], maxima.basis, maxima.root
+    origin, basis, root = maxima.point[pinned], maxima.basis.copy(), maxima.root
     room = side * (
         np.where(side[:, None] > 0, members(target.upper, rows), members(target.lower, rows))[pinned] - origin
     )
@@ -147,18 +149,25 @@ def _bracketed(
     for _ in range(100):
         if not live.size:
             break
+        before = point[live]
         point[live] += trend[live] * (origin + side * offset - point[pinned])[live, None]
         point[live, which[live]] = (origin + side * offset)[live]
         best = _over_the_others(target, rows[live], point[live], basis[live], pinned[live])
         found = best.logp > -np.inf
-        point[live], basis[live], tried = (
-            np.where(found[:, None], best.point, maxima.point[live]),
-            best.basis,
-            offset[live],
-        )
+        # A search that stalled far down a wall is no place for the next to start.
+        kept = found & (best.converged | (maxima.logp[live] - best.logp < _WALL))
+        point[live] = np.where(kept[:, None], best.point, before)
+        basis[live], tried = np.where(kept[:, None, None], best.basis, maxima.basis[live]), offset[live]
         unfinished[live] = (apply(best.root.mT, best.gradient * ~pinned[live]) ** 2).sum(1) > _UNFINISHED
         signed, goal = np.sqrt(2 * np.maximum(maxima.logp[live] - best.logp, 0)), cutoff[live]
         short = signed < goal
+        # On a plateau the ridge has turned from its direction at the maximum, so follow its latest stretch.
+        level = kept & (signed < goal - _SETTLED**0.5) & (tried > _FARTHEST * goal * spread[live])
+        if (level := level & np.isinf(far[live])).any():
+            moved = (best.point - before)[level]
+            trend[live[level]] = np.nan_to_num(
+                moved / moved[pinned[live[level]]][:, None], posinf=0, neginf=0
+            )
         near[live], far[live] = np.where(short, tried, near[live]), np.where(short, far[live], tried)
         guess = tried + (signed - goal) * signed / (side[live] * best.gradient[pinned[live]])
         usable = (guess >= near[live]) & (guess <= np.minimum(far[live], 3 * tried))

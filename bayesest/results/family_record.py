@@ -235,5 +235,6 @@ def prior_texts(problem: FamilyProblem, row: int = 0) -> list[str]:
 
 
 def _default_text(prior: Prior, mu: Array, sigma: Array, row: int) -> str:
-    joint = f"Normal({take(mu, [row])[0]:.3g}, {take(sigma, [row])[0]:.2g}), jointly"
+    mean, sd = take(mu, [row])[0], take(sigma, [row])[0]
+    joint = f"Normal({0 if np.isclose(mean / sd, 0) else mean:.3g}, {sd:.2g}), jointly"
     return f"Flat; Bayes: {joint if prior.shape else prior.take([row])} (default)"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from bayesest.core.errors import ModelError
+from bayesest.families.regression.angles import Angles
 from bayesest.families.regression.equation import Linear, varying
 from bayesest.families.regression.general import General
 from bayesest.families.regression.glm import Canonical
@@ -10,6 +11,7 @@ from bayesest.families.regression.least_deviations import LeastDeviations
 from bayesest.families.regression.linear import LeastSquares
 from bayesest.families.regression.linked import Linked
 from bayesest.families.regression.mean_forms import MEAN_FORMS
+from bayesest.families.regression.skewed import Skewed
 from bayesest.models.base import keywords_of
 
 _SHORTCUTS: dict[tuple[str, str], type[Linked]] = {
@@ -20,6 +22,8 @@ _SHORTCUTS: dict[tuple[str, str], type[Linked]] = {
     ("Poisson", "log"): Canonical,
 }
 """By family and default link, for models in which nothing else varies."""
+_OWN_SEARCHES: dict[str, type[Linked]] = {"VonMises": Angles, "SkewNormal": Skewed}
+"""The families whose likelihood has peaks that a least-squares start would miss."""
 
 
 def regression(family: Any, args: tuple, kwargs: dict[str, Any]) -> Linked | None:
@@ -52,6 +56,8 @@ def regression(family: Any, args: tuple, kwargs: dict[str, Any]) -> Linked | Non
     for name, value in (("coef", linear.coef), ("link", linear.link)):
         if value is not None and kwargs.setdefault(name, value) is not value:
             raise ModelError(f"{name}= is given both inside Linear and beside it. Give one.")
+    if family.__name__ in _OWN_SEARCHES:
+        return _OWN_SEARCHES[family.__name__](family, linear.formula, **kwargs)
     link = kwargs.get("link")
     shortcuts = (
         x for (name, usual), x in _SHORTCUTS.items() if name == family.__name__ and link in (None, usual)

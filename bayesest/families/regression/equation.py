@@ -126,7 +126,8 @@ class Equation:
         eta: Tensor = given[self.x] @ values[self.name]
         eta = eta + given[self.offset] if self.offset in given else eta
         link, name = LINKS[self.link], self.parameter.name
-        return {name: link.inverse(eta)} | ({f"logit {name}": link.log_odds(eta)} if link.log_odds else {})
+        scaled = {f"logit {name}": link.log_odds(eta)} if link.log_odds else {f"{self.link} {name}": eta}
+        return {name: link.inverse(eta)} | scaled
 
     def __str__(self) -> str:
         name = self.parameter.name

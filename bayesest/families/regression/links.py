@@ -12,6 +12,9 @@ from bayesest.core.errors import ModelError, listed
 from bayesest.core.parameter import POSITIVE, REAL, UNIT, Domain, Parameter
 from bayesest.families.special import log_gumbel_cdf, log_ndtr
 
+_CERTAIN = 500
+"""Beyond this cloglog a failure is as good as impossible, and an overflow would soon leave NaN gradients."""
+
 
 @dataclass(frozen=True)
 class Link:
@@ -32,8 +35,8 @@ LINKS = {
     "cloglog": Link(
         UNIT,
         lambda p: np.log(-np.log1p(-p)),
-        lambda eta: -pt.expm1(-pt.exp(eta)),
-        lambda eta: log_gumbel_cdf(eta) + pt.exp(eta),
+        lambda eta: -pt.expm1(-pt.exp(pt.minimum(eta, _CERTAIN))),
+        lambda eta: log_gumbel_cdf(eta) + pt.exp(pt.minimum(eta, _CERTAIN)),
     ),
 }
 """The first for each domain is its default."""

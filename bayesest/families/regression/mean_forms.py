@@ -1,7 +1,7 @@
 """The families that have no mean among their parameters, rewritten with one for a formula to model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bayesest.core.parameter import POSITIVE, UNIT, Parameter
@@ -31,4 +31,5 @@ _BETA = MeanForm(
     lambda x: {"alpha": x["mu"] * x["nu"], "beta": (1 - x["mu"]) * x["nu"]},
     lambda x: {"mu": x["alpha"] / (x["alpha"] + x["beta"]), "nu": x["alpha"] + x["beta"]},
 )
-MEAN_FORMS = {"Gamma": _GAMMA, "HurdleGamma": _GAMMA, "Beta": _BETA, "BetaBinomial": _BETA}
+_BETA_BINOMIAL = replace(_BETA, precision=replace(_BETA.precision, tends_to="a Binomial"))
+MEAN_FORMS = {"Gamma": _GAMMA, "HurdleGamma": _GAMMA, "Beta": _BETA, "BetaBinomial": _BETA_BINOMIAL}

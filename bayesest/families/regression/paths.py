@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
-from bayesest.builder.degenerations import Degeneration, Extent, paths_of
+from bayesest.builder.degenerations import Degeneration, Extent, location_scale, paths_of
 from bayesest.core.arrays import Array, take
 from bayesest.core.parameter import UNIT
 from bayesest.core.prior import Priors, known_values
@@ -31,12 +31,14 @@ _SPANNED = 1 - 1e-9
 """A leverage above this is 1, but for rounding."""
 
 
-def _separated(equation: Equation, sample: Sample) -> str:
+def _separated(model: Linked, equation: Equation, sample: Sample) -> str:
     """The start of the reason, for rows that let a linear predictor run off."""
     if not equation.is_main:
         return "The zeros are separated from the other values by {}"
     if sample.censored is not None:
         return "There is no failure or other exact value, only bounds on one side, in a set of rows picked out by {}"
+    if model.atom:
+        return "No value is above zero in a set of rows picked out by {}"
     return ZEROS if equation.link == "log" else SEPARATED
 
 
@@ -46,10 +48,21 @@ def _degenerations(model: Linked, priors: Priors, at: Array) -> list[Degeneratio
             return model.family.degenerations(priors, at)
     if model.discrete or model.atom:
         return None
-    mean, precision = form.mean.name, form.precision.name
-    point = Degeneration("point", (Limit("grows", precision, rate=2), Limit("settles", mean, at=at)))
-    apart = Degeneration("apart", (Limit("to_lower", precision),), 1)
-    return [point] if form.mean.domain is UNIT else [point, apart]
+    apart = Degeneration("apart", (Limit("to_lower", form.precision.name),), 1)
+    return _spikes(model, at) + [apart] * (form.mean.domain is not UNIT)
+
+
+def _spikes(model: Linked, at: Array) -> list[Degeneration]:
+    """How the mass closes in on a value, which is known even of families whose other degenerations are not."""
+    if (form := model.form) and not model.discrete:
+        if model.atom:  # Its zeros fit any mean.
+            at = np.array([at[0], np.where(at[1] > 0, at[1], np.inf)])
+        limits = Limit("grows", form.precision.name, rate=2), Limit("settles", form.mean.name, at=at)
+        return [Degeneration("point", limits)]
+    names = {p.role: p.name for p in model.family.parameters}
+    if names.get("location") == model.main and "scale" in names:
+        return [each for each in location_scale(model.main, names["scale"], at) if each.mass == "point"]
+    return []
 
 
 def are_complete(model: Linked, sample: Sample, own_priors: Priors) -> bool:
@@ -70,12 +83,14 @@ def boundary_paths(model: Linked, sample: Sample, priors: Priors, own_priors: Pr
     paths = [path for e in model.equations for path in _ridges(model, e, sample, extent, priors)]
     main = next((e for e in model.equations if e.is_main), None)
     varying = {e.parameter.name: e for e in model.equations}
-    for each in _degenerations(model, own_priors, np.array(sample.ends) if main else extent.common) or ():
+    at = np.array(sample.ends) if main else extent.common
+    stated = _degenerations(model, own_priors, at)
+    for each in _spikes(model, at) if stated is None else stated:
         rest = tuple(limit for limit in each.limits if limit.name != model.main)
         ends = [limit.at for limit in each.limits if limit.name == model.main and limit.kind == "settles"]
         if main and ends and len(rest) == 1 and rest[0].name in varying:
             paths += _collapses(main, varying[rest[0].name], sample, linked(main, ends[0]), priors)
-        if any(limit.name not in priors for limit in rest):
+        if stated is None or any(limit.name not in priors for limit in rest):
             continue
         if main is None:
             paths += paths_of(each, extent, sample)
@@ -91,7 +106,7 @@ def _ridges(
     model: Linked, equation: Equation, sample: Sample, extent: Extent, priors: Priors
 ) -> Iterator[BoundaryPath]:
     design, (lower, upper) = sample.given[equation.x][0], sample.ends
-    columns, cause = elements(equation.name, design.shape[1]), _separated(equation, sample)
+    columns, cause = elements(equation.name, design.shape[1]), _separated(model, equation, sample)
     cutpoints = [p for p in model.family.parameters if p.dims]
     if not cutpoints:
         yield from collinear_paths(priors, columns, np.linalg.qr(design, "r"))

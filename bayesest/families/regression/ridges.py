@@ -80,7 +80,9 @@ def separation_paths(
     counted = rises | falls
     q = factorise(design)[0][counted]
     size = (1.0 * rises + falls)[None, counted]
-    if pilot_fit(q, 1.0 * rises[None, counted], size, 0, np.zeros((1, q.shape[1])), logistic_rates)[2][0]:
+    spanned = counted.all() or np.linalg.matrix_rank(q, _VANISHING) == q.shape[1]
+    start = np.zeros((1, q.shape[1]))
+    if spanned and pilot_fit(q, 1.0 * rises[None, counted], size, 0, start, logistic_rates)[2][0]:
         return []
     prune = len(when) == 1 and len(design) <= _MOST_ROWS_TO_PRUNE
     return _ridge_paths(priors, columns, design, rises, falls, cause, when, prune)
