@@ -154,6 +154,12 @@ def test_an_unseen_inner_level_ties_its_cutpoints():
     assert_allclose(tied, be.OrderedLogistic("level ~ x").fit(data, **ML).summary()["ml"].iloc[[0, 1, 2, 2]])
 
 
+def test_a_level_with_no_excess_zeros_is_named():
+    counts = {"y": [0, 0, 0, 0, 3, 4, 5, 0, 1, 1, 2, 1, 2, 1], "g": ["a"] * 7 + ["b"] * 7}
+    fit = fit_lacking("ml", be.ZeroInflatedPoisson("y ~ g", psi="~ g"), counts, **ML)
+    assert "no limit on logit_psi[g[T.b]]." in fit.problems["ml"]
+
+
 def test_positional_text_without_a_tilde_is_still_a_prior():
     assert be.Bernoulli("Beta(2, 2)") == be.Bernoulli(p="Beta(2, 2)")
     assert be.Weibull(beta="time ~ x") == be.Weibull("time ~ x")

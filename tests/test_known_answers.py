@@ -295,3 +295,11 @@ def test_a_limit_is_not_taken_where_another_parameter_ran_out_of_range():
     fit = be.Gamma().fit([5e-13] + [2e-7] * 7 + [5e-7] * 7, censored=[0] + [1] * 14, estimators="ml")
     # The profile there needs a rate below exp(-100). Held at that, the limit would be 0.014.
     assert not fit.summary()["ml_lb"]["alpha"] > 0.01
+
+
+def test_a_limit_does_not_settle_on_another_parameters_plateau():
+    counts, seen = np.arange(4), np.array([727, 229, 40, 4])
+    fit = be.NegativeBinomial().fit(counts, weights=seen, estimators="ml")
+    alpha, upper = np.geomspace(5, 1e4, 2000)[:, None], fit.summary().loc["mu", "ml_ub"]
+    profile = (stats.nbinom.logpmf(counts, alpha, alpha / (alpha + upper)) @ seen).max()
+    assert 2 * (fit.loglik() - profile) == pytest.approx(stats.chi2.isf(0.05, 1), abs=1e-4)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesest.core.arrays import Array, no_reasons
+from bayesest.core.errors import listed
 from bayesest.inference import plateaus, probes
-from bayesest.inference.coordinates import Coordinates
+from bayesest.inference.coordinates import FREE, Coordinates
 from bayesest.inference.corners import Cornered
 from bayesest.inference.find_map import find_map
 from bayesest.inference.newton import Maxima, Status
 from bayesest.inference.problem import Problem
-from bayesest.inference.search import inside, search
+from bayesest.inference.search import first_basis, inside, search
 from bayesest.inference.target import TINY, Target
 
 _CURE = "Give the parameters proper priors, fix one of them, or add data."
@@ -32,6 +33,8 @@ _LEVEL = 1e-2
 """A gradient below this, along a log or a logit at the end of its range, is that of a finite limit."""
 _SAME = 1e-3
 """``pm.find_MAP`` stops at about this relative error, so it then agrees with a closed form."""
+_VAGUE = 1e3
+"""A coefficient whose error has grown by this factor in a search is on a plateau."""
 _BETTER = 1e-4
 """A search must gain this much log density on a closed form, which has more correct digits, to replace it."""
 _ON_LIMIT = 1e-14
@@ -112,7 +115,8 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
     reasons = np.where(np.isnan(values).any(1), [_FAILURES[status] for status in best.status], "").astype(
         object
     )
-    reasons[reasons != ""] += problem.edge_hint
+    for row in np.flatnonzero(reasons != ""):
+        reasons[row] += _undetermined(coordinates, best, row) + problem.edge_hint
     reasons[tied] = _TIED
     reasons = np.where(run_off == "", reasons, run_off)
     if probing:
@@ -120,6 +124,15 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
     elif closed is not None and reasons[0]:
         return closed, no_reasons(1)
     return values, np.array([reason.replace("{}", objective) for reason in reasons], dtype=object)
+
+
+def _undetermined(coordinates: Coordinates, best: Maxima, row: int) -> str:
+    """A sentence that names the coefficients, if there are any, that a failed search left far vaguer than at first."""
+    problem = coordinates.problem
+    first = np.linalg.norm(first_basis(coordinates, problem.starts()[0])[row], axis=1)
+    vague = (np.linalg.norm(best.basis[row], axis=1) > _VAGUE * first) & (coordinates.kinds == FREE)
+    names = listed(np.array(problem.scalar_names())[coordinates.columns[vague]], 12)
+    return names and f" The data set no limit on {names}." if problem.is_own_code else ""
 
 
 def _at_corner(cornered: Cornered, objective: str) -> tuple[Array, Array]:

@@ -18,6 +18,8 @@ from bayesest.inference.target import ONLY, Target
 _QUICK_STEPS = 16
 _FARTHEST = 2
 """Beyond this multiple of Wald's limit, the curvature at the maximum is no guide."""
+_FARTHEST_LOG = 3
+"""Nor is it this far along a log or a logit, where a vanishing gradient may only be that of a plateau."""
 _SETTLED = 1e-4
 """A step of fewer sds than this leaves an error of about its square."""
 _OFF_CENTRE = 0.01
@@ -74,6 +76,7 @@ def _quickly(
         walked[live] += step
         inside = ((point[live] > lower[live]) & (point[live] < upper[live])).all(1)
         inside &= np.linalg.norm(walked[live], axis=1) < _FARTHEST * cutoff[rows[live]]
+        inside &= (np.abs(point[live] - maxima.point[rows[live]]) * target.curved < _FARTHEST_LOG).all(1)
         settled[live] = inside & (np.linalg.norm(step, axis=1) < _SETTLED)
         if (live := live[inside & ~settled[live]]).size:
             values, gradients = _at(target, point[live], rows[live])

@@ -13,6 +13,8 @@ from bayesest.inference.target import Target
 
 _MOST_SINGLY, _MOST_SEARCHES = 30, 200
 """Caps on the coordinates that jump to their priors' centres alone, and on the searches for one member."""
+_STEPS_AMONG_KINKS = 8
+"""A sampler wants the overall curvature, so its search ignores kinks, and would circle one for ever."""
 _MOST_IMAGES = 6
 _SMALL_STEP = 1e-3
 """Along a log or a logit: short enough for the density to follow its gradient, and well above rounding."""
@@ -159,7 +161,8 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
             point[some] = maximize(
                 target, rows[some], point[some], basis[some], pinned[some], _ROUGH, 30
             ).point
-        maxima = maximize(target, rows, point, basis, tolerance=tolerance)
+        steps = {"steps": _STEPS_AMONG_KINKS} if sampling and problem.kinks else {}
+        maxima = maximize(target, rows, point, basis, tolerance=tolerance, **steps)
         maxima = maxima if problem.has_rules else maxima.without_ridges()
         if (
             sampling
