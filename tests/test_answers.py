@@ -278,3 +278,61 @@ def test_the_command_line(capsys):
     table = pd.read_csv(io.StringIO(run("--mean", "--by", "arm", "--format", "csv")), index_col=[0, 1])
     assert table.loc[("placebo", "mean"), "ml"] == pytest.approx(182 / 21)
     assert f"survival(10)  {np.exp(-10 / mean):.4f}" in run("--survival", "10")
+
+
+def test_many_limits_leave_a_wall_along_a_ridge():
+    y = np.array([0, 1, 1, 1, 1, 2])
+    table = be.ZeroInflatedPoisson().fit(y, estimators="ml").survival(np.arange(-34, 7))
+    top = stats.poisson.logpmf(y, y.mean()).sum()
+
+    def upper_limit(psi):
+        drop = lambda mu: 2 * (top - np.log(psi * stats.poisson.pmf(y, mu) + (1 - psi) * (y == 0)).sum())  # noqa: E731
+        return psi * stats.poisson.sf(6, optimize.brentq(lambda mu: drop(mu) - CUTOFF, 1, 9))
+
+    assert_allclose(table.loc[6, "ml_ub"], -least(lambda psi: -upper_limit(psi), 0.8, 1), rtol=1e-4)
+
+
+@pytest.mark.parametrize("alpha", [1.1, 1.6])
+def test_a_mean_that_may_be_infinite_keeps_its_limits_and_median(alpha):
+    y = stats.pareto.rvs(alpha, size=40, random_state=0)
+    n, total = len(y), np.log(y).sum()
+    with pytest.warns(be.EstimateWarning, match="no finite mean"):
+        row = be.Pareto(m=1).fit_groups({"y": y, "g": [0] * n}, by="g", random_seed=1)[0].mean().loc["mean"]
+    drop = lambda a: 2 * (n * np.log(n / total / a) - n + a * total)  # noqa: E731
+    lower, upper = crossings(drop, n / total, 0.1, 9)
+    assert_allclose(
+        1 - 1 / row[["ml", *LIMITS]].astype(float), np.minimum([total / n, 1 / upper, 1 / lower], 1)
+    )
+    shapes = stats.gamma(n + 1, scale=1 / total).ppf([0.975, 0.5, 0.025])
+    drawn = row[["bayes_lb", "median", "bayes_ub"]].astype(float)
+    assert_allclose(1 - 1 / drawn, np.minimum(1 / shapes, 1), atol=0.02)
+
+
+def test_limits_of_a_truncated_lognormal_that_could_be_a_pareto():
+    y = 10 * np.exp(stats.gamma.ppf((np.arange(60) + 0.5) / 60, 1.15, scale=0.5))
+    fit = be.LogNormal().fit(y, truncated=(10, None), estimators="ml")
+    pareto = stats.pareto.logpdf(y, 1 / np.log(y / 10).mean(), scale=10).sum()
+    assert 0 < 2 * (fit.loglik() - pareto) < CUTOFF
+    limits = fit.summary()[LIMITS]
+    assert limits.loc["mu", "ml_lb"] == -np.inf and limits.loc["sigma", "ml_ub"] == np.inf
+    assert_allclose(fit.quantile(0.5)[LIMITS], [np.exp(limits.loc["mu"])], rtol=1e-4)
+
+
+def test_a_limit_at_which_the_search_stalls():
+    y = np.repeat(np.arange(10), [1, 0, 7, 5, 10, 9, 3, 2, 2, 1])
+    found = be.ZeroInflatedNegativeBinomial().fit(y, estimators="ml").survival(0)
+    # The share above zero is nearly a binomial's.
+    drop = lambda p: 2 * (stats.binom.logpmf(39, 40, 39 / 40) - stats.binom.logpmf(39, 40, p))  # noqa: E731
+    assert_allclose(found["ml_lb"], crossings(drop, 39 / 40, 0.5, 1 - 1e-9)[0], rtol=1e-4)
+
+
+def test_a_limit_far_out_is_printed_with_few_digits():
+    fit = be.Weibull().fit([300, 800, 1000], censored=[0, 0, 1], weights=[1, 1, 5000], estimators="ml")
+    assert f"{fit.summary().loc['beta', 'ml_ub']:.4g}]" in str(fit)
+
+
+def test_rows_that_are_all_but_certain_do_not_spoil_leave_one_out():
+    data = {"y": [*LIVES, *LIVES + 1, *LIVES + 2, 0.01], "censored": [0] * 21 + [1], "g": [0] * 22}
+    options = {"by": "g", "column": "y", "censored": "censored", "random_seed": 1}
+    fits = [model.fit_groups(data, **options)[0] for model in (be.LogNormal(), be.Weibull())]
+    assert be.compare_models(fits).table["pareto_k"].max() < 1

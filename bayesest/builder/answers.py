@@ -23,9 +23,9 @@ type Formula = Callable[[Family, Arrays, Array], Array]
 
 def mean(family: Family, args: Arrays, element: Array) -> Array:
     means = family.moments(args)[0]
-    return (
-        np.take_along_axis(means, element[..., None].astype(int), 2)[..., 0] if np.ndim(means) > 2 else means
-    )
+    if np.ndim(means) > 2:
+        return np.take_along_axis(means, element[..., None].astype(int), 2)[..., 0]
+    return np.where(np.isnan(means) & family.heavy_above, np.inf, means)
 
 
 def quantile(family: Family, args: Arrays, level: Array) -> Array:

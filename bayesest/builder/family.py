@@ -52,6 +52,8 @@ class Family(ABC):
     """The parameter, if any, in which the likelihood has a corner at each row's value and ends."""
     circular: str = ""
     """If observations are angles, the name of their mean direction."""
+    heavy_above: bool = False
+    """Whether only its upper tail can be too heavy for a mean, which is then infinite and not undefined."""
     atom: bool = False
     """Whether, though not discrete, it gives the lower end of its support a probability."""
     has_other_paths: ClassVar[bool] = False

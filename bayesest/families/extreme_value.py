@@ -34,6 +34,7 @@ class ExtremeValue(LocationScale):
     """``mu + sigma * (exp(xi * z) - 1) / xi``, for a standard variable z."""
 
     parameters = (*location_and_scale("mu", "sigma"), Parameter("xi", REAL, role="shape"))
+    heavy_above = True
 
     def __init__(self, mu: Any = None, sigma: Any = None, xi: Any = None) -> None:
         super().__init__({"mu": mu, "sigma": sigma, "xi": xi})

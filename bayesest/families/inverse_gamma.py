@@ -35,6 +35,7 @@ class InverseGamma(Gamma):
 
     parameters = (Parameter("alpha", POSITIVE, role="shape"), Parameter("beta", POSITIVE, role="scale"))
     main, falling = "beta", False
+    heavy_above = True
 
     def __init__(self, alpha: Any = None, beta: Any = None) -> None:
         super().__init__(alpha, beta)

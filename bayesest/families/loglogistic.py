@@ -26,7 +26,7 @@ class LogLogistic(ShapeScale):
     4.0
     """
 
-    power_tail = True
+    power_tail = heavy_above = True
 
     def distribution(self, args: Tensors) -> Tensor:
         return by_inversion(self, args)

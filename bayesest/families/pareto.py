@@ -36,6 +36,7 @@ class Pareto(Threshold):
 
     parameters = (Parameter("alpha", POSITIVE, role="shape"), Parameter("m", POSITIVE, role="scale"))
     support, main, kinked = POSITIVES, "m", "m"
+    heavy_above = True
 
     def __init__(self, alpha: Any = None, m: Any = None) -> None:
         super().__init__({"alpha": alpha, "m": m})

@@ -34,8 +34,10 @@ _AFFORDABLE = 2**23
 _FIRST_ANCHORS, _MOST_ANCHORS = 32, 2048
 _INTERPOLATION_ERROR = 2e-3
 """In standard errors, at limits that the interpolation has not seen."""
-_RELEASE = 0.03
-"""A limit that gains nothing this share of the way off a wall could gain only about its square nearer in."""
+_RELEASES = (1, 0.03, 1e-3, 3e-5)
+"""Shares of the way off a wall. Only the least show a gain for which the other coordinates must move too."""
+_LEAST_GAIN = 1e-3
+"""In log-likelihood, for the whole way off a wall. At a lower rate a limit gains only about its square."""
 _SAFE_BLOCK = 32
 """The safe search costs the square of the number of quantities that it is given."""
 
@@ -126,24 +128,27 @@ class _Band:
         return found
 
     @cached_property
-    def _releases(self) -> Array:
-        """For each coordinate that is held at a wall, moves towards its own limit: all the way, and a little."""
+    def _releases(self) -> list[tuple[float, Array]]:
+        """For each coordinate that is held at a wall, shares of the way to its own limit, and those moves."""
         target, maxima, cutoff = self.region
         held = np.flatnonzero(maxima.held[0])
         ends = profile.coordinate_limits(target, maxima, held, cutoff)[0][:, np.arange(len(held)), held]
-        moves = (np.clip(ends, target.lower[:, held], target.upper[:, held]) - maxima.point[:, held]).sum(0)
-        shorter = np.where(target.curved[held], np.abs(moves) + np.log(_RELEASE), 0)
-        little = np.sign(moves) * np.maximum(shorter, _RELEASE * np.abs(moves))
-        return np.vstack([np.eye(self.size)[held] * each[:, None] for each in (moves, little)])
+        whole = (np.clip(ends, target.lower[:, held], target.upper[:, held]) - maxima.point[:, held]).sum(0)
+        found = []
+        for share in _RELEASES:
+            shorter = np.where(target.curved[held], np.abs(whole) + np.log(share), 0)
+            lengths = np.sign(whole) * np.maximum(shorter, share * np.abs(whole))
+            found += [(share, move) for move in np.eye(self.size)[held] * lengths[:, None]]
+        return found
 
     def _stays_held(self, points: Array, side: Array, which: Array) -> Array:
         """Whether no limit would gain by leaving a wall: in its quantity, less the price of the likelihood lost."""
         drop, gradient = self._drop(points)
         price = np.linalg.norm(self._gradient(points, side, which), axis=1) / np.linalg.norm(gradient, axis=1)
         stays, values = np.ones(len(points), dtype=bool), self._values(points, which)
-        for move in self._releases:
+        for share, move in self._releases:
             gain = side * (self._values(points, which, move) - values) / price
-            stays &= gain - (self._drop(points, move)[0] - drop) / 2 < _SETTLED
+            stays &= gain - (self._drop(points, move)[0] - drop) / 2 < share * _LEAST_GAIN
         return stays
 
     def _search(self, step: Array, side: Array, which: Array) -> Array:

@@ -31,6 +31,8 @@ _UNFINISHED = 1e-3
 _AT_ESTIMATE = 1e-6
 """A cliff this near the estimate is the jump on which the estimate sits."""
 _MOST_RESTARTS = 3
+_NO_DESCENT = 8
+"""SLSQP's status when its line search fails."""
 _NO_GAIN = 1e-9
 """A profile point is maximised to within this much log-likelihood."""
 _INSIDE = np.arange(-20.0, 21, 2)
@@ -41,6 +43,8 @@ _UNBOUNDED = 1e6
 """A limit this many times as far out as the other limits of the region lead one to expect is a pole."""
 _WALL = 1e3
 """A drop in the log-likelihood that is far beyond any cutoff."""
+_FAR_LOG = 3
+"""A profile that is level along a log or a logit, this far from the estimate, is near its asymptote."""
 _PLATEAU = 1e9
 """A profile that has not dropped this many sds out never will, and farther out it is lost in rounding."""
 
@@ -148,7 +152,7 @@ def _bracketed(
     # The others move with the pinned coordinate. Left behind, they could be millions of sds off a narrow ridge.
     point, trend = maxima.point.copy(), np.nan_to_num(apply(root, root[pinned]) / spread[:, None] ** 2)
     near, far, unfinished = np.zeros(len(rows)), np.full(len(rows), np.inf), np.zeros(len(rows), dtype=bool)
-    live = np.flatnonzero(room > 0)
+    live, levelled = np.flatnonzero(room > 0), np.zeros(len(rows), dtype=bool)
     for _ in range(100):
         if not live.size:
             break
@@ -171,6 +175,8 @@ def _bracketed(
             trend[live[level]] = np.nan_to_num(
                 moved / moved[pinned[live[level]]][:, None], posinf=0, neginf=0
             )
+        level = best.converged & (np.abs(best.gradient[pinned[live]]) < _UNFINISHED) & (signed > 0)
+        levelled[live] |= short & level & target.curved[which[live]] & (tried > _FAR_LOG)
         near[live], far[live] = np.where(short, tried, near[live]), np.where(short, far[live], tried)
         guess = tried + (signed - goal) * signed / (side[live] * best.gradient[pinned[live]])
         usable = (guess >= near[live]) & (guess <= np.minimum(far[live], 3 * tried))
@@ -197,6 +203,9 @@ def _bracketed(
     point += trend * (limit - point[pinned])[:, None]
     point[pinned] = np.where(ends, side * np.inf, limit)
     point[live], point[unfinished] = np.nan, np.nan
+    # A search that was lost in rounding, after the profile had levelled off, has the end of the domain as its limit.
+    lost = np.flatnonzero(levelled & np.isnan(point[pinned]))
+    point[lost, which[lost]] = side[lost] * np.inf
     return point
 
 
@@ -251,7 +260,7 @@ def function_limits(region: Region, function: Callable[[Array], Array]) -> Array
     limits[poles] = side[poles] * np.inf
     for i in np.flatnonzero(~(poles | (settled & (side * (limits - centre[which]) > 0)))).tolist():
         limits[i] = side[i] * _most(target, maxima, partial(signed, i), seeds, cutoff)
-    return limits.reshape(2, -1)
+    return limits.reshape(2, -1) + 0.0  # Not -0.
 
 
 def _most(
@@ -288,6 +297,8 @@ def _constrained(
         np.clip(seeds[values.argmax()], target.lower[0], target.upper[0]),
         maxima.logp[0] - np.squeeze(cutoff) ** 2 / 2,
     )
+    if np.isinf(start).any():  # No search can start there, but a quantity may have died away.
+        return 0.0 if best == 0 else np.nan
     steps = _DIFFERENCE * np.vstack([basis.T, -basis.T, np.zeros(len(basis))])
 
     def point(z: Array) -> Array:
@@ -306,14 +317,12 @@ def _constrained(
         {"type": "ineq", "fun": surplus, "jac": lambda z: _at(target, point(z)[None], ONLY)[1][0] @ basis},
         {"type": "ineq", "fun": lambda z: walls[np.isfinite(walls)] + normals @ z, "jac": lambda _: normals},
     ][: 1 + bool(len(normals))]
-    found = minimize(
-        loss,
-        0 * start,
-        jac=True,
-        method="SLSQP",
-        constraints=constraints,
-        options={"ftol": 1e-11, "maxiter": 200},
-    )
+    search = partial(minimize, loss, jac=True, method="SLSQP", constraints=constraints)
+    found = search(0 * start, options={"ftol": 1e-11, "maxiter": 200})
+    if (
+        found.status == _NO_DESCENT
+    ):  # Rounding can stall it at the limit itself, which a fresh start confirms.
+        found = search(found.x, options={"ftol": _SETTLED**2, "maxiter": 200})
     value = -found.fun * scale
     if surplus(found.x) > -_UNFINISHED and value > best + _UNBOUNDED * max(scale, abs(best)):
         return np.inf

@@ -11,6 +11,8 @@ from bayesest.core.arrays import Array
 
 _ROUNDING = 1e-16
 """Log densities with less variance than this are equal but for rounding."""
+_SURE = 0.1
+"""A row that every draw finds this near certain, as an early censored one may be, sways nothing whatever its k."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ def smoothed(logs: Array) -> tuple[Array, Array]:
     """Each row's leave-one-out log density and Pareto k. Weights with few values have no tail to smooth."""
     log_weights, shapes = -logs, np.full(len(logs), np.nan)
     lowest = np.partition(logs, [0, 4], axis=1)
+    is_sure = np.abs(logs).max(1) < _SURE
     with np.errstate(all="ignore"):
-        if (tailed := np.isfinite(logs).all(1) & (lowest[:, 4] > lowest[:, 0])).any():
+        if (tailed := np.isfinite(logs).all(1) & (lowest[:, 4] > lowest[:, 0]) & ~is_sure).any():
             log_weights[tailed], shapes[tailed] = array_stats.psislw(logs[tailed])
         return special.logsumexp(logs + log_weights, axis=1) - special.logsumexp(log_weights, axis=1), shapes

@@ -10,6 +10,9 @@ import pandas as pd
 from bayesest.core.options import TITLES
 from bayesest.core.parameter import Parameter
 
+_MOST_ERRORS = 100
+"""A limit more than this many standard errors from its estimate is not rounded by them."""
+
 
 def number(value: Any, uncertainty: float = math.nan) -> str:
     """Four significant digits, or as many as reach the uncertainty's second."""
@@ -43,8 +46,10 @@ def estimates(summary: pd.DataFrame, estimators: tuple[str, ...], prob: float) -
         if "bayes" in estimators and np.isnan(row["bayes"]) and not np.isnan(row["median"]):
             cells["Bayes"] = f"{number(row['median'], scale)} (median)"
         for name in (name for name in estimators if name != "map"):
-            ends = row[f"{name}_lb"], row[f"{name}_ub"]
-            interval = "" if np.isnan(ends).all() else f"[{number(ends[0], scale)}, {number(ends[1], scale)}]"
+            ends, centre = (row[f"{name}_lb"], row[f"{name}_ub"]), row["ml" if name == "ml" else "median"]
+            # A limit far out in a long tail needs no more digits than its distance gives it.
+            lower, upper = (number(end, np.fmax(scale, abs(end - centre) / _MOST_ERRORS)) for end in ends)
+            interval = "" if np.isnan(ends).all() else f"[{lower}, {upper}]"
             cells[f"{TITLES[name]} {100 * prob:g}%"] = interval
         if prior := row.get("prior"):
             cells["prior"] = prior if len(prior) <= 50 else prior[:47] + "..."

@@ -196,6 +196,7 @@ class Record(ABC):
             orders, moments = expectations.moments(
                 problem, of_own, self.draws()[:, own], drawn, self.estimates.orders[0, own], rng, dear
             )
+        orders = np.where(np.isinf(moments[0]), 0, orders)
         found.orders[0] = np.where(orders > LEAST_ORDER, orders, 0)
         found.values["bayes"][0] = np.where(orders > LEAST_ORDER, moments[0], np.nan)
         measures = {"sd": moments[1:2], "mcse_mean": moments[2:]}
@@ -266,5 +267,5 @@ def lacking_limits(names: Array, ml: Array, lb: Array, ub: Array) -> str:
     lacking = listed(np.asarray(names)[~np.isnan(ml) & (np.isnan(lb) | np.isnan(ub))], 8)
     return lacking and (
         f"A confidence limit of {lacking} was not found: there are too few observations to give one, or the "
-        "profile likelihood has a corner or a pole there. Use the Bayes interval."
+        "profile likelihood has a corner or a pole there, or runs to the edge of the family. Use the Bayes interval."
     )

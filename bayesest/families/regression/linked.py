@@ -28,7 +28,7 @@ from bayesest.families.regression.mean_forms import MEAN_FORMS, MeanForm
 from bayesest.families.regression.ratios import ratios
 from bayesest.models.base import keywords_of
 
-_AS_THE_FAMILY = ("discrete", "atom", "kinked", "circular", "univariate", "tail_limit")
+_AS_THE_FAMILY = ("discrete", "atom", "kinked", "circular", "univariate", "tail_limit", "heavy_above")
 
 
 class Linked(Regression):
