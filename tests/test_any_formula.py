@@ -156,7 +156,7 @@ def test_an_unseen_inner_level_ties_its_cutpoints():
 
 def test_a_level_with_no_excess_zeros_is_named():
     counts = {"y": [0, 0, 0, 0, 3, 4, 5, 0, 1, 1, 2, 1, 2, 1], "g": ["a"] * 7 + ["b"] * 7}
-    fit = fit_lacking("ml", be.ZeroInflatedPoisson("y ~ g", psi="~ g"), counts, **ML)
+    fit = fit_lacking("ml", be.ZeroInflatedPoisson("y ~ g", psi="~ g"), counts, estimators=["ml"])
     assert "no limit on logit_psi[g[T.b]]." in fit.problems["ml"]
 
 
