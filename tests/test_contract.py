@@ -52,8 +52,8 @@ def test_posterior_matches_quadrature(name):
     specimen, fit = SCALAR[name], fitted(name, True)
     table, draws = fit.summary(), draws_of(fit)
     low, high = draws.min(0) - 2 * draws.std(0), draws.max(0) + 2 * draws.std(0)
-    if name == "Uniform":  # Start the grid at the jumps, which no rule integrates across.
-        high[0], low[1] = table["ml"]
+    for i in specimen.jumps:  # End the grid at a jump, which no rule integrates across.
+        (high if draws[0, i] < table["ml"].iloc[i] else low)[i] = table["ml"].iloc[i]
     steps = {1: 2000, 2: 200, 3: 36}[len(table)]
     axes = [a + (b - a) * (np.arange(steps) + 0.5) / steps for a, b in zip(low, high, strict=True)]
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(table))
