@@ -38,13 +38,17 @@ def test_every_family_has_an_outside_oracle():
 def test_modes_maximise_scipys_density(name):
     specimen, table = SCALAR[name], fitted(name, True).summary()
     data, start = specimen.data(), table["bayes"].to_numpy()
-    ml = maximise(lambda x: specimen.loglik(data, x), start)
-    if name == "Laplace":  # The likelihood is level between the middle two values.
-        ml[0] = np.median(data)
-    assert_allclose(table["ml"], ml, rtol=1e-6)
-    assert_allclose(
-        table["map"], maximise(lambda x: specimen.logpost(data, x, table["prior"]), start), rtol=1e-6
-    )
+    densities = {
+        "ml": lambda x: specimen.loglik(data, x),
+        "map": lambda x: specimen.logpost(data, x, table["prior"]),
+    }
+    for estimator, density in densities.items():
+        best = maximise(density, start)
+        if name == "Laplace" and estimator == "ml":  # The likelihood is level between the middle two values.
+            best[0] = np.median(data)
+        if name == "GenPareto":  # Nelder-Mead stalls against the jump, so it finishes without the threshold.
+            best[1:] = maximise(lambda rest: density(np.r_[data.min(), rest]), best[1:])  # noqa: B023
+        assert_allclose(table[estimator], best, rtol=1e-6)
 
 
 @scalar_families
