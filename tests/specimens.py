@@ -95,7 +95,10 @@ class WithZeros:
         return self.psi * self.plain.cdf(y) + (1 - self.psi) * (y >= 0)
 
     def ppf(self, q):
-        return self.plain.ppf(1 - (1 - q) / self.psi) if q > 1 - self.psi else 0
+        return np.where(q > 1 - self.psi, self.plain.ppf(1 - (1 - q) / self.psi), 0)
+
+    def sf(self, y):
+        return 1 - self.cdf(y)
 
     def median(self):
         return self.ppf(0.5)
@@ -121,6 +124,9 @@ class CutVonMises:
 
     def cdf(self, y):
         return self.centred.cdf(np.clip(y, -np.pi, np.pi)) - self.centred.cdf(-np.pi)
+
+    def sf(self, y):
+        return 1 - self.cdf(y)
 
 
 def regression(formula="y ~ x", **options):

@@ -34,6 +34,10 @@ def least(function, lower, upper):
     return optimize.minimize_scalar(function, bounds=(lower, upper), options={"xatol": 1e-10}).fun
 
 
+def _cut_at_pi(frozen, levels):
+    return (frozen.ppf((levels + frozen.centred.cdf(-np.pi)) % 1) + np.pi) % (2 * np.pi) - np.pi
+
+
 @pytest.mark.parametrize(
     "name",
     [
@@ -47,14 +51,19 @@ def test_answers_are_scipys_at_the_estimate_and_within_their_limits(name):
     fit = specimen.model(name).fit(specimen.data(), estimators="ml")
     frozen, row = specimen.scipy(*fit.summary()["ml"]), 3 * ("formula" in specimen.options)
     new, levels = {"x": X[[row]]} if row else None, np.array([[1e-6], [0.1], [0.6], [0.99]])
-    x = frozen.ppf(levels)[1:, [row]]
-    hazard = frozen.pmf(x) / frozen.sf(x - 1) if hasattr(frozen, "pmf") else frozen.pdf(x) / frozen.sf(x)
-    for table, expected in [
-        (fit.quantile(levels[:, 0], new), frozen.ppf(levels)),
+    # A VonMises's answers order the angles from -pi, and SciPy's from half a turn before the mean.
+    quantiles = frozen.ppf(levels) if name != "VonMises" else _cut_at_pi(frozen, levels)
+    x = quantiles[1:, [row]]
+    density = np.exp(frozen.logpmf(x) if hasattr(frozen, "logpmf") else frozen.logpdf(x))
+    at_risk = frozen.sf(x) + density * (fit.model.discrete | (fit.model.atom & (x == 0)))
+    answers = [
+        (fit.quantile(levels[:, 0], new), quantiles),
         (fit.survival(x[:, 0], new), frozen.sf(x)),
-        (fit.hazard(x[:, 0], new), hazard),
-        (fit.mean(new), np.atleast_2d(frozen.mean())),
-    ]:
+        (fit.hazard(x[:, 0], new), density / at_risk),
+    ]
+    for table, expected in answers + (
+        [] if name == "Cauchy" else [(fit.mean(new), np.atleast_2d(frozen.mean()))]
+    ):
         assert_allclose(table["ml"], expected[:, row], rtol=1e-9)
         assert ((table["ml_lb"] <= table["ml"]) & (table["ml"] <= table["ml_ub"])).all()
 
@@ -316,6 +325,11 @@ def test_limits_of_a_truncated_lognormal_that_could_be_a_pareto():
     limits = fit.summary()[LIMITS]
     assert limits.loc["mu", "ml_lb"] == -np.inf and limits.loc["sigma", "ml_ub"] == np.inf
     assert_allclose(fit.quantile(0.5)[LIMITS], [np.exp(limits.loc["mu"])], rtol=1e-4)
+    with pytest.warns(
+        be.EstimateWarning, match="limit"
+    ):  # Along that ridge this tends to the Pareto's shape.
+        shape = fit.derive(shape=lambda mu, sigma: (np.log(10) - mu) / sigma**2)
+    assert shape["ml_ub"].item() != np.inf
 
 
 def test_a_limit_at_which_the_search_stalls():

@@ -60,7 +60,8 @@ def log_hazard(family: Family, args: Arrays, x: Array) -> Array:
     if (unknown := np.isnan(density) & (x == 0)).any():  # A power of x has a limit there all the same.
         near, far = (log_of("density", family, args, np.full_like(x, y)) for y in (TINY, TINY**0.5))
         density = np.where(unknown, np.where(np.isclose(near, far), near, (near - far) * np.inf), density)
-    return density - (np.logaddexp(density, beyond) if family.discrete else beyond)
+    has_mass = family.discrete | (family.atom & (x == family.support.lower))
+    return density - np.where(has_mass, np.logaddexp(density, beyond), beyond)
 
 
 def distinct_rows(sample: Sample) -> tuple[Array, Array]:

@@ -112,11 +112,9 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
     if probing:
         target, best = probes.level_limit(coordinates, target, best)
     values = values_at(problem, target, best)
-    reasons = np.where(np.isnan(values).any(1), [_FAILURES[status] for status in best.status], "").astype(
-        object
-    )
-    for row in np.flatnonzero(reasons != ""):
-        reasons[row] += _undetermined(coordinates, best, row) + problem.edge_hint
+    reasons = no_reasons(problem.size)
+    for row in np.flatnonzero(np.isnan(values).any(1)).tolist():
+        reasons[row] = _FAILURES[best.status[row]] + _undetermined(coordinates, best, row) + problem.edge_hint
     reasons[tied] = _TIED
     reasons = np.where(run_off == "", reasons, run_off)
     if probing:

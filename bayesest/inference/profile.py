@@ -20,6 +20,8 @@ _FARTHEST = 2
 """Beyond this multiple of Wald's limit, the curvature at the maximum is no guide."""
 _FARTHEST_LOG = 3
 """Nor is it this far along a log or a logit, where a vanishing gradient may only be that of a plateau."""
+_RUN_OFF = 100
+"""A quantity this many errors from its estimate, at the far end of a plateau, is on its way to infinity."""
 _SETTLED = 1e-4
 """A step of fewer sds than this leaves an error of about its square."""
 _OFF_CENTRE = 0.01
@@ -115,6 +117,11 @@ def coordinate_limits(target: Target, maxima: Maxima, indices: Array, cutoff: Ar
     return points.reshape(count, 2, len(indices), size)
 
 
+def _spreads(maxima: Maxima) -> Array:
+    """Each coordinate's standard error or, where it is held, the scale of its search."""
+    return np.linalg.norm(np.where(maxima.held[..., None], maxima.basis, maxima.root), axis=2)
+
+
 def _over_the_others(target: Target, rows: Array, point: Array, basis: Array, pinned: Array) -> Maxima:
     """The maximum with some coordinates pinned. No gradient leads off the end of a log or a logit, but a jump may."""
     steps = 40 * (pinned.shape[1] > 1)
@@ -145,7 +152,7 @@ def _bracketed(
     room = side * (
         np.where(side[:, None] > 0, members(target.upper, rows), members(target.lower, rows))[pinned] - origin
     )
-    spread = np.linalg.norm(np.where(maxima.held[..., None], basis, root)[pinned], axis=1)
+    spread = _spreads(maxima)[pinned]
     endless = np.isinf(room) & target.density.own_code
     room = np.where(endless, _PLATEAU * spread, room)
     offset = np.minimum(cutoff * spread, np.where(target.curved[which], np.minimum(room, 3), room))
@@ -175,6 +182,7 @@ def _bracketed(
             trend[live[level]] = np.nan_to_num(
                 moved / moved[pinned[live[level]]][:, None], posinf=0, neginf=0
             )
+        trend[live] *= ~best.held | pinned[live]  # What rests on a wall stays there.
         level = best.converged & (np.abs(best.gradient[pinned[live]]) < _UNFINISHED) & (signed > 0)
         levelled[live] |= short & level & target.curved[which[live]] & (tried > _FAR_LOG)
         near[live], far[live] = np.where(short, tried, near[live]), np.where(short, far[live], tried)
@@ -218,8 +226,11 @@ def seeds_in(region: Region) -> Array:
         seeds = np.vstack(
             [seeds, coordinate_limits(target, maxima, np.arange(size), cutoff).reshape(-1, size)]
         )
-    outside = target.logp_at(seeds) < maxima.logp - cutoff**2 / 2 - _UNFINISHED
-    return seeds[~(np.isnan(seeds).any(1) | (outside & np.isfinite(seeds).all(1)))]
+    # An infinite limit stands for the last point tried. Without it, the others' values need not be in the region.
+    farthest = maxima.point + np.sign(seeds) * _PLATEAU * _spreads(maxima)
+    seeds = np.where(np.isinf(seeds) & ~target.curved, farthest, seeds)
+    logps = target.logp_at(np.clip(seeds, target.floor, target.ceiling))
+    return seeds[logps >= maxima.logp - cutoff**2 / 2 - _UNFINISHED]
 
 
 @np.errstate(all="ignore")
@@ -297,8 +308,12 @@ def _constrained(
         np.clip(seeds[values.argmax()], target.lower[0], target.upper[0]),
         maxima.logp[0] - np.squeeze(cutoff) ** 2 / 2,
     )
-    if np.isinf(start).any():  # No search can start there, but a quantity may have died away.
-        return 0.0 if best == 0 else np.nan
+    centre, root = maxima.point[0], maxima.root[0]
+    if (~target.curved & (np.abs(start - centre) > _PLATEAU / 2 * _spreads(maxima)[0])).any():
+        # No search can start so far along a plateau, but a quantity may have run off there, or died away.
+        nearby = quantity(np.vstack([centre, centre + _DIFFERENCE * root.T]))
+        error = np.linalg.norm(nearby[1:] - nearby[0]) / _DIFFERENCE
+        return np.inf if best > nearby[0] + _RUN_OFF * error else 0.0 if best == 0 else np.nan
     steps = _DIFFERENCE * np.vstack([basis.T, -basis.T, np.zeros(len(basis))])
 
     def point(z: Array) -> Array:
