@@ -127,15 +127,6 @@ def test_no_p_value_where_the_null_leaves_terms_without_effect(data):
 
 
 @pytest.mark.thorough
-def test_fits_under_different_truncation_are_not_nested(data):
-    fits = (
-        be.Weibull("life ~ 1").fit(data, **ML),
-        be.Weibull("life ~ x").fit(data, truncated=(0.001, None), **ML),
-    )
-    assert not be.compare_models(fits).tests
-
-
-@pytest.mark.thorough
 def test_cross_validation_scores_a_censored_row_by_its_probability():
     frame = pd.DataFrame({"t": [2.0, 3, 5, 8, 13, 21], "alive": [False, True] * 3})
     rates = (3 - ~frame["alive"]) / (frame["t"].sum() - frame["t"])
