@@ -173,9 +173,9 @@ SCALAR = {
     ),
     "Normal": Specimen(stats.norm, (1, 1.5), {"mu": REAL, "sigma": SCALE}, powers=(1, 1)),
     "LogNormal": Specimen(
-        lambda mu, s: stats.lognorm(s, scale=np.exp(mu)), (1, 0.8), {"mu": REAL, "sigma": SCALE}
+        lambda mu, s: stats.lognorm(s, scale=np.exp(mu)), (1, 0.8), {"mu": REAL, "sigma": SCALE}, common=False
     ),
-    "Beta": Specimen(stats.beta, (3, 1.5), {"alpha": SHAPE, "beta": SCALE}),
+    "Beta": Specimen(stats.beta, (3, 1.5), {"alpha": SHAPE, "beta": SCALE}, common=False),
     "StudentT": Specimen(
         lambda nu, mu, sigma: stats.t(nu, mu, sigma),
         (2, 1, 1.5),
@@ -279,6 +279,7 @@ SCALAR = {
         {"coef": {"a": "Normal(4, 2)", "k": SCALE}, "sigma": SCALE},
         regression("y ~ a * exp(-k * x)", start={"a": 1, "k": 1}),
         (1, 0, 1),
+        common=False,
     ),
 }
 
@@ -287,7 +288,9 @@ VECTOR = {
     "Categorical": Specimen(
         lambda *p: stats.rv_discrete(values=(range(3), p)), (*SHARES,), {"p": "Dirichlet([2, 3, 4])"}
     ),
-    "Multinomial": Specimen(lambda *p: stats.multinomial(6, p), (*SHARES,), {"p": "Dirichlet([2, 3, 4])"}),
+    "Multinomial": Specimen(
+        lambda *p: stats.multinomial(6, p), (*SHARES,), {"p": "Dirichlet([2, 3, 4])"}, common=False
+    ),
     "OrderedLogistic": Specimen(
         lambda *c: stats.rv_discrete(values=(range(3), np.diff(np.r_[0, special.expit(c), 1]))),
         (-1, 0.5),

@@ -135,7 +135,7 @@ def test_with_no_priors_map_is_ml_and_no_prior_moves_ml(name):
 @for_each([name for name, specimen in SPECIMENS.items() if specimen.powers])
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 @pytest.mark.filterwarnings("ignore:No Bayes estimate of some")
-@pytest.mark.every(2)
+@pytest.mark.every(5)
 def test_other_units_give_the_same_answer(name, unit):
     specimen, data = SPECIMENS[name], SPECIMENS[name].data()
     scaled = data.assign(y=data["y"] * unit) if "Regression" in name else data * unit

@@ -56,6 +56,7 @@ def test_ordinary_data_have_every_mean():
 
 
 @pytest.mark.parametrize("model", [be.Weibull(alpha=2), be.Weibull(alpha="Uniform(1, 3)")])
+@pytest.mark.thorough
 def test_there_is_no_default_where_flat_is_proper(model):
     assert fit_lacking("", model, [3, 7, 8, 12, 15, 21]).summary()["prior"]["beta"] == "Flat"
 

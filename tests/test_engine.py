@@ -130,6 +130,7 @@ def test_importance_sampling_refuses_what_has_no_mass_to_settle_on():
     assert not weighed(target_of(lambda x: -pt.log1p(x[0] ** 2) / 4, 1), [0.0])
 
 
+@pytest.mark.thorough
 def test_nuts_takes_the_public_route_if_the_internals_have_changed(monkeypatch):
     monkeypatch.delattr(native, "CompiledPyMCModel")
     fit = be.Poisson("Gamma(2, 1)").fit([3, 1, 4], sampler="nuts", random_seed=1, progressbar=False)

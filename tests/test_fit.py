@@ -153,7 +153,7 @@ def test_power_scale_is_arvizs_and_copes_with_flat_priors():
 
 
 @pytest.mark.parametrize("name", ["Gamma", "Poisson", "MvNormal"])
-@pytest.mark.every(3)
+@pytest.mark.thorough
 def test_checks_hold_their_level(name):
     """P-values of true models are uniform, or conservative where several tests are combined."""
     specimen = SPECIMENS[name]

@@ -88,6 +88,7 @@ def test_a_ridge(combine):
     assert set(fit.problems) == {"ml", "map", "bayes"} and fit.summary()["ml"].isna().all()
 
 
+@pytest.mark.thorough
 def test_a_hierarchy_has_no_ml_and_a_collapsed_mode():
     with pm.Model() as model:
         effects = pm.Normal("effects", pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 5), shape=6)

@@ -41,7 +41,7 @@ def ml(formula, data, **options):
         {"coef": {"T": "Uniform(2, 60)", "a": "Normal(0, 50)"}},
     ],
 )
-@pytest.mark.every(3)
+@pytest.mark.thorough
 def test_every_estimator_finds_the_period(options):
     data, best = noisy(wave, DAYS, (10, 2, 7, 2.5), 1)
     table = fit_lacking("", be.NonlinearRegression(WAVE, start=START, **options), data).summary()[:4]
@@ -63,6 +63,7 @@ def test_a_prior_leads_to_the_best_peak_within_its_range():
 @settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(st.floats(2.1, 59), st.integers(-3, 3), st.sampled_from([(2, 60), (0, 60), (0.3, 100), (None, None)]))
 @example(2.25, 0, (2, 60))
+@pytest.mark.thorough
 def test_any_period_is_found_rather_than_an_alias(period, phase, bounds):
     data, best = noisy(wave, DAYS, (10, 2, period, phase), 1)
     found = ml(WAVE, data, start=START, bounds={"T": bounds})
@@ -119,6 +120,7 @@ def test_a_narrow_peak_far_from_its_start():
 @pytest.mark.parametrize(
     ("y", "sigma"), [([0.001, 1, 2], 1), ([0, 1, 2], 1), ([0.01, 0.98, 2.01, 3.02, 3.99, 4.99], None)]
 )
+@pytest.mark.thorough
 def test_a_coefficient_near_zero_leaves_the_posterior_proper(y, sigma):
     x = np.arange(len(y))
     model = be.NonlinearRegression("y ~ a + b*x", start={"a": 0, "b": 1}, sigma=sigma)

@@ -96,6 +96,7 @@ def test_the_highest_of_many_peaks():
 
 
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+@pytest.mark.thorough
 def test_imputed_values_change_nothing():
     with pm.Model() as model:
         pm.Normal("y", pm.Flat("mu"), pm.HalfFlat("sigma"), observed=np.r_[Y, np.nan, np.nan, np.nan])
@@ -104,6 +105,7 @@ def test_imputed_values_change_nothing():
     assert near(fit, "mu", Y.mean()) and "y_unobserved" in fit.to_arviz()["posterior"]
 
 
+@pytest.mark.thorough
 def test_deterministics_are_estimated():
     effects, errors = [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]
     with pm.Model(coords={"school": list("ABCDEFGH")}) as model:

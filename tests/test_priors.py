@@ -112,7 +112,7 @@ def test_densities_hold_at_extremes(text, x, expected):
         ),
     ],
 )
-@pytest.mark.every(2)
+@pytest.mark.thorough
 def test_a_truncation_that_pymc_lacks_is_fitted_and_exported(text, density):
     def joint(mu):
         return density(mu) * stats.norm.pdf(1.5, mu) / integrate.quad(density, 0.5, 4)[0]
@@ -146,7 +146,7 @@ def parametrisations(family):
 
 
 @pytest.mark.parametrize("family", pz.distributions.all_continuous)
-@pytest.mark.every(4)
+@pytest.mark.every(2)
 def test_a_preliz_distribution_keeps_its_density(family):
     distributions = list(parametrisations(family))
     assert distributions
@@ -220,6 +220,7 @@ def test_candidates_may_be_whole_vectors_of_coefficients():
 
 
 @pytest.mark.filterwarnings("ignore:No Bayes estimate")
+@pytest.mark.thorough
 def test_pymc_draws_from_default_priors():
     fit = be.NegativeBinomial().fit([0, 1, 9, 30, 2, 4], draws=10, random_seed=0)
     uncompiled = {"mode": "FAST_COMPILE"}

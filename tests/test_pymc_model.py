@@ -59,6 +59,7 @@ def compare(fit, strict, refit=wrapped):
 
 
 @for_each(families())
+@pytest.mark.every(2)
 def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch, pytestconfig):
     ends, find_map, specimen = [], pm.find_MAP, SPECIMENS[name]
     monkeypatch.setattr(pm, "find_MAP", lambda **given: ends.append(end := find_map(**given)) or end)
@@ -71,7 +72,7 @@ def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch, pytestconfig):
 
 
 @for_each(families())
-@pytest.mark.every(3)
+@pytest.mark.every(5)
 def test_small_and_degenerate_data(name):
     specimen, rng = SPECIMENS[name], np.random.default_rng(0)
     model = specimen.model(name, **({"categories": [0, 1, 2]} if name == "Categorical" else {}))
@@ -98,6 +99,7 @@ def test_pymc_can_copy_the_model_and_starts_where_the_data_are(model):
     assert np.allclose(theirs.log_likelihood["y"], fit.to_arviz().log_likelihood["y"])
 
 
+@pytest.mark.thorough
 def test_pymc_predicts_from_the_posterior_with_a_prior_per_term():
     data = {"x": [0, 1, 2, 3, 4, 5], "y": [1, 3.1, 4.9, 7, 9.1, 10.9]}
     fit = be.LinearRegression("y ~ x", coef={"Intercept": "Normal(0, 50)", "x": "Gamma(2, 0.1)"}).fit(

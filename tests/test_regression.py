@@ -140,6 +140,7 @@ def test_nearly_separated_data_still_have_an_estimate():
     assert data["x"] @ (data["y"] - 0.5 - np.tanh(slope * data["x"] / 2) / 2) == pytest.approx(0, abs=1e-10)
 
 
+@pytest.mark.thorough
 def test_a_level_with_no_counts():
     data = {"g": list("aabbcc"), "y": [1, 3, 0, 0, 2, 5]}
     assert "g[T.b]" in fit_lacking("ml map bayes", be.PoissonRegression("y ~ g"), data).problems["ml"]
@@ -181,7 +182,7 @@ def test_mistakes_are_named():
 
 
 @pytest.mark.parametrize("start", [(1, 1), (9, 6), (0.1, 0.2)])
-@pytest.mark.every(2)
+@pytest.mark.thorough
 def test_a_local_optimum_is_escaped(start):
     data = {
         "x": np.arange(12) / 2,
@@ -287,6 +288,7 @@ def test_transforms_see_the_weights():
     )
 
 
+@pytest.mark.thorough
 def test_an_infinite_predictive_mean_is_nan():
     """At x = -2 the rate is a**3 / b**2, where b is exponential."""
     fit = fit_lacking("", be.PoissonRegression("y ~ x"), {"x": [0, 0, 1, 1], "y": [3, 4, 1, 0]})

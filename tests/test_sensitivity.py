@@ -185,6 +185,7 @@ def test_a_wide_prior_is_no_conflict_and_an_endpoint_can_be():
     assert run(priors, [0] * 20).conflicts["conflict"].tolist() == [False, True]
 
 
+@pytest.mark.thorough
 def test_a_logistic_sweep_against_quadrature(monkeypatch):
     data = {"x": [1.0] * 12, "y": [1] * 9 + [0] * 3}
     calls, errors = [], intervals.intervals
