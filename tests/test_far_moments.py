@@ -97,3 +97,11 @@ def test_an_unlikely_candidate_counts():
     values = np.array([0, 5.0])
     row = be.Normal(mu=be.OneOf(values.tolist()), sigma=1).fit([0.0], **QUIET).summary().loc["mu"]
     assert_moments(row, *on_grid(values, stats.norm.logpdf(values)))
+
+
+def test_a_mean_that_only_just_exists_is_not_taken_from_draws():
+    """With so small a shape the likelihood is nearly level in mu, and the prior's tail alone has no mean."""
+    model = be.NegativeBinomial(mu="InverseGamma(1, 4)", alpha="Gamma(50, 12500)")
+    with pytest.warns(be.EstimateWarning, match="could not be measured"):
+        fit = model.fit_groups({"y": [0, 0, 0, 9], "g": [0] * 4}, by="g", random_seed=1)[0]
+    assert np.isnan(fit.bayes["mu"]) and fit.summary()["median"].notna().all()

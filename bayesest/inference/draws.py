@@ -15,6 +15,8 @@ _MOST_ERRORS, _FEWEST_JUDGED = 5, 100
 """The mean of at least this many draws is normal enough never to be this many standard errors out by chance."""
 _MOST_KURTOSIS = 9
 """An exponential's. Up to this, 2,000 effective draws give an sd to 3%."""
+LEAST_ORDER = 1.5
+"""The error of a mean of S draws falls as S ** (1 / order - 1), so at this order 4,000 still leave 6%."""
 _AGREEING = 0.05
 """Draws whose sd is right to this share are summarised as they are, so that ArviZ's summary is the same."""
 _UNMEASURED = (
@@ -56,6 +58,13 @@ class PosteriorDraws:
             sampler=np.full(size, "direct", dtype=object),
             evidence=np.full(size, np.nan),
         )
+
+    def drop_unmeasurable_means(self) -> None:
+        """Where a mean only just exists and the draws do reach into that tail, no number of them would measure it."""
+        barely = (self.orders > 1) & (self.orders <= LEAST_ORDER) & (self.sampler != "direct")[:, None]
+        for row in np.flatnonzero(barely.any(1) & (self.reasons == "")):
+            if (lost := barely[row] & long_tailed(self.result[row].T[..., None])).any():
+                self.orders[row, lost], self.no_mean[row] = 1, self.no_mean[row] or _UNMEASURED
 
     def correct(self, rows: Array, rough: Array, better: Array) -> None:
         self.moments[rows], orders = corrections(rough, better)

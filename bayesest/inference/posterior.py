@@ -64,6 +64,8 @@ def posterior(problem: Problem, settings: Settings, rng: np.random.Generator) ->
     for part in chunks(len(proper), _BLOCK if singly else sampler.length * problem.width, _BLOCK):
         if (rows := proper[part]).size:
             _fill(found, rows, sampler.run(problem.take(rows), found.orders[rows]))
+    if settings.keep_draws:
+        found.drop_unmeasurable_means()
     return found
 
 

@@ -13,11 +13,12 @@ from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError, unknown, warn
 from bayesest.core.variables import Variable
 from bayesest.inference import diagnostics, independent
+from bayesest.inference.draws import LEAST_ORDER
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Intervals
 from bayesest.results.fit import Fit
 from bayesest.results.functions import ParameterFunction, probability_of
-from bayesest.results.record import LEAST_ORDER, MOST_FOLLOWED, Record, derived_notes, table_of
+from bayesest.results.record import MOST_FOLLOWED, Record, derived_notes, table_of
 
 _EXAMPLE = 'lambda fits: fits["a"]["mu"] - fits["b"]["mu"]'
 

@@ -16,11 +16,10 @@ from bayesest.core.errors import ModelError, listed, warn
 from bayesest.core.options import ESTIMATORS, TITLES, Settings, choice, generator_for
 from bayesest.core.variables import Variable, scalar_names
 from bayesest.inference import diagnostics, expectations, intervals
+from bayesest.inference.draws import LEAST_ORDER
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Intervals
 
-LEAST_ORDER = 1.5
-"""The error of a mean of S draws falls as S ** (1 / order - 1), so at this order 4,000 still leave 6%."""
 MOST_FOLLOWED = 30
 """With more unknowns than this, only the draws judge whether a function of them has a mean."""
 
