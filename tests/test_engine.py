@@ -137,3 +137,22 @@ def test_nuts_takes_the_public_route_if_the_internals_have_changed(monkeypatch):
     row = fit.summary().loc["mu"]
     assert fit.idata.attrs["sampler"] == "nuts"
     assert abs(row["bayes"] - stats.gamma(10, scale=1 / 4).mean()) < Z * row["mcse_mean"]
+
+
+def test_a_panic_in_the_sampler_is_a_failed_try(monkeypatch):
+    import nutpie
+
+    class PanicException(BaseException):
+        pass
+
+    class Doomed:
+        def wait(self, timeout):
+            raise PanicException("bad initial gradient")
+
+    tries = iter([lambda *_, **__: Doomed()])
+    sample = nutpie.sample
+    monkeypatch.setattr(nutpie, "sample", lambda *args, **options: next(tries, sample)(*args, **options))
+    fit = be.Poisson("Gamma(2, 1)").fit([3, 1, 4], sampler="nuts", random_seed=1, progressbar=False)
+    (row,) = fit.summary().itertuples()
+    assert next(tries, None) is None
+    assert abs(row.bayes - 10 / 4) < 4 * row.mcse_mean

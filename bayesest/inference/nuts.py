@@ -244,6 +244,11 @@ def _run(
         except KeyboardInterrupt:
             running.cancel()
             raise
+        except BaseException as error:
+            # A start with no usable gradient makes nutpie panic. That class cannot be imported.
+            if type(error).__name__ == "PanicException":
+                raise RuntimeError(str(error)) from error
+            raise
     positions, stats = trace.get_arrow_trace()
 
     def column(batches: list, name: str) -> Array:
