@@ -1,6 +1,8 @@
 from .core.errors import DataError as DataError
 from .core.errors import EstimateWarning as EstimateWarning
 from .core.errors import ModelError as ModelError
+from .core.losses import GeneralEntropy as GeneralEntropy
+from .core.losses import Linex as Linex
 from .families.bernoulli import Bernoulli as Bernoulli
 from .families.beta import Beta as Beta
 from .families.beta_binomial import BetaBinomial as BetaBinomial
