@@ -77,6 +77,8 @@ class Settings:
     """Whether there is one data set, and so time for ``pm.find_MAP`` and NUTS."""
     keep_draws: bool = True
     """If not, only each posterior's moments and interval are kept."""
+    summary_draws: int = 2000
+    """Draws from a closed form, or twice the proposals, behind that summary. These leave errors of 2% of an sd."""
 
     def __post_init__(self) -> None:
         checked = {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy import special
+from scipy import special, stats
 
 from bayesest.builder.boundary_paths import FEW, BoundaryPath, Limit
 from bayesest.builder.family import Family
@@ -172,7 +172,10 @@ class MvNormal(Vector):
                 "cov": (cov, np.sqrt(products / (spare * (spare - 3)))),
             }
 
-        return Posterior(draw, None, predictive, moments=moments)
+        marginals = None
+        if known is not None:
+            marginals = {"mu": stats.norm(mean, np.sqrt(np.diag(known) / weight[:, None]))}
+        return Posterior(draw, marginals, predictive, moments=moments)
 
     def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array | None:
         """The limits at each cutoff trace the profile out."""

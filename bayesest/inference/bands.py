@@ -152,33 +152,12 @@ class _Band:
         return stays
 
     def _search(self, step: Array, side: Array, which: Array) -> Array:
-        """Venzon and Moolgavkar's (1988) iteration from the estimate, with each search's curvature learnt by BFGS."""
-        cutoff, found, live = self.region.cutoff, np.full(step.shape, np.nan), np.arange(len(step))
-        point, gradient, uphill = np.zeros(step.shape), np.zeros(step.shape), _unit(step)
-        inverse, pull = np.tile(np.eye(self.size), (len(step), 1, 1)), np.zeros((len(step), 1))
-        for _ in range(_STEPS):
-            drop, new_gradient = self._drop(point + step)
-            new_uphill = _unit(self._gradient(point + step, side[live], which[live]))
-            change = gradient - new_gradient + pull * (uphill - new_uphill)
-            taken = ((drop < (2 * cutoff) ** 2) & np.isfinite(change).all(1))[:, None]
-            inverse = np.where(taken[..., None], _bfgs(inverse, step, change), inverse)
-            point = point + taken * step
-            gradient, uphill = np.where(taken, new_gradient, gradient), np.where(taken, new_uphill, uphill)
-
-            to_peak, outwards = apply(inverse, gradient), apply(inverse, uphill)
-            room = np.maximum((gradient * to_peak).sum(1) + cutoff**2 - drop, 0)
-            pull = np.where(taken, np.sqrt(room / (uphill * outwards).sum(1))[:, None], pull)
-            step = np.where(taken, to_peak + pull * outwards, step / 2)
-            length = np.linalg.norm(step, axis=1)
-            step /= np.maximum(1, length / cutoff)[:, None]
-            done = taken[:, 0] & (length < _SETTLED) & (np.abs(drop - cutoff**2) < _ROUGHLY_SETTLED)
-            found[live[done]] = (point + step)[done]
-            if not (going := ~done & np.isfinite(length)).any():
-                break
-            live, point, step, gradient, uphill, inverse, pull = (
-                x[going] for x in (live, point, step, gradient, uphill, inverse, pull)
-            )
-        return found
+        return to_edge(
+            step,
+            lambda points, _: self._drop(points),
+            lambda points, live: self._gradient(points, side[live], which[live]),
+            self.region.cutoff,
+        )
 
     def _interpolated(self, starts: Array, side: Array, which: Array) -> Array:
         """A limit is the point of the region's edge that faces the way in which its quantity rises.
@@ -215,6 +194,46 @@ class _Band:
         rest = np.setdiff1d(np.flatnonzero(np.isnan(found[:, 0])), anchors)
         found[rest] = self._solved(starts[rest], side[rest], which[rest])
         return found
+
+
+def to_edge(
+    step: Array,
+    drop_at: Callable[[Array, Array], tuple[Array, Array]],
+    rise_at: Callable[[Array, Array], Array],
+    cutoffs: Array,
+) -> Array:
+    """Venzon and Moolgavkar's (1988) iteration from the estimate, with each search's curvature learnt by BFGS.
+
+    At the points of the searches still live, `drop_at` gives twice the log-likelihood's drop and its gradient,
+    and `rise_at` the gradient of the quantity to raise. A search that does not settle ends at NaN.
+    """
+    found, live = np.full(step.shape, np.nan), np.arange(len(step))
+    point, gradient, uphill = np.zeros(step.shape), np.zeros(step.shape), _unit(step)
+    inverse, pull = np.tile(np.eye(step.shape[1]), (len(step), 1, 1)), np.zeros((len(step), 1))
+    cutoff = np.broadcast_to(cutoffs, len(step))
+    for _ in range(_STEPS):
+        drop, new_gradient = drop_at(point + step, live)
+        new_uphill = _unit(rise_at(point + step, live))
+        change = gradient - new_gradient + pull * (uphill - new_uphill)
+        taken = ((drop < (2 * cutoff) ** 2) & np.isfinite(change).all(1))[:, None]
+        inverse = np.where(taken[..., None], _bfgs(inverse, step, change), inverse)
+        point = point + taken * step
+        gradient, uphill = np.where(taken, new_gradient, gradient), np.where(taken, new_uphill, uphill)
+
+        to_peak, outwards = apply(inverse, gradient), apply(inverse, uphill)
+        room = np.maximum((gradient * to_peak).sum(1) + cutoff**2 - drop, 0)
+        pull = np.where(taken, np.sqrt(room / (uphill * outwards).sum(1))[:, None], pull)
+        step = np.where(taken, to_peak + pull * outwards, step / 2)
+        length = np.linalg.norm(step, axis=1)
+        step /= np.maximum(1, length / cutoff)[:, None]
+        done = taken[:, 0] & (length < _SETTLED) & (np.abs(drop - cutoff**2) < _ROUGHLY_SETTLED)
+        found[live[done]] = (point + step)[done]
+        if not (going := ~done & np.isfinite(length)).any():
+            break
+        live, point, step, gradient, uphill, inverse, pull, cutoff = (
+            x[going] for x in (live, point, step, gradient, uphill, inverse, pull, cutoff)
+        )
+    return found
 
 
 def _unit(vectors: Array) -> Array:

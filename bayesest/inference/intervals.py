@@ -85,7 +85,7 @@ def _among_candidates(problem: Problem, found: Array, logliks: Array, prob: floa
     return Intervals(*result)
 
 
-def _maxima_at(problem: Problem, ml: Array) -> tuple[Coordinates, Target, Maxima]:
+def maxima_at(problem: Problem, ml: Array) -> tuple[Coordinates, Target, Maxima]:
     """The likelihood over its whole domain, and its curvature at the ML estimates."""
     coordinates = Coordinates(problem, sampling=False, infinite=np.isinf(ml).any(0))
     target = coordinates.target(within_supports=problem.has_rules or problem.is_own_code)
@@ -94,7 +94,7 @@ def _maxima_at(problem: Problem, ml: Array) -> tuple[Coordinates, Target, Maxima
     return coordinates, target, maximize(target, np.arange(problem.size), point, basis, pinned, 1e-12, 30)
 
 
-def _value_root(target: Target, maxima: Maxima) -> Array:
+def value_root(target: Target, maxima: Maxima) -> Array:
     """By the delta method, R such that R'R is the covariance of the packed values. NaN off a proper maximum."""
     point, size = maxima.point[:, None], maxima.point.shape[1]
     scales = np.where(target.curved, 10, np.abs(maxima.point) + np.abs(maxima.basis).max(2))
@@ -132,7 +132,7 @@ def _beaten(coordinates: Coordinates, target: Target, maxima: Maxima, points: Ar
 
 
 def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
-    coordinates, target, maxima = _maxima_at(problem, ml)
+    coordinates, target, maxima = maxima_at(problem, ml)
     cutoff, limits = np.sqrt(problem.cutoff(ml, prob)), np.full((2, *ml.shape), np.nan)
     if _on_corner(problem, maxima):
         return Intervals(limits[0], *limits)
@@ -156,7 +156,7 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     ).size:
         limits[:, 0, joint] = profile.function_limits(Region(target, maxima, cutoff), lambda x: x[:, joint])
     plateaus.open_limits(coordinates, target, maxima.logp - cutoff**2 / 2, limits)
-    se = _standard_errors(_value_root(target, maxima))
+    se = _standard_errors(value_root(target, maxima))
     for column in problem.kinks:  # A corner has no curvature, so the limits stand in for it.
         if not problem.jumps(ml)[column]:
             se[:, column] = np.fmin(np.ptp(limits[..., column], axis=0) / (2 * cutoff), se[:, column])
@@ -193,7 +193,7 @@ def correlation_root(problem: Problem, ml: Array) -> Array:
         coordinates = Coordinates(problem.flat(), sampling=True)
         root = metropolis.bulk(coordinates, coordinates.target()).bases[0].mT
     else:
-        root = _value_root(*_maxima_at(problem.flat(), ml[None])[1:])
+        root = value_root(*maxima_at(problem.flat(), ml[None])[1:])
     return root[0] / _standard_errors(root)
 
 
@@ -293,7 +293,7 @@ def region(problem: Problem, ml: Array, cutoff: Array) -> Region | None:
     """Where twice the drop in one data set's log-likelihood is within the `cutoff`. None if it has corners."""
     if problem.walls:
         return None
-    _, target, maxima = _maxima_at(problem, ml)
+    _, target, maxima = maxima_at(problem, ml)
     lost = problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - _LOST
     if lost or _on_corner(problem, maxima):
         return None

@@ -1,5 +1,6 @@
 """Choose how to get at a posterior: directly, by NUTS, or by importance sampling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -29,14 +30,15 @@ from bayesest.inference.problem import Posterior, Problem
 from bayesest.inference.search import Search, search
 from bayesest.inference.target import Target
 
+type Watcher = Callable[[Array, Array, Array], None]
+"""Is shown some members of a batch, with the values (member, draw, column) and weights that were sampled for them."""
+
 MAX_COORDINATES = 300
 """Modes are checked against a dense Hessian, which costs two gradients per coordinate."""
 _ROUGH = 1e-3
 """Samplers need their centre only to this many squared sds."""
 _BLOCK = 2**22
 """The most drawn numbers that are worked on at once."""
-_FOR_SUMMARY = 2000
-"""Draws from a closed form, or twice the proposals, behind a summary: its errors are about 2% of an sd."""
 _FEWEST_EFFECTIVE = 512
 """Importance weights cannot be judged on fewer effective draws."""
 _UNWEIGHED = (
@@ -53,7 +55,9 @@ _NOWHERE = (
 )
 
 
-def posterior(problem: Problem, settings: Settings, rng: np.random.Generator) -> PosteriorDraws:
+def posterior(
+    problem: Problem, settings: Settings, rng: np.random.Generator, watch: Watcher | None = None
+) -> PosteriorDraws:
     """The draws, or their summary, of each member whose posterior is proper."""
     existence, sampler = problem.existence(), _Sampler(settings, rng)
     found = sampler.empty(problem)
@@ -63,6 +67,7 @@ def posterior(problem: Problem, settings: Settings, rng: np.random.Generator) ->
     singly = sampler.prefers_nuts or not problem.has_rules
     for part in chunks(len(proper), _BLOCK if singly else sampler.length * problem.width, _BLOCK):
         if (rows := proper[part]).size:
+            sampler = replace(sampler, watch=watch, members=rows)
             _fill(found, rows, sampler.run(problem.take(rows), found.orders[rows]))
     if settings.keep_draws:
         found.drop_unmeasurable_means()
@@ -120,6 +125,9 @@ def _closed_moments(problem: Problem, known: Posterior, size: float = np.inf) ->
 class _Sampler:
     settings: Settings
     rng: np.random.Generator
+    watch: Watcher | None = None
+    members: Array = None
+    """The places in the watcher's batch of the members that are sampled."""
 
     @property
     def length(self) -> int:
@@ -132,8 +140,10 @@ class _Sampler:
     def empty(self, problem: Problem) -> PosteriorDraws:
         return PosteriorDraws.empty(problem.size, self.length, problem.width)
 
-    def reduce(self, values: Array, weights: Array, measured: Array) -> Array:
+    def reduce(self, rows: Array, values: Array, weights: Array, measured: Array = True) -> Array:
         with np.errstate(all="ignore"):
+            if self.watch and len(values):
+                self.watch(self.members[rows], values, weights)
             if self.settings.keep_draws:
                 return faithful(values, weights, measured, self.length, self.rng)
             return summarise(values, weights, self.settings.ci_prob)
@@ -165,10 +175,11 @@ class _Sampler:
                         {name: x.ppf(level) for name, x in known.marginals.items()}
                     )
             else:
-                drawing = _Sampler(Settings(draws=_FOR_SUMMARY, chains=1), self.rng)
-                for rows in chunks(size, _FOR_SUMMARY * problem.width, _BLOCK):
+                count = self.settings.summary_draws
+                drawing = _Sampler(Settings(draws=count, chains=1), self.rng)
+                for rows in chunks(size, count * problem.width, _BLOCK):
                     drawn = drawing.run(problem.take(rows), found.orders[rows]).result
-                    found.result[rows] = summarise(drawn, np.full(drawn.shape[:2], 1 / _FOR_SUMMARY), prob)
+                    found.result[rows] = summarise(drawn, np.full(drawn.shape[:2], 1 / count), prob)
         return found
 
     def with_rules(self, problem: Problem, orders: Array) -> PosteriorDraws:
@@ -240,19 +251,24 @@ class _Sampler:
         found.reasons[:] = np.where(modes.counts > 0, _UNWEIGHED, _NOWHERE)
         by_chains(np.full(problem.size, chains_first))
         # Resampled draws are about as good as independent if there are as many effective ones.
-        size = max(self.settings.size, _FEWEST_EFFECTIVE) if self.settings.keep_draws else _FOR_SUMMARY // 4
+        size = (
+            max(self.settings.size, _FEWEST_EFFECTIVE)
+            if self.settings.keep_draws
+            else self.settings.summary_draws // 4
+        )
         proposals = 2 ** int(np.ceil(np.log2(2 * size)))
         weigh = partial(
             importance.sample,
             rng=self.rng,
             size=proposals,
             least_ess=size,
-            reduce=self.reduce,
+            reduce=lambda *weighed: weighed,
             measured=orders > 2,
         )
         waiting = replace(modes, counts=modes.counts * (found.reasons != ""))
         heavy = stretched.heavy_tailed(problem, orders)
-        for rows, result, evidence in stretched.sample(weigh, target, waiting, heavy):
+        for rows, weighed, evidence in stretched.sample(weigh, target, waiting, heavy):
+            result = self.reduce(rows, *weighed)
             found.result[rows], found.evidence[rows], found.sampler[rows] = result, evidence, "importance"
             found.reasons[rows] = np.where(np.isnan(result).all((1, 2)), _TOO_LIGHT, "")
         by_chains((found.reasons != "") & (not chains_first))
@@ -263,7 +279,7 @@ class _Sampler:
     def beyond_draws(self, found: PosteriorDraws, target: Target, modes: LocalModes, orders: Array) -> None:
         """Measure the moments again where a far tail or a slight mode may carry them."""
         drawn, keep = np.flatnonzero(found.reasons == ""), self.settings.keep_draws
-        for part in chunks(len(drawn), modes.centres.shape[2] ** 2, _BLOCK // _FOR_SUMMARY):
+        for part in chunks(len(drawn), modes.centres.shape[2] ** 2, _BLOCK // Settings.summary_draws):
             if not (rows := drawn[part]).size:
                 return
             result, wanted = found.result[rows], orders[rows, None] > 2
@@ -280,7 +296,7 @@ class _Sampler:
             values = chains.values.reshape(1, -1, chains.values.shape[2])
             weights = np.full(values.shape[:2], 1 / values.shape[1])
             found.result[row] = (
-                values[0] if self.settings.keep_draws else self.reduce(values, weights, True)[0]
+                values[0] if self.settings.keep_draws else self.reduce([row], values, weights)[0]
             )
             found.stats = chains.stats if self.prefers_nuts else {}
 
@@ -288,7 +304,7 @@ class _Sampler:
         """Weigh the candidates of a `OneOf` by their evidence."""
         found, size = (
             self.empty(problem),
-            self.settings.size if self.settings.keep_draws else _FOR_SUMMARY // 2,
+            self.settings.size if self.settings.keep_draws else self.settings.summary_draws // 2,
         )
         weighing = _Sampler(Settings(draws=size, chains=1), self.rng)
         moments = np.zeros((problem.size, len(problem.candidates), len(MOMENTS), problem.width))
@@ -322,7 +338,7 @@ class _Sampler:
         values, weights = np.hstack(parts)[fine], np.repeat(found.probabilities, count, axis=1)[fine] / count
         keep = self.settings.keep_draws
         found.result[fine] = (
-            resample(values, weights, size, self.rng) if keep else self.reduce(values, weights, True)
+            resample(values, weights, size, self.rng) if keep else self.reduce(fine, values, weights)
         )
         if keep:
             mixed = mixed_moments(moments[fine], found.probabilities[fine])

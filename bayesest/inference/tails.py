@@ -13,7 +13,7 @@ from bayesest.core.arrays import Array
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.newton import maximize
 from bayesest.inference.problem import Guard
-from bayesest.inference.target import Target
+from bayesest.inference.target import ONLY, Target
 
 _LOG_REACH = np.arange(0, 13, 2.0)
 """A tail is followed until the parameter has grown by e to these powers."""
@@ -109,29 +109,42 @@ def mass_falls(target: Target, centre: Array, basis: Array, index: Array, sign: 
     )
 
 
-@np.errstate(all="ignore")
 def moment_orders(
     target: Target, centre: Array, basis: Array, function: Callable[[Array], Array], own_orders: Array
 ) -> Array:
-    """For each column of a function of the values, the order below which its moments are finite.
+    """For one data set, `members_orders`."""
+    return members_orders(target, ONLY, centre[None], basis[None], function, own_orders[None])[0]
+
+
+@np.errstate(all="ignore")
+def members_orders(
+    target: Target,
+    members: Array,
+    centres: Array,
+    bases: Array,
+    function: Callable[[Array], Array],
+    own_orders: Array,
+) -> Array:
+    """For each member and each column of a function of the values, the order below which its moments are finite.
 
     That is the power at which the mass falls against the function's size, at the end of the worst path.
     No parameter's tail counts as lighter than its `own_orders` say.
     """
-    size, steps = len(centre), len(_LOG_REACH)
-    index, sign = np.repeat(np.arange(size), 2), np.tile([-1, 1], size)
-    curved, rows = target.curved[index, None], np.zeros(2 * size, dtype=int)
-    reach = np.where(curved, _LOG_REACH, np.linalg.norm(basis[index], axis=1)[:, None] * np.exp(_LOG_REACH))
-    centres, bases = np.tile(centre, (2 * size, 1)), np.tile(basis, (2 * size, 1, 1))
-    density, points, _ = marginal_path(target, rows, centres, bases, index, sign[:, None] * reach)
+    size, steps = centres.shape[1], len(_LOG_REACH)
+    each, index, side = np.indices((len(members), size, 2)).reshape(3, -1)
+    curved, rows, sign = target.curved[index, None], members[each], 2 * side[:, None] - 1
+    sds = np.linalg.norm(bases[each, index], axis=1)[:, None]
+    reach = np.where(curved, _LOG_REACH, sds * np.exp(_LOG_REACH))
+    density, points, _ = marginal_path(target, rows, centres[each], bases[each], index, sign * reach)
     values = target.values(points, rows)
     fall = -np.diff(density + np.where(curved, 0, np.log(reach)))
     # Another column may leap while it settles. With tied columns, any may be the one that is walked.
     walked = np.eye(size, dtype=bool)[index, None] if values.shape[2] == size else True
     grows = ((growth := _growth(values)) > _GROWING) & walked
-    fall = np.minimum(fall, np.where(grows, own_orders * growth, np.inf).min(2))
-    along = function(values.reshape(2 * size * steps, -1)).reshape(2 * size, steps, -1)
-    middle = np.nan_to_num(function(target.values_at(centre[None])), posinf=0, neginf=0)
+    fall = np.minimum(fall, np.where(grows, own_orders[each, None] * growth, np.inf).min(2))
+    along = function(values.reshape(len(rows) * steps, -1)).reshape(len(rows), steps, -1)
+    middle = function(target.values(centres[:, None], members)[:, 0])
+    middle = np.nan_to_num(middle, posinf=0, neginf=0)[each, None]
     growth = _growth(np.abs(middle) + np.abs(along - middle))  # Passing through 0 must not look like a leap.
     orders = np.where(growth > _GROWING, fall[..., None] / growth, np.inf)
     # Judge at the last step at which both are known. An order that is still tumbling there goes to 0.
@@ -142,7 +155,8 @@ def moment_orders(
     grown, earlier = (np.take_along_axis(growth, np.maximum(at, 0), 1)[:, 0] for at in (last, last - 1))
     linear = (grown > _GROWING) & (grown < _LOG_REACH[1] + _ROUNDING)
     tumbling = (_TUMBLING * final * np.where(linear, grown / earlier, 1) < before) & (before < np.inf)
-    return np.fmin.reduce(np.where(tumbling, 0, final), initial=np.inf) - _ROUNDING
+    by_path = np.where(tumbling, 0, final).reshape(len(members), 2 * size, -1)
+    return np.fmin.reduce(by_path, axis=1, initial=np.inf) - _ROUNDING
 
 
 def _growth(values: Array) -> Array:

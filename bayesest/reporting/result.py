@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayesest.core.files import FilePath, replacing
+from bayesest.reporting import markup
 from bayesest.reporting.numbers import as_text
 
 if TYPE_CHECKING:
@@ -34,6 +35,10 @@ class Page:
     problems: list[str] = field(default_factory=list)
     models: list[str] = field(default_factory=list)
     seed: int | None = None
+    conclusion: list[str] = field(default_factory=list)
+    """What its report opens with."""
+    sections: dict[str, list[str]] = field(default_factory=dict)
+    """Its report's account of the method, by heading."""
 
 
 @cache
@@ -87,7 +92,7 @@ class Result(ABC):
             lines += ["", *([caption] if i else []), *lines_of(table)]
         remarks = [
             textwrap.fill(remark, 100, subsequent_indent="  ", break_on_hyphens=False)
-            for remark in (*page.notes, *page.problems)
+            for remark in (*page.conclusion, *page.notes, *page.problems)
         ]
         return "\n".join(lines + ([""] if remarks else []) + remarks)
 
@@ -95,6 +100,21 @@ class Result(ABC):
         page = self._page()
         tables = [(caption, _flat(table, _MOST_ROWS), len(table)) for caption, table in page.tables.items()]
         return _template("notebook.html").render(page=page, tables=tables)
+
+    def to_latex(self) -> str:
+        """The printed tables as LaTeX, which needs the packages booktabs and, for over 40 rows, longtable."""
+        return markup.latex(self._captioned())
+
+    def to_markdown(self) -> str:
+        """The printed tables as Markdown."""
+        return markup.markdown(self._captioned())
+
+    def _captioned(self) -> dict[str, pd.DataFrame]:
+        page = self._page()
+        return {
+            caption if i else f"{page.title}. {caption}": _flat(table)
+            for i, (caption, table) in enumerate(page.tables.items())
+        }
 
     def report(self, path: FilePath) -> None:
         """Write one self-contained HTML file: the question, model, tables, figures, problems, seed and versions."""
