@@ -164,4 +164,5 @@ class _Shifted:
     def __init__(self, gap: Any, end: Array, sign: int) -> None:
         self.mean = lambda: end + sign * gap.mean()
         self.std = gap.std
-        self.ppf = lambda level: end + sign * gap.ppf(level if sign > 0 else 1 - level)
+        self.ppf = lambda level: end + sign * (gap.ppf if sign > 0 else gap.isf)(level)
+        self.isf = lambda level: end + sign * (gap.isf if sign > 0 else gap.ppf)(level)

@@ -237,7 +237,7 @@ def function_limits(
     each = branches(problem, estimates, prob)
     if not problem.candidates:
         [only] = each
-        found = _carried_limits(only.problem, only.ml, function, prob)
+        found = _from_closed_limits(only.problem, only.ml, function, prob)
         if (rest := np.isnan(found).any(0)).any():
             others = lambda packed: function(packed)[:, rest]  # noqa: E731
             found[:, rest] = _function_limits(only, others, only.problem.cutoff(only.ml, prob))
@@ -246,28 +246,37 @@ def function_limits(
     return np.array([np.min(limits, axis=0)[0], np.max(limits, axis=0)[1]])
 
 
-def _carried_limits(problem: Problem, ml: Array, function: Callable[[Array], Array], prob: float) -> Array:
-    """A monotone function of a single column takes that column's closed limits with it. Others' are NaN."""
-    found = np.full((2, function(ml).shape[1]), np.nan)
-    if (
-        not problem.width
-        or problem.unconstrained_shapes
-        or (own := problem.closed_intervals(ml, prob)) is None
-    ):
-        return found
-    lower, upper = np.nan_to_num([own.lb, own.ub], nan=np.nan, posinf=1e300, neginf=-1e300)
-    grid = np.vstack(
-        [own.lb, (ml + _GRID[:, None] * (lower - ml))[-2:0:-1], ml + _GRID[:-1, None] * (upper - ml), own.ub]
-    )
-    columns = np.eye(problem.width, dtype=bool)
-    moves = function(np.where(columns, lower, ml)) != function(np.where(columns, upper, ml))
-    for alone in columns[moves[:, moves.sum(0) == 1].any(1)]:
-        values, *elsewhere = (function(np.where(alone, grid, others)) for others in (ml, grid, grid[::-1]))
+@np.errstate(all="ignore")
+def carried_limits(ml: Array, lb: Array, ub: Array, function: Callable[[Array], Array]) -> Array:
+    """A monotone function of a single column takes that column's limits with it. Others' are NaN.
+
+    The result has the axes (side, member, function's column).
+    """
+
+    def at(values: Array) -> Array:
+        return function(values.reshape(-1, ml.shape[1])).reshape(len(values), len(ml), -1)
+
+    found, steps = np.full((2, *function(ml).shape), np.nan), _GRID[:, None, None]
+    lower, upper = np.nan_to_num([lb, ub], nan=np.nan, posinf=1e300, neginf=-1e300)
+    grid = np.vstack([[lb], (ml + steps * (lower - ml))[-2:0:-1], ml + steps[:-1] * (upper - ml), [ub]])
+    columns = np.eye(ml.shape[1], dtype=bool)[:, None]
+    moves = at(np.where(columns, lower, ml)) != at(np.where(columns, upper, ml))
+    for alone in columns[(moves & (moves.sum(0) == 1)).any((1, 2))]:
+        values, *elsewhere = (at(np.where(alone, grid, others)) for others in (ml, grid, grid[::-1]))
         rises = np.diff(values, axis=0)
         monotone = ((rises >= 0).all(0) | (rises <= 0).all(0)) & (values[0] != values[-1])
         carried = monotone & (values == elsewhere).all((0, 1))
         found[:, carried] = np.sort(values[[0, -1]], axis=0)[:, carried]
     return found
+
+
+def _from_closed_limits(
+    problem: Problem, ml: Array, function: Callable[[Array], Array], prob: float
+) -> Array:
+    own = problem.closed_intervals(ml, prob) if problem.width and not problem.unconstrained_shapes else None
+    if own is None:
+        return np.full((2, function(ml).shape[1]), np.nan)
+    return carried_limits(ml, own.lb, own.ub, function)[:, 0]
 
 
 def _function_limits(branch: Branch, function: Callable[[Array], Array], cutoff: Array) -> Array:

@@ -1,0 +1,229 @@
+"""What a batch of posteriors says of functions of the parameters, under any loss, and of a statement."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from bayesest.core.arrays import Array, chunks
+from bayesest.core.losses import Absolute, Exponential, Loss
+from bayesest.inference import quadrature, tails
+from bayesest.inference.batch_limits import Function, over_batch
+from bayesest.inference.draws import LEAST_ORDER, weighted_moments
+from bayesest.inference.estimates import Estimates
+from bayesest.inference.importance import distinct_modes
+from bayesest.inference.poles import unbounded
+from bayesest.inference.posterior import located
+from bayesest.inference.problem import Problem
+
+_BLOCK = 2**20
+"""The most drawn numbers that are worked on at once."""
+_FEWEST_NODES, _MOST_NODES = 256, 4096
+_LEAST_INTEGRABLE = 1.2
+"""Quadrature reaches far enough to measure the mean of a tail of this order."""
+_UNSEEN = 1e-4
+"""A function may be undefined on this much of a posterior, which the draws of a single fit would not meet."""
+_WILD_SQUARE, _WILD, _UNMEASURED = 0.15, 0.03, 0.15
+"""One draw with the first two shares of a second and a first moment may be at a pole. With the third, it decides the mean."""
+_FAR, _FARTHER, _DIRECTIONS = 6, 12, 64
+"""A function that gains nothing between these logs of the distance, in this many directions, is bounded."""
+
+
+class Summaries:
+    """Its columns are the problem's, and then those of `function`. Whatever does not exist is NaN.
+
+    Attributes
+    ----------
+    means, sds, lower, upper, rules : array
+        With the axes (member, column), after one for the `losses` in `rules`. A parameter has only its rules.
+    probabilities : array
+        That the statement `holds`.
+    unsure : array
+        The members for which the draws were too few, and which need a fit of their own.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        function: Function,
+        width: int,
+        holds: Function | None,
+        losses: Sequence[Loss],
+        prob: float,
+    ) -> None:
+        self.problem, self.function, self.holds, self.losses = problem, function, holds, losses
+        self.levels = np.array([(1 - prob) / 2, 0.5, (1 + prob) / 2])
+        shape = (problem.size, problem.width + width)
+        self.means, self.sds, self.lower, self.upper = np.full((4, *shape), np.nan)
+        self.rules, self.probabilities = np.full((len(losses), *shape), np.nan), np.full(problem.size, np.nan)
+        self.seen, self.integrated = np.zeros((2, problem.size), dtype=bool)
+        self._poles, self._rough = np.zeros((2, problem.size, 1 + len(losses), shape[1]), dtype=bool)
+        self.unsure = np.zeros(problem.size, dtype=bool)
+
+    def _quantities(self, values: Array) -> Array:
+        return np.concatenate([values, over_batch(self.function, values)], axis=-1)
+
+    def _integrands(self, quantities: Array, rows: Array) -> Array:
+        """What must have a mean: each quantity, then each loss. The axes are (member, point, integrand, column)."""
+        parts = [quantities]
+        for loss, rule in zip(self.losses, self.rules[:, rows, None], strict=True):
+            parts.append(0 * quantities if isinstance(loss, Absolute) else loss(rule, quantities))
+        return np.stack(parts, axis=2)
+
+    def _integrands_at(self, rows: Array, packed: Array) -> Array:
+        """The same as a function of rows of packed values, equally many for each member in turn."""
+        quantities = self._quantities(packed.reshape(len(rows), -1, packed.shape[1]))
+        return self._integrands(quantities, rows).reshape(len(packed), -1)
+
+    @np.errstate(all="ignore")
+    def see(self, rows: Array, values: Array, weights: Array, columns: slice = slice(None)) -> None:
+        """Summarise some members' weighted draws."""
+        rows, heaviest = np.asarray(rows), weights.argmax(1)[:, None, None]
+
+        def cleaned(x: Array, usable: Array) -> Array:
+            rare = weights[:, None] @ ~usable < _UNSEEN
+            return np.where(~usable & rare, np.take_along_axis(x, heaviest, 1), x) if not usable.all() else x
+
+        values = cleaned(values, np.isfinite(values).all(2, keepdims=True) & (weights[..., None] > 0))
+        quantities = self._quantities(values)
+        quantities = cleaned(quantities, np.isfinite(quantities))
+        means, sds, _ = weighted_moments(quantities, weights).swapaxes(0, 1)
+        lower, median, upper = _quantiles(quantities, weights, self.levels)
+        for whole, part in ((self.means, means), (self.sds, sds), (self.lower, lower), (self.upper, upper)):
+            whole[rows, columns] = part[:, columns]
+        for rule, loss in zip(self.rules, self.losses, strict=True):
+            usable = quantities
+            if isinstance(loss, Exponential):
+                usable = cleaned(quantities, np.isfinite(loss.exponent(quantities)))
+            found = median if isinstance(loss, Absolute) else loss.rule(usable, weights)
+            rule[rows, columns] = found[:, columns]
+        if self.holds and columns.stop is None:
+            self.probabilities[rows] = (weights * over_batch(self.holds, values)).sum(1)
+        self.seen[rows] = True
+        self._inspect(rows, values, weights, self._integrands(quantities, rows), columns)
+
+    def _inspect(self, rows: Array, values: Array, weights: Array, integrands: Array, columns: slice) -> None:
+        """Find the poles among the draws, and the means that rest on a single draw."""
+        heaviest = weights.argmax(1)
+        sizes = np.abs(integrands - integrands[np.arange(len(rows)), heaviest, None])
+        sizes = np.nan_to_num(sizes, copy=False, posinf=0)
+        first = weights[..., None, None] * sizes
+        second = first * sizes
+        share = first.max(1) / first.sum(1)
+        wild = (share > _WILD) & (second.max(1) > _WILD_SQUARE * second.sum(1))
+        wild[:, 0, : self.problem.width] = share[:, 0, : self.problem.width] = 0
+        self._rough[rows, :, columns], poles = (share > _UNMEASURED)[..., columns], np.zeros_like(wild)
+        for i in np.flatnonzero(wild.any((1, 2))):
+            centre, wildest = values[i, heaviest[i]], values[i, np.unique(second[i].argmax(0)[wild[i]])]
+            found = unbounded(
+                partial(self._integrands_at, rows[[i]]), centre, centre + 1.2 * (wildest - centre)
+            )
+            poles[i] = wild[i] & found.any(0).reshape(wild[i].shape)
+        self._poles[rows, :, columns] = poles[..., columns]
+
+    @np.errstate(all="ignore")
+    def finish(self, estimates: Estimates, draws: int, precise: bool, rng: np.random.Generator) -> None:
+        """Add the posteriors that were not sampled, and strike out what does not exist.
+
+        If `precise`, a posterior of one unknown is integrated even though it was sampled.
+        """
+        problem, proper = self.problem, estimates.samplers != "none"
+        rows = np.flatnonzero(proper & (~self.seen | (precise and problem.width == 1)))
+        count = _MOST_NODES if precise else np.clip(2**17 // max(len(rows), 1), _FEWEST_NODES, _MOST_NODES)
+        for part in chunks(len(rows), max(count, draws) * self.means.shape[1], _BLOCK) if rows.size else ():
+            self._unsampled(rows[part], int(count), draws, rng)
+        orders = np.full(self._poles.shape, np.inf)
+        if (rows := np.flatnonzero(proper & self.seen)).size and not problem.is_periodic:
+            orders[rows] = self._orders(rows, estimates.orders[rows], rng)
+        orders[:, 0, : problem.width] = estimates.orders
+        least = np.where(self.integrated, _LEAST_INTEGRABLE, LEAST_ORDER)[:, None, None]
+        exists = (orders > least) & ~self._poles
+        self.unsure = proper & (~self.seen | (exists & self._rough).any((1, 2)))
+        self.means[~exists[:, 0] | np.isinf(self.means)] = np.nan
+        self.sds[~exists[:, 0] | (orders[:, 0] <= 2)] = np.nan
+        self.rules[~exists[:, 1:].swapaxes(0, 1)] = np.nan
+        for each in (self.means, self.sds, self.lower, self.upper, self.probabilities, *self.rules):
+            each[~proper] = np.nan
+
+    def _unsampled(self, rows: Array, count: int, draws: int, rng: np.random.Generator) -> None:
+        part = self.problem.take(rows)
+        known, own = part.closed_posterior(), slice(part.width)
+        if known and (part.width > 1 or not known.marginals):
+            if self.holds or self.means.shape[1] > part.width or not known.marginals:
+                size, stretch = 2 ** int(np.log2(draws)), 1 + 0.5 / part.width
+                self.see(rows, *quadrature.sobol_draws(part, known, size, rng, stretch))
+            if not (known.marginals and self.losses):
+                return
+        if known and known.marginals:
+            quantiles = quadrature.closed_quantiles(part, known.marginals)
+        elif part.width == 1:
+            quantiles = quadrature.numerical_quantiles(part)
+        else:
+            return
+        # With several unknowns these points follow only the marginals, so they serve only the parameters.
+        columns = slice(None) if part.width == 1 else own
+        deviates, weights = quadrature.nodes(count, len(rows), rng)
+        self.see(rows, values := quantiles(deviates), weights, columns)
+        self.integrated[rows] = part.width == 1
+
+        # A monotone function takes the parameter's quantiles with it.
+        rises = np.diff(self._quantities(values)[:, np.abs(deviates[0]) < 6], axis=1)
+        monotone = np.zeros((len(rows), self.means.shape[1]), dtype=bool)
+        monotone[:, columns] = ((rises >= 0).all(1) | (rises <= 0).all(1))[:, columns]
+        exact = self._quantities(quantiles(np.tile(special.ndtri(self.levels), (len(rows), 1))))
+        lower, median, upper = np.sort(exact, axis=1).swapaxes(0, 1)
+        medians = [(rule, median) for rule, x in zip(self.rules, self.losses, strict=True) if x == Absolute()]
+        for whole, found in ((self.lower, lower), (self.upper, upper), *medians):
+            whole[rows] = np.where(monotone, found, whole[rows])
+        if self.holds and part.width == 1:
+            self.probabilities[rows] = quadrature.probabilities(
+                partial(over_batch, self.holds), quantiles, deviates
+            )
+
+    def _orders(self, rows: Array, own_orders: Array, rng: np.random.Generator) -> Array:
+        """Below which the moments of each integrand are finite. The tails are followed only if some is unbounded."""
+        orders = np.full((len(rows), *self._poles.shape[1:]), np.inf)
+        if self._bounded(rows[:: -(-len(rows) // 4)], rng):
+            return orders
+        _, target, searched = located(self.problem.take(rows))
+        modes = distinct_modes(searched)
+        for part in chunks(
+            len(rows), 16 * self.problem.width * (self.problem.width**2 + orders[0].size), _BLOCK
+        ):
+            some, function = np.arange(len(rows))[part], partial(self._integrands_at, rows[part])
+            around = modes.centres[part, 0], modes.bases[part, 0]
+            orders[part].flat = tails.members_orders(target, some, *around, function, own_orders[part])
+        return orders
+
+    def _bounded(self, rows: Array, rng: np.random.Generator) -> bool:
+        _, target, searched = located(self.problem.take(rows))
+        modes, size = distinct_modes(searched), self.problem.dimension
+        directions = np.vstack([np.eye(size), -np.eye(size), rng.uniform(-1, 1, (_DIRECTIONS, size))])
+        sds, reached = np.linalg.norm(modes.bases[:, :1], axis=3), []
+        for reach in (0, _FAR, _FARTHER):
+            points = modes.centres[:, :1] + directions * np.where(target.curved, reach, sds * np.expm1(reach))
+            values = self._quantities(target.values(points, np.arange(len(rows))))
+            reached.append(self._integrands(values, rows))
+        far, farther = (np.abs(x - reached[0]).max(1) for x in reached[1:])
+        level = (farther <= 1.5 * far) & np.isfinite(far)
+        level[:, 0, : self.problem.width] = True  # The problem's rules have judged its own means.
+        return bool(level.all())
+
+
+def _quantiles(values: Array, weights: Array, levels: Array) -> Array:
+    """With the axes (level, member, column). Each draw stands at the middle of its weight. NaN if any draw is."""
+    columns = np.ascontiguousarray(values.mT)
+    order = np.argsort(columns, axis=2)
+    shares = np.take_along_axis(weights[:, None], order, 2)
+    middles, found = np.cumsum(shares, axis=2) - shares / 2, []
+    for level in levels:
+        pair = (middles < level).sum(2, keepdims=True).clip(1, order.shape[2] - 1) + np.array([-1, 0])
+        ends = np.take_along_axis(columns, np.take_along_axis(order, pair, 2), 2)
+        (low, high), (before, after) = (
+            np.moveaxis(ends, 2, 0),
+            np.moveaxis(np.take_along_axis(middles, pair, 2), 2, 0),
+        )
+        between = low + (high - low) * np.clip((level - before) / (after - before), 0, 1)
+        found.append(np.where(np.isfinite(between), between, high))
+    return np.where(np.isnan(columns).any(2), np.nan, found)
