@@ -25,7 +25,7 @@ _LEAST_INTEGRABLE = 1.2
 _UNSEEN = 1e-4
 """A function may be undefined on this much of a posterior, which the draws of a single fit would not meet."""
 _WILD_SQUARE, _WILD, _UNMEASURED = 0.15, 0.03, 0.15
-"""One draw with the first two shares of a second and a first moment may be at a pole. With the third, it decides the mean."""
+"""A draw with the first two shares of a second and a first moment may be at a pole. The third decides a mean."""
 _FAR, _FARTHER, _DIRECTIONS = 6, 12, 64
 """A function that gains nothing between these logs of the distance, in this many directions, is bounded."""
 

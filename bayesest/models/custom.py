@@ -47,10 +47,17 @@ class WrappedModel:
             or not (model.observed_RVs or model.potentials)
         ):
             raise ModelError("from_pymc needs a pm.Model with free variables and observed data.")
-        self._problem = ModelProblem(model, potentials)
+        self.problem, self.potentials = ModelProblem(model, potentials), potentials
 
     def __repr__(self) -> str:
-        return f"PyMC model of {listed(self._problem.graph.log_likelihoods)}"
+        return f"PyMC model of {listed(self.problem.graph.log_likelihoods)}"
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name == "fit" or name.startswith("_")]
+
+    def wrapping(self, model: pm.Model) -> "WrappedModel":
+        """Another model, wrapped with the same options."""
+        return WrappedModel(model, self.potentials)
 
     def fit(
         self,
@@ -68,7 +75,7 @@ class WrappedModel:
         settings = Settings.of(
             estimators, sampler, draws, chains, ci_prob, target_accept, random_seed, progressbar, alone=True
         )
-        problem = self._problem
+        problem = self.problem
         within_memory("The posterior draws", settings.size * problem.width, "Ask for fewer draws or chains.")
         # Data may sit anywhere in a model's graph, but they all leave their mark on its log-likelihood.
         rng = generator_for(

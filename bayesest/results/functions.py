@@ -42,13 +42,13 @@ class ParameterFunction:
         if all(parameter.kind != parameter.VAR_KEYWORD for parameter in signature):
             names = [parameter.name for parameter in signature]
         self._function, self._variables = function, variables
-        self._used = [v for v in variables if v.name in names]
+        self.used = [v for v in variables if v.name in names]
         self._known = {name: known[name] for name in known if name in names}
 
     def at(self, packed: Array) -> Any:
         """Its answer, as it gives it, at one set of values."""
         values = split(self._variables, packed)
-        arguments = {v.name: v.labelled(values[v.name]) if v.axes else values[v.name][()] for v in self._used}
+        arguments = {v.name: v.labelled(values[v.name]) if v.axes else values[v.name][()] for v in self.used}
         with np.errstate(all="ignore"):
             return self._function(**arguments, **self._known)
 
@@ -73,25 +73,25 @@ class ParameterFunction:
             return singly(packed)
         rows, values = np.linspace(0, len(packed) - 1, _CHECKED).astype(int), split(self._variables, packed)
         expected = singly(packed[rows])
-        with (
-            suppress(Exception),
-            quietly(),
-            np.errstate(all="ignore"),
-        ):  # It may be written for single values.
-            columns = {
-                v.name: pd.DataFrame(values[v.name], columns=next(iter(v.axes.values())))
-                if v.axes
-                else values[v.name].copy()
-                for v in self._used
-            }
-            result = np.asarray(self._function(**columns, **self._known), dtype=float).reshape(
-                len(packed), -1
-            )
-            if result[rows].shape == expected.shape and np.allclose(
-                result[rows], expected, rtol=1e-9, atol=0, equal_nan=True
-            ):
-                return result
+        for by_label in (True, False):  # The first suits ``coef["x"]``, and the second ``p.max()``.
+            # It may be written for single values.
+            with suppress(Exception), quietly(), np.errstate(all="ignore"):
+                columns = {v.name: _all_at_once(v, values[v.name], by_label) for v in self.used}
+                result = np.asarray(self._function(**columns, **self._known), dtype=float)
+                result = (result if by_label else result.T).reshape(len(packed), -1)
+                if result[rows].shape == expected.shape and np.allclose(
+                    result[rows], expected, rtol=1e-9, atol=0, equal_nan=True
+                ):
+                    return result
         return singly(packed)
+
+
+def _all_at_once(variable: Variable, values: Array, by_label: bool) -> Any:
+    """Many values of a variable. A vector's are a frame with a column for each label, or else for each value."""
+    if not variable.axes:
+        return values.copy()
+    frame = pd.DataFrame(values, columns=next(iter(variable.axes.values())))
+    return frame if by_label else frame.T
 
 
 def probability_of(holds: Array) -> float:

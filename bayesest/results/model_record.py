@@ -52,7 +52,7 @@ class ModelRecord(Record):
             settings=settings,
             observed=data,
         )
-        if not (extra := _deterministics(problem)):
+        if not (extra := deterministics_of(problem)):
             return record
         record, names = replace(record, variables=[*problem.variables, *extra]), np.array(scalar_names(extra))
         found = record.derived_estimates(
@@ -213,7 +213,7 @@ class ModelRecord(Record):
         return {"custom": repr(self.model)}, {"correlation": self.correlation}
 
 
-def _deterministics(problem: ModelProblem) -> list[Variable]:
+def deterministics_of(problem: ModelProblem) -> list[Variable]:
     if not (graphs := problem.deterministics):
         return []
     with building_graphs():

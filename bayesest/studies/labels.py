@@ -1,6 +1,7 @@
-"""Models under the labels that users give them."""
+"""Models under the labels that users give them, and users' functions in words."""
 
-from collections.abc import Hashable, Mapping
+import inspect
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from bayesest.core.errors import ModelError
@@ -19,3 +20,21 @@ def labelled_models(models: Any) -> dict[Hashable, Model]:
             f'Expected a dict from labels to models, such as {{"flat": be.Normal()}}, not {models!r:.80}.'
         )
     return {label: checked_model(model, f"The model {label!r:.60}") for label, model in models.items()}
+
+
+def wording(function: Callable[..., Any], otherwise: str = "the statement") -> str:
+    """A function for a reader: its docstring, the body of a lambda whose source can be read, or its name."""
+    name = getattr(function, "__name__", "<lambda>")
+    if name != "<lambda>":
+        return (inspect.getdoc(function) or name).splitlines()[0].rstrip(".")
+    try:
+        code, lines = function.__code__, inspect.findsource(function)[0]
+        spans: list[Any] = [span for span in code.co_positions() if span[3]]
+        first, start = min((span[0], span[2]) for span in spans)
+        last, end = max((span[1], span[3]) for span in spans)
+        text = "".join([*lines[first - 1 : last - 1], lines[last - 1].encode()[:end].decode()])
+        text = " ".join(text.encode()[start:].decode().split())
+        compile(text, "", "eval")
+    except (AttributeError, OSError, ValueError, IndexError, SyntaxError):
+        return otherwise
+    return text

@@ -1,6 +1,5 @@
 """The result of refitting under several priors."""
 
-import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from bayesest.reporting.result import Page, Result
 from bayesest.results.fit import Fit
 from bayesest.studies.conflict import LEVEL
 from bayesest.studies.decisions import CLOSE, NO, NONE, YES, Tipping
+from bayesest.studies.labels import wording
 from bayesest.studies.measures import MARGIN
 
 if TYPE_CHECKING:
@@ -25,24 +25,6 @@ _COLUMNS = ["prior", "parameter", "ml", "map", "bayes", "sd", "bayes_lb", "bayes
 
 def _labels(labels: Iterable[Hashable]) -> str:
     return listed(map(numbers.number, labels), 8)
-
-
-def _wording(decision: Callable[..., Any]) -> str:
-    """A statement for a reader: its docstring, the body of a lambda whose source can be read, or its name."""
-    name = getattr(decision, "__name__", "<lambda>")
-    if name != "<lambda>":
-        return (inspect.getdoc(decision) or name).splitlines()[0].rstrip(".")
-    try:
-        code, lines = decision.__code__, inspect.findsource(decision)[0]
-        spans: list[Any] = [span for span in code.co_positions() if span[3]]
-        first, start = min((span[0], span[2]) for span in spans)
-        last, end = max((span[1], span[3]) for span in spans)
-        text = "".join([*lines[first - 1 : last - 1], lines[last - 1].encode()[:end].decode()])
-        text = " ".join(text.encode()[start:].decode().split())
-        compile(text, "", "eval")
-    except (AttributeError, OSError, ValueError, IndexError, SyntaxError):
-        return "the statement"
-    return text
 
 
 class Sensitivity(Result):
@@ -78,7 +60,7 @@ class Sensitivity(Result):
         settings: Settings,
     ) -> None:
         self.fits, self.decisions, self.random_seed = fits, decisions, settings.random_seed
-        self._statement = "" if decision is None else _wording(decision)
+        self._statement = "" if decision is None else wording(decision)
         self._threshold, self._sweep, self._prob = threshold, sweep, settings.ci_prob
         self.tipping_points = pd.DataFrame(tipping, columns=Tipping._fields)
         self.tipping_point = tipping[0].value if tipping else None
