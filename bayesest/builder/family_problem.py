@@ -117,6 +117,10 @@ class FamilyProblem(BoundFamily, Problem):
         return {u.columns.start: u.parameter.tends_to for u in level}
 
     @property
+    def levelling(self) -> list[int]:
+        return [u.columns.start for u in self.unknowns if u.parameter.tends_to]
+
+    @property
     def default_priors(self) -> dict[int, tuple[Array, Array]]:
         return {
             u.columns.start + int(np.searchsorted(u.free, i)): marginal

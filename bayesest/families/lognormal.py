@@ -33,6 +33,7 @@ class LogNormal(Normal):
 
     location = Parameter("mu", REAL, role="mean of the logs")
     support, tail_limit = POSITIVES, "a Pareto"
+    wild_mean = True
 
     def gaussian_scale(self, y: Array) -> Array:
         return np.log(y)

@@ -100,6 +100,8 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
         starts = [find_map(problem, inside(problem, starts[0])), *starts[problem.has_rules :]]
         if closed is not None and np.allclose(starts[0], closed, rtol=_SAME, atol=0):
             return closed, no_reasons(1)
+    elif not problem.is_flat and ((moved := inside(problem, starts[0])) != starts[0]).any():
+        starts = [*starts, moved]  # A prior may vanish at the endpoint where the likelihood is highest.
     coordinates = Coordinates(problem, sampling=False)
     target = coordinates.target()
     if closed is not None:

@@ -15,6 +15,11 @@ from bayesest.inference.target import Target
 
 _DIFFERENCE = 1e-3
 """The step for differences, in standard deviations."""
+_FINEST_DIFFERENCE = 1e-7
+"""A vague prior beside a cliff in the likelihood has a curvature that changes within a sliver of an sd, and needs less.
+
+The step then shrinks only as the root of the Newton decrement, so a slope that merely levels off stays irregular.
+"""
 _WIDEST, _LONGEST = 10.0, 3.0
 """Caps on the basis and on a step, along logs and logits."""
 _SURE = 1e-7
@@ -131,6 +136,7 @@ def maximize(
     slack = _WEAKEST_PUSH / sds
     ties = members(np.atleast_2d(target.tie_breaks), rows)
     live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
+    deltas = np.full(len(rows), _DIFFERENCE)
     for _ in range(steps + kinks.shape[-1]):
         if not live.size:
             break
@@ -143,8 +149,8 @@ def maximize(
         held = pinned[live] | pushed | (at_end & (np.abs(gradient) < _NO_PUSH))
         level = _level(target, rows[live], point, gradient, sds[live], low, high) & ~pinned[live]
         held |= level
-        basis, root, regular, least = _curvature(
-            target, rows[live], point, maxima.basis[live], held, low, high
+        basis, root, regular, least, lopsided = _curvature(
+            target, rows[live], point, maxima.basis[live], held, low, high, deltas[live]
         )
         maxima.basis[live], maxima.root[live], maxima.held[live] = basis, root, held
 
@@ -173,6 +179,8 @@ def maximize(
         undecided = (level & (np.abs(point - ties[live]) > _ON_TIE * sds[live])).any(1)
         maxima.status[live[undecided]] = Status.SINGULAR
         previous[live] = decrement
+        finer = np.clip(np.sqrt(decrement), _FINEST_DIFFERENCE, _DIFFERENCE)
+        deltas[live] = np.where(lopsided, np.fmin(finer, deltas[live]), deltas[live])
         rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < _MOST_LOG_VOLUME)
         live = live[moved | rescaling]
     return maxima
@@ -263,10 +271,19 @@ def _projector(basis: Array, held: Array) -> Array:
 
 
 def _curvature(
-    target: Target, rows: Array, point: Array, basis: Array, held: Array, low: Array, high: Array
+    target: Target,
+    rows: Array,
+    point: Array,
+    basis: Array,
+    held: Array,
+    low: Array,
+    high: Array,
+    delta: Array,
 ) -> tuple[Array, ...]:
-    """The next basis, the root of the inverse curvature, whether that is regular, and its least eigenvalue."""
-    size = point.shape[1]
+    """The next basis, the root of the inverse curvature, whether that is regular, its least eigenvalue, and
+    whether it differs on the two sides of the point.
+    """
+    size, usual = point.shape[1], delta == _DIFFERENCE
     basis = (
         basis * np.fmax(1, 50 * np.spacing(np.abs(point)) / np.abs(basis).max(2))[..., None]
     )  # Above rounding.
@@ -275,7 +292,7 @@ def _curvature(
     reach = np.abs(free).max(2)
     delta = np.clip(
         (32 * np.spacing(np.abs(point)) / reach).max(1, where=reach > 0, initial=0),
-        _DIFFERENCE,
+        delta,
         _WIDEST_DIFFERENCE,
     )
     delta = np.minimum(delta, ((high - low) / (4 * reach)).min(1))[:, None, None]
@@ -297,10 +314,11 @@ def _curvature(
     stretch = np.maximum(np.abs(values), _LEAST_CURVATURE * np.maximum(values[:, -1:], 1)) ** -0.5
     turned = (free + basis - basis @ projector) @ vectors
     room = _WIDEST / np.abs(turned * target.curved[:, None]).max(1)
-    whitened = ((values < 4) & ((values > 0.25) | (room < 2))).all(1)
+    whitened = ((values < 4) & ((values > 0.25) | ((room < 2) & usual[:, None]))).all(1)
     symmetric = np.abs(forward + backward).max((1, 2)) < _SYMMETRIC
     basis = turned * np.minimum(np.minimum(stretch, room), _MOST_STRETCH)[:, None]
-    return basis, free @ vectors * stretch[:, None], (values[:, 0] > 0) & whitened & symmetric, values[:, 0]
+    peaked = (values[:, 0] > 0) & whitened
+    return basis, free @ vectors * stretch[:, None], peaked & symmetric, values[:, 0], peaked & ~symmetric
 
 
 def _step(root: Array, point: Array, gradient: Array, low: Array, high: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import listed
 from bayesest.core.options import Settings
-from bayesest.inference import far_moments, importance, metropolis, nuts, probes, stretched, tails
+from bayesest.inference import far_moments, importance, metropolis, nuts, probes, shoulders, stretched, tails
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.diagnostics import tail_orders
 from bayesest.inference.draws import (
@@ -100,7 +100,11 @@ def _judge_defaults(
     problem, around = coordinates.problem, (target, modes.centres[:, 0], modes.bases[:, 0])
     names, deciding = np.array(problem.scalar_names()), np.zeros(found.orders.shape, dtype=bool)
     for column, prior in problem.default_priors.items():
-        orders = tails.orders_under_default(*around, coordinates.index(column), column, *prior)
+        if column in problem.levelling and not target.curved[index := coordinates.index(column)]:
+            orders = np.full(found.orders.shape, np.inf)
+            orders[:, column] = shoulders.shape_orders(target, modes, index, *prior)
+        else:
+            orders = tails.orders_under_default(*around, coordinates.index(column), column, *prior)
         found.orders, deciding[:, column] = np.minimum(found.orders, orders), (orders <= 1).any(1)
     for row in np.flatnonzero(deciding.any(1)):
         found.no_mean[row] = (
@@ -234,22 +238,20 @@ class _Sampler:
     def around_modes(
         self, found: PosteriorDraws, problem: Problem, target: Target, modes: LocalModes, orders: Array
     ) -> None:
-        """Markov chains and importance sampling, each where the other fails. Only the second weighs several modes."""
-
+        """Markov chains and importance sampling, each where the other fails. Only the second weighs modes apart."""
+        peaks, modes = modes, shoulders.with_shoulders(Coordinates(problem, sampling=True), target, modes)
         walled = problem.walls and problem.walls.ends.size and self.settings.sampler != "nuts"
         chains_first = self.prefers_nuts and not walled
 
         def by_chains(rows: Array) -> None:
-            for row in np.flatnonzero(rows & (modes.counts == 1)).tolist():
+            for row in np.flatnonzero(rows).tolist():
                 rest = modes.centres[row, 0], modes.bases[row, 0], self.settings, self.rng
-                self.record(
-                    found,
-                    row,
-                    metropolis.sample(target, *rest) if walled else nuts.sample(target, row, *rest),
-                )
+                chains = metropolis.sample(target, *rest) if walled else nuts.sample(target, row, *rest)
+                if modes.counts[row] == 1 or shoulders.visits_all(problem, target, modes, row, chains):
+                    self.record(found, row, chains)
 
         found.reasons[:] = np.where(modes.counts > 0, _UNWEIGHED, _NOWHERE)
-        by_chains(np.full(problem.size, chains_first))
+        by_chains(tried := (modes.counts == 1) & chains_first)
         # Resampled draws are about as good as independent if there are as many effective ones.
         size = (
             max(self.settings.size, _FEWEST_EFFECTIVE)
@@ -271,10 +273,10 @@ class _Sampler:
             result = self.reduce(rows, *weighed)
             found.result[rows], found.evidence[rows], found.sampler[rows] = result, evidence, "importance"
             found.reasons[rows] = np.where(np.isnan(result).all((1, 2)), _TOO_LIGHT, "")
-        by_chains((found.reasons != "") & (not chains_first))
+        by_chains((modes.counts > 0) & ~tried & (found.reasons != ""))
         # Proposals that could not cover the mass within the walls could not measure it either.
         if problem.dimension <= far_moments.MAX_COORDINATES and "metropolis" not in found.sampler:
-            self.beyond_draws(found, target, modes, np.where(problem.is_local[:, None], 0, orders))
+            self.beyond_draws(found, target, peaks, np.where(problem.is_local[:, None], 0, orders))
 
     def beyond_draws(self, found: PosteriorDraws, target: Target, modes: LocalModes, orders: Array) -> None:
         """Measure the moments again where a far tail or a slight mode may carry them."""

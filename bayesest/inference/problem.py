@@ -298,6 +298,11 @@ class Problem(ABC):
         return {}
 
     @property
+    def levelling(self) -> list[int]:
+        """The columns along which the likelihood levels off in that way, whatever their priors."""
+        return []
+
+    @property
     def default_priors(self) -> dict[int, tuple[Array, Array]]:
         """By column, the mu and sigma of each prior that the user did not choose: LogNormal, or Normal if real."""
         return {}

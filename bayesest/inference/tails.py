@@ -32,9 +32,9 @@ _DEFAULT_REACH = 4
 """A Normal default, even made wider, has next to no mass beyond this many of its sds."""
 _BESIDE = 0.01
 """The density at a guard is taken this share of its value inside it."""
-_WIDER = 1.5
-_MOST_SHIFT = 0.1
-"""A default prior decides a moment if, made `_WIDER`, it moves that by this many posterior sds."""
+WIDER = 1.5
+MOST_SHIFT = 0.1
+"""A default prior decides a moment if, made `WIDER`, it moves that by this many posterior sds."""
 BEYOND_DRAWS = 6
 """A value this many sds from the centre is too rare for draws to weigh."""
 _ROUGH, _MOST_STEPS = 1e-4, 40
@@ -174,11 +174,11 @@ def orders_under_default(
     The prior of `column` is Normal in coordinate `index`, which is the value or its log, with this `mu` and `sigma`.
     """
     if target.curved[index]:
-        reaches = [np.minimum(2 * (_WIDER * sigma) ** 2, target.ceiling[index] - centre[:, index])]
+        reaches = [np.minimum(2 * (WIDER * sigma) ** 2, target.ceiling[index] - centre[:, index])]
     else:
         reaches = [sign * (_DEFAULT_REACH * sigma + np.abs(centre[:, index] - mu)) for sign in (-1, 1)]
     mean, variance = np.sum([_shifts(target, centre, basis, index, column, mu, sigma, x) for x in reaches], 0)
-    return np.select([mean > _MOST_SHIFT, variance > 2 * _MOST_SHIFT], [1, 2], np.inf)
+    return np.select([mean > MOST_SHIFT, variance > 2 * MOST_SHIFT], [1, 2], np.inf)
 
 
 def _shifts(
@@ -196,7 +196,7 @@ def _shifts(
     steps = np.geomspace(2 * sd, np.maximum(np.abs(reach), BEYOND_DRAWS * sd), 5).T
     offsets = np.copysign(np.column_stack([np.zeros(len(rows)), steps]), np.reshape(reach, (-1, 1)))
     density, points, roots = marginal_path(target, rows, centre, basis, index, offsets)
-    gain = (1 - _WIDER**-2) / 2 * ((centre[:, [index]] + offsets - mu[:, None]) / sigma[:, None]) ** 2
+    gain = (1 - WIDER**-2) / 2 * ((centre[:, [index]] + offsets - mu[:, None]) / sigma[:, None]) ** 2
     added = density - density[:, :1] + gain + np.log(-np.expm1(-gain))
     widths = np.abs(np.gradient(offsets, axis=1)) / (np.sqrt(2 * np.pi) * sd[:, None])
 
