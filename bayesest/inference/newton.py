@@ -15,11 +15,6 @@ from bayesest.inference.target import Target
 
 _DIFFERENCE = 1e-3
 """The step for differences, in standard deviations."""
-_FINEST_DIFFERENCE = 1e-7
-"""A vague prior beside a cliff in the likelihood has a curvature that changes within a sliver of an sd, and needs less.
-
-The step then shrinks only as the root of the Newton decrement, so a slope that merely levels off stays irregular.
-"""
 _WIDEST, _LONGEST = 10.0, 3.0
 """Caps on the basis and on a step, along logs and logits."""
 _SURE = 1e-7
@@ -97,6 +92,10 @@ class Maxima:
     def __getitem__(self, rows: Array) -> "Maxima":
         return Maxima(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def __setitem__(self, rows: Array, other: "Maxima") -> None:
+        for field in fields(self):
+            getattr(self, field.name)[rows] = getattr(other, field.name)
+
     def joined(self, other: "Maxima") -> "Maxima":
         return Maxima(
             *(np.concatenate([getattr(x, field.name) for x in (self, other)]) for field in fields(self))
@@ -112,8 +111,13 @@ def maximize(
     pinned: Array = False,
     tolerance: float = EXACT,
     steps: int = 300,
+    delta: float = _DIFFERENCE,
 ) -> Maxima:
-    """Search from each point on the data of its row. `tolerance` is a squared number of standard deviations."""
+    """Search from each point on the data of its row. `tolerance` is a squared number of standard deviations.
+
+    A finer `delta` for differences counts only where it is longer than the Newton step. Otherwise any slope that
+    levels off would pass for a maximum.
+    """
     lower, upper, kinks = (members(array, rows) for array in (target.lower, target.upper, target.kinks))
     point = np.clip(point, lower, upper)
     point = np.where((kinks == point[..., None]).any(-1), point + target.nudge(point), point)
@@ -136,7 +140,6 @@ def maximize(
     slack = _WEAKEST_PUSH / sds
     ties = members(np.atleast_2d(target.tie_breaks), rows)
     live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
-    deltas = np.full(len(rows), _DIFFERENCE)
     for _ in range(steps + kinks.shape[-1]):
         if not live.size:
             break
@@ -149,13 +152,15 @@ def maximize(
         held = pinned[live] | pushed | (at_end & (np.abs(gradient) < _NO_PUSH))
         level = _level(target, rows[live], point, gradient, sds[live], low, high) & ~pinned[live]
         held |= level
-        basis, root, regular, least, lopsided = _curvature(
-            target, rows[live], point, maxima.basis[live], held, low, high, deltas[live]
+        basis, root, regular, least = _curvature(
+            target, rows[live], point, maxima.basis[live], held, low, high, delta
         )
         maxima.basis[live], maxima.root[live], maxima.held[live] = basis, root, held
 
         step = _step(root, point, gradient, low, high)
         decrement, far = (step * gradient).sum(1), np.abs(step * target.curved).max(1)
+        if delta < _DIFFERENCE:
+            regular &= (decrement < delta**2) & (least > 0.25)
         close = (decrement < _SURE) & regular
         stalled = close & (decrement > previous[live] / 4)
         done = regular & ((decrement < tolerance) | stalled) & (far < max(_SETTLED, tolerance**0.5 * 10))
@@ -179,8 +184,6 @@ def maximize(
         undecided = (level & (np.abs(point - ties[live]) > _ON_TIE * sds[live])).any(1)
         maxima.status[live[undecided]] = Status.SINGULAR
         previous[live] = decrement
-        finer = np.clip(np.sqrt(decrement), _FINEST_DIFFERENCE, _DIFFERENCE)
-        deltas[live] = np.where(lopsided, np.fmin(finer, deltas[live]), deltas[live])
         rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < _MOST_LOG_VOLUME)
         live = live[moved | rescaling]
     return maxima
@@ -278,12 +281,10 @@ def _curvature(
     held: Array,
     low: Array,
     high: Array,
-    delta: Array,
+    least_delta: float,
 ) -> tuple[Array, ...]:
-    """The next basis, the root of the inverse curvature, whether that is regular, its least eigenvalue, and
-    whether it differs on the two sides of the point.
-    """
-    size, usual = point.shape[1], delta == _DIFFERENCE
+    """The next basis, the root of the inverse curvature, whether that is regular, and its least eigenvalue."""
+    size = point.shape[1]
     basis = (
         basis * np.fmax(1, 50 * np.spacing(np.abs(point)) / np.abs(basis).max(2))[..., None]
     )  # Above rounding.
@@ -292,7 +293,7 @@ def _curvature(
     reach = np.abs(free).max(2)
     delta = np.clip(
         (32 * np.spacing(np.abs(point)) / reach).max(1, where=reach > 0, initial=0),
-        delta,
+        least_delta,
         _WIDEST_DIFFERENCE,
     )
     delta = np.minimum(delta, ((high - low) / (4 * reach)).min(1))[:, None, None]
@@ -314,11 +315,10 @@ def _curvature(
     stretch = np.maximum(np.abs(values), _LEAST_CURVATURE * np.maximum(values[:, -1:], 1)) ** -0.5
     turned = (free + basis - basis @ projector) @ vectors
     room = _WIDEST / np.abs(turned * target.curved[:, None]).max(1)
-    whitened = ((values < 4) & ((values > 0.25) | ((room < 2) & usual[:, None]))).all(1)
+    whitened = ((values < 4) & ((values > 0.25) | (room < 2))).all(1)
     symmetric = np.abs(forward + backward).max((1, 2)) < _SYMMETRIC
     basis = turned * np.minimum(np.minimum(stretch, room), _MOST_STRETCH)[:, None]
-    peaked = (values[:, 0] > 0) & whitened
-    return basis, free @ vectors * stretch[:, None], peaked & symmetric, values[:, 0], peaked & ~symmetric
+    return basis, free @ vectors * stretch[:, None], (values[:, 0] > 0) & whitened & symmetric, values[:, 0]
 
 
 def _step(root: Array, point: Array, gradient: Array, low: Array, high: Array) -> Array:

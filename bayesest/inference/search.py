@@ -26,6 +26,8 @@ _LEAST_INFORMATION = 1e-15
 """This share of each column's size is added to the information's root, so that it can be inverted."""
 _ROUGH = 1e-2
 """The Newton decrement that is close enough for the start of another search."""
+_FINE_DIFFERENCE = 1e-7
+"""In sds. Where a vague prior meets a cliff in the likelihood, the curvature changes within a sliver of one."""
 _WORTH_VARYING = 25
 """The neighbours of a mode this much lower in log density than the best are not searched."""
 _FAR_BELOW = 30
@@ -163,6 +165,12 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
             ).point
         steps = {"steps": _STEPS_AMONG_KINKS} if sampling and problem.kinks else {}
         maxima = maximize(target, rows, point, basis, tolerance=tolerance, **steps)
+        if (
+            not (sampling or problem.is_flat)
+            and (at := np.flatnonzero(maxima.status == Status.SINGULAR)).size
+        ):
+            again = maximize(target, rows[at], maxima.point[at], basis[at], steps=60, delta=_FINE_DIFFERENCE)
+            maxima[at[again.converged]] = again[again.converged]
         maxima = maxima if problem.has_rules else maxima.without_ridges()
         if (
             sampling
