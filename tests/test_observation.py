@@ -124,8 +124,6 @@ def test_groups_with_different_kinds_of_rows_equal_their_own_fits(name):
 
 @pytest.mark.parametrize("name", cases(n for n in UNIVARIATE if not SCALAR[n].model(n).discrete))
 def test_a_very_narrow_interval_is_the_density_times_its_width(name):
-    if name == "Uniform":
-        pytest.xfail("Its maximum lies within the outermost intervals, which are too narrow for the search.")
     specimen, y = SCALAR[name], SCALAR[name].data()
     upper = y + 1e-12 * np.abs(y)
     fit = specimen.model(name).fit(pd.DataFrame({"a": y, "b": upper}), interval=("a", "b"), estimators="ml")

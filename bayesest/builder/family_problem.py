@@ -178,12 +178,21 @@ class FamilyProblem(BoundFamily, Problem):
 
     @cached_property
     def kinks(self) -> dict[int, Array]:
-        if self.sample is None or self.family.kinked not in self.columns:
+        names = {self.family.kinked, *(() if self.is_complete else self._thresholds)} & self.columns.keys()
+        if self.sample is None or not names:
             return {}
-        column, shape = self.columns[self.family.kinked].start, self.sample.y.shape
+        shape, kinks = self.sample.y.shape, {}
         ends = np.hstack([np.broadcast_to(x, shape) for x in self.sample.bounds.values()] + [self.sample.y])
-        inside = (ends > self.supports[0][:, [column]]) & (ends < self.supports[1][:, [column]])
-        return {column: np.where(inside, ends, np.nan)[:, inside.any(0)]} if inside.any() else {}
+        for column in sorted(self.columns[name].start for name in names):
+            inside = (ends > self.supports[0][:, [column]]) & (ends < self.supports[1][:, [column]])
+            if inside.any():
+                kinks[column] = np.where(inside, ends, np.nan)[:, inside.any(0)]
+        return kinks
+
+    @property
+    def _thresholds(self) -> list[str]:
+        """The parameters at which the support ends."""
+        return list(self.family.bounds(self.stats)) if "least" in self.stats else []
 
     @cached_property
     def walls(self) -> Walls | None:
@@ -212,9 +221,9 @@ class FamilyProblem(BoundFamily, Problem):
         if "least" not in self.stats:
             return walled
         on_data = ((ml == self.stats["least"][:, None]) | (ml == self.stats["most"][:, None])).all(0)
-        return walled | on_data & [
-            u.name in self.family.bounds(self.stats) for u in self.unknowns for _ in u.free
-        ]
+        for column, ends in self.kinks.items():  # The end of the outermost interval takes the place of a value.
+            on_data[column] |= (ml[:, [column]] == ends).any(1).all()
+        return walled | on_data & [u.name in self._thresholds for u in self.unknowns for _ in u.free]
 
     def loglik(self, packed: Array) -> Array:
         return self.loglik_at(self.unpack(packed))

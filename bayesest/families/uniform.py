@@ -75,6 +75,10 @@ class Uniform(Distribution):
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return self._log_share(args, args["upper"] - y)
 
+    def log_between(self, args: Tensors, lower: Tensor, upper: Tensor) -> Tensor:
+        """Exact however narrow the interval, and wherever an end of the support cuts it."""
+        return self._log_share(args, pt.minimum(upper, args["upper"]) - pt.maximum(lower, args["lower"]))
+
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return (args["lower"] + args["upper"]) / 2, (args["upper"] - args["lower"]) ** 2 / 12
 

@@ -91,7 +91,10 @@ def maxima_at(problem: Problem, ml: Array) -> tuple[Coordinates, Target, Maxima]
     target = coordinates.target(within_supports=problem.has_rules or problem.is_own_code)
     point = np.clip(coordinates.of(ml), target.lower, target.upper)
     basis, pinned = first_basis(coordinates, ml), (point >= target.ceiling) & (not problem.has_rules)
-    return coordinates, target, maximize(target, np.arange(problem.size), point, basis, pinned, 1e-12, 30)
+    maxima = maximize(target, np.arange(problem.size), point, basis, pinned, 1e-12, 30)
+    if problem.kinks and problem.jumps(ml).all():  # The width of a row's interval is no scale for the limits.
+        maxima.basis = basis
+    return coordinates, target, maxima
 
 
 def value_root(target: Target, maxima: Maxima) -> Array:

@@ -251,7 +251,9 @@ class _Sampler:
                     self.record(found, row, chains)
 
         found.reasons[:] = np.where(modes.counts > 0, _UNWEIGHED, _NOWHERE)
-        by_chains(tried := (modes.counts == 1) & chains_first)
+        # In a tail that leaves no variance, NUTS can pass its diagnostics and still fall short of a limit.
+        wild = stretched.heavy_tailed(problem, orders, 2) & (self.settings.sampler != "nuts")
+        by_chains(tried := (modes.counts == 1) & chains_first & ~wild)
         # Resampled draws are about as good as independent if there are as many effective ones.
         size = (
             max(self.settings.size, _FEWEST_EFFECTIVE)

@@ -37,10 +37,10 @@ class _Stretched:
         return self.target.values(self._points(z, rows), rows)
 
 
-def heavy_tailed(problem: Problem, orders: Array) -> Array:
-    """The members with a power-law tail in some parameter that no log or logit tames."""
+def heavy_tailed(problem: Problem, orders: Array, order: float = _LIGHT) -> Array:
+    """The members with a power-law tail in some parameter that no log or logit tames, of this `order` or less."""
     lower, upper = problem.supports
-    return ((orders <= _LIGHT) & np.isinf(lower) & np.isinf(upper)).any(1)
+    return ((orders <= order) & np.isinf(lower) & np.isinf(upper)).any(1)
 
 
 def sample(
