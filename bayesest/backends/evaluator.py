@@ -29,6 +29,7 @@ from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
 from pytensor.tensor.random.type import RandomGeneratorType, random_generator_type
 from pytensor.tensor.type import DenseTensorType
 
+from bayesest.backends.batched import Batched
 from bayesest.core.arrays import Array, Tensor
 
 NOT_ZERO = 1e-100
@@ -62,11 +63,12 @@ def _elementwise(node: Apply) -> Callable[..., Array] | None:
     return function
 
 
-def _cholesky(matrix: Array) -> Array:
+def cholesky(matrix: Array) -> Array:
+    """NaN for each matrix of a batch that is not positive definite."""
     try:
         return np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
-        return np.full_like(matrix, np.nan) if matrix.ndim == 2 else np.array([*map(_cholesky, matrix)])
+        return np.full_like(matrix, np.nan) if matrix.ndim == 2 else np.array([*map(cholesky, matrix)])
 
 
 def _solve_triangular(op: Any, matrix: Array, right: Array) -> Array:
@@ -108,7 +110,7 @@ def _shortcut(node: Apply) -> Callable[..., Array] | None:
     if isinstance(op, Dot):
         return np.matmul
     if isinstance(op, pt.linalg.Cholesky) and op.lower:
-        return _cholesky
+        return cholesky
     if isinstance(op, pt.linalg.SolveTriangular):
         return partial(_solve_triangular, op)
     return None
@@ -142,8 +144,10 @@ _DRAWS: dict[type, Callable[..., list[Any]]] = {  # PyTensor draws these one at 
 }
 
 
-def _call_for(node: Apply) -> tuple[Callable[..., Any], bool]:
-    """A function that computes the node, and whether it returns a list."""
+def _call_for(node: Apply, wanted: list[bool]) -> tuple[Callable[..., Any], bool]:
+    """A function that computes the node, or at least the outputs that are wanted; and whether it returns a list."""
+    if isinstance(op := getattr(node.op, "core_op", node.op), Batched):
+        return partial(op.evaluate, gradient=wanted[1]), True
     if isinstance(node.op, OpFromGraph):
         inner = node.op.fgraph.unfreeze()
         return Evaluator(inner.inputs, inner.outputs), True
@@ -180,7 +184,8 @@ class Evaluator:
         for node in reversed(graph.toposort()):
             sources = [slots[variable] for variable in node.inputs]
             targets = [slots[variable] for variable in node.outputs]
-            self._steps.append((*_call_for(node), sources, targets, set(sources) - needed))
+            call = _call_for(node, [slot in needed for slot in targets])
+            self._steps.append((*call, sources, targets, set(sources) - needed))
             needed.update(sources)
         self._steps.reverse()
 

@@ -37,6 +37,7 @@ class Graph(Protocol):
     point: Tensor
     inputs: Tensors
     logp: Tensor
+    whitened: int
     native: Any
     """Its machine code, once there is any."""
 
@@ -49,14 +50,17 @@ def _pack(arrays: list[Array]) -> Array:
 
 def _jit(density: Graph) -> Any:
     """The log density and its gradient as a numba function of z and the buffer."""
-    [size], z, buffer = density.point.type.shape, density.point.type(), pt.dvector()
+    size, z, buffer = density.whitened, density.point.type(), pt.dvector()
     inputs = list(density.inputs.values())
     header, start = 4, 4 + sum(variable.ndim for variable in inputs)
     centre, basis = (
         buffer[start : start + size],
         buffer[start + size : start + size + size**2].reshape((size, size)),
     )
-    swap = {density.point: pt.specify_shape(centre + (basis * z).sum(1), size)}
+    if z.type.shape == (size,):
+        swap = {density.point: pt.specify_shape(centre + (basis * z).sum(1), size)}
+    else:
+        swap = {density.point: pt.concatenate([centre + (basis * z[:size]).sum(1), z[size:]])}
     start += size + size**2
     for variable in inputs:
         shape = [buffer[header + axis].astype("int64") for axis in range(variable.ndim)]
@@ -126,10 +130,15 @@ def _copier() -> Any:
 
 
 def compiled_model(
-    density: Graph, arrays: list[Array], centre: Array, basis: Array, logp: Callable, start: Callable
+    density: Graph,
+    arrays: list[Array],
+    centre: Array,
+    basis: Array,
+    size: int,
+    logp: Callable,
+    start: Callable,
 ) -> Any:
     """nutpie's model of z, for the density at ``centre + basis @ z``. `logp` computes the same on NumPy."""
-    size = len(centre)
     buffer = _pack([centre, basis, *arrays])
 
     def agrees(callback: Any) -> bool:

@@ -207,7 +207,14 @@ def label_order(label: Any) -> tuple:
 
 
 def codes(column: pd.Series, labels: tuple) -> Array:
-    """Each value's position among the labels. Letter case matters only where it tells labels apart."""
+    """The `positions`, if every value has one."""
+    found = positions(column, labels)
+    require(column, found >= 0, f"the levels are {', '.join(map(repr, labels[:40]))}")
+    return found
+
+
+def positions(column: pd.Series, labels: tuple) -> Array:
+    """Each value's position among the labels, or -1. Letter case matters only where it tells labels apart."""
     require_single(column)
     found, distinct = pd.factorize(column)
     exact = {label: i for i, label in enumerate(labels)}
@@ -215,6 +222,4 @@ def codes(column: pd.Series, labels: tuple) -> Array:
     for i, key in enumerate(map(folded, labels)):
         loose[key] = -1 if key in loose else i
     lookup = [exact.get(label, loose.get(folded(label), -1)) for label in plain(distinct)]
-    found = np.array(lookup, dtype=np.int32)[found]
-    require(column, found >= 0, f"the levels are {', '.join(map(repr, labels[:40]))}")
-    return found
+    return np.array(lookup, dtype=np.int32)[found]

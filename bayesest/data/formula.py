@@ -87,6 +87,10 @@ class Terms:
 
     def __init__(self, text: str, taken: Iterable[str] = (), intercept: bool = True) -> None:
         self.text, self._intercept = text, intercept
+        if "|" in pieces_of(text):
+            raise ModelError(
+                f"Only a family's main formula takes group terms, and none within another: {text!r:.100}."
+            )
         text, self.offsets = _without_offsets(text)
         in_offsets = tuple(name for offset in self.offsets for name in offset.names)
         optional = tuple(name for offset in self.offsets for name in offset.optional)
@@ -94,7 +98,7 @@ class Terms:
         self.written: dict[str, Factor] = {}
         pieces = [
             f" {_alias(factor, self.written)} " if (factor := _factor(piece)) else piece
-            for piece in _pieces(text)
+            for piece in pieces_of(text)
         ]
         self._aliased, self.has_dot = "".join(pieces), "." in pieces
         self._fixed = self._expand([])
@@ -187,7 +191,7 @@ class Terms:
         return design, coding
 
 
-def _pieces(text: str) -> Iterator[str]:
+def pieces_of(text: str) -> Iterator[str]:
     """The text's tokens, with each call and each pair of braces as one."""
     piece, depth = "", 0
     for token in _TOKEN.findall(text):
@@ -204,7 +208,7 @@ def _pieces(text: str) -> Iterator[str]:
 def _without_offsets(text: str) -> tuple[str, list[Expression]]:
     """The formula less its terms ``offset(...)``, and what those hold."""
     kept: list[str] = []
-    offsets, depth, pieces = [], 0, [piece for piece in _pieces(text) if piece.strip()]
+    offsets, depth, pieces = [], 0, [piece for piece in pieces_of(text) if piece.strip()]
     for piece, following in zip(pieces, [*pieces[1:], "+"], strict=True):
         depth += (piece == "(") - (piece == ")")
         if not piece.startswith("offset("):

@@ -64,7 +64,11 @@ class Coordinates:
 
     def of(self, packed: Array) -> Array:
         """Coordinates for packed values."""
-        problem, point = self.problem, self.scalar(packed[:, self.columns])
+        return np.where(self.kinds == JOINT, self.of_joint(packed), self.scalar(packed[:, self.columns]))
+
+    def of_joint(self, packed: Array) -> Array:
+        """The joint ones alone, which are the same for every member."""
+        problem, point = self.problem, np.full((len(packed), len(self.kinds)), np.nan)
         for name in problem.unconstrained_shapes:
             inputs, forward = (
                 [problem.graph.values[v.name] for v in problem.variables],
@@ -80,6 +84,7 @@ class Coordinates:
         problem = self.problem
         key = (self.sampling, problem.is_flat, self.kinds.tobytes())
         limits = {"lower limit": self.lower, "upper limit": self.upper}
+        ties = problem.tie_breaks[:, self.columns]
         target = Target(
             _built(problem, key, self._density),
             problem.data | limits,
@@ -88,7 +93,7 @@ class Coordinates:
             self.floor,
             self.ceiling,
             self._kinks(),
-            tie_breaks=self.scalar(problem.tie_breaks[:, self.columns]),
+            tie_breaks=np.where(self.kinds == JOINT, ties, self.scalar(ties)),
         )
         if self.sampling or not within_supports:
             return target
@@ -121,11 +126,15 @@ class Coordinates:
             limits = dict(zip(limits, map(pt.constant, (self.lower[0], self.upper[0])), strict=True))
         values: Tensors = {}
         log_jacobian = 0.0
+        joint = {
+            each.unconstrained: _shaped(point, self.spans[name], self.shapes[name], each.unconstrained)
+            for name, each in graph.transforms.items()
+            if name in self.spans
+        }
         for name in (name for name in graph.values if name in self.spans):  # Parents come first.
             span, shape = self.spans[name], self.shapes[name]
             if transform := graph.transforms.get(name):
-                known = {graph.values[other]: value for other, value in values.items()}
-                known[transform.unconstrained] = _shaped(point, span, shape, transform.unconstrained)
+                known = {graph.values[other]: value for other, value in values.items()} | joint
                 value, term = graph_replace([transform.backward, transform.log_jacobian], known, strict=False)
             else:
                 parts = (x[span] if shape else x[span.start] for x in (point, *limits.values()))

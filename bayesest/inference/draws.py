@@ -43,6 +43,8 @@ class PosteriorDraws:
     evidence: Array
     """Its log, where importance sampling ran."""
     stats: Arrays = field(default_factory=dict)
+    latent: dict[int, Array] = field(default_factory=dict)
+    """By member, the draws of any effects that its likelihood has integrated out."""
     probabilities: Array = None
     """For a `OneOf`, each candidate's posterior probability."""
 

@@ -44,6 +44,8 @@ class Estimates:
     """How each member's draws were made. A proper posterior has them even if its mean is infinite."""
     draws: Array = None
     """With the axes (member, chain, draw, column)."""
+    latent: Array = None
+    """Likewise, those of any effects that the likelihood has integrated out."""
     sampler_stats: Arrays = field(default_factory=dict)
     measures: Arrays = field(default_factory=dict)
     """Columns of the summary that were found without keeping draws, or more exactly than from them. Else NaN."""
@@ -72,7 +74,7 @@ class Estimates:
             return None if value is None else value[row : row + 1]
 
         one = replace(self, **{each.name: taken(getattr(self, each.name)) for each in fields(self)})
-        return replace(one, draws=None, sampler_stats={}) if one.samplers[0] == "none" else one
+        return replace(one, draws=None, latent=None, sampler_stats={}) if one.samplers[0] == "none" else one
 
     def beside(self, other: "Estimates") -> "Estimates":
         """With another's columns after its own."""
@@ -106,6 +108,10 @@ class Estimates:
         if settings.keep_draws:
             self.draws = found.result.reshape(len(found.result), settings.chains, settings.draws, -1)
             self.sampler_stats = found.stats
+            for row, effects in found.latent.items():
+                if self.latent is None:
+                    self.latent = np.full((*self.draws.shape[:3], effects.shape[-1]), np.nan)
+                self.latent[row] = effects.reshape(self.latent.shape[1:])
             with np.errstate(all="ignore"):  # Taken around one draw, to keep the digits of values far from 0.
                 mean = found.result[:, 0] + (found.result - found.result[:, :1]).mean(1)
         else:

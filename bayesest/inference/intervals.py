@@ -22,6 +22,8 @@ from bayesest.inference.target import Target
 
 _LOST = 0.01
 """A search that ends this far below the ML estimate's log-likelihood could not represent it."""
+_AT_END = 1e-7
+"""A search stops within this share of an interval's width of an end that its coordinates pass through."""
 _GRID = np.linspace(0, 1, 33)
 """Where, from an estimate to a limit, a function is checked to be monotone."""
 
@@ -43,8 +45,8 @@ def _intervals(problem: Problem, ml: Array, exact: Array, logliks: Array, prob: 
         result[:, found] = closed
         return Intervals(*result)
     result[0, exact & found], result[1:, exact & found] = 0, ml[exact & found]
-    rows = np.flatnonzero(found & ~exact)
-    for part in rows[:, None] if not problem.has_rules else [rows] if rows.size else ():
+    rows, singly = np.flatnonzero(found & ~exact), not problem.has_rules or problem.unconstrained_shapes
+    for part in rows[:, None] if singly else [rows] if rows.size else ():
         result[:, part] = (_at_corner if problem.walls else _from_likelihood)(
             problem.take(part), ml[part], prob
         )
@@ -157,13 +159,24 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     if (
         joint := np.setdiff1d(np.arange(problem.width), coordinates.columns[coordinates.kinds != JOINT])
     ).size:
-        limits[:, 0, joint] = profile.function_limits(Region(target, maxima, cutoff), lambda x: x[:, joint])
+        limits[:, 0, joint] = _joint_limits(problem, Region(target, maxima, cutoff), joint)
     plateaus.open_limits(coordinates, target, maxima.logp - cutoff**2 / 2, limits)
     se = _standard_errors(value_root(target, maxima))
+    se[(problem.resolution > 0) & (ml == np.reshape(problem.domains, (2, 1, -1))).any(0)] = np.nan
     for column in problem.kinks:  # A corner has no curvature, so the limits stand in for it.
         if not problem.jumps(ml)[column]:
             se[:, column] = np.fmin(np.ptp(limits[..., column], axis=0) / (2 * cutoff), se[:, column])
     return Intervals(se, *(snapped(problem, limit) for limit in limits))
+
+
+def _joint_limits(problem: Problem, region: Region, columns: Array) -> Array:
+    """An sd that is the length of some coordinates has a corner at 0, where its square has none."""
+    folded = problem.resolution[0, columns] > 0
+    power = np.where(folded & (problem.domains[0][columns] == 0), 2, 1)
+    limits = profile.function_limits(region, lambda packed: packed[:, columns] ** power)
+    ends = np.array(problem.domains)[:, columns]
+    reached = folded & (np.abs(limits - ends) < _AT_END * np.ptp(limits, axis=0))
+    return np.where(reached, ends, limits) ** (1 / power)
 
 
 def _at_corner(problem: Problem, ml: Array, prob: float) -> Intervals:

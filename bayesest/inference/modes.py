@@ -155,6 +155,7 @@ def values_at(problem: Problem, target: Target, maxima: Maxima) -> Array:
     return np.where((maxima.converged & level & problem.allows(values))[:, None], values, np.nan)
 
 
+@np.errstate(invalid="ignore")
 def snapped(problem: Problem, values: Array) -> Array:
     """Packed values, with those within rounding of a limit or a kink put exactly on it."""
 
@@ -163,7 +164,7 @@ def snapped(problem: Problem, values: Array) -> Array:
         return np.isclose(value, mark, rtol=_ON_LIMIT * np.fmax(1, log_size / 4), atol=2 * TINY)
 
     for limit in problem.supports:
-        values = np.where(on(values, limit), limit, values)
+        values = np.where(on(values, limit) | (np.abs(values - limit) < problem.resolution), limit, values)
     for column, geometry in enumerate(problem.geometries):
         for kink in geometry.kinks:
             values[on(values[:, column], kink), column] = kink

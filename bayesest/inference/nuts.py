@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
 from bayesest.backends.evaluator import NOT_ZERO
@@ -27,6 +28,8 @@ LONG_DATA = 10_000
 """Beyond this many rows, NumPy's vectorised exp and log beat compiled scalar code."""
 _SMALL = 20_000
 """Up to this many coordinates times rows, a whitened run through Python ends before nutpie could compile it."""
+_JUDGED_EFFECTS = 20
+"""Only so many effects are diagnosed, since among thousands some would fail by chance."""
 _FEWEST_DRAWS = 250
 """Shorter chains cannot be diagnosed, so they are run this long and then cut."""
 _START_SIZES = (1, 0.1, 0.001, *2.0 ** np.arange(1, 12))
@@ -56,6 +59,7 @@ USUAL = (Effort(200, 0.85), Effort(500, 0.97), Effort(1000, 0.99, 4, "low_rank")
 """Each is tried until one passes. Whitening does most of the tuning beforehand."""
 BRISK = Effort(150, 0.7)
 """Tried first on long data, whose posterior is nearly Gaussian and whose gradients are dear."""
+WITH_EFFECTS = (Effort(300, 0.85), USUAL[1], Effort(1000, 0.99, 4))
 UNWHITENED = (Effort(1000, 0.9), USUAL[-1])
 
 
@@ -78,9 +82,10 @@ def sample(
     rng: np.random.Generator,
     efforts: tuple[Effort, ...] = USUAL,
 ) -> Chains:
-    """Draws for one member, or the reason why none can be trusted."""
+    """Draws for one member, or the reason why none can be trusted. Coordinates beyond `centre` are effects."""
     draws, chains = settings.draws, settings.chains
     brief = not target.density.own_code and efforts is USUAL and len(centre) * target.length <= _SMALL
+    effects = len(target.floor) - len(centre)
     model_for = cache(partial(_whitened, target, row, centre, basis))
     if settings.target_accept:
         first, *others = efforts
@@ -105,8 +110,10 @@ def sample(
         except RuntimeError as error:
             fault = f"it could not run: {str(error).splitlines()[0]}"
             continue
-        values = target.values(centre + z @ basis.T, np.full(chains, row))
-        if not (fault := diagnostics.fault(values, stats["diverging"], last=effort is efforts[-1])):
+        values = target.values(_placed(z, centre, basis), np.full(chains, row))
+        own = values.shape[2] - effects
+        judged = values[..., np.r_[:own, own : own + effects : 1 + effects // _JUDGED_EFFECTS]]
+        if not (fault := diagnostics.fault(judged, stats["diverging"], last=effort is efforts[-1])):
             return Chains(values[:, :draws], {name: stat[:, :draws] for name, stat in stats.items()})
     return Chains(None, reason=_FAILED.format(fault))
 
@@ -138,21 +145,29 @@ def sample_without_gradients(problem: Problem, settings: Settings, rng: np.rando
     return Chains(None, reason=_FAILED.format(fault))
 
 
+def _placed(z: Array, centre: Array, basis: Array) -> Array:
+    return np.concatenate([centre + z[..., : len(centre)] @ basis.T, z[..., len(centre) :]], axis=-1)
+
+
+def _in_z(gradient: Array, basis: Array) -> Array:
+    return np.concatenate([gradient[..., : len(basis)] @ basis, gradient[..., len(basis) :]], axis=-1)
+
+
 def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool) -> Any:
     """nutpie's model of z, for one member's density at ``centre + basis @ z``."""
     from nutpie.compiled_pyfunc import from_pyfunc  # It takes a second, which direct draws need not pay.
 
-    density, arrays, size = target.density, target.member(row), len(centre)
+    density, arrays, size = target.density, target.member(row), len(target.floor)
 
     def logp(z: Array, function: Callable[..., Any] = density.single) -> tuple[float, Array]:
-        value, gradient = function(centre + basis @ z, *arrays)
-        return float(value), gradient @ basis + NOT_ZERO
+        value, gradient = function(_placed(z, centre, basis), *arrays)
+        return float(value), _in_z(gradient, basis) + NOT_ZERO
 
     def start(seed: int) -> Array:
         """nutpie takes its first scales from the gradient, so the density should not be level there."""
         z = np.random.default_rng(seed).uniform(-1, 1, size) * np.reshape(_START_SIZES, (-1, 1))
-        logps, gradients = target.logp_and_gradient((centre + z @ basis.T)[None], np.array([row]))
-        return z[np.argmax((logps[0] > -np.inf) * (1 + (np.abs(gradients[0] @ basis) > _LEVEL).all(1)))]
+        logps, gradients = target.logp_and_gradient(_placed(z, centre, basis)[None], np.array([row]))
+        return z[np.argmax((logps[0] > -np.inf) * (1 + (np.abs(_in_z(gradients[0], basis)) > _LEVEL).all(1)))]
 
     def from_python(function: Callable[..., Any]) -> Any:
         callback, expand = partial(logp, function=function), lambda *_: lambda z: {"z": z}
@@ -162,9 +177,9 @@ def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool
 
     routes: list[Callable[[], Any]] = []
     if density.own_code and target.length <= LONG_DATA:
-        routes.append(lambda: _native(density, arrays, centre, basis, logp, start))
+        routes.append(lambda: _native(density, arrays, centre, basis, size, logp, start))
     if brief:
-        routes.append(lambda: from_python(_compiled(density, centre)))
+        routes.append(lambda: from_python(_compiled(density, _placed(np.zeros(size), centre, basis))))
     if routes or not density.own_code:
         routes.append(lambda: _through_pymc(target, arrays, centre, basis))
     for route in routes:
@@ -203,13 +218,18 @@ def _through_pymc(target: Target, arrays: list[Array], centre: Array, basis: Arr
     # Fast math rounds differently in fresh and in cached code, so a seed would not give one result.
     with building_graphs(), quietly(), pytensor.config.change_flags(numba__fastmath=False):
         with pm.Model(model=None) as model:
-            z = pm.Flat("z", shape=len(centre))
-            step = z if np.array_equal(basis, np.eye(len(basis))) else (pm.Data("basis", basis) * z).sum(1)
+            z = pm.Flat("z", shape=len(target.floor))
+            own, effects = z[: len(centre)], z[len(centre) :]
+            step = (
+                own if np.array_equal(basis, np.eye(len(basis))) else (pm.Data("basis", basis) * own).sum(1)
+            )
             given = {
                 x: x.type.filter_variable(array)
                 for x, array in zip(density.inputs.values(), arrays, strict=True)
             }
-            given[density.point] = density.point.type.filter_variable(pm.Data("centre", centre) + step)
+            given[density.point] = density.point.type.filter_variable(
+                pt.concatenate([pm.Data("centre", centre) + step, effects])
+            )
             pm.Potential("logp", graph_replace(density.logp, given, strict=False) + NOT_ZERO * z.sum())
         return nutpie.compile_pymc_model(model)
 

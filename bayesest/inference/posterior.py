@@ -71,6 +71,8 @@ def posterior(
             _fill(found, rows, sampler.run(problem.take(rows), found.orders[rows]))
     if settings.keep_draws:
         found.drop_unmeasurable_means()
+        for row in np.flatnonzero(found.sampler == "importance") if problem.latent else ():
+            found.latent[row] = problem.take(np.array([row])).latent.draw(found.result[row], rng)
     return found
 
 
@@ -78,6 +80,7 @@ def _fill(found: PosteriorDraws, rows: Array, part: PosteriorDraws) -> None:
     found.result[rows], found.reasons[rows], found.sampler[rows] = part.result, part.reasons, part.sampler
     found.moments[rows], found.orders[rows] = part.moments, np.minimum(found.orders[rows], part.orders)
     found.no_mean[rows] = np.where(found.no_mean[rows] == "", part.no_mean, found.no_mean[rows])
+    found.latent |= {rows[row]: effects for row, effects in part.latent.items()}
     for name, stat in part.stats.items():
         found.stats.setdefault(name, np.zeros((len(found.reasons), *stat.shape), stat.dtype))[rows] = stat
     if part.probabilities is not None:
@@ -241,12 +244,21 @@ class _Sampler:
         """Markov chains and importance sampling, each where the other fails. Only the second weighs modes apart."""
         peaks, modes = modes, shoulders.with_shoulders(Coordinates(problem, sampling=True), target, modes)
         walled = problem.walls and problem.walls.ends.size and self.settings.sampler != "nuts"
-        chains_first = self.prefers_nuts and not walled
+        latent, chains_first = problem.latent, self.prefers_nuts and not walled
+        if latent:
+            chains_first = self.settings.sampler == "nuts" or not latent.is_cheap
 
         def by_chains(rows: Array) -> None:
             for row in np.flatnonzero(rows).tolist():
                 rest = modes.centres[row, 0], modes.bases[row, 0], self.settings, self.rng
-                chains = metropolis.sample(target, *rest) if walled else nuts.sample(target, row, *rest)
+                if latent:
+                    joint = problem.take(np.array([row])).latent.joint(target, row, rest[0])
+                    chains = nuts.sample(joint, 0, *rest, nuts.WITH_EFFECTS)
+                else:
+                    chains = metropolis.sample(target, *rest) if walled else nuts.sample(target, row, *rest)
+                if latent and not chains.reason:
+                    own, effects = np.split(chains.values, [problem.width], axis=2)
+                    chains, found.latent[row] = replace(chains, values=own), effects
                 if modes.counts[row] == 1 or shoulders.visits_all(problem, target, modes, row, chains):
                     self.record(found, row, chains)
 
@@ -269,7 +281,9 @@ class _Sampler:
             reduce=lambda *weighed: weighed,
             measured=orders > 2,
         )
-        waiting = replace(modes, counts=modes.counts * (found.reasons != ""))
+        waiting = replace(
+            modes, counts=modes.counts * (found.reasons != "") * (not latent or latent.is_exact)
+        )
         heavy = stretched.heavy_tailed(problem, orders)
         for rows, weighed, evidence in stretched.sample(weigh, target, waiting, heavy):
             result = self.reduce(rows, *weighed)
@@ -277,7 +291,8 @@ class _Sampler:
             found.reasons[rows] = np.where(np.isnan(result).all((1, 2)), _TOO_LIGHT, "")
         by_chains((modes.counts > 0) & ~tried & (found.reasons != ""))
         # Proposals that could not cover the mass within the walls could not measure it either.
-        if problem.dimension <= far_moments.MAX_COORDINATES and "metropolis" not in found.sampler:
+        measurable = "metropolis" not in found.sampler and (not latent or latent.is_cheap)
+        if problem.dimension <= far_moments.MAX_COORDINATES and measurable:
             self.beyond_draws(found, target, peaks, np.where(problem.is_local[:, None], 0, orders))
 
     def beyond_draws(self, found: PosteriorDraws, target: Target, modes: LocalModes, orders: Array) -> None:

@@ -195,6 +195,11 @@ class Problem(ABC):
         return False
 
     @property
+    def latent(self) -> Any:
+        """The first member's `Latent`, if the likelihood has effects integrated out."""
+        return None
+
+    @property
     def is_least_squares(self) -> bool:
         """Whether `information_roots` are exact, and their variables uncorrelated with the others."""
         return False
@@ -263,6 +268,16 @@ class Problem(ABC):
     def log_gaps(self) -> Array:
         """The columns whose joint coordinate is the log of a gap to the column before, which may close."""
         return np.zeros(self.width, dtype=bool)
+
+    @property
+    def resolution(self) -> Array:
+        """Where joint coordinates pass through the end of a column's domain: how near to it a value is on it."""
+        return np.zeros((1, self.width))
+
+    @property
+    def joint_scales(self) -> Array:
+        """Rough errors of the joint coordinates of variables that have one for each column, or NaN."""
+        return np.full((1, self.width), np.nan)
 
     def allows(self, packed: Array) -> Array:
         """Whether values at the ends of their domains are estimates."""

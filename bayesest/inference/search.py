@@ -72,6 +72,8 @@ def first_basis(coordinates: Coordinates, packed: Array) -> Array:
     """A guess at the directions and lengths of one standard deviation."""
     problem = coordinates.problem
     basis = np.eye(len(coordinates.kinds)) * (0.5 / np.sqrt(np.maximum(problem.counts, 1)))[:, None, None]
+    scales = problem.joint_scales[:, coordinates.columns, None]
+    basis = np.where(np.isnan(scales), basis, scales * np.eye(len(coordinates.kinds)))
     with np.errstate(all="ignore"):
         roots = problem.information_roots(packed)
     for name in roots.keys() - problem.unconstrained_shapes.keys():
@@ -212,6 +214,11 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
                 free.repeat(count, axis=0),
             )
             maxima, rows = maxima.joined(found), np.r_[rows, [0] * count]
+    if (
+        problem.resolution.any()
+    ):  # Such coordinates reach the same values at several points, which are one peak.
+        own = coordinates.of_joint(target.values(maxima.point[:, None], rows)[:, 0])
+        maxima.point = np.where(coordinates.kinds == JOINT, own, maxima.point)
     if problem.guards and not sampling:  # A maximum on one counts only if there is no other.
         values = target.values(maxima.point[:, None], rows)[:, 0]
         resting = np.any([guard.stops(values, rows) for guard in problem.guards], axis=0)

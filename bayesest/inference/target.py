@@ -36,6 +36,8 @@ class Density:
 
     def __init__(self, point: Tensor, inputs: Tensors, logp: Tensor, values: Tensor, own_code: bool) -> None:
         self.point, self.own_code = point, own_code
+        self.whitened = point.type.shape[0]
+        """The number of leading coordinates that samplers whiten. Any others are standardised already."""
         self.logp, self.values = rewrite_pregrad(logp), values
         used = set(ancestors([self.logp, values]))
         self.inputs = {name: variable for name, variable in inputs.items() if variable in used}

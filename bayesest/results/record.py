@@ -106,6 +106,10 @@ class Record(ABC):
     def value(self, estimator: str) -> Array:
         return self.estimates.values[estimator][0]
 
+    def reported(self, estimator: str) -> Array:
+        """`value`, with NaN for a parameter that has no bearing on the fit there."""
+        return self.value(estimator)
+
     def typical(self) -> Array:
         """Packed values at which to try a function: an estimate or a draw, whichever lacks least."""
         points = np.array([self.value("ml"), self.value("map"), self.draws()[0]])
@@ -153,6 +157,7 @@ class Record(ABC):
     @cached_property
     def summary(self) -> pd.DataFrame:
         table = table_of(self.estimates, self.intervals, self.variables, self.settings.ci_prob)
+        table = table.assign(ml=self.reported("ml"), map=self.reported("map"))
         return table.assign(prior=self.given.get("prior_texts") or self.own_prior_texts())
 
     def problems(self) -> dict[str, str]:

@@ -124,7 +124,10 @@ class Equation:
 
     def arguments(self, values: Tensors, given: Tensors) -> Tensors:
         eta: Tensor = given[self.x] @ values[self.name]
-        eta = eta + given[self.offset] if self.offset in given else eta
+        return self.at(eta + given[self.offset] if self.offset in given else eta)
+
+    def at(self, eta: Tensor) -> Tensors:
+        """The parameter at a value of its linear predictor, and on the scale that keeps its digits."""
         link, name = LINKS[self.link], self.parameter.name
         scaled = {f"logit {name}": link.log_odds(eta)} if link.log_odds else {f"{self.link} {name}": eta}
         return {name: link.inverse(eta)} | scaled

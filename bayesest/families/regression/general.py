@@ -54,10 +54,10 @@ class General(Ruled):
             q, root, inverse = factorise(sample.given[equation.x][0] * weights[:, None])
             offset = np.broadcast_to(sample.given.get(equation.offset, 0), (1, sample.rows))
             trend, unit = np.zeros((1, sample.rows)), np.ones(1)
-            if (rough := self._rough_predictor(equation, sample)) is not None:
+            if (rough := self.rough_predictor(equation, sample)) is not None:
                 trend = ((rough - offset) * weights) @ q @ q.T / weights + offset
                 trend -= np.average(trend, axis=1, weights=weights**2)[:, None]
-                ys["detrended"] = self._detrended(equation, sample.y, trend)
+                ys["detrended"] = self.detrended(equation, sample.y, trend)
                 unit = (rough - trend).std(1) if equation.link == "identity" else unit
             elif (
                 equation.link == "identity" and equation in self._cornered
@@ -74,7 +74,7 @@ class General(Ruled):
             stats |= {f"{pool} {name}": array for name, array in own.items()}
         return stats | {name: x for name, x in _pool(stats, "pooled").items() if name in ("least", "most")}
 
-    def _rough_predictor(self, equation: Equation, sample: Sample) -> Array | None:
+    def rough_predictor(self, equation: Equation, sample: Sample) -> Array | None:
         """What each row alone says of the main linear predictor, where that is plain."""
         y, logs = sample.y, self.family.gaussian_scale(sample.y)
         if equation.is_main and equation.link == "log":
@@ -86,7 +86,7 @@ class General(Ruled):
             return y if logs is None else logs
         return None
 
-    def _detrended(self, equation: Equation, y: Array, trend: Array) -> Array:
+    def detrended(self, equation: Equation, y: Array, trend: Array) -> Array:
         if self.discrete:
             return y
         if np.isinf(self.support.lower):
