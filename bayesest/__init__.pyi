@@ -49,12 +49,14 @@ from .learning.cross_validation import cross_validate as cross_validate
 from .learning.penalty import select_penalty as select_penalty
 from .learning.tradeoff import bias_variance as bias_variance
 from .models.custom import from_pymc as from_pymc
-from .models.loading import load as load
 from .priors.special import NormalInverseGamma as NormalInverseGamma
 from .priors.special import NormalInverseWishart as NormalInverseWishart
 from .priors.special import OneOf as OneOf
 from .results.fit import Fit as Fit
+from .studies.censoring import AfterFailures as AfterFailures
 from .studies.estimators import compare_estimators as compare_estimators
+from .studies.loading import load as load
 from .studies.sensitivity import prior_sensitivity as prior_sensitivity
+from .studies.study import Study as Study
 
 __version__: str

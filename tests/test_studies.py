@@ -17,7 +17,7 @@ from scipy import stats
 from scipy.special import expit
 
 import bayesest as be
-from bayesest.studies import measures, plan
+from bayesest.studies import family_scenario, measures, plan, runner
 
 COIN = be.Bernoulli(p="Beta(2, 2)")
 DESIGN = pd.DataFrame({"x": np.linspace(-1, 1, 12)})
@@ -193,7 +193,7 @@ def test_rankings_use_the_samples_that_all_answered():
     assert set(study.differences["verdict"]) == {"tie"}
     percent = f"{100 - len(kept) / 2:g}%"
     assert f"({percent})" in repr(study)
-    assert study.plot("distributions").axes[0].get_title() == f"picky failed in {percent}"
+    assert study.plot("distributions").axes[0].get_title() == f"n = 4\npicky failed in {percent}"
     panels = {ax.get_title(): [line.get_ydata()[0] for line in ax.lines] for ax in study.plot("n").axes}
     assert panels["mu: mean squared error"] == pytest.approx(table["shared_mse"].tolist())
     assert panels["mu: share that failed"] == pytest.approx(table["failed_share"].tolist())
@@ -272,10 +272,12 @@ def test_underflowing_data_are_failures():
 
 
 SPLIT = {"truth": {"alpha": 2}, "n": [6, 9], "reps": 30, "extra": {"mean": lambda y: y.mean()}}
+SPLIT |= {"estimands": {"sd": lambda alpha: alpha**0.5}, "estimators": ["ml", "map", "bayes", be.Linex(1)]}
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky", "dask"])
-def test_results_do_not_depend_on_the_workers(backend):
+def test_results_do_not_depend_on_the_workers(backend, monkeypatch):
+    monkeypatch.setattr(runner, "pays", lambda seconds, left, workers: bool(seconds) and workers > 1)
     model = be.Gamma(alpha="HalfNormal(5)", beta=1)
     if backend == "dask":
         from distributed import Client, LocalCluster
@@ -293,7 +295,7 @@ def test_a_chunk_bounds_the_data_in_memory(monkeypatch):
     sizes, reduce = [], be.Bernoulli.reduce
     monkeypatch.setattr(be.Bernoulli, "reduce", lambda m, s: sizes.append(s.y.size) or reduce(m, s))
     run(truth={"p": 0.5}, n=100_000, reps=25, estimators="map")
-    assert max(sizes) <= plan.CHUNK_VALUES
+    assert max(sizes) <= family_scenario.CHUNK_VALUES
 
 
 def test_an_interrupted_study_resumes_without_a_seed(tmp_path, monkeypatch):
@@ -323,7 +325,10 @@ def test_an_interrupted_study_resumes_without_a_seed(tmp_path, monkeypatch):
         {"model": be.Normal(mu="Normal(0, 1)", sigma=1)},
         {"truth": {"mu": 0.1}},
         {"n": 6},
-        {"reps": 11},
+        {"censoring": 1},
+        {"estimands": {"twice": lambda mu: 2.1 * mu}},
+        {"decision": lambda mu: mu > 0.1},
+        {"estimators": ["ml", "median"]},
         {"random_seed": 2},
         {"ci_prob": 0.9},
         {"extra": {"own": np.max}},
@@ -333,6 +338,7 @@ def test_an_interrupted_study_resumes_without_a_seed(tmp_path, monkeypatch):
 def test_a_checkpoint_refuses_another_study(tmp_path, change):
     options = {"model": be.Normal(sigma=1), "truth": {"mu": 0}, "n": 5, "reps": 10, "checkpoint": tmp_path}
     options |= {"extra": {"own": np.median}, "generator": lambda rng, n: rng.normal(0, 1, n)}
+    options |= {"estimands": {"twice": lambda mu: 2 * mu}, "decision": lambda mu: mu > 0, "threshold": 0.9}
     run(**options)
     with pytest.raises(be.ModelError, match="another study"):
         run(**options | change)
@@ -434,7 +440,7 @@ def test_figures_and_report(tmp_path):
     assert study.plot().axes[0].get_xlabel() == "true p"
     study.report(tmp_path / "study.html")
     html = (tmp_path / "study.html").read_text()
-    assert html.count("<img") == 4
+    assert html.count("<img") == 3
     assert "<b>$a" not in html + study._repr_html_()
 
 
@@ -442,7 +448,7 @@ def test_figures_and_report(tmp_path):
 @given(st.lists(st.floats(-1e3, 1e3) | st.just(np.nan), min_size=2, max_size=30), st.floats(-1e3, 1e3))
 def test_mse_is_squared_bias_plus_variance(values, truth):
     estimates, count = np.array(values), np.isfinite(values).sum()
-    found = measures.measures(np.full(len(values), truth), estimates, estimates - 1, estimates + 1)
+    found = measures.measures(np.full(len(values), truth), estimates, estimates - 1, estimates + 1, estimates)
     assert found["failed"] == len(values) - count
     if count > 1:
         assert found["mse"] == pytest.approx(found["bias"] ** 2 + found["variance"] * (count - 1) / count)
@@ -451,6 +457,6 @@ def test_mse_is_squared_bias_plus_variance(values, truth):
 
 def test_monte_carlo_errors_match_the_spread_between_studies():
     studies = np.random.default_rng(1).gamma(4, size=(400, 1000))
-    table = pd.DataFrame([measures.measures(np.full(1000, 3.0), x, x - 2, 1.5 * x) for x in studies])
+    table = pd.DataFrame([measures.measures(np.full(1000, 3.0), x, x - 2, 1.5 * x, x**0.5) for x in studies])
     for name in measures.MEASURES:  # An sd from 400 values has a relative error of 1 / sqrt(800).
         assert table[f"{name}_mcse"].mean() == pytest.approx(table[name].std(), rel=4 / np.sqrt(800))

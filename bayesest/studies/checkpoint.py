@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zipfile
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ import numpy as np
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.files import FilePath, replacing
-from bayesest.models.base import Model
+from bayesest.studies import extras
+from bayesest.studies.family_scenario import FamilyMember
 from bayesest.studies.plan import FORMAT, Plan
 from bayesest.studies.scenario import Member, Scenario
 
@@ -22,14 +23,15 @@ OLD_DEFAULTS = (
     "changed since. Name another folder to study today's."
 )
 _HAD_DEFAULTS = {"Weibull": {"beta"}, "NegativeBinomial": {"mu", "alpha"}, "StudentT": {"nu"}}
+_PROBES = 1000
 
 
-def had_old_defaults(plan: Plan, scenarios: list[Scenario]) -> bool:
+def had_old_defaults(plan: Plan, scenarios: Sequence[Scenario]) -> bool:
     left_out = (
         _HAD_DEFAULTS.get(type(each.model).__name__, set()) - set(each.model.written_priors(each.template))
         for each in scenarios[0].members
     )
-    return plan.format == 1 and plan.estimators != ("ml",) and any(left_out)
+    return plan.format == 1 and plan.methods.names != ("ml",) and any(left_out)
 
 
 def _digest(arrays: Sequence[Array]) -> str:
@@ -38,47 +40,59 @@ def _digest(arrays: Sequence[Array]) -> str:
         return hashlib.sha256(b"".join(np.asarray(x, dtype=np.float32).tobytes() for x in arrays)).hexdigest()
 
 
-def _identity(plan: Plan, models: Mapping[Hashable, Model], scenarios: Sequence[Scenario]) -> dict[str, Any]:
-    """All that decides the results, but the seed. Users' functions are known by what they return."""
+@np.errstate(all="ignore")
+def _functions(plan: Plan, scenario: Scenario) -> dict[str, Any]:
+    """The estimands, the decision and the losses, by what they return at many points."""
+    rng, found = np.random.default_rng(0), dict[str, list[Array]]()
+    for member in (each for each in scenario.members if each.typical is not None):
+        noise = np.geomspace(1e-3, 10, _PROBES)[:, None] * rng.normal(size=(2, _PROBES, len(member.typical)))
+        points = np.vstack([member.typical * np.exp(noise[0]), member.typical + noise[1]])
+        if member.functions:
+            found.setdefault("estimands", []).append(np.nan_to_num(member.estimands(points)))
+        if member.decision:
+            found.setdefault("decision", []).append(member.estimands.holds(points))
+    for loss in plan.methods.losses.values():
+        found.setdefault("losses", []).append(np.nan_to_num(loss(*rng.random((2, 20)))))
+    return {
+        name: _digest(found[name]) if name in found else None for name in ("estimands", "decision", "losses")
+    }
+
+
+def _identity(plan: Plan, scenarios: Sequence[Scenario]) -> dict[str, Any]:
+    """All that decides a chunk's result, but the seed. Users' functions are known by what they return."""
     first, extra = scenarios[0], {}
     rng, trials = np.random.default_rng(0), min(3, plan.step(first))
     raw = first.simulate(rng, trials, plan.format > 1)[1] if plan.extra else ()
-    for name in plan.extra:
-        once, again = (_digest(plan.own(name, first, raw)[:1]) for _ in range(2))
+    for name, function in plan.extra.items():
+        answers = [extras.answers(name, function, first, raw)[0] for _ in range(2)]
+        once, again = (_digest([x if plan.format > 1 else x[..., 0]]) for x in answers)
         extra[name] = once if once == again else "random"
-    samples = [each.members[0].template for each in scenarios if not each.point]
-    samples += [
-        each.source.template for each in scenarios if not each.point and isinstance(each.source, Member)
-    ]
+    sized = [each for each in scenarios if not each.point]
+    members = [*(each.members[0] for each in sized), *(each.source for each in sized)]
+    samples = [each.template for each in members if isinstance(each, FamilyMember)]
     return {
-        "models": [repr(model) for model in models.values()],
-        "n": [[each.n, plan.step(each)] for each in scenarios if not each.point],
+        "models": [repr(member.model) for member in first.members],
+        "n": [[each.n, plan.step(each)] for each in sized],
         "truth": [
             {name: float(x) for name, x in each.truth.items()} for each in scenarios if each.n == first.n
         ],
         "generator": repr(first.source.model) if isinstance(first.source, Member) else "a function",
         "design or generated data": _digest(
-            [x for sample in samples for x in (sample.y, *sample.given.values())]
-            + [x for each in scenarios[:1] for member in each.members for x in member.template.given.values()]
+            [x for sample in samples for x in (sample.y, *sample.given.values())] + first.conditions()
         ),
-        "reps": plan.reps,
-        "estimators": list(plan.estimators),
+        "censoring": repr(censoring) if (censoring := getattr(first, "censoring", None)) else None,
+        # More replicates only add chunks, except to a format that can no longer be added to.
+        "reps": plan.reps if plan.format < FORMAT else "simulated" if plan.reps else "exact",
+        "estimators": list(plan.methods.names),
         "extra": [list(item) for item in extra.items()],
-        "ci_prob": plan.ci_prob,
-    }
+        "ci_prob": plan.methods.prob,
+    } | _functions(plan, first)
 
 
 class Checkpoint:
     """Opens the folder, or makes it. `plan` then has the folder's format, and its seed unless one was `chosen`."""
 
-    def __init__(
-        self,
-        path: FilePath,
-        plan: Plan,
-        models: Mapping[Hashable, Model],
-        scenarios: Sequence[Scenario],
-        chosen: bool,
-    ) -> None:
+    def __init__(self, path: FilePath, plan: Plan, scenarios: Sequence[Scenario], chosen: bool) -> None:
         self.folder = Path(path).expanduser()
         index = self.folder / "study.json"
         if not index.exists():
@@ -86,7 +100,7 @@ class Checkpoint:
                 raise ModelError(
                     f"{path} exists and is not a study's checkpoint. Name a new or empty folder."
                 )
-            facts = {"format": FORMAT, **_identity(plan, models, scenarios), "random_seed": plan.seed}
+            facts = {"format": FORMAT, **_identity(plan, scenarios), "random_seed": plan.seed}
             self.folder.mkdir(parents=True, exist_ok=True)
             with replacing(index) as scratch:
                 scratch.write_text(json.dumps(facts, indent=1), encoding="utf-8")
@@ -102,7 +116,7 @@ class Checkpoint:
                 f"The checkpoint {path} has format {version}, which is newer than the {FORMAT} that this "
                 "version of bayesest reads. Upgrade bayesest, or name another folder."
             )
-        asked = _identity(self.plan, models, scenarios) | ({"random_seed": plan.seed} if chosen else {})
+        asked = _identity(self.plan, scenarios) | ({"random_seed": plan.seed} if chosen else {})
         if changed := [name for name, value in asked.items() if saved.get(name) != value]:
             raise ModelError(
                 f"The checkpoint {path} is of another study, which differs in: {listed(changed)}. "

@@ -23,7 +23,7 @@ from bayesest.priors.continuous import Univariate
 from bayesest.priors.special import OneOf
 from bayesest.results.bootstrap import refit
 from bayesest.studies.conjugate_conflict import exact_p_values
-from bayesest.studies.scenario import usable
+from bayesest.studies.family_scenario import usable
 
 LEVEL = 0.05
 _DRAWS = 2000

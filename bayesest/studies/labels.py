@@ -6,15 +6,20 @@ from typing import Any
 
 from bayesest.core.errors import ModelError
 from bayesest.models.base import Model
+from bayesest.models.custom import WrappedModel
+
+type AnyModel = Model | WrappedModel
 
 
-def checked_model(model: Any, what: str) -> Model:
-    if not isinstance(model, Model):
-        raise ModelError(f"{what} must be a family or a regression, such as be.Normal(), not {model!r:.80}.")
+def checked_model(model: Any, what: str) -> AnyModel:
+    if not isinstance(model, Model | WrappedModel):
+        raise ModelError(
+            f"{what} must be a family or a regression, such as be.Normal(), or be.from_pymc(...), not {model!r:.80}."
+        )
     return model
 
 
-def labelled_models(models: Any) -> dict[Hashable, Model]:
+def labelled_models(models: Any) -> dict[Hashable, AnyModel]:
     if not isinstance(models, Mapping) or not models:
         raise ModelError(
             f'Expected a dict from labels to models, such as {{"flat": be.Normal()}}, not {models!r:.80}.'

@@ -1,8 +1,14 @@
-"""How well estimates do, with Monte Carlo errors. A NaN estimate failed; an infinite one did not."""
+"""How well estimates do, with Monte Carlo errors. A NaN estimate failed; an infinite one did not.
+
+With `weights`, the replicates are all the outcomes and those are their probabilities, so the errors are 0.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from bayesest.core.arrays import Array
+from bayesest.core.losses import Loss
 
 MEASURES = {
     "bias": "bias",
@@ -11,83 +17,159 @@ MEASURES = {
     "median_ae": "median absolute error",
     "coverage": "coverage",
     "width": "interval width",
+    "rmse": "RMSE",
+    "relative_bias": "relative bias",
+    "empirical_se": "empirical SE",
+    "model_se": "model SE",
+    "se_ratio": "model SE / empirical SE",
+    "bias_eliminated_coverage": "bias-eliminated coverage",
 }
+OF_INTERVALS = ("coverage", "width", "bias_eliminated_coverage")
 
 MARGIN = 2
 """Two things differ only if they are this many Monte Carlo errors apart."""
 _SAME = 1e-6
 """Estimates whose errors agree to this share differ only in where a search stopped."""
+_ROUNDING = 1e-13
+"""A weighted mean this small beside its terms is 0."""
 
 type Measured = tuple[float, float]
 """A value and its Monte Carlo standard error."""
 
 
-def mean(values: Array) -> Measured:
+def _kept(values: Array, where: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    if weights is None:
+        return values[where], None
+    where = where & (weights > 0)
+    return values[where], weights[where] / weights[where].sum()
+
+
+def mean(values: Array, where: Array = ..., weights: Array | None = None) -> Measured:
+    values, weights = _kept(values, where, weights)
     if not len(values):
         return np.nan, np.nan
+    if weights is not None:
+        value = weights @ values / weights.sum() if np.ptp(values) else values[0]
+        if not np.isfinite(value):
+            return value, np.nan
+        return value * (abs(value) > _ROUNDING * (weights @ np.abs(values))) + 0.0, 0
     if len(values) == 1 or np.isinf(values).any():
         return values.mean(), np.nan
     gaps = values - values[0]  # Exactly zero if they are all equal.
     return values[0] + gaps.mean(), gaps.std(ddof=1) / np.sqrt(len(values))
 
 
-def variance(values: Array) -> Measured:
+def variance(values: Array, where: Array, weights: Array | None) -> Measured:
     """Its error comes from the fourth moment, since estimates are seldom Gaussian."""
-    if (count := len(values)) < 2:
+    kept = _kept(values, where, weights)[0]
+    if (count := len(kept)) < (2 if weights is None else 1):
         return np.nan, np.nan
-    if np.isinf(values).any():
+    if np.isinf(kept).any():
         return np.inf, np.nan
-    squares = (values - mean(values)[0]) ** 2
-    value = squares.sum() / (count - 1)
-    return value, np.sqrt(((squares**2).mean() - value**2 * (count - 3) / (count - 1)) / count)
+    squares = (values - mean(values, where, weights)[0]) ** 2
+    if weights is not None:
+        return mean(squares, where, weights)
+    value = squares[where].sum() / (count - 1)
+    return value, np.sqrt(((squares[where] ** 2).mean() - value**2 * (count - 3) / (count - 1)) / count)
 
 
-def median(values: Array) -> Measured:
+def median(values: Array, where: Array, weights: Array | None) -> Measured:
     """Its error is a quarter of the span of the order statistics two binomial errors either side."""
+    values, weights = _kept(values, where, weights)
+    if len(values) and weights is not None:
+        order = np.argsort(values)
+        return values[order[np.searchsorted(weights[order].cumsum(), 0.5)]], 0
     if len(values) < 2:
         return mean(values)
     levels = np.clip(0.5 + np.array([-1, 1]) / np.sqrt(len(values)), 0, 1)
     return np.median(values), np.ptp(np.quantile(values, levels, method="inverted_cdf")) / 4
 
 
-def measures(truth: Array, estimate: Array, lb: Array, ub: Array) -> dict[str, float]:
-    """The `MEASURES` of one estimator's replicates, each followed by its ``_mcse``.
+def _root(measured: Measured) -> Measured:
+    value, error = np.sqrt(measured[0]), measured[1]
+    return value, error / (2 * value) if error else error
+
+
+def _se_ratio(se: Array, errors: Array, where: Array, weights: Array | None) -> Measured:
+    """Its error is by the delta method, and allows for the two varying together."""
+    model, empirical = mean(se**2, where, weights)[0], variance(errors, where, weights)[0]
+    influence = se**2 / model - (errors - mean(errors, where, weights)[0]) ** 2 / empirical
+    ratio = np.sqrt(np.divide(model, empirical))
+    return ratio, ratio * mean(influence, where, weights)[1] / 2
+
+
+@np.errstate(all="ignore")
+def measures(
+    truth: Array,
+    estimate: Array,
+    lb: Array,
+    ub: Array,
+    se: Array,
+    weights: Array | None = None,
+    losses: Mapping[str, Loss] | None = None,
+    among: Array = True,
+) -> dict[str, float]:
+    """The `MEASURES` of one estimator's replicates, and its risk under the `losses`, each followed by its ``_mcse``.
 
     The variance is that of the errors, so it leaves out the spread of a truth drawn from a prior.
     An interval counts even with no estimate: a posterior that has no mean still has quantiles.
     """
-    fine = ~np.isnan(estimate)
-    bounded, aimed = ~np.isnan(lb) & ~np.isnan(ub), ~np.isnan(truth)
-    with np.errstate(all="ignore"):
-        errors = (estimate - truth)[fine & aimed]
-        found = {
-            "bias": mean(errors),
-            "variance": variance(errors if aimed.any() else estimate[fine]),
-            "mse": mean(errors**2),
-            "median_ae": median(np.abs(errors)),
-            "coverage": mean(((lb <= truth) & (truth <= ub))[bounded & aimed].astype(float)),
-            "width": mean(np.where(ub == lb, 0, ub - lb)[bounded]),
-        }
-    row: dict[str, float] = {"failed": int((~fine).sum())}
+    fine, aimed = ~np.isnan(estimate) & among, ~np.isnan(truth)
+    bounded, scored = ~np.isnan(lb) & ~np.isnan(ub) & among, fine & aimed
+    errors = estimate - truth
+    spread, varied = (errors, scored) if aimed.any() else (estimate, fine)
+    centre = mean(spread, varied, weights)[0] + (truth if aimed.any() else 0)
+    found = {
+        "bias": mean(errors, scored, weights),
+        "variance": variance(spread, varied, weights),
+        "mse": mean(errors**2, scored, weights),
+        "median_ae": median(np.abs(errors), scored, weights),
+        "coverage": mean(1.0 * ((lb <= truth) & (truth <= ub)), bounded & aimed, weights),
+        "width": mean(np.where(ub == lb, 0, ub - lb), bounded, weights),
+    }
+    found |= {
+        "rmse": _root(found["mse"]),
+        "relative_bias": mean(errors / truth, scored & (truth != 0).all(), weights),
+        "empirical_se": _root(found["variance"]),
+        "model_se": _root(mean(se**2, varied & ~np.isnan(se), weights)),
+        "se_ratio": _se_ratio(se, spread, varied & ~np.isnan(se), weights),
+        "bias_eliminated_coverage": mean(
+            1.0 * ((lb <= centre) & (centre <= ub)), bounded & np.isfinite(centre), weights
+        ),
+    }
+    for name, loss in (losses or {}).items():
+        found[name] = mean(loss(estimate, truth), scored, weights)
+    row: dict[str, float] = {"failed": count(np.isnan(estimate) & among, weights)}
     for name, (value, error) in found.items():
         row |= {name: float(value), f"{name}_mcse": float(error)}
     return row
 
 
-def paired(truth: Array, first: Array, second: Array) -> dict[str, float | str]:
+def count(where: Array, weights: Array | None) -> int:
+    """Of replicates, or of outcomes that are possible."""
+    return int((where if weights is None else where & (weights > 0)).sum())
+
+
+def share(where: Array, weights: Array | None) -> float:
+    return float(where.mean() if weights is None else weights @ where)
+
+
+@np.errstate(all="ignore")
+def paired(
+    truth: Array, first: Array, second: Array, weights: Array | None = None, among: Array = True
+) -> dict[str, float | str]:
     """The first estimator's MSE less the second's, on the replicates where both answered."""
-    both = ~np.isnan(first) & ~np.isnan(second) & ~np.isnan(truth)
-    with np.errstate(all="ignore"):
-        one, other = (first - truth)[both] ** 2, (second - truth)[both] ** 2
-        value, error = mean(np.where(one == other, 0, one - other))
-    if both.sum() < 2 or np.isnan(value):
+    both = ~np.isnan(first) & ~np.isnan(second) & ~np.isnan(truth) & among
+    one, other = (first - truth) ** 2, (second - truth) ** 2
+    value, error = mean(np.where(one == other, 0, one - other), both, weights)
+    if count(both, weights) < (2 if weights is None else 1) or np.isnan(value):
         verdict = "unknown"
-    elif abs(value) <= MARGIN * error + _SAME * other.mean() < np.inf or not value:
+    elif abs(value) <= MARGIN * error + _SAME * mean(other, both, weights)[0] < np.inf or not value:
         verdict = "tie"
     else:
         verdict = "better" if value < 0 else "worse"
     return {
-        "pairs": int(both.sum()),
+        "pairs": count(both, weights),
         "mse_difference": float(value),
         "mse_difference_mcse": float(error),
         "verdict": verdict,

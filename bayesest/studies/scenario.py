@@ -1,243 +1,171 @@
-"""One sample size and one truth: how its data are simulated, and read by each model."""
+"""One sample size and one truth: what a study needs of any way to simulate data and to fit them."""
 
-import ast
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from bayesest.builder import observation
-from bayesest.builder.family_problem import FamilyProblem
-from bayesest.builder.prior_draws import draw_parameters
-from bayesest.core.arrays import Array, Arrays
-from bayesest.core.errors import DataError, ModelError, listed
-from bayesest.core.sample import Sample
-from bayesest.data.columns import as_frame
-from bayesest.models.base import Model
-from bayesest.results.family_record import checked_problem
-from bayesest.studies import inversion, truths
+from bayesest.core.arrays import Array
+from bayesest.core.errors import ModelError, listed
+from bayesest.core.options import Settings
+from bayesest.core.variables import Variable, scalar_names
+from bayesest.results.record import Record
+from bayesest.studies import truths
+from bayesest.studies.estimands import Estimands, Functions
+from bayesest.studies.methods import Answers, Methods
 from bayesest.studies.truths import Names, Scalars
 
 type Generator = Callable[[np.random.Generator, int], Any]
 
-_OWN_MEANINGS = {"Beta", "Gamma", "Geometric", "LogNormal", "Weibull"}
-"""Families whose parameters have the names of other families' parameters, but not their meanings."""
+CHUNK_REPS, SLOW_CHUNK_REPS = 500, 10
+"""The most replicates in a chunk: if they are fitted at once, and if one by one."""
 
 
-def _response(model: Model) -> str:
-    """The column that holds simulated values, which are on the scale of the formula's left side."""
-    if (response := getattr(model, "response", None)) is None:
-        return "y"
-    return response.names[0] if response.is_name else ast.unparse(response.tree)
-
-
-@dataclass(frozen=True)
-class Member:
+@dataclass(frozen=True, kw_only=True)
+class Member(ABC):
     """A model at one sample size."""
 
-    model: Model
-    template: Sample
-    problem: FamilyProblem
+    model: Any
+    problem: Any
     """On placeholder data: it gives the parameters' names, shapes and priors."""
+    variables: list[Variable]
+    """What it estimates."""
+    constants: dict[Variable, Array] = field(default_factory=dict)
+    """The parameters that it takes as known."""
+    functions: Functions = field(default_factory=dict)
+    decision: Callable[..., Any] | None = None
+    typical: Array = None
+    """Packed values at which to try those functions."""
 
-    @classmethod
-    def of(cls, model: Model, template: Sample, fitted: bool = True) -> "Member":
-        filled = replace(template, y=np.ones_like(template.y))
-        return cls(model, template, checked_problem(model, filled) if fitted else model.problem(filled))
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "estimands"}
+
+    @abstractmethod
+    def fit(self, problem: Any, settings: Settings, rng: np.random.Generator) -> Record:
+        """On one data set."""
+
+    @cached_property
+    def own_names(self) -> list[str]:
+        return scalar_names(self.variables)
+
+    @property
+    def names(self) -> list[str]:
+        return self.own_names + self.estimands.names
+
+    @cached_property
+    def estimands(self) -> Estimands:
+        return self._estimands_given({})
+
+    def _estimands_given(self, truth: Scalars) -> Estimands:
+        """With the truth in place of any known value that it contradicts."""
+        known = {
+            v.name: np.reshape(list(map(truth.get, v.scalar_names, np.ravel(value))), v.shape)[()]
+            for v, value in self.constants.items()
+        }
+        return Estimands(self.functions, self.decision, self.variables, known, self.typical)
+
+    def at(self, truth: Scalars, reps: int) -> Array:
+        """The true value of each estimand, and last whether the decision's statement is true, for each replicate."""
+        if any(np.ndim(truth.get(name, 0)) for name in scalar_names(list(self.constants))):
+            whole = {name: np.broadcast_to(x, reps) for name, x in truth.items()}
+            return np.vstack([self.at({name: x[i] for name, x in whole.items()}, 1) for i in range(reps)])
+        estimands, packed = self._estimands_given(truth), truths.columns(truth, self.own_names, reps)
+        return np.column_stack([estimands(packed), estimands.answers(packed)])
 
 
-def encode(model: Model, data: Any, design: pd.DataFrame | None) -> Sample:
-    """A generator's data, checked as `fit` checks them. A bare response is put beside the design."""
-    try:
-        if design is not None and not isinstance(data, Mapping) and np.shape(data) == (len(design),):
-            data = design.assign(**{getattr(model, "columns", ["y"])[0]: np.asarray(data)})
-        return model.encode(model.read(data))
-    except DataError as error:
-        raise DataError(f"The generated data do not suit {model}. {error}") from None
-
-
-@dataclass(frozen=True)
-class Scenario:
+@dataclass(frozen=True, kw_only=True)
+class Scenario(ABC):
     n: int
     point: int
     """Which of the true values this is."""
-    members: tuple[Member, ...]
-    source: Member | Generator
-    design: pd.DataFrame | None
+    members: tuple[Any, ...]
+    source: Any
+    """The member that is simulated, or a user's function."""
     names: Names
     stated: Scalars
     """The true values that the user gave."""
     truth: Scalars
-    values: Arrays | None
-    """The source's parameters. None if they are drawn from its priors, or it is a function."""
+    """All that are the same in every replicate."""
+    drawn: bool = False
+    """Whether each replicate draws its whole truth from the source's priors."""
 
-    @property
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, reps: int, inverted: bool) -> tuple[Scalars, Any]:
+        """The true values that were drawn, and the raw replicates: by inversion if that is asked and can be done."""
+
+    @abstractmethod
+    def data(self, raw: Any) -> Any:
+        """A copy of one raw replicate, in the form that users see."""
+
+    @abstractmethod
+    def answers(
+        self, member: Any, raw: Any, methods: Methods, rng: np.random.Generator, precise: bool
+    ) -> Iterator[tuple[Array, Answers]]:
+        """The positions of some replicates, and a member's answers on them. Those that are unusable are left out."""
+
+    @abstractmethod
+    def step(self, version: int) -> int:
+        """The number of replicates in a chunk, in this format of checkpoints."""
+
+    @abstractmethod
+    def conditions(self) -> list[Array]:
+        """What the data are conditioned on, for a checkpoint to tell one study from another."""
+
+    @abstractmethod
+    def account(self) -> list[str]:
+        """Sentences for a report, on whatever shapes the data besides the source and the truth."""
+
+    def censored_shares(self, raw: Any) -> Array:
+        return np.zeros(len(raw))
+
+    @cached_property
     def parameters(self) -> list[str]:
-        """Every scalar that some model estimates."""
-        return list(dict.fromkeys(name for member in self.members for name in member.problem.scalar_names()))
+        """Every scalar that some model estimates, the estimands last."""
+        own = [name for member in self.members for name in member.own_names]
+        return list(dict.fromkeys(own + [name for member in self.members for name in member.estimands.names]))
 
     def simulate(self, rng: np.random.Generator, reps: int, inverted: bool) -> tuple[Array, Any]:
-        """The true `parameters` of each replicate, and the raw replicates, `inverted` if the truth is fixed."""
-        source, truth = self.source, self.truth
-        if not isinstance(source, Member):
-            raw = [source(each, self.n) for each in rng.spawn(reps)]
-        else:
-            if (values := self.values) is None:
-                values = draw_parameters(source.problem, rng, reps)
-                drawn = zip(
-                    source.problem.scalar_names(), source.problem.pack(values, (reps,)).T, strict=True
+        """The `aims` of each replicate, and the raw replicates."""
+        drawn, raw = self.draw(rng, reps, inverted)
+        return self.aims(drawn, reps), raw
+
+    def aims(self, drawn: Scalars, reps: int) -> Array:
+        """The true `parameters`, and last whether the decision's statement is true. NaN where nothing says."""
+        truth, count = self.names.completed(self.truth | drawn), reps if drawn else 1
+        found = truths.columns(truth, [*self.parameters, ""], count)
+        for member in sorted(self.members, key=lambda each: each is not self.source):
+            if member.functions or member.decision:
+                places = [*map(self.parameters.index, member.estimands.names), -1]
+                found[:, places] = np.where(
+                    np.isnan(found[:, places]), member.at(truth, count), found[:, places]
                 )
-                truth = self.names.completed(truth | dict(drawn))
-            simulate = inversion.simulate if inverted and self.values else observation.simulate
-            try:
-                with np.errstate(all="ignore"):
-                    args = observation.arguments(source.model, values, source.template.given)
-                    raw = simulate(source.model, args, (reps, self.n), rng)
-            except ValueError as error:
-                raise ModelError(
-                    f"{source.model} cannot be simulated at this truth ({str(error).splitlines()[0]}). "
-                    "Use less extreme values, or narrower priors."
-                ) from None
-        return np.column_stack([np.broadcast_to(truth.get(p, np.nan), reps) for p in self.parameters]), raw
+        return np.broadcast_to(found, (reps, found.shape[1]))
 
-    def data(self, raw: Any) -> Any:
-        """A copy of one raw replicate, in the form that `fit` takes."""
-        if not isinstance(self.source, Member):
-            return raw.copy() if hasattr(raw, "copy") else raw
-        model = self.source.model
-        y = raw.astype(int) if model.discrete else raw.copy()
-        if self.design is not None and y.ndim == 1:
-            return self.design.assign(**{_response(model): y})
-        labels = next(iter(self.source.template.labels.values()), ())
-        if labels == tuple(range(len(labels))):
-            return y
-        return pd.DataFrame(y, columns=labels) if y.ndim > 1 else pd.Index(labels).to_numpy()[y]
-
-    def samples(self, member: Member, raw: Any) -> Iterator[tuple[Array, Sample]]:
-        """The replicates as batches, with their positions. Those that over- or underflowed are left out."""
-        model, template, source = member.model, member.template, self.source
-        if isinstance(source, Member) and _alike(source, member):
-            foreign = source.model.maker is not model.maker or "n" in template.given
-            if foreign and source is not member:  # If any data set does not suit, an extreme one will not.
-                flat = raw.reshape(len(raw), -1)
-                for row in {0, flat.min(1).argmin(), flat.max(1).argmax()}:
-                    encode(model, self.data(raw[row]), self.design)
-            if (rows := usable(model, raw)).size:
-                yield rows, replace(template, y=raw[rows])
-            return
-        groups: dict[tuple, list[tuple[int, Sample]]] = {}
-        for row, each in enumerate(raw):
-            sample = encode(model, self.data(each), self.design)
-            if sample.labels != template.labels:
-                raise DataError(
-                    f"Generated data must keep the same categories, columns or terms, but {model} found "
-                    f"{sample.labels!s:.200} after {template.labels!s:.200}. Declare the categories."
-                )
-            key = (sample.y.shape, *(array.tobytes() for array in sample.given.values()))
-            groups.setdefault(key, []).append((row, sample))
-        for group in groups.values():
-            positions, samples = zip(*group, strict=True)
-            yield np.array(positions), replace(samples[0], y=np.concatenate([each.y for each in samples]))
-
-
-def usable(model: Model, y: Array) -> Array:
-    """The simulated data sets that neither overflowed nor were rounded out of the model's support."""
-    rows = Sample(y.reshape(1, -1, *y.shape[2:]))
-    possible = np.isfinite(rows.y[0]).reshape(rows.rows, -1).all(1) & model.possible(rows)
-    return np.flatnonzero(possible.reshape(len(y), -1).all(1))
-
-
-def _alike(source: Member, member: Member) -> bool:
-    """Whether the source's numbers are already in the model's coding."""
-    same = source.template.y.shape == member.template.y.shape
-    if source.model.conditional and member.model.conditional:
-        return same and _response(source.model) == _response(member.model)
-    return same and source.template.labels == member.template.labels
-
-
-def scenarios_at(
-    n: int, models: Sequence[Model], generator: Any, design: Any, points: Sequence[Mapping[str, Any]] | None
-) -> list[Scenario]:
-    """A scenario for each point, or with no points the one whose truth is drawn from the prior."""
-    first, source = points[0] if points else {}, generator
-    if design is not None:
-        design = as_frame(design(n) if callable(design) else design)
-        if design.empty:
-            raise DataError("The design has no rows.")
-        design = design.iloc[np.arange(n) % len(design)].reset_index(drop=True)
-        if (
-            isinstance(design.columns, pd.RangeIndex)
-            and len(getattr(models[0], "inputs", ())) == design.shape[1]
-        ):
-            design = design.set_axis(models[0].inputs, axis=1)
-    if isinstance(generator, Model):
-        used = design if generator.conditional or not models[0].conditional else None
-        source = Member.of(generator, generator.template(n, first, used), fitted=False)
-    if callable(generator):
-        pilot = generator(np.random.default_rng(0), n)
-        members = tuple(Member.of(model, encode(model, pilot, design)) for model in models)
-    else:
-        hints = {**first, **_shapes(source)}
-        members = tuple(Member.of(model, model.template(n, hints, design)) for model in models)
-    names = Names([each.problem for each in (*members, source) if isinstance(each, Member)])
-    if points is None:
-        source = source or members[0]
-        truths.check_drawable(source.problem)
-        _check_meanings(source, members)
-        known = names.completed(truths.known_scalars(source.problem))
-        return [Scenario(n, 0, members, source, design, names, {}, known, None)]
-    return [
-        _at_point(Scenario(n, i, members, source, design, names, names.flatten(point), {}, None))
-        for i, point in enumerate(points)
-    ]
-
-
-def _shapes(source: Member | None) -> dict[str, Any]:
-    """What tells a model the labels of a generator's vectors."""
-    if source is None or source.model.conditional:
-        return {}
-    return {dim: dict.fromkeys(labels) for dim, labels in source.template.labels.items()}
-
-
-def _at_point(scenario: Scenario) -> Scenario:
-    """With its source, that source's values, and the truth that estimates are scored against."""
-    source, names, members, values = scenario.source, scenario.names, scenario.members, None
-    if not np.isfinite(list(scenario.stated.values())).all():
-        raise ModelError(f"True values must be finite, not {truths.describe(scenario.stated)}.")
-    truth = names.completed(scenario.stated)
-    if source is None:  # The first of the models that the truth describes most fully.
-        source = max(
-            members,
-            key=lambda each: (not truths.lacking(each.problem, truth), len(truth.keys() & _scalars(each))),
-        )
-        _check_meanings(source, members)
-        truth = names.completed(truths.known_scalars(source.problem)) | truth
-        values = truths.values_of(source.problem, truth)
-    elif isinstance(source, Member):
-        known = truths.known_scalars(source.problem)
-        values = truths.values_of(source.problem, truth | known)
-        if all(each.model.maker is source.model.maker for each in members):
-            truth = names.completed(known) | truth
-    if not truth.keys() & scenario.parameters:
-        raise ModelError(
-            f"With generator=, truth= must say what the estimates of {listed(scenario.parameters)} aim at."
-        )
-    return replace(scenario, source=source, truth=truth, values=values)
-
-
-def _check_meanings(source: Member, members: Sequence[Member]) -> None:
-    """Refuse to score, say, a Weibull's scale against a Gamma's rate, though both are called beta."""
-    for member in members:
-        families = {each.model.family_name for each in (source, member)}
-        shared = [name for name in member.problem.scalar_names() if name in _scalars(source)]
-        if shared and len(families) > 1 and families & _OWN_MEANINGS:
+    def checked(self) -> Self:
+        """With the estimands among its true values."""
+        aims = dict(zip(self.parameters, self.aims({}, 1)[0], strict=False))
+        if not (truth := {name: x for name, x in aims.items() if not np.isnan(x)}):
             raise ModelError(
-                f"{source.model} and {member.model} mean different things by {listed(shared)}. "
-                "Study each alone, or use generator= and say in truth= what the estimates aim at."
+                f"With generator=, truth= must say what the estimates of {listed(self.parameters)} aim at."
             )
+        return replace(self, truth=self.truth | truth)
 
 
-def _scalars(member: Member) -> list[str]:
-    return [each for name in member.problem.shapes for each in truths.names_of(member.problem, name)]
+def with_functions[M: Member](
+    members: Sequence[M], functions: Sequence[Functions], decision: Any, typical: Callable[[M], Array]
+) -> tuple[M, ...]:
+    """The members with their estimands and the decision."""
+    return tuple(
+        replace(
+            member, functions=own, decision=decision, typical=typical(member) if own or decision else None
+        )
+        for member, own in zip(members, functions, strict=True)
+    )
+
+
+def of_parameters(point: Mapping[str, Any], functions: Sequence[Functions]) -> dict[str, Any]:
+    """A truth without the values that it gives to estimands."""
+    return {name: value for name, value in point.items() if name not in functions[0]}

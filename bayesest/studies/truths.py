@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,7 @@ from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, listed, unknown
 from bayesest.core.prior import known_values, text_of
-from bayesest.families.gaussian import Noise
-from bayesest.models.base import Model
+from bayesest.core.variables import Variable, scalar_names
 
 MAX_POINTS = 10_000
 
@@ -45,14 +44,13 @@ def _grid(point: Mapping[Any, Any], ndims: Mapping[str, int]) -> list[dict[Any, 
     return [dict(zip(point, values, strict=True)) for values in itertools.product(*choices)]
 
 
-def points_of(truth: Any, models: Iterable[Model]) -> list[dict[str, Any]]:
+def points_of(truth: Any, ndims: Mapping[str, int]) -> list[dict[str, Any]]:
     """The points of a dict, a grid or a list of dicts, each still in the user's spelling."""
     points = truth if isinstance(truth, list | tuple) else [{} if truth is None else truth]
     if not points or not all(isinstance(point, Mapping) for point in points):
         raise ModelError(
             f'truth must be a dict such as {{"p": 0.1}}, a list of dicts, or "prior", not {truth!r:.80}.'
         )
-    ndims = {p.name: len(p.dims) for model in models for p in model.parameters}
     return [each for point in points for each in _grid(point, ndims)]
 
 
@@ -68,17 +66,19 @@ def _key(name: object) -> str:
 class Names:
     """The scalars of the models in a study. A name means the same thing in all of them."""
 
-    def __init__(self, problems: Sequence[FamilyProblem]) -> None:
-        self.elements = {
-            (name, shape): names_of(problem, name)
-            for problem in reversed(problems)
-            for name, shape in problem.shapes.items()
+    def __init__(self, variables: Sequence[Variable], noisy: bool = False) -> None:
+        self.elements, self.noisy = {(v.name, v.shape): v.scalar_names for v in reversed(variables)}, noisy
+        self.scalars = {
+            _key(name): name for name in (*scalar_names(variables), *["sigma", "variance"] * noisy)
         }
-        self.noisy = any(isinstance(problem.family, Noise) for problem in problems)
-        scalars = [
-            each for problem in problems for name in problem.shapes for each in names_of(problem, name)
-        ]
-        self.scalars = {_key(name): name for name in (*scalars, *["sigma", "variance"] * self.noisy)}
+
+    def ndim(self, name: str) -> int:
+        return next((len(shape) for each, shape in self.elements if each == name), 0)
+
+    def stated(self, point: Mapping[str, Any]) -> Scalars:
+        if not np.isfinite(list((found := self.flatten(point)).values())).all():
+            raise ModelError(f"True values must be finite, not {describe(found)}.")
+        return found
 
     def flatten(self, values: Mapping[str, Any]) -> Scalars:
         """Numbers, lists, dicts by label and frames, as one number for each scalar."""
@@ -106,6 +106,14 @@ class Names:
         if self.noisy and "variance" in scalars:
             return {"sigma": np.sign(scalars["variance"]) * abs(scalars["variance"]) ** 0.5} | scalars
         return scalars
+
+
+def columns(scalars: Scalars, names: Sequence[str], count: int) -> Array:
+    """With a row for each of `count` replicates. NaN for a name that has no value."""
+    found = np.empty((count, len(names)))
+    for i, name in enumerate(names):
+        found[:, i] = scalars.get(name, np.nan)
+    return found
 
 
 def known_scalars(problem: FamilyProblem) -> Scalars:
