@@ -18,6 +18,7 @@ from bayesest.core.prior import Each, Known, Prior, Priors, each
 from bayesest.core.sample import Sample
 from bayesest.core.variables import Variable
 from bayesest.inference.problem import Guard
+from bayesest.priors.reference import Jeffreys
 from bayesest.priors.special import OneOf
 
 MAX_CANDIDATES = 10_000
@@ -152,6 +153,11 @@ class BoundFamily:
     def adopt(self, candidate: "BoundFamily", packed: Array) -> Array:
         """A candidate's packed values in this problem's columns."""
         return self.pack(candidate.unpack(packed), packed.shape[:-1])
+
+    @cached_property
+    def has_jeffreys(self) -> bool:
+        """Whether Jeffreys's prior is a term of the model, beside the parameters' own priors."""
+        return any(isinstance(part, Jeffreys) for prior in self.priors.values() for part in prior.parts)
 
     @cached_property
     def is_complete(self) -> bool:

@@ -48,6 +48,8 @@ class BoundaryPath:
     """A new observation's size goes as ``t ** spread``."""
     blames: tuple[Limit, ...] = ()
     """The culprits, if they are fewer than all that limit."""
+    cure: str = ""
+    """A prior that closes this path, other than a proper one on the culprits."""
     end: Literal["open", "reachable", "exact", "damped"] = "open"
     """What a power of zero or more means.
 

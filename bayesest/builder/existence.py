@@ -1,7 +1,10 @@
 """Decide from a family's paths and the priors' tails which estimates exist."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from bayesest.builder import jeffreys
 from bayesest.builder.bound_family import BoundFamily
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.core.arrays import Array
@@ -11,6 +14,8 @@ from bayesest.inference.problem import Existence
 
 _TIE = 1e-3
 """Powers this close to zero are zero: priors' powers are measured to about four digits."""
+_NEAR_ZERO = (1e-40, 1e-60)
+"""A likelihood that is the same at both of these has a limit at 0."""
 
 
 def _first(reasons: Array, others: Array) -> Array:
@@ -76,6 +81,14 @@ def _judge_path(found: Existence, problem: BoundFamily, path: BoundaryPath, obje
     density = np.broadcast_to(np.where(path.when, path.power, -np.inf), problem.size)
     if np.isneginf(density).all():
         return
+    if problem.has_jeffreys:
+        if getattr(problem.family, "curved", False):
+            if all(limit.name == "coef" for limit in path.limits):
+                return
+            start = problem.pack(problem.family.starts(problem.stats, problem.priors)[0])[:1]
+        else:
+            start = jeffreys.unit_values(problem)
+        density = density + jeffreys.power_along(problem, path, start)
     mass, growing = density + path.volume, []
     for limit in path.limits:
         prior = problem.priors[limit.name].part(limit.index)
@@ -101,12 +114,17 @@ def _judge_path(found: Existence, problem: BoundFamily, path: BoundaryPath, obje
             if objective == "likelihood"
             else (f"Give {names} a proper prior that falls away there")
         )
+        if path.cure and objective == "likelihood":
+            cure = f"{cure}, or with {path.cure}"
+        elif path.cure:
+            cure = f"{cure}, or use {path.cure}"
         explain(found.no_mode, density > _TIE, f"the {objective} is unbounded. {cure}, or add data.")
         if path.end == "open":
             explain(
                 found.no_mode, density > -_TIE, f"the {objective} has no single maximum. {cure}, or add data."
             )
-    cure = f"Give {names} a proper prior with light tails, or add data."
+    other = path.cure and f"use {path.cure}, "
+    cure = f"Give {names} a proper prior with light tails, {other}or add data."
     explain(found.improper, mass > edge, f"the posterior is improper. {cure}")
     for limit, correction in growing:
         order = (edge - mass - correction) / limit.rate
@@ -139,3 +157,27 @@ def _judge_spikes(found: Existence, problem: BoundFamily) -> None:
                     f"The prior {prior} is infinite at {parameter.name} = {end:g}, so the posterior density is "
                     "unbounded. Use the Bayes estimate, or a prior that is finite there."
                 )
+
+
+def judge_poles(
+    found: Existence,
+    problem: BoundFamily,
+    loglik: Callable[[Array], Array],
+    starts: Callable[[], list[Array]],
+) -> None:
+    """An improper prior has infinite mass at 0, which needs no boundary path if the likelihood is level there."""
+    for column, prior in enumerate(problem.scalar_priors()):
+        geometry = prior.geometry
+        if prior.is_proper or geometry.lower != 0 or geometry.at_lower > -1 + _TIE or problem.candidates:
+            continue
+        at_pole = np.arange(problem.width) == column
+        with np.errstate(all="ignore"):
+            near, nearer = (loglik(np.where(at_pole, size, starts()[0])) for size in _NEAR_ZERO)
+            level = (np.abs(nearer - near) < _TIE) & (problem.supports[0][:, column] == 0)
+        name = problem.scalar_names()[column]
+        cause = f"The prior {prior} is infinite at {name} = 0, where the likelihood does not vanish, so the posterior"
+        for reasons, consequence in (
+            (found.no_mode, "density is unbounded"),
+            (found.improper, "is improper"),
+        ):
+            reasons[level & (reasons == "")] = f"{cause} {consequence}. Give {name} a proper prior."

@@ -7,7 +7,7 @@ Arrays have a leading batch axis. Tensors do not: they describe one data set.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import ClassVar
 
 import numpy as np
@@ -17,7 +17,9 @@ from scipy import special
 
 from bayesest.builder.boundary_paths import BoundaryPath
 from bayesest.builder.degenerations import Degeneration, Extent, path_to_zero, paths_of
+from bayesest.builder.information import LEVELS, LOG_WEIGHTS, MOST_OUTCOMES, Rule, Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.errors import ModelError
 from bayesest.core.parameter import Parameter
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
@@ -122,6 +124,43 @@ class Family(ABC):
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
         """For real parameters, a matrix R such that R'R is roughly the information."""
         return {}
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        """The terms of one observation's Fisher information. `held` is `args`, but is not differentiated."""
+        # The information does not depend on a location, and values around a large one would lose their digits.
+        for name in (p.name for p in self.parameters if p.role == "location" and not self.discrete):
+            args, held = args | {name: args[name] - held[name]}, held | {name: 0 * held[name]}
+        nodes, log_weights = self.quadrature(held)
+        return [(self.log_density(args, nodes), pt.exp(log_weights))]
+
+    def quadrature(self, args: Tensors) -> Rule:
+        """For expectations over one observation: all its ``outcomes`` if they are few, or else its quantiles."""
+        if "outcomes" in args:
+            return (nodes := args["outcomes"][:, None]), self.log_density(args, nodes)
+        if self.discrete:
+            raise ModelError(
+                f"Jeffreys's prior for {type(self).__name__} is a sum over its outcomes, "
+                f"and the limit is {MOST_OUTCOMES:,} of them."
+            )
+        try:
+            return pm.icdf(self.distribution(args), pt.as_tensor(LEVELS), warn_rvs=False), LOG_WEIGHTS
+        except NotImplementedError:
+            raise ModelError(
+                f"Jeffreys's prior needs the quantiles of {type(self).__name__}, and PyMC has no formula for them."
+            ) from None
+
+    def irregular(self, names: Collection[str]) -> str:
+        """Why Jeffreys's prior for these parameters cannot be had, if it cannot."""
+        if ends := sorted(self.bounds({"least": np.inf, "most": -np.inf}).keys() & names):
+            return (
+                f"{ends[0]} is an end of the support, so it has no Fisher information. "
+                'Leave it flat, or give it "LogFlat" or a proper prior'
+            )
+        return ""
+
+    def jeffreys(self, priors: Priors, names: list[str], shapes: dict[str, tuple]) -> Priors | None:
+        """Jeffreys's prior for these parameters together, where it has a closed form."""
+        return None
 
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
         """Limits on parameters, beyond their domains, that hold for every estimator.

@@ -9,13 +9,14 @@ from pytensor.graph import vectorize_graph
 from bayesest.backends.evaluator import Evaluator, symbol, unchecked
 from bayesest.builder import incomplete, pymc_model
 from bayesest.builder.bound_family import BoundFamily
-from bayesest.builder.existence import judge
+from bayesest.builder.existence import judge, judge_poles
 from bayesest.core.arrays import Array, Arrays, chunks, take
 from bayesest.core.cache import compiled
 from bayesest.core.parameter import ORDERED, POSITIVE, SIMPLEX
 from bayesest.core.prior import Geometry
 from bayesest.inference.graph import ModelGraph
 from bayesest.inference.problem import Existence, Intervals, Posterior, Problem, Walls
+from bayesest.priors.reference import JEFFREYS
 
 _LONG = 2000
 """With more observed numbers than this, ``pm.find_MAP`` gets the model on its statistics."""
@@ -38,11 +39,16 @@ class FamilyProblem(BoundFamily, Problem):
     @property
     def graph(self) -> ModelGraph:
         """Data and hyperparameters are its inputs, so other data sets and other numbers build nothing."""
-        return compiled(self._inputs[0], lambda: ModelGraph(pymc_model.template(self), batched=True))
+        potentials = [JEFFREYS] * self.has_jeffreys
+        return compiled(self._inputs[0], lambda: ModelGraph(pymc_model.template(self), True, potentials))
 
     @property
     def data(self) -> Arrays:
         return self._inputs[1]
+
+    @property
+    def compiles_slowly(self) -> bool:
+        return self.has_jeffreys
 
     @property
     def counts(self) -> Array:
@@ -79,6 +85,8 @@ class FamilyProblem(BoundFamily, Problem):
     def has_rules(self) -> bool:
         if self.walls and (self.maximizing or self.walls.ends.size):
             return False  # Corners are searched for one data set at a time.
+        if self.has_jeffreys and getattr(self.family, "curved", False):
+            return False  # How the prior falls along a curve's plateaus is left to the probes.
         return self.has_own_paths or bool(self.sample and self.family.knows_every_path(self.sample))
 
     @property
@@ -90,7 +98,9 @@ class FamilyProblem(BoundFamily, Problem):
         return self.is_complete and self.family.least_deviations
 
     def existence(self, objective: str = "posterior density") -> Existence:
-        return judge(self, objective)
+        found = judge(self, objective)
+        judge_poles(found, self, self.loglik, self.starts)
+        return found
 
     @property
     def may_be_infinite(self) -> Array:
@@ -142,7 +152,8 @@ class FamilyProblem(BoundFamily, Problem):
 
     @np.errstate(all="ignore")
     def closed_mode(self) -> Array | None:
-        values = self.family.mode(self.stats, self.priors) if self.is_complete else None
+        closed = self.is_complete and not self.has_jeffreys
+        values = self.family.mode(self.stats, self.priors) if closed else None
         return None if values is None else self.pack(values)
 
     @property
@@ -157,7 +168,7 @@ class FamilyProblem(BoundFamily, Problem):
     def closed_posterior(self) -> Posterior | None:
         return (
             self.family.posterior(self.stats, self.priors)
-            if self.is_complete and not self.candidates
+            if self.is_complete and not (self.candidates or self.has_jeffreys)
             else None
         )
 
@@ -221,7 +232,10 @@ class FamilyProblem(BoundFamily, Problem):
         if "least" not in self.stats:
             return walled
         on_data = ((ml == self.stats["least"][:, None]) | (ml == self.stats["most"][:, None])).all(0)
-        for column, ends in self.kinks.items():  # The end of the outermost interval takes the place of a value.
+        for (
+            column,
+            ends,
+        ) in self.kinks.items():  # The end of the outermost interval takes the place of a value.
             on_data[column] |= (ml[:, [column]] == ends).any(1).all()
         return walled | on_data & [u.name in self._thresholds for u in self.unknowns for _ in u.free]
 

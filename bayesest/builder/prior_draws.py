@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from bayesest.builder import jeffreys
 from bayesest.builder.bound_family import BoundFamily
 from bayesest.core.arrays import Array, Arrays, apply
 from bayesest.core.errors import ModelError
 from bayesest.core.prior import Prior
+from bayesest.priors.reference import JEFFREYS
 from bayesest.priors.special import Conditional
 
 
@@ -49,4 +51,6 @@ def log_priors(problem: BoundFamily, values: Arrays) -> Arrays:
         z = np.linalg.solve(root, gap[..., None])[..., 0]
         return -((z**2 + np.log(2 * np.pi)) / 2 + np.log(np.diagonal(root, 0, 1, 2))).sum(1)
 
+    if problem.has_jeffreys:
+        return {JEFFREYS: jeffreys.log_density_at(problem.family, values, problem.stats)}
     return {u.name: density(problem.priors[u.name], values[u.name]) for u in problem.unknowns}

@@ -14,7 +14,7 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Interval, log, logodds, ordered
 
-from bayesest.builder import incomplete
+from bayesest.builder import incomplete, jeffreys
 from bayesest.builder.bound_family import BoundFamily, Unknown
 from bayesest.builder.distributions import MixedIntervals, ScaledCholesky, incomplete_variable
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
@@ -22,6 +22,7 @@ from bayesest.core.parameter import COVARIANCE, ORDERED, SIMPLEX
 from bayesest.core.prior import Each, Prior, each
 from bayesest.core.threads import building_graphs
 from bayesest.priors.random_variable import numbers_of, prior_variable, terms_of
+from bayesest.priors.reference import JEFFREYS
 from bayesest.priors.special import Conditional, OneOf
 
 
@@ -40,6 +41,9 @@ def on_rows(bound: BoundFamily, start: Array | None = None) -> pm.Model:
             bounds = {name: pm.Data(f"y_{name}", end[0]) for name, end in sample.bounds.items()}
             y = incomplete_variable(family, y, args, bounds, incomplete.closed_ends(sample))
         model.register_rv(y, "y", observed=sample.y[0].astype(y.dtype))
+        if bound.has_jeffreys:
+            stats = {name: pt.as_tensor(np.asarray(x[0], dtype=float)) for name, x in bound.stats.items()}
+            pm.Potential(JEFFREYS, jeffreys.log_density(family, values, stats))
     return model
 
 
@@ -58,7 +62,7 @@ def inputs(bound: BoundFamily) -> tuple[tuple, Arrays]:
     """The structure of the `template`, and the batch's values for its ``pm.Data``."""
     arrays = {f"statistic {name}": np.asarray(array, dtype=float) for name, array in bound.stats.items()}
     arrays |= {f"known {name}": value[None] for name, value in bound.fixed.items()}
-    structure: list = [bound.family.structure]
+    structure: list = [bound.family.structure, bound.has_jeffreys]
     for u in bound.unknowns:
         prior = _free_prior(bound, u)
         arrays |= {f"prior {u.name} {i}": number for i, number in enumerate(numbers_of(prior))}
@@ -70,7 +74,10 @@ def inputs(bound: BoundFamily) -> tuple[tuple, Arrays]:
 def _reduced(bound: BoundFamily, as_input: Callable[[str, Array], Tensor]) -> pm.Model:
     with pm.Model(coords=_coords(bound), model=None, check_bounds=False) as model:
         stats = {name: as_input(f"statistic {name}", array) for name, array in bound.stats.items()}
-        pm.Potential("y", incomplete.loglik(bound.family, _parameters(bound, as_input, None), stats))
+        values = _parameters(bound, as_input, None)
+        pm.Potential("y", incomplete.loglik(bound.family, values, stats))
+        if bound.has_jeffreys:
+            pm.Potential(JEFFREYS, jeffreys.log_density(bound.family, values, stats))
     return model
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesest.builder.family import Family
 from bayesest.builder.family_problem import FamilyProblem
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, Arrays
 from bayesest.core.sample import Sample
 from bayesest.data.table import Table
 
@@ -84,6 +84,10 @@ class Specification(Family):
     def gaussian_scale(self, y: Array) -> Array | None:
         """The observations on the scale where the family is Gaussian, if there is one."""
         return None
+
+    def designs(self, sample: Sample) -> Arrays:
+        """The matrix that each vector of coefficients multiplies."""
+        return {}
 
     def ratios(self, sample: Sample) -> list[Ratios]:
         """Those that its links make meaningful."""

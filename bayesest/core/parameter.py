@@ -51,6 +51,8 @@ class Parameter:
     """What it is, such as "shape", for printed tables."""
     tends_to: str = ""
     """The distribution outside the family, if any, at which the likelihood levels off as it goes to infinity."""
+    regular_above: float = -np.inf
+    """The information is finite only above this value."""
 
     def allows(self, value: Array) -> Array:
         """Whether each value, with the parameter's own axes last, is in the domain."""

@@ -47,6 +47,11 @@ class Prior:
         return self.args[argument]
 
     @property
+    def has_density(self) -> bool:
+        """Whether it adds a term of its own to the model's log density."""
+        return self.is_proper
+
+    @property
     def geometry(self) -> Geometry:
         return Geometry()
 

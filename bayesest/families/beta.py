@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 
 from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
 from bayesest.builder.degenerations import Degeneration
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors
@@ -15,7 +16,7 @@ from bayesest.core.sample import Sample
 from bayesest.core.support import Support
 from bayesest.families.base import Distribution
 from bayesest.families.incomplete_functions import log_beta_kernel, log_beta_ratio
-from bayesest.families.special import masked
+from bayesest.families.special import masked, trigamma_excess
 
 
 class Beta(Distribution):
@@ -52,6 +53,15 @@ class Beta(Distribution):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return log_beta_ratio(args["beta"], args["alpha"], 1 - y, y)
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        alpha, beta, total = args["alpha"], args["beta"], args["alpha"] + args["beta"]
+        shapes = [
+            (alpha, trigamma_excess(alpha)),
+            (beta, trigamma_excess(beta)),
+            (total, -trigamma_excess(total)),
+        ]
+        return [(pt.log(alpha) - pt.log(beta), alpha * beta / total), *shapes]
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         total = args["alpha"] + args["beta"]

@@ -9,6 +9,7 @@ from pytensor.gradient import disconnected_grad
 from scipy import special
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
+from bayesest.builder.information import Terms, regular_shape
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors
@@ -59,6 +60,13 @@ class BetaBinomial(Successes):
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.BetaBinomial.dist(args["alpha"], args["beta"], pt.cast(args["n"], "int64"))
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        def regular(x: Tensors) -> Tensors:
+            share = regular_shape(total := x["alpha"] + x["beta"]) / total
+            return x | {"alpha": share * x["alpha"], "beta": share * x["beta"]}
+
+        return super().information(regular(args), regular(held))
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         n, total = args["n"], args["alpha"] + args["beta"]

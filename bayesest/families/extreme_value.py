@@ -33,7 +33,7 @@ def _most(prior: Prior) -> float:
 class ExtremeValue(LocationScale):
     """``mu + sigma * (exp(xi * z) - 1) / xi``, for a standard variable z."""
 
-    parameters = (*location_and_scale("mu", "sigma"), Parameter("xi", REAL, role="shape"))
+    parameters = (*location_and_scale("mu", "sigma"), Parameter("xi", REAL, role="shape", regular_above=-0.5))
     heavy_above = True
 
     def __init__(self, mu: Any = None, sigma: Any = None, xi: Any = None) -> None:

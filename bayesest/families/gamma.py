@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from bayesest.builder.boundary_paths import Limit
 from bayesest.builder.degenerations import Degeneration
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors, least_value
@@ -17,7 +18,7 @@ from bayesest.core.support import POSITIVES
 from bayesest.families.base import Distribution
 from bayesest.families.incomplete_functions import log_gamma_kernel, log_lower_gamma, log_upper_gamma
 from bayesest.families.rate import gamma_update
-from bayesest.families.special import masked
+from bayesest.families.special import masked, trigamma_excess
 from bayesest.inference.problem import Posterior
 
 
@@ -54,6 +55,10 @@ class Gamma(Distribution):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return log_upper_gamma(args["alpha"], args["beta"] * y)
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        alpha = args["alpha"]
+        return [(pt.log(alpha) - pt.log(args["beta"]), alpha), (alpha, trigamma_excess(alpha))]
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["alpha"] / args["beta"], args["alpha"] / args["beta"] ** 2

@@ -14,14 +14,16 @@ import pytensor.tensor as pt
 from scipy import special, stats
 
 from bayesest.builder.boundary_paths import FEW, BoundaryPath, Limit
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, apply
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import POSITIVE, Parameter
-from bayesest.core.prior import Prior, Priors, known_values
+from bayesest.core.prior import FLAT, Prior, Priors, known_values
 from bayesest.families.special import LOG_2PI, log_ndtr
 from bayesest.inference.problem import Posterior, Uniforms
 from bayesest.models.base import Model
 from bayesest.priors.conjugate import arguments_as
+from bayesest.priors.reference import Power, power_prior
 from bayesest.priors.special import Conditional
 
 RANK_TOLERANCE = 1e-13
@@ -118,6 +120,10 @@ class Noise(Model):
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return log_ndtr((args["mu"] - y) / self.sd(args))
 
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        sd = self.sd(args)
+        return [(args["mu"], sd**-2), (pt.log(sd), 2.0)]
+
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["mu"], self.sd(args) ** 2
 
@@ -153,6 +159,12 @@ class Gaussian(Noise):
     @abstractmethod
     def squares(self, stats: Arrays) -> tuple[Array, Array, Array]:
         """The root (batch, row, coefficient), centre (batch, coefficient) and least sum of squares."""
+
+    def jeffreys(self, priors: Priors, names: list[str], shapes: dict[str, tuple]) -> Priors:
+        """Each coefficient that shares the prior divides it by the sd once more."""
+        name = self.location.name
+        count = sum(not part.is_known for part in priors[name].parts) * (name in names)
+        return {name: FLAT, self.noise: power_prior(-1 - count / self.power)}
 
     def _shaped(self, coefficients: Array) -> Array:
         return coefficients if self.location.dims else coefficients[..., 0]
@@ -203,6 +215,8 @@ class Gaussian(Noise):
             return None
         if arguments_as("InverseGamma", noise) and self.power == 2:
             power, scale = noise["alpha"] + 1, noise["beta"]
+        elif isinstance(noise, Power):
+            power, scale = -noise["power"] * self.power / 2, 0
         elif noise.is_known or not noise.is_proper:
             power, scale = 0, 0
         else:

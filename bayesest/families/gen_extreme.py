@@ -1,5 +1,7 @@
 """The generalised extreme value family."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pytensor.tensor as pt
 from numpy.polynomial.polynomial import polyval
@@ -40,6 +42,11 @@ class GenExtreme(ExtremeValue):
 
     def standard_quantile(self, level: Tensor) -> Tensor:
         return -pt.log(-pt.log(level))
+
+    def irregular(self, names: Collection[str]) -> str:
+        if "xi" in names:
+            return "it grows faster than any power of xi, so the posterior is improper for any data. Fix xi"
+        return ""
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         xi, terms = args["xi"], special.zeta(_ORDERS) / _ORDERS

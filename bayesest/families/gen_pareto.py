@@ -6,7 +6,8 @@ from scipy import special
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.builder.degenerations import Degeneration, Extent, paths_of
-from bayesest.core.arrays import Array, Arrays, Tensor
+from bayesest.builder.information import Terms
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.prior import FLAT, Priors
 from bayesest.core.sample import Sample
 from bayesest.families.extreme_value import ExtremeValue
@@ -47,6 +48,10 @@ class GenPareto(ExtremeValue, Threshold):
 
     def standard_quantile(self, level: Tensor) -> Tensor:
         return -pt.log1p(-level)
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        xi = args["xi"]
+        return [(pt.log(args["sigma"] * (1 + xi)), 1 / (1 + 2 * xi)), (xi, (1 + xi) ** -2)]
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         xi = args["xi"]

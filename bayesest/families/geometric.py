@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 
 from bayesest.builder.boundary_paths import Limit
 from bayesest.builder.degenerations import Degeneration
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import UNIT, Parameter
 from bayesest.core.prior import Priors
@@ -50,6 +51,10 @@ class Geometric(Trials):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return times(pt.maximum(pt.floor(y), 0), log_shares(args, "p")[1])
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        success, failure = log_shares(args, "p")
+        return [(success - failure, pt.exp(failure))]
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return 1 / args["p"], (1 - args["p"]) / args["p"] ** 2

@@ -4,6 +4,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayesest.builder.distributions import by_inversion
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.prior import Priors, least_value
 from bayesest.families.location_scale import deviation, quantile
@@ -43,6 +44,9 @@ class LogLogistic(ShapeScale):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return pt.switch(y > 0, -pt.softplus(self.standardized(args, pt.switch(y > 0, y, 1))), 0)
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        return [(pt.log(args["beta"]), args["alpha"] ** 2 / 3), (pt.log(args["alpha"]), (3 + np.pi**2) / 9)]
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         alpha, beta = args["alpha"], args["beta"]

@@ -10,8 +10,9 @@ from scipy import special, stats
 from bayesest.builder.boundary_paths import FEW, BoundaryPath, Limit
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, apply
+from bayesest.core.errors import ModelError
 from bayesest.core.parameter import COVARIANCE, REAL, Parameter
-from bayesest.core.prior import Priors, known_values
+from bayesest.core.prior import FLAT, Priors, known_values
 from bayesest.core.sample import Sample
 from bayesest.families.base import Vector
 from bayesest.families.covariance import (
@@ -24,6 +25,7 @@ from bayesest.families.normal import Normal
 from bayesest.families.special import LOG_2PI
 from bayesest.inference.problem import Intervals, Posterior, Uniforms
 from bayesest.priors.multivariate import InverseWishart
+from bayesest.priors.reference import DeterminantPower
 from bayesest.priors.special import Conditional
 
 
@@ -123,6 +125,11 @@ class MvNormal(Vector):
             BoundaryPath((wide, Limit("wanders", "mu", heaviest)), -count, FEW, spread=1),
         ]
 
+    def jeffreys(self, priors: Priors, names: list[str], shapes: dict[str, tuple]) -> Priors:
+        if len(names) > 1 and any(part.is_known for part in priors["mu"].parts):
+            raise ModelError("Jeffreys's prior for MvNormal needs all of mu known, or none of it.")
+        return {"mu": FLAT, "cov": DeterminantPower(-(shapes["mu"][0] + len(names)) / 2)}
+
     def _conjugate(self, stats: Arrays, priors: Priors) -> tuple[Array, Array, Array, Array] | None:
         """The mean and its weight, then the joint density's |cov| ** (-power / 2) * exp(-tr(scale / cov) / 2)."""
         prior, cov, count = priors["mu"], priors["cov"], stats["count"]
@@ -137,6 +144,8 @@ class MvNormal(Vector):
             return None
         if isinstance(cov, InverseWishart):
             return mean, weight, power + cov["nu"] + mean.shape[1] + 1, scale + cov["scale"]
+        if isinstance(cov, DeterminantPower):
+            return mean, weight, power - 2 * cov["power"], scale
         return (mean, weight, power, scale) if cov.is_flat or cov.is_known else None
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:

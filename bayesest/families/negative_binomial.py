@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.builder.degenerations import Degeneration
 from bayesest.builder.family import Family
+from bayesest.builder.information import Rule, Terms, count_rule, regular_shape
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import FLAT, Priors, least_value
@@ -86,6 +87,12 @@ class NegativeBinomial(Distribution):
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         alpha, success, failure = self._trials(args)
         return log_beta_ratio(pt.floor(y) + 1, alpha, failure, success)
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        return super().information(*(x | {"alpha": regular_shape(x["alpha"])} for x in (args, held)))
+
+    def quadrature(self, args: Tensors) -> Rule:
+        return count_rule(lambda y: self.log_density(args, y), *self.moments(args))
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["mu"], args["mu"] + args["mu"] ** 2 / args["alpha"]

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.builder.degenerations import Degeneration
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors
@@ -46,6 +47,9 @@ class Poisson(Rate):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return log_lower_gamma(pt.floor(y) + 1, args["mu"])
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        return [(args["log mu"] if "log mu" in args else pt.log(args["mu"]), args["mu"])]
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["mu"], args["mu"]

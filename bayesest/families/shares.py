@@ -20,6 +20,7 @@ from bayesest.families.special import xlogy
 from bayesest.inference.estimate import estimate
 from bayesest.inference.intervals import intervals
 from bayesest.inference.problem import Intervals, Posterior, Uniforms
+from bayesest.priors.spellings import named
 
 
 class Shares(Distribution):
@@ -38,6 +39,9 @@ class Shares(Distribution):
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         concentration = self._dirichlet(stats, priors)
         return [{"p": concentration / concentration.sum(1, keepdims=True)}]
+
+    def jeffreys(self, priors: Priors, names: list[str], shapes: dict[str, tuple]) -> Priors:
+        return {"p": named("Dirichlet", np.full(shapes["p"], 0.5))}
 
     def _dirichlet(self, stats: Arrays, priors: Priors) -> Array:
         return stats["totals"] + priors["p"].args.get("a", 1)

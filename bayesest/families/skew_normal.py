@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 
 from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
 from bayesest.builder.degenerations import Degeneration, location_scale
+from bayesest.builder.information import Rule
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, REAL, Parameter
 from bayesest.core.prior import Priors
@@ -77,6 +78,14 @@ class SkewNormal(Distribution):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return self.log_cdf(args | {"mu": -args["mu"], "alpha": -args["alpha"]}, -y)
+
+    def quadrature(self, args: Tensors) -> Rule:
+        """The nodes crowd in on `mu` from both sides, since a large `alpha` makes a step there."""
+        steps = np.tile(np.arange(-20, 9, 0.3), 2)[:, None]
+        nodes = (
+            args["mu"] + args["sigma"] * np.logaddexp(0, steps) * np.repeat([-1, 1], len(steps) // 2)[:, None]
+        )
+        return nodes, pt.log(0.3 * args["sigma"] / (1 + np.exp(-steps))) + self.log_density(args, nodes)
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         shift = _standard_mean(args["alpha"])

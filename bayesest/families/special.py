@@ -75,6 +75,15 @@ def stirling(a: Tensor) -> Tensor:
     return pt.switch(a < 50, pt.gammaln(small) - (small - 0.5) * pt.log(small) + small - LOG_2PI / 2, series)
 
 
+def trigamma_excess(a: Tensor) -> Tensor:
+    """The trigamma function less 1 / a, by ten steps of its recurrence and then its series. Nothing cancels."""
+    steps, inverse = a[..., None] + np.arange(10.0), 1 / (a + 10)
+    series = 1 / 6 - inverse**2 * (
+        1 / 30 - inverse**2 * (1 / 42 - inverse**2 * (1 / 30 - inverse**2 * 5 / 66))
+    )
+    return (1 / (steps**2 * (steps + 1))).sum(-1) + inverse**2 * (1 / 2 + inverse * series)
+
+
 def log_rising(a: Tensor, x: Tensor) -> Tensor:
     """log(Gamma(a + x) / (Gamma(a) a ** x)), which goes to zero as a grows."""
     return (a + x - 0.5) * pt.log1p(x / a) - x + stirling(a + x) - stirling(a)

@@ -1,5 +1,6 @@
 """The Student-t family."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytensor.tensor as pt
 from bayesest.builder.boundary_paths import FEW, BoundaryPath, Limit
 from bayesest.builder.degenerations import Degeneration, location_scale
 from bayesest.builder.family import Family
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, REAL, Parameter
 from bayesest.core.prior import Known, Priors, least_value
@@ -16,12 +18,13 @@ from bayesest.core.sample import Sample
 from bayesest.families.base import Distribution
 from bayesest.families.incomplete_functions import HUGE_SHAPE, log_beta_ratio
 from bayesest.families.normal import Normal
-from bayesest.families.special import LOG_2PI, log_rising
+from bayesest.families.special import LOG_2PI, log_rising, trigamma_excess
 from bayesest.priors.defaults import default
 from bayesest.priors.special import OneOf
 
 _TINY_NU = 1e-3
 """Below this, values would overflow."""
+_LARGE_NU = 100
 _CENTRAL = 1e-8
 """Within this many scales of `mu`, the CDF is linear to the last digit."""
 
@@ -79,6 +82,25 @@ class StudentT(Distribution):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return _log_tail(args["nu"], (y - args["mu"]) / args["sigma"])
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        """As in Fonseca, Ferreira and Migon (2008). For a large `nu` its own term cancels, so a series stands in."""
+        nu, sigma = args["nu"], args["sigma"]
+        small, u = pt.minimum(nu, 2 * _LARGE_NU), 1 / pt.maximum(nu, _LARGE_NU / 2)
+        exact = (trigamma_excess(small / 2) - trigamma_excess((small + 1) / 2)) / 4 - 1 / (
+            small * (small + 1) ** 2
+        )
+        series = u**4 / 2 * (3 - u * (6 - u * (7 - u * (6 - 11 * u))))
+        return [
+            (args["mu"], (nu + 1) / (nu + 3) / sigma**2),
+            (pt.log(sigma) + pt.log1p(1 / nu), 2 * nu / (nu + 3)),
+            (nu, pt.switch(nu < _LARGE_NU, exact, series)),
+        ]
+
+    def irregular(self, names: Collection[str]) -> str:
+        if {"nu", "mu", "sigma"} <= set(names):
+            return "with nu, mu and sigma all unknown its posterior is improper for any data. Fix nu"
+        return ""
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         nu = args["nu"]

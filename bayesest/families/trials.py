@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+import pytensor.tensor as pt
 from scipy import stats
 
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.builder.degenerations import Degeneration
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import UNIT, Parameter
 from bayesest.core.prior import Priors
 from bayesest.families.base import Distribution
-from bayesest.families.special import xlogy
+from bayesest.families.special import log_shares, xlogy
 from bayesest.inference.problem import Posterior
 from bayesest.priors.conjugate import arguments_as
 
@@ -34,6 +36,10 @@ class Trials(Distribution):
             + xlogy(stats["failures"], 1 - values["p"])
             + stats["constant"]
         )
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        success, failure = log_shares(args, "p")
+        return [(args.get("logit p", success - failure), args.get("n", 1) * pt.exp(success + failure))]
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         successes, total = stats["successes"], stats["successes"] + stats["failures"]

@@ -12,6 +12,7 @@ from scipy import special
 from bayesest.builder.boundary_paths import EQUAL, BoundaryPath, Limit
 from bayesest.builder.degenerations import Degeneration
 from bayesest.builder.family_problem import FamilyProblem
+from bayesest.builder.information import Rule
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import DataError
 from bayesest.core.parameter import POSITIVE, REAL, Parameter
@@ -106,6 +107,12 @@ class VonMises(Distribution):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return self.log_cdf(args | {"mu": -args["mu"]}, -y)
+
+    def quadrature(self, args: Tensors) -> Rule:
+        reach = 2 * pt.arcsin(pt.sqrt(NEGLIGIBLE / 2 / pt.maximum(args["kappa"], NEGLIGIBLE / 2 + _SLACK)))
+        reach = pt.switch(args["kappa"] > NEGLIGIBLE / 2 + _SLACK, reach, np.pi)
+        nodes = args["mu"] + np.r_[NODES, -NODES][:, None] * reach
+        return nodes, pt.log(np.tile(WEIGHTS, 2)[:, None] * reach) + self.log_density(args, nodes)
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         """Within half a turn of `mu`."""

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 
 from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
 from bayesest.builder.degenerations import Degeneration
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors
@@ -67,6 +68,10 @@ class Wald(Distribution):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return masked((y > 0) & (y < np.inf), lambda y: _log_tails(args, y)[1], y, pt.log(y <= 0))
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        inverse = _reciprocal_mean(args)
+        return [(pt.log(inverse), args["lam"] * inverse), (pt.log(args["lam"]), 0.5)]
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["mu"], args["mu"] ** 3 / args["lam"]

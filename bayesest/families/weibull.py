@@ -5,6 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy import special
 
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.prior import Priors, least_value
 from bayesest.core.sample import Sample
@@ -41,6 +42,13 @@ class Weibull(ShapeScale):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return -pt.exp(self.standardized(args, y))
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        alpha = args["alpha"]
+        return [
+            (pt.log(args["beta"]) + (1 - np.euler_gamma) / alpha, alpha**2),
+            (pt.log(alpha), np.pi**2 / 6),
+        ]
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         first, second = (special.gammaln(1 + k / args["alpha"]) for k in (1, 2))

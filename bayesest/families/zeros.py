@@ -11,6 +11,7 @@ from pytensor.gradient import disconnected_grad
 from bayesest.builder import incomplete
 from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
 from bayesest.builder.degenerations import ALL_CENSORED
+from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import UNIT, Parameter
 from bayesest.core.prior import Priors
@@ -40,6 +41,16 @@ class WithZeros(Distribution):
     def __init__(self, psi: Any, family: type[Distribution], spellings: Mapping[str, Any]) -> None:
         super().__init__({"psi": psi, **spellings})
         self._set(plain=family(**spellings))
+
+    def information(self, args: Tensors, held: Tensors) -> Terms:
+        """The plain family's, as if a structural zero could be told from its own; and then with the two as one."""
+        log_psi, log_rest = log_shares(args, "psi")
+        terms = [(g, args["psi"] * weight) for g, weight in self.plain.information(args, held)]
+        if self.atom:
+            return [*terms, (log_psi - log_rest, pt.exp(log_psi + log_rest))]
+        zero = pt.constant(0.0, dtype="float64")
+        own, either = log_psi + self.plain.log_density(args, zero), self.log_density(args, zero)
+        return [*terms, (log_psi, args["psi"]), (own, -pt.exp(own)), (either, pt.exp(either))]
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         psi, (mean, variance) = args["psi"], self.plain.moments(args)

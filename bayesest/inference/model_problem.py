@@ -27,6 +27,7 @@ from bayesest.inference.model_existence import no_mode_reason
 from bayesest.inference.posterior import MAX_COORDINATES
 from bayesest.inference.problem import Existence, Problem
 from bayesest.priors.random_variable import PriorRV
+from bayesest.priors.reference import JEFFREYS
 from bayesest.priors.spellings import as_prior
 
 _SCREENED, _FOLLOWED = 512, 5
@@ -44,6 +45,7 @@ class ModelProblem(Problem):
     @building_graphs()
     def __init__(self, model: pm.Model, potentials: Mapping[str, str] | None = None) -> None:
         potentials, names = dict(potentials or {}), [potential.name for potential in model.potentials]
+        potentials = dict.fromkeys({JEFFREYS} & {*names}, "prior") | potentials
         for name, role in potentials.items():
             choice("role of a potential", role, ("prior", "likelihood"))
             if name not in names:

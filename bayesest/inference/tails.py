@@ -91,7 +91,8 @@ def mass_falls(target: Target, centre: Array, basis: Array, index: Array, sign: 
     if not (count := len(index)):
         return np.empty(0)
     curved = target.curved[index, None]
-    logs = np.where(curved, 2, 1) * _DOUBLINGS
+    room = np.where(sign > 0, target.ceiling[index] - centre[index], centre[index] - target.floor[index])
+    logs = np.minimum(np.where(curved, 2, 1) * _DOUBLINGS, room[:, None])  # No search goes beyond these ends.
     reach = np.where(curved, logs, np.linalg.norm(basis[index], axis=1)[:, None] * np.exp(logs))
     centres, bases = np.tile(centre, (count, 1)), np.tile(basis, (count, 1, 1))
     rows = np.zeros(count, dtype=int)

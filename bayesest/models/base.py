@@ -11,13 +11,13 @@ import numpy as np
 from bayesest.builder import incomplete
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.errors import ModelError, unknown
+from bayesest.core.errors import ModelError, listed, unknown
 from bayesest.core.labels import are_positions
 from bayesest.core.options import ESTIMATORS, Seed, Settings
 from bayesest.core.prior import FLAT, Prior, Priors, text_of
 from bayesest.core.sample import Sample
 from bayesest.core.threads import building_graphs, few_threads
-from bayesest.models import fitting
+from bayesest.models import fitting, jeffreys
 from bayesest.models.defaults import with_defaults
 from bayesest.models.reader import Reader
 from bayesest.priors.binding import shaped, split_joint
@@ -36,7 +36,7 @@ def keywords_of(cls: type) -> tuple[str, ...]:
     return code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
 
 
-class Model(Reader):
+class Model(Reader, metaclass=jeffreys.TakesJeffreys):
     """A family with its priors. Each parameter is a keyword: left out, a number, or a prior."""
 
     joint_prior: ClassVar[str | None] = None
@@ -50,6 +50,10 @@ class Model(Reader):
         code, names = cls.__init__.__code__, keywords_of(cls)
         if code.co_flags & inspect.CO_VARKEYWORDS:  # It checks them itself.
             return super().__new__(cls)
+        if "prior" in kwargs.keys() - set(names):
+            raise ModelError(
+                f'The prior= of {cls.__name__} takes only "Jeffreys". Use {listed(names)} for others.'
+            )
         for name in kwargs.keys() - set(names):
             raise ModelError(unknown(f"parameter of {cls.__name__}", name, names))
         if len(args) >= code.co_argcount or kwargs.keys() & set(names[: len(args)]):
@@ -71,8 +75,9 @@ class Model(Reader):
         if prior is not None:
             written["prior"] = joint = as_prior(spellings["prior"])
             if joint.name != self.joint_prior or not all(each.is_flat for each in priors.values()):
+                other = f" or a {self.joint_prior}" if self.joint_prior else ""
                 raise ModelError(
-                    f"prior= takes a {self.joint_prior}, which covers both parameters. "
+                    f'prior= takes "Jeffreys"{other}, for all the parameters. '
                     "For separate priors, use the parameters' own keywords and leave prior= out."
                 )
             priors = dict(zip((p.name for p in self.parameters), split_joint(joint), strict=True))
@@ -135,9 +140,9 @@ class Model(Reader):
             p.name: shaped(p, priors.get(p.name, FLAT), tuple(len(sample.labels[dim]) for dim in p.dims))
             for p in self.parameters
         }
-        problem = FamilyProblem(self, stats, bound, sample.labels, sample)
+        problem = FamilyProblem(self, stats, jeffreys.marked(self, bound), sample.labels, sample)
         with np.errstate(all="ignore"):
-            return with_defaults(problem, self.coefficient_defaults(stats))
+            return jeffreys.resolved(with_defaults(problem, self.coefficient_defaults(stats)))
 
     def fit(
         self,

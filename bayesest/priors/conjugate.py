@@ -8,6 +8,9 @@ _SPECIAL_CASES: dict[tuple[str, str], Callable[..., tuple | None]] = {
     ("Gamma", "Exponential"): lambda lam: (1, lam),
     ("Gamma", "Flat"): lambda: (1, 0),
     ("Gamma", "HalfFlat"): lambda: (1, 0),
+    ("Gamma", "LogFlat"): lambda power: (0, 0),
+    ("Gamma", "Power"): lambda power: (power + 1, 0),
+    ("Beta", "Power"): lambda power, complement: (power + 1, complement + 1),
     ("Beta", "Flat"): lambda: (1, 1),
     ("Beta", "Uniform"): lambda lower, upper: (1, 1) if (lower, upper) == (0, 1) else None,
 }

@@ -14,10 +14,10 @@ from bayesest.priors.continuous import Interpolated
 
 
 def terms_of(prior: Prior) -> dict[tuple[int, ...], Any]:
-    """The proper parts whose priors differ only in their numbers: their indices, and the first of them."""
+    """The parts with a density whose priors differ only in their numbers: their indices, and the first of them."""
     groups: dict[tuple, list[int]] = {}
     for i, part in enumerate(prior.parts):
-        if part.is_proper:  # Interpolated priors may differ in length, so they cannot be stacked.
+        if part.has_density:  # Interpolated priors may differ in length, so they cannot be stacked.
             groups.setdefault((part.skeleton, i if isinstance(part, Interpolated) else 0), []).append(i)
     return {tuple(indices): prior.part(indices[0]) for indices in groups.values()}
 

@@ -22,12 +22,13 @@ from bayesest.priors.continuous import Interpolated, Univariate
 from bayesest.priors.grammar import Call, parse
 from bayesest.priors.multivariate import Dirichlet, InverseWishart, Multivariate, MvStudentT, Wishart
 from bayesest.priors.random_variable import PriorRV
+from bayesest.priors.reference import Jeffreys, LogFlat
 from bayesest.priors.special import numeric
 
-_OWN = {
+_OWN: dict[str, Any] = {
     cls.__name__: cls
     for cls in (special.OneOf, special.NormalInverseGamma, special.NormalInverseWishart, InverseWishart)
-}
+} | {"LogFlat": LogFlat, "Jeffreys": lambda: Jeffreys()}
 """Priors that PyMC lacks, whose classes take their arguments as written."""
 _CLASSES = {
     cls.__name__: cls
@@ -82,7 +83,7 @@ def _is_numeric(value: Any) -> bool:
 def named(name: str, /, *args: Any, **kwargs: Any) -> Prior:
     """The prior that PyMC calls `name`, with PyMC's arguments."""
     if name not in (*CATALOGUE, *ALIASES, *_OWN):
-        raise ModelError(unknown("prior", name, [*CATALOGUE, *ALIASES, "OneOf"]))
+        raise ModelError(unknown("prior", name, [*CATALOGUE, *ALIASES, "OneOf", "LogFlat", "Jeffreys"]))
     if name in _OWN:
         return _OWN[name](
             **_bind(name, list(inspect.signature(_OWN[name]).parameters), args, kwargs, _OWN[name])

@@ -24,6 +24,7 @@ from bayesest.data.table import Table
 from bayesest.inference import bands
 from bayesest.inference.estimate import estimate
 from bayesest.inference.search import inside
+from bayesest.priors.reference import is_jeffreys
 from bayesest.results import export, saved_table
 from bayesest.results.functions import broadcast_values, in_order
 from bayesest.results.record import Record, lacking_limits, warn_of_infinite
@@ -228,6 +229,10 @@ def prior_texts(problem: FamilyProblem, row: int = 0) -> list[str]:
         for column, marginal in problem.default_priors.items()
     }
     cut = dict.fromkeys(problem.priors, False) | problem.family.cut_off(problem.stats, problem.priors)
+    written = getattr(problem.family, "written", {})
+    for u in (u for u in problem.unknowns if not problem.has_jeffreys):
+        if is_jeffreys(written.get("prior")) or is_jeffreys(written.get(u.name)):
+            defaults |= {i: f"Jeffreys: {texts[id(priors[i])]}" for i in range(problem.width)[u.columns]}
     return [
         "Flat; Bayes: up to the plateau (default)" if is_cut else defaults.get(column, texts[id(prior)])
         for column, (prior, is_cut) in enumerate(zip(priors, problem.pack(cut)[row], strict=True))

@@ -12,6 +12,7 @@ from bayesest.core.options import ESTIMATORS
 from bayesest.core.threads import quietly
 from bayesest.inference import intervals
 from bayesest.priors.continuous import Univariate
+from bayesest.priors.reference import Power
 from bayesest.priors.special import OneOf
 from bayesest.reporting import panels, style
 from bayesest.results import data_panels, regression_panels
@@ -108,7 +109,10 @@ def _parameter(ax: Any, fit: FamilyRecord, column: int) -> None:
         return panels.masses(ax, row.name, table.index.to_numpy(), dict((table / table.sum()).items()), row)
     grid = window(row, draws, unknown.parameter.domain.lower, unknown.parameter.domain.upper)
     curves: Arrays = {}
-    if not prior.is_proper:
+    if isinstance(prior, Power):
+        height = np.where(grid > 0, np.exp(prior.logpdf(np.abs(grid))), 0)
+        curves["prior"] = 0.5 * height / np.trapezoid(height, grid)
+    elif not (prior.is_proper or prior.has_density or problem.has_jeffreys):
         curves["prior"] = np.where(grid > prior.geometry.lower, 0.5 / np.ptp(grid), 0)
     elif isinstance(prior, Univariate) and not unknown.parameter.domain.joint:
         curves["prior"] = np.exp(prior.logpdf(grid))

@@ -15,6 +15,7 @@ from bayesest.families.regression.paths import SEPARATED, ZEROS
 from bayesest.families.regression.reweighting import logistic_rates, pilot_fit
 from bayesest.families.regression.ridges import collinear_paths, elements, separation_paths
 from bayesest.families.special import log_choose
+from bayesest.priors.reference import is_jeffreys
 
 
 class Canonical(Ruled):
@@ -37,6 +38,12 @@ class Canonical(Ruled):
             rough, falls, constant = np.log(y + 0.5), True, -special.gammaln(y + 1)
         events, size = y * sample.frequencies[:1], n * sample.frequencies[:1]
         pilot, curvature, exists = pilot_fit(q, events, size, offset, (rough - offset) @ q, self._rates)
+        if is_jeffreys(self.written.get("prior")) or is_jeffreys(self.priors.get("coef")):
+            # Firth's estimate is that of data with half of each row's leverage added to each outcome.
+            half = (q**2).sum(1) / 2
+            shrunk = events + half, size + 2 * half * self.is_logistic
+            firth = pilot_fit(q, *shrunk, offset, (rough - offset) @ q, self._rates)
+            pilot[~exists], curvature[~exists] = firth[0][~exists], firth[1][~exists]
         eta = pilot @ q.T + offset
         return {
             "count": sample.count,

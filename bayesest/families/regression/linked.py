@@ -1,7 +1,7 @@
 """Any family with formulas or known columns for its parameters: the one regression mechanism."""
 
 import copy
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesest.builder import information
 from bayesest.builder.family import Family
 from bayesest.builder.specification import Ratios
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
@@ -142,6 +143,18 @@ class Linked(Regression):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return self.family.log_survival(args, y)
+
+    def information(self, args: Tensors, held: Tensors) -> information.Terms:
+        return self.family.information(args, held)
+
+    def irregular(self, names: Collection[str]) -> str:
+        varied = [e.parameter for e in self.equations if e.name in names]
+        for parameter in (p for p in varied if np.isfinite(p.regular_above)):
+            return f"a formula may take {parameter.name} to where the information is infinite"
+        return self.family.irregular({*names, *(p.name for p in varied)})
+
+    def designs(self, sample: Sample) -> Arrays:
+        return {e.name: sample.given[e.x][0] for e in self.equations}
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return self.family.moments(args)

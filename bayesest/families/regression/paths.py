@@ -119,6 +119,7 @@ def _ridges(
         rises, falls = upper > 0, lower <= 0
     else:
         return
+    firth = model.discrete and not sample.bounds
     for member in range(count := len(sample.y)):
         rows, sides = design, (take(rises, [member])[0], take(falls, [member])[0])
         if cutpoints:
@@ -127,7 +128,7 @@ def _ridges(
             rows, *sides = _against_cutpoints(design, lower[member], upper[member], steps)  # type: ignore[assignment]
             if not member:
                 yield from collinear_paths(priors, columns, np.linalg.qr(rows, "r"))
-        yield from separation_paths(priors, columns, rows, *sides, cause, np.arange(count) == member)
+        yield from separation_paths(priors, columns, rows, *sides, cause, np.arange(count) == member, firth)
 
 
 def _against_cutpoints(design: Array, lower: Array, upper: Array, steps: int) -> tuple[Array, Array, Array]:

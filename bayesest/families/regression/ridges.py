@@ -1,6 +1,7 @@
 """Directions in which a linear predictor's likelihood never falls: collinearity and separation."""
 
 import itertools
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,7 @@ type Cone = tuple[int, list[int]]
 """The dimension of a set of such directions, and the columns that they involve."""
 
 COLLINEAR = "The columns of {} are collinear (one follows from the others, or there are too few rows)"
+_FIRTH = 'prior="Jeffreys", whose MAP is Firth\'s estimate'
 _MOST_PAIRS, _MOST_ROWS_TO_PRUNE = 100, 5_000
 """Each pair of heavy priors, and each column that is pruned, costs linear programs."""
 _SPANNED = 1 - 1e-9
@@ -72,9 +74,16 @@ def collinear_paths(priors: Priors, columns: list[Element], root: Array) -> list
 
 
 def separation_paths(
-    priors: Priors, columns: list[Element], design: Array, rises: Array, falls: Array, cause: str, when: Array
+    priors: Priors,
+    columns: list[Element],
+    design: Array,
+    rises: Array,
+    falls: Array,
+    cause: str,
+    when: Array,
+    firth: bool = True,
 ) -> list[BoundaryPath]:
-    """The directions that lower no row that `rises`, and raise no row that `falls`."""
+    """The directions that lower no row that `rises`, and raise no row that `falls`. `firth` is a cure."""
     if (rises & falls).all() or not design.size:
         return []
     counted = rises | falls
@@ -85,7 +94,8 @@ def separation_paths(
     if spanned and pilot_fit(q, 1.0 * rises[None, counted], size, 0, start, logistic_rates)[2][0]:
         return []
     prune = len(when) == 1 and len(design) <= _MOST_ROWS_TO_PRUNE
-    return _ridge_paths(priors, columns, design, rises, falls, cause, when, prune)
+    paths = _ridge_paths(priors, columns, design, rises, falls, cause, when, prune)
+    return [replace(path, cure=_FIRTH) for path in paths] if firth else paths
 
 
 def _ridge_paths(
