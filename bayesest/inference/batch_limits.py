@@ -36,8 +36,8 @@ def function_intervals(
     if not rows.size:
         return Intervals(*result)
     if not flat.unconstrained_shapes:
-        finite = (np.where(np.isinf(end), np.nan, end)[rows] for end in (own.lb, own.ub))
-        result[1:, rows] = intervals.carried_limits(ml[rows], *finite, function)
+        lb, ub = (np.where(np.isinf(end), np.nan, end)[rows] for end in (own.lb, own.ub))
+        result[1:, rows] = intervals.carried_limits(ml[rows], lb, ub, function)
     roots = np.tile(np.eye(problem.width), (len(ml), 1, 1))
     joint = np.flatnonzero(np.isnan(result[1]).any(1) & ~np.isnan(centre).all(1) & ~estimates.exact)
     if joint.size and problem.width > 1:
@@ -53,7 +53,7 @@ def function_intervals(
     steps = _DIFFERENCE * roots * own.se[:, None]
     rises = over_batch(function, ml[:, None] + steps) - over_batch(function, ml[:, None] - steps)
     result[0] = np.hypot.reduce(rises, axis=1, initial=0) / (2 * _DIFFERENCE)
-    for row in np.flatnonzero((lacking := np.isnan(result[1]) & ~np.isnan(centre)).any(1)):
+    for row in np.flatnonzero((lacking := np.isnan(result[1]) & ~np.isnan(centre)).any(1)).tolist():
         rest = lambda packed: function(packed)[:, lacking[row]]  # noqa: B023, E731
         found = intervals.function_limits(problem.take(np.array([row])), estimates.member(row), rest, prob)
         result[1:, row, lacking[row]] = found

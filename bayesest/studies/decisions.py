@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.stats import qmc
 
-from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.arrays import Array
 from bayesest.core.options import Settings
 from bayesest.inference.posterior import posterior
-from bayesest.inference.problem import Uniforms
+from bayesest.inference.problem import Problem
+from bayesest.inference.quadrature import sobol_draws
 from bayesest.studies.measures import MARGIN
 
 YES, NO, CLOSE, NONE = "yes", "no", "too close to call", "no posterior"
@@ -28,38 +27,26 @@ class Tipping(NamedTuple):
     refined: bool
 
 
-def _sobol(rng: np.random.Generator, size: int, dimension: int) -> Uniforms:
-    """Uniforms that are stratified jointly, as a statement about several parameters needs."""
-    columns = iter(qmc.Sobol(dimension, bits=52, rng=rng).random(size).T)
-
-    def uniforms(*shape: int, ordered: bool = False) -> Array:
-        return np.transpose([next(columns) for _ in np.ndindex(shape)]).reshape(size, 1, *shape)
-
-    return uniforms
-
-
-def _repeats(problem: FamilyProblem, size: int, rng: np.random.Generator) -> Iterator[Array]:
+def _repeats(problem: Problem, size: int, rng: np.random.Generator) -> Iterator[Array]:
     """Independent sets of stratified posterior draws."""
     known = problem.closed_posterior()
     for _ in range(_REPEATS):
         if known:
-            # A family may take uniforms for its known parameters too, hence the spare dimensions.
-            with np.errstate(over="ignore", divide="ignore"):
-                drawn = known.draw(_sobol(rng, size, 2 * problem.width))
-            yield problem.pack(drawn, (size, 1))[:, 0]
+            yield sobol_draws(problem, known, size, rng)[0][0]
         elif not (found := posterior(problem, Settings(draws=size, chains=1), rng)).reasons[0]:
             yield found.result[0]
 
 
 def probability(
     holds: Callable[[Array], Array],
-    problem: FamilyProblem,
+    problem: Problem,
     draws: Array,
     ess: float,
     rng: np.random.Generator,
 ) -> tuple[float, float]:
     """The probability that a statement `holds` of packed values, and its error, which is above zero even at 0 and 1."""
-    if problem.width <= (_WIDEST_DIRECT if problem.closed_posterior() else _WIDEST_WEIGHTED):
+    widest = _WIDEST_DIRECT if problem.closed_posterior() else _WIDEST_WEIGHTED
+    if problem.width <= widest and not (problem.is_hierarchy or problem.discrete):
         size = 2 ** int(np.log2(len(draws)))
         shares = [holds(drawn).mean() for drawn in _repeats(problem, size, rng)]
         if len(shares) == _REPEATS:

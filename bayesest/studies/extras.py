@@ -74,8 +74,8 @@ def answers(
         except ModelError as error:
             raise ModelError(f"The estimator {name!r} gave an answer that does not fit. {error}") from None
         for i, scalars in enumerate([*map(names.completed, fields[:3]), fields[3]]):
-            if scalars := {places[key]: x for key, x in scalars.items() if key in places}:
-                values[row, list(scalars), i], named[list(scalars)] = list(scalars.values()), True
+            if given := {places[key]: x for key, x in scalars.items() if key in places}:
+                values[row, list(given), i], named[list(given)] = list(given.values()), True
     if (values[..., 1] > values[..., 2]).any():
         raise ModelError(
             f"The estimator {name!r} gave a lower limit above its upper. Return (estimate, lb, ub)."

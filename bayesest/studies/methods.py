@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ from bayesest.inference.problem import Intervals, Problem
 from bayesest.results.record import Record
 from bayesest.studies.estimands import Estimands
 
-type Fitter = Callable[[Problem, Settings, np.random.Generator], Record]
+type Fitter = Callable[..., Record]
+"""Fits one data set, given the settings and a generator last."""
 
 FIELDS = ("estimate", "lb", "ub", "se")
 _NAMED = ("ml", "wald", "map", "bayes")
@@ -104,7 +106,9 @@ class Methods:
         found = self.empty(problem.size, problem.width + len(estimands.names))
         if further and (problem.candidates or not problem.has_rules):
             for row in np.arange(problem.size)[:, None]:
-                found.put(row, self.on_one(problem.take(row), estimands, fit, rng, precise), self.names)
+                found.put(
+                    row, self.on_one(partial(fit, problem.take(row)), estimands, rng, precise), self.names
+                )
             return found
         settings = self._settings(estimands, keep_draws=False)
         settings = replace(settings, summary_draws=_PRECISE_DRAWS) if precise else settings
@@ -132,26 +136,21 @@ class Methods:
         found = self._answers(result, columns, summaries.rules, summaries.probabilities)
         for row in np.flatnonzero(summaries.unsure)[:, None]:
             bayes = replace(self, names=self.posterior)
-            found.put(row, bayes.on_one(problem.take(row), estimands, fit, rng, True), bayes.names)
+            found.put(row, bayes.on_one(partial(fit, problem.take(row)), estimands, rng, True), bayes.names)
         return found
 
     def on_one(
-        self,
-        problem: Problem,
-        estimands: Estimands,
-        fit: Fitter,
-        rng: np.random.Generator,
-        precise: bool = False,
+        self, fit: Fitter, estimands: Estimands, rng: np.random.Generator, precise: bool = False
     ) -> Answers:
         """As a single fit would answer. This route asks nothing more of a model than that it can be fitted."""
         size = {} if precise else _OWN_FIT
-        record = fit(problem, self._settings(estimands, random_seed=int(rng.integers(2**32)), **size), rng)
-        own = _with_endpoints(problem, record.estimates.values["ml"], record.intervals)
+        record = fit(self._settings(estimands, random_seed=int(rng.integers(2**32)), **size), rng)
+        own = _with_endpoints(record.problem, record.estimates.values["ml"], record.intervals)
         columns = record.estimates.summary(own, self.prob)
         if estimands.names:
             derived = record.derived(estimands, estimands.variables)[0]
             columns = {name: np.hstack([x, [derived[name]]]) for name, x in columns.items()}
-        rules = [_rule(record, estimands.extended, loss)[None] for loss in self.losses.values()]
+        rules = [bayes_rule(record, estimands.extended, loss)[None] for loss in self.losses.values()]
         probability = estimands.holds(record.draws()).mean() if record.has_draws else np.nan
         return self._answers(record.estimates, columns, rules, np.array([probability]))
 
@@ -183,7 +182,8 @@ def _with_endpoints(problem: Problem, ml: Array, own: Intervals) -> Intervals:
 
 
 @np.errstate(all="ignore")
-def _rule(record: Record, function: Callable[[Array], Array], loss: Loss) -> Array:
+def bayes_rule(record: Record, function: Callable[[Array], Array], loss: Loss) -> Array:
+    """Of each column of a function of a fit's values. NaN where the expected loss is not finite."""
     found = loss.rule(function(record.draws()))
     if loss == Absolute() or not record.has_draws:
         return found

@@ -274,7 +274,7 @@ def enumerate_outcomes(scenarios: Sequence[Scenario], own: extras.Extras) -> tup
             if fussy := [name for name in own if not _same_answers(name, own, first, seen, arranged)]:
                 why = f"the estimator {fussy[0]!r} is random, or depends on more than the sufficient counts"
                 continue
-            return _joined(cells, [each.values for each in points])
+            return _joined(cells, [each.values or {} for each in points])
         except _TooMany:
             why = f"at n = {first.n} the sufficient counts have over {MOST_OUTCOMES:,} outcomes"
             break

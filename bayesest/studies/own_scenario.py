@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ _LONGEST_DETERMINISTIC = 30
 """A longer one is most likely a value for each row, and no parameter."""
 
 
+@np.errstate(all="ignore")
+def fit_own(model: WrappedModel, settings: Settings, rng: np.random.Generator) -> ModelRecord:
+    return ModelRecord.of(model, model.problem, estimate(model.problem, settings, rng).member(0), settings)
+
+
 @dataclass(frozen=True, kw_only=True)
 class OwnMember(Member):
     @classmethod
@@ -38,20 +44,16 @@ class OwnMember(Member):
         short = [v for v in deterministics_of(problem) if len(v.scalar_names) <= _LONGEST_DETERMINISTIC]
         return cls(model=model, problem=problem, variables=[*problem.variables, *short])
 
-    def fit(self, problem: Any, settings: Settings, rng: np.random.Generator) -> ModelRecord:
-        with np.errstate(all="ignore"):
-            return ModelRecord.of(self.model, problem, estimate(problem, settings, rng).member(0), settings)
-
     @building_graphs()
-    def observing(self, data: Arrays) -> Any:
-        """Its problem, with other values for its observed variables."""
+    def observing(self, data: Arrays) -> WrappedModel:
+        """Its model, with other values for its observed variables."""
         model, kept = self.problem.model_as_wrapped(), {v.name for v in self.variables}
         model.deterministics[:] = [x for x in model.deterministics if x.name in kept]
         for rv in model.observed_RVs:
             value = pt.constant(np.asarray(data[rv.name], rv.dtype), name=rv.name)
             del model.values_to_rvs[model.rvs_to_values[rv]]
             model.rvs_to_values[rv], model.values_to_rvs[value] = value, rv
-        return self.model.wrapping(model).problem
+        return self.model.wrapping(model)
 
     @building_graphs()
     def draws(self, truth: Scalars, reps: int, rng: np.random.Generator) -> tuple[Scalars, list[Arrays]]:
@@ -110,10 +112,8 @@ class OwnScenario(Scenario):
     ) -> Iterator[tuple[Array, Answers]]:
         for row, data in enumerate(raw):
             if all(np.isfinite(values).all() for values in data.values()):
-                yield (
-                    np.array([row]),
-                    methods.on_one(member.observing(data), member.estimands, member.fit, rng),
-                )
+                fit = partial(fit_own, member.observing(data))
+                yield np.array([row]), methods.on_one(fit, member.estimands, rng)
 
     def step(self, version: int) -> int:
         return SLOW_CHUNK_REPS

@@ -66,7 +66,7 @@ class Plan:
     def run(self, scenario: Scenario, start: int) -> Arrays:
         """The chunk that begins at replicate `start`, as arrays of numbers and text."""
         truth, raw = self.simulate(scenario, start)
-        found, reasons = {"truth": truth, "censored": scenario.censored_shares(raw)}, {}
+        found, reasons = {"truth": truth, "censored": scenario.censored_shares(raw)}, dict[str, Array]()
         for i, member in enumerate(scenario.members):
             answers, rng = (
                 self.methods.empty(len(raw), len(member.names), _UNUSABLE),

@@ -10,9 +10,7 @@ import numpy as np
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError, listed
-from bayesest.core.options import Settings
 from bayesest.core.variables import Variable, scalar_names
-from bayesest.results.record import Record
 from bayesest.studies import truths
 from bayesest.studies.estimands import Estimands, Functions
 from bayesest.studies.methods import Answers, Methods
@@ -25,7 +23,7 @@ CHUNK_REPS, SLOW_CHUNK_REPS = 500, 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Member(ABC):
+class Member:
     """A model at one sample size."""
 
     model: Any
@@ -42,10 +40,6 @@ class Member(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "estimands"}
-
-    @abstractmethod
-    def fit(self, problem: Any, settings: Settings, rng: np.random.Generator) -> Record:
-        """On one data set."""
 
     @cached_property
     def own_names(self) -> list[str]:

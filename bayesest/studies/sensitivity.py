@@ -16,26 +16,56 @@ from bayesest.inference import diagnostics
 from bayesest.inference.estimate import estimate
 from bayesest.inference.modes import Modes
 from bayesest.inference.progress import progress
-from bayesest.models.base import Model
+from bayesest.models.custom import WrappedModel
 from bayesest.results.family_record import FamilyRecord, checked_problem
 from bayesest.results.fit import Fit
-from bayesest.results.functions import ParameterFunction
-from bayesest.studies import conflict, decisions
-from bayesest.studies.labels import checked_model, labelled_models
-from bayesest.studies.sensitivity_result import Sensitivity
+from bayesest.results.functions import probability_of
+from bayesest.results.record import Record
+from bayesest.studies import conflict, decisions, overlays
+from bayesest.studies.estimands import Estimands, Functions, by_model
+from bayesest.studies.labels import AnyModel, checked_model, labelled_models
+from bayesest.studies.methods import Methods, bayes_rule
+from bayesest.studies.own_scenario import fit_own
+from bayesest.studies.sensitivity_result import Refit, Sensitivity
 
 
-def _probability(record: FamilyRecord, decision: Callable[..., Any]) -> tuple[float, float]:
+def _estimands(record: Record, functions: Functions, decision: Callable[..., Any] | None) -> Estimands:
+    return Estimands(
+        functions, decision, record.variables, record.known(), np.nan_to_num(record.typical(), nan=0.5)
+    )
+
+
+def _probability(record: Record, estimands: Estimands) -> tuple[float, float]:
     """With its Monte Carlo error. Every prior uses the same random numbers, which keeps a sweep smooth."""
     if not record.has_draws:
         return np.nan, np.nan
-    Fit(record).prob(decision)  # It refuses what is not a statement.
-    holds, rng = (
-        ParameterFunction(decision, record.variables, record.known()),
-        np.random.default_rng(record.settings.random_seed),
-    )
-    ess = diagnostics.measures(record.estimates.draws[0])["ess_bulk"].min()
-    return decisions.probability(holds, record.problem, record.draws(), ess, rng)
+    problem, rng = record.problem, np.random.default_rng(record.settings.random_seed)
+    probability_of(estimands.answers(record.draws()[:100])[:, None])  # It refuses what is not a statement.
+    ess = np.fmin.reduce(diagnostics.measures(record.estimates.draws[0])["ess_bulk"])
+    draws = record.draws()[:, : problem.width]
+    return decisions.probability(lambda x: estimands.holds(record.extended(x)), problem, draws, ess, rng)
+
+
+def _refit(record: Record, estimands: Estimands, methods: Methods) -> Refit:
+    """What is shown of one prior's fit."""
+    table, notes, prob = record.summary, list[str](), record.settings.ci_prob
+    p_values = np.full(len(table) + len(estimands.names), np.nan)
+    if isinstance(record, FamilyRecord):
+        rng = np.random.default_rng(record.settings.random_seed)
+        model: Any = record.model
+        p_values[: len(table)] = conflict.p_values(
+            model, record.sample, record.value("ml"), record.intervals, prob, rng
+        )
+    if estimands.names:
+        derived, notes = record.derived(estimands, estimands.variables)
+        table = pd.concat([table, derived.assign(prior="")])
+    for name, loss in methods.losses.items():
+        if name not in table:  # The summary has the median.
+            table = table.assign(**{name: bayes_rule(record, estimands.extended, loss)})
+            if record.has_draws and (lost := listed(table.index[table[name].isna()], 8)):
+                notes.append(f"No {name} estimate of {lost}: the posterior expected loss is not finite.")
+    draws = overlays.derived_draws(record, estimands) if estimands.names else None
+    return Refit(Fit(record), table.assign(p_value=p_values), notes, draws)
 
 
 @dataclass
@@ -47,7 +77,14 @@ class _Refitter:
     settings: Settings
     first: dict[Hashable, FamilyRecord] = field(default_factory=dict)
 
-    def fit(self, model: Model, estimators: tuple[str, ...] = ESTIMATORS) -> FamilyRecord:
+    def fit(self, model: AnyModel, estimators: tuple[str, ...]) -> Record:
+        if isinstance(model, WrappedModel):
+            if self.data is not None or self.reading:
+                raise ModelError(
+                    "A PyMC model brings its own data. Leave out the data, and the options that read them."
+                )
+            settings = replace(self.settings, estimators=estimators)
+            return fit_own(model, settings, np.random.default_rng(settings.random_seed))
         table = model.read(self.data, **self.reading)
         problem = checked_problem(model, sample := model.encode(table), self.settings)
         numbers = joblib.hash((problem.stats, model.bounds(problem.stats)))
@@ -69,7 +106,7 @@ def _is_number(label: Any) -> bool:
     return isinstance(label, Real) and not isinstance(label, bool) and bool(np.isfinite(float(label)))
 
 
-def _swept(function: Callable[[Any], Model], values: Any) -> dict[Hashable, Model]:
+def _swept(function: Callable[[Any], AnyModel], values: Any) -> dict[Hashable, AnyModel]:
     values = [getattr(x, "item", lambda x=x: x)() for x in values] if np.ndim(values) == 1 else []
     if not values or not all(map(_is_number, values)):
         raise ModelError(
@@ -79,10 +116,12 @@ def _swept(function: Callable[[Any], Model], values: Any) -> dict[Hashable, Mode
 
 
 def prior_sensitivity(
-    models: Mapping[Any, Model] | Callable[[Any], Model],
+    models: Mapping[Any, AnyModel] | Callable[[Any], AnyModel],
     data: Any = None,
     *,
     values: Iterable[float] | None = None,
+    estimands: Mapping[str, Any] | None = None,
+    estimators: Any = ESTIMATORS,
     decision: Callable[..., Any] | None = None,
     threshold: float | None = None,
     draws: int = 1000,
@@ -100,10 +139,15 @@ def prior_sensitivity(
         Models by label; the first is the reference. Numeric labels make a sweep. A function from a
         number to a model, with `values`, makes a sweep whose tipping point is refined by refitting.
     data : list, array, column or frame
+        Left out for `from_pymc` models, which bring their own.
     values : sequence of float, optional
         The numbers to give that function.
+    estimands : dict of functions, optional
+        Functions of the parameters by name, as for ``fit.derive``. Each is shown as one more parameter.
+    estimators : sequence
+        As for `compare_estimators`. A Bayes rule such as ``be.Linex(1)`` gets a column of the table.
     decision : function, optional
-        A statement about the parameters, as for ``fit.prob``: ``lambda p: p > 0.5``.
+        A statement about the parameters or the estimands, as for ``fit.prob``: ``lambda p: p > 0.5``.
     threshold : float, optional
         The posterior probability that the statement needs for a verdict of yes.
     draws, chains, ci_prob, random_seed, progressbar, **reading
@@ -122,7 +166,9 @@ def prior_sensitivity(
     >>> result.table["bayes"].round(3).tolist(), result.decisions["verdict"].tolist()
     ([0.647, 0.5], ['yes', 'no'])
     """
-    settings = Settings(ESTIMATORS, "auto", draws, chains, ci_prob, seed_of(random_seed))
+    methods = Methods.of(estimators, ci_prob)
+    asked = tuple(name for name in ESTIMATORS if name in (*methods.names, "bayes"))
+    settings = Settings(asked, "auto", draws, chains, ci_prob, seed_of(random_seed))
     if threshold is not None and decision is None:
         raise ModelError("threshold= needs decision=, a statement such as lambda p: p > 0.5.")
     threshold = None if threshold is None else options.probability("threshold", threshold)
@@ -133,38 +179,35 @@ def prior_sensitivity(
     options.within_memory(
         "The posterior draws", settings.size * len(labelled), "Ask for fewer priors or draws."
     )
-    refitter, fits, surprises, rows = _Refitter(data, reading, settings), {}, [], []
+    functions = by_model(estimands, list(labelled))
+    refitter, refits, rows = _Refitter(data, reading, settings), {}, []
     with progress("Priors", len(labelled), progressbar) as bar:
-        for label, model in labelled.items():
-            fits[label], rng = Fit(record := refitter.fit(model)), np.random.default_rng(settings.random_seed)
-            surprises.append(
-                conflict.p_values(model, record.sample, record.value("ml"), record.intervals, ci_prob, rng)
-            )
+        for (label, model), own in zip(labelled.items(), functions, strict=True):
+            record = refitter.fit(model, asked)
+            refits[label] = _refit(record, derived := _estimands(record, own, decision), methods)
             if decision is not None:
-                rows.append((label, *_probability(record, decision)))
+                rows.append((label, *_probability(record, derived)))
             bar.update()
     answers, tipping = pd.DataFrame(rows, columns=["prior", "probability", "mcse"]), []
-    sweep = len(fits) > 1 and all(map(_is_number, fits))
+    sweep = len(refits) > 1 and all(map(_is_number, refits))
     if threshold is not None and decision is not None:
         answers["verdict"] = [decisions.verdict(share, mcse, threshold) for _, share, mcse in rows]
 
         def share_at(value: float) -> float:
-            fit = refitter.fit(
+            record = refitter.fit(
                 checked_model(function and function(value), f"The model at {value}"), ("bayes",)
             )
-            return _probability(fit, decision)[0]
+            return _probability(record, _estimands(record, functions[0], decision))[0]
 
         if sweep:
             columns = answers[["prior", "probability", "mcse"]].to_numpy(float).T
             tipping = decisions.tipping_points(
                 columns[0], columns[1], columns[2], threshold, function and share_at
             )
-    result = Sensitivity(
-        fits, np.concatenate(surprises), answers, decision, threshold, sweep, tipping, settings
-    )
+    result = Sensitivity(refits, list(methods.losses), answers, decision, threshold, sweep, tipping, settings)
     if lacking := list(result.problems):
         warn(
-            f"{len(lacking)} of {len(fits)} priors lack an estimate ({listed(lacking, 5)}); see .problems. "
-            f"The first: {fits[lacking[0]].record.estimates.sentences()[0]}"
+            f"{len(lacking)} of {len(refits)} priors lack an estimate ({listed(lacking, 5)}); see .problems. "
+            f"The first: {refits[lacking[0]].sentences()[0]}"
         )
     return result

@@ -29,7 +29,7 @@ _DASHES = ("-", "--", "-.", ":")
 
 def _looks(display: Display) -> dict[str, dict[str, Any]]:
     """ML, MAP and Bayes keep their colours. Other methods, and further models, take the rest in turn."""
-    looks, usual = {}, {"ml": 0, "map": 1, "mean": 2}
+    looks, usual = dict[str, dict[str, Any]](), {"ml": 0, "map": 1, "mean": 2}
     places = [usual.pop(s.kind, None) for s in display.methods.values()]
     spare = itertools.cycle([i for i in (4, 3, 5, 6, 2, 1, 0, 7) if i not in places])
     for i, (name, place) in enumerate(zip(display.methods, places, strict=True)):

@@ -1,0 +1,125 @@
+"""Figures of one data set's estimates under several priors."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesest.core.arrays import Array
+from bayesest.core.options import ESTIMATORS
+from bayesest.reporting import panels, style
+from bayesest.reporting.numbers import number
+from bayesest.results.record import Record
+from bayesest.studies import overlays
+from bayesest.studies.measures import MARGIN
+
+_MOST_OVERLAID = 6
+_SAME = 1e-5
+"""Two searches for one maximum agree to this share."""
+
+
+def distinct_ml(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of one parameter's rows, those that first give each ML estimate, labelled as such."""
+    kept: list[int] = []
+    values = rows[["ml", "ml_lb", "ml_ub"]].to_numpy()
+    atol = _SAME * np.nan_to_num(np.fmax.reduce(np.abs(values), axis=None), posinf=0)
+    for i in np.flatnonzero(rows["ml"].notna()).tolist():
+        if not any(np.allclose(values[i], values[j], 10 * _SAME, atol, equal_nan=True) for j in kept):
+            kept.append(i)
+    labels = ["ML" if len(kept) == 1 else f"ML, {number(label)}" for label in rows["label"].iloc[kept]]
+    return rows.iloc[kept].assign(label=labels)
+
+
+def forest(ax: Any, name: str, rows: pd.DataFrame, rules: list[str]) -> None:
+    """ML on a line of its own, and then each prior's estimates."""
+    ml = distinct_ml(rows)
+    table = pd.concat([ml[["ml", "ml_lb", "ml_ub"]], rows.drop(columns=["ml", "ml_lb", "ml_ub"])])
+    panels.forest(ax, [*ml["label"], *map(number, rows["label"])], table, [])
+    shown = [name for name in ("map", "bayes", *_further(rows, rules)) if np.isfinite(rows[name]).any()]
+    places = np.arange(len(ml), len(table))
+    ax.hlines(places, rows["bayes_lb"], rows["bayes_ub"], color=style.look("bayes")["color"], linewidth=1.2)
+    ax.hlines(range(len(ml)), ml["ml_lb"], ml["ml_ub"], color=style.look("ml")["color"], linewidth=1.2)
+    if len(ml):
+        ax.plot(ml["ml"], range(len(ml)), **style.look("ml", marker=True) | {"linestyle": "none"})
+    for i, estimator in enumerate(shown):
+        look = style.look(estimator, i, marker=True) | {"linestyle": "none"}
+        ax.plot(rows[estimator], places - 0.2 * (estimator == "map"), **look)
+    ax.set_xlabel(style.plain(name))
+
+
+def _further(rows: pd.DataFrame, rules: list[str]) -> list[str]:
+    """The rules that were asked for, and the median where some posterior has no mean."""
+    meanless = (rows["bayes"].isna() & rows["median"].notna()).any()
+    return list(dict.fromkeys([*rules, *["median"] * bool(meanless)]))
+
+
+def curves(ax: Any, name: str, rows: pd.DataFrame, rules: list[str], prob: float) -> None:
+    rows = rows.sort_values("label")
+    band = {"color": style.look("bayes")["color"], "label": f"Bayes {100 * prob:g}%"}
+    ax.fill_between(rows["label"], rows["bayes_lb"], rows["bayes_ub"], alpha=0.15, linewidth=0, **band)
+    for i, estimator in enumerate([*ESTIMATORS, *_further(rows, rules)]):
+        if np.isfinite(rows[estimator]).any():
+            marker = len(rows) <= 12 and estimator != "ml"
+            ax.plot(rows["label"], rows[estimator], **style.look(estimator, i - len(ESTIMATORS), marker))
+    ax.set_ylabel(style.plain(name))
+
+
+def values(
+    ax: Any, title: str, labels: Any, found: Any, errors: Any, sweep: bool, level: float | None
+) -> None:
+    """One number for each prior, with bars of two Monte Carlo errors and a line at the `level`."""
+    look = {"color": "black", "marker": "o", "markersize": 3.5, "linewidth": 1}
+    rows = pd.DataFrame({"label": list(labels), "value": list(found), "error": list(MARGIN * errors)})
+    if sweep:
+        rows = rows.sort_values("label")
+        ax.errorbar(rows["label"], rows["value"], rows["error"], **look)
+        ax.set_ylabel(style.plain(title, 36))
+    else:
+        panels.forest(ax, list(map(number, rows["label"])), rows, ())
+        ax.errorbar(rows["value"], range(len(rows)), xerr=rows["error"], linestyle="none", **look)
+        ax.set_xlabel(style.plain(title, 36))
+    if level is not None:
+        label = "threshold" if 0 < level < 1 else None
+        (ax.axhline if sweep else ax.axvline)(level, color=style.GREY, linestyle=":", label=label)
+
+
+def sweep_axis(ax: Any, labels: list[Any], tipping: pd.Series) -> None:
+    tried = np.sort(np.array(labels, dtype=float))
+    wide = tried[0] > 0 and tried[-1] > 20 * tried[0] and np.median(tried) < tried[-1] / 3
+    ax.set(xlabel="value in the sweep", **({"xscale": "log"} if wide else {}))
+    for value in tipping:
+        ax.axvline(value, color=style.OTHERS[1], linewidth=1, label="tipping point")
+
+
+def densities(
+    ax: Any,
+    name: str,
+    rows: pd.DataFrame,
+    records: Mapping[Hashable, Record],
+    draws: Mapping[Hashable, tuple[Array, Array]],
+) -> None:
+    """Each prior, dashed, under its posterior. Of a long sweep, a few that are evenly spread."""
+    rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, _MOST_OVERLAID).round().astype(int))]
+    own = {
+        label: [x[:, column] for x in draws[label]]
+        for label, column in zip(rows["label"], rows["column"], strict=True)
+    }
+    ends = [np.quantile(x, [0.002, 0.995]) for _, x in own.values() if np.isfinite(x).all()]
+    marks = np.r_[np.ravel(ends), rows["ml"].dropna()]
+    marks = marks[np.isfinite(marks)] if np.isfinite(marks).any() else np.zeros(1)
+    margin, seen = 0.15 * np.ptp(marks) or 1, np.concatenate([x for pair in own.values() for x in pair])
+    lower = 0 if marks.min() >= 0 and not (seen < 0).any() else -np.inf
+    grid, top = np.linspace(max(marks.min() - margin, lower), marks.max() + margin, 302)[1:-1], 0.0
+    for i, (label, column) in enumerate(zip(rows["label"], rows["column"], strict=True)):
+        prior, posterior = overlays.densities(records[label], column, grid, *own[label])
+        colour = style.OTHERS[i]
+        ax.plot(grid, prior, color=colour, linestyle="--", linewidth=1)
+        ax.plot(grid, posterior, color=colour, linewidth=1.6, label=style.plain(number(label), 30))
+        top = np.fmax(top, np.fmax.reduce(posterior[np.isfinite(posterior)], initial=0))
+    ax.plot([], [], color=style.GREY, linestyle="--", linewidth=1, label="its prior")
+    for label, value in distinct_ml(rows)[["label", "ml"]].to_numpy():
+        ax.axvline(value, **style.look("ml") | {"linestyle": ":", "label": style.plain(label, 30)})
+    ax.set(
+        xlabel=style.plain(name), ylabel="density", yticks=[], xlim=grid[[0, -1]], ylim=(0, 1.25 * top or 1)
+    )

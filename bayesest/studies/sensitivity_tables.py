@@ -1,0 +1,93 @@
+"""One data set's estimates under several priors, as text. ML, which uses no prior, appears once."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesest.reporting import numbers
+from bayesest.reporting.numbers import number
+from bayesest.studies.sensitivity_figures import distinct_ml
+from bayesest.studies.study_tables import percent, with_error
+
+_WIDEST = 6
+"""With more columns than this, and than priors, the priors go across instead."""
+
+
+def printed(
+    full: pd.DataFrame, estimators: tuple[str, ...], rules: list[str], flags: list[str], prob: float
+) -> dict[str, pd.DataFrame]:
+    shown = numbers.estimates(full.drop(columns="prior"), tuple(x for x in estimators if x != "ml"), prob)
+    keys = pd.DataFrame({"prior": full["label"], "parameter": full["parameter"]})
+    shown = shown.join(full[rules]).assign(shift_sd=full["shift_sd"].round(2), conflict=flags)
+    tables = {"Estimates": keys.join(shown)}
+    ml = pd.concat(
+        [distinct_ml(rows) for _, rows in full.groupby("parameter", sort=False)], ignore_index=True
+    )
+    if len(ml):
+        keys = ml[["parameter"]].assign(prior=ml["label"].str[len("ML, ") :])
+        keys = keys[["prior", "parameter"] if keys["prior"].ne("").any() else ["parameter"]]
+        tables["With no prior"] = keys.join(numbers.estimates(ml.drop(columns="prior"), ("ml",), prob))
+    return tables
+
+
+def _cell(row: pd.Series, measure: str, is_ml: bool) -> str:
+    prefix = "ml" if is_ml else "bayes"
+    error = row["ml_se" if is_ml else "sd"]
+    if measure == "interval":
+        ends = row[[f"{prefix}_lb", f"{prefix}_ub"]]
+        return "" if ends.isna().all() else f"[{', '.join(_beside(end, error) for end in ends)}]"
+    if measure != "estimate":
+        text = f"{row[measure]:z.2f}" if measure == "shift_sd" else _beside(row[measure], error)
+        return "" if is_ml or np.isnan(row[measure]) else text
+    if not is_ml and np.isnan(row["bayes"]) and not np.isnan(row["median"]):
+        return f"{number(row['median'])} (median)"
+    return with_error(row[prefix], error)
+
+
+def _beside(value: float, error: float) -> str:
+    """With the digits that it would have beside this error."""
+    return with_error(value, error).partition(" ")[0] if np.isfinite(value) else number(float(value))
+
+
+def wide(
+    groups: Mapping[str, pd.DataFrame],
+    measures: list[str],
+    by_prior: Mapping[str, tuple[str, Any, Any, Any]],
+    labels: list[Hashable],
+    prob: float,
+) -> dict[str, pd.DataFrame]:
+    columns: dict[str, dict[tuple[bool, str], str]] = {}
+    own, titles = (
+        [name for name in measures if name not in by_prior],
+        {"interval": percent(prob), "map": "MAP"},
+    )
+    for name, rows in groups.items():
+        lines = [(True, row) for _, row in distinct_ml(rows).iterrows()] + [
+            (False, row) for _, row in rows.iterrows()
+        ]
+        for measure in own:
+            title = name if measure == "estimate" else f"{name}: {titles.get(measure, measure)}"
+            columns[title] = {
+                (is_ml, number(row["label"])): _cell(row, measure, is_ml) for is_ml, row in lines
+            }
+    for title, values, errors, _ in (by_prior[name] for name in measures if name in by_prior):
+        texts = map(with_error, values, errors)
+        columns[title] = {(False, number(label)): text for label, text in zip(labels, texts, strict=True)}
+    lines = sorted(
+        dict.fromkeys(key for cells in columns.values() for key in cells if cells[key]),
+        key=lambda x: not x[0],
+    )
+    table = pd.DataFrame(
+        [[cells.get(key, "") for cells in columns.values()] for key in lines], columns=list(columns)
+    )
+    table.index = pd.Index([label for _, label in lines], name="prior")
+    if len(columns) > max(_WIDEST, len(lines)):
+        table = table.T.rename_axis(index="parameter", columns=None)
+    caption = "Estimates under each prior"
+    if "estimate" in own:
+        caption += ": ML with its standard error, and posterior means with their sds"
+    if len(own) < len(measures):
+        caption += ". Probabilities and Bayes factors have their Monte Carlo errors"
+    return {caption: table.reset_index(allow_duplicates=True)}
