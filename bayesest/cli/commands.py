@@ -6,7 +6,7 @@ import click
 
 import bayesest as be
 from bayesest.cli import options as shared
-from bayesest.cli.output import check_targets, deliver
+from bayesest.cli.output import check_targets, deliver, view_from
 
 
 @click.command(short_help="Estimate a model's parameters from a file.")
@@ -97,13 +97,20 @@ def compare(
 @click.argument("texts", metavar="[LABEL=]MODEL...", nargs=-1, required=True)
 @click.option("--truth", metavar="NAME=VALUE", multiple=True, help="A true value or a grid; or 'prior'.")
 @click.option("--n", "sizes", metavar="LIST", multiple=True, help="Sample sizes, such as 10,100.")
-@click.option("--reps", type=int, default=1000, show_default=True, help="Simulated data sets for each.")
+@click.option(
+    "--reps", metavar="N", default="1000", show_default=True, help="Data sets for each; or 'exact'."
+)
 @click.option("--design", type=shared.INPUT, help="The predictors of a regression.")
 @click.option("--generator", metavar="MODEL", help="Simulate from this model instead.")
-@shared.estimators
+@click.option(
+    "--censoring", metavar="TEXT", help='A time, "AfterFailures(0.8)", or a MODEL of censoring times.'
+)
+@shared.study
 @click.option("--jobs", "n_jobs", type=int, default=1, help="Worker processes; -1 for one per core.")
 @click.option("--checkpoint", metavar="FOLDER", help="Keep finished work here, and resume from it.")
 @shared.run
+@shared.view
+@click.option("--save", metavar="FILE", help="Write the study, for bayesest show and bayesest.load.")
 @shared.reader
 def study(
     texts: tuple[str, ...],
@@ -111,6 +118,9 @@ def study(
     sizes: tuple[str, ...],
     design: str | None,
     generator: str | None,
+    reps: str,
+    censoring: str | None,
+    save: str | None,
     form: str,
     plot: str | None,
     report: str | None,
@@ -121,13 +131,20 @@ def study(
     \b
     bayesest study "Bernoulli(p=Beta(2, 2))" --truth p=0.1,0.3,0.5 --n 10,100
     bayesest study "flat=Normal()" "firm=Normal(mu=Normal(0, 1))" --truth mu=0,sigma=2 --n 8
+    bayesest study "Weibull()" --truth alpha=1.5,beta=10 --n 20 --censoring "AfterFailures(0.8)" \\
+        --estimand "R(5)=exp(-(5/beta)^alpha)" --estimators "ml,bayes,linex(1)" --format latex
     """
     if not sizes and not design:
         raise click.UsageError("Give the sample sizes, as in --n 10,100.")
-    check_targets(design, plot=plot, report=report)
+    if (options["threshold"] is None) != (options["decision"] is None):
+        raise click.UsageError(
+            '--decision and --threshold go together, as in --decision "p > 0.5" --threshold 0.95.'
+        )
+    check_targets(design, plot=plot, report=report, save=save)
     from bayesest.cli import arguments, inputs
 
     models, dialect = arguments.labelled_models(texts), inputs.dialect_from(options)
+    view, asked = view_from(options), arguments.functions_from(options)
     source = [arguments.parse_model(generator)] if generator else []
     frame = inputs.design_for([*models.values(), *source], design, dialect) if design else None
     result = be.compare_estimators(
@@ -136,26 +153,59 @@ def study(
         n=arguments.numbers("--n", sizes) or None,
         design=frame,
         generator=source[0] if source else None,
+        reps=int(reps) if reps.lstrip("-").isdecimal() else reps.lower(),
+        censoring=arguments.censoring(censoring),
+        **asked,
         **options,
     )
-    facts = {"models": models, "seed": result.random_seed, "problems": result.problems}
-    deliver(result, facts | {"differences": result.differences}, result.table, form, plot, report)
+    if save:
+        result.save(save)
+    _deliver_study(result, {"models": models}, form, plot, report, view)
+
+
+def _deliver_study(result: Any, facts: dict[str, Any], form: str, *rest: Any) -> None:
+    facts, table = facts | {"seed": result.random_seed, "problems": result.problems}, result.table
+    if form == "json":
+        facts |= {"differences": result.differences, "risk": result.risk, "decisions": result.decisions}
+    elif len(result.decisions):
+        keys = [name for name in ("model", "n", "point") if name in table]
+        table = table.merge(result.decisions[[*keys, "rate", "rate_mcse"]], on=keys)
+    deliver(result, facts, table, form, *rest)
+
+
+@click.command(short_help="Show a saved study or fit.")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@shared.output
+@shared.view
+def show(file: str, form: str, plot: str | None, report: str | None, **options: Any) -> None:
+    """Print or draw what --save wrote to FILE, without running it again.
+
+    \b
+    bayesest show weibull.study --measure rmse --measure coverage --format latex
+    """
+    check_targets(file, plot=plot, report=report)
+    result, view = be.load(file), view_from(options)
+    if isinstance(result, be.Study):
+        return _deliver_study(result, {}, form, plot, report, view)
+    if view:
+        raise click.UsageError(f"--{next(iter(view))} is for a study, and {file} holds a fit.")
+    facts = {"model": repr(result.model), "seed": result.random_seed, "problems": result.problems}
+    deliver(result, facts, result.summary().rename_axis("parameter").reset_index(), form, plot, report)
 
 
 @click.command(short_help="See how far the prior moves the answer.")
 @click.argument("file", type=shared.INPUT)
 @click.argument("texts", metavar="[LABEL=]MODEL...", nargs=-1, required=True)
 @click.option("--values", metavar="LIST", multiple=True, help="Numbers to put in place of {} in one MODEL.")
-@click.option("--decision", metavar="TEXT", help='A statement to weigh, such as "coef[x] > 0".')
-@click.option("--threshold", type=float, help="The probability at which the decision is yes.")
+@shared.study
 @shared.data
 @shared.run
+@shared.view
 @shared.reader
 def sensitivity(
     file: str,
     texts: tuple[str, ...],
     values: tuple[str, ...],
-    decision: str | None,
     form: str,
     plot: str | None,
     report: str | None,
@@ -168,7 +218,7 @@ def sensitivity(
     bayesest sensitivity flips.csv "Bernoulli(p=Beta({}, {}))" --values 1,10,100 \\
         --decision "p > 0.5" --threshold 0.95
     """
-    if options["threshold"] is not None and decision is None:
+    if options["threshold"] is not None and options["decision"] is None:
         raise click.UsageError('--threshold needs a --decision, such as "p > 0.5".')
     if bool(values) != any("{}" in text for text in texts) or (values and len(texts) > 1):
         raise click.UsageError("A sweep takes --values, and one MODEL with {} where each value goes.")
@@ -180,14 +230,12 @@ def sensitivity(
 
     sweep = arguments.numbers("--values", values)
     models: dict[Any, Any] = {value: swept(value) for value in sweep} or arguments.labelled_models(texts)
-    holds = None if decision is None else arguments.Decision(decision)
+    decision, view, asked = options["decision"], view_from(options), arguments.functions_from(options)
     frame = inputs.data_for(models.values(), file, options)
-    result = be.prior_sensitivity(
-        swept if sweep else models, frame, values=sweep or None, decision=holds, **options
-    )
+    result = be.prior_sensitivity(swept if sweep else models, frame, values=sweep or None, **asked, **options)
     facts = {"models": models, "seed": result.random_seed, "problems": result.problems}
     facts, table = facts | {"conflicts": result.conflicts}, result.table
-    if holds:
+    if decision:
         facts |= {"decision": decision, "decisions": result.decisions, "tipping_point": result.tipping_point}
         table = table.merge(result.decisions.rename(columns={"mcse": "probability_mcse"}), on="prior")
-    deliver(result, facts, table, form, plot, report)
+    deliver(result, facts, table, form, plot, report, view)

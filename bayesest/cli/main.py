@@ -13,17 +13,17 @@ from typing import Any
 import click
 
 import bayesest as be
-from bayesest.cli.commands import compare, fit, sensitivity, study
+from bayesest.cli.commands import compare, fit, sensitivity, show, study
 
 _FLAGS = {"random_seed": "--seed", "ci_prob": "--ci-prob", "n_jobs": "--jobs"}
 _KEYWORDS = (
     "column|weights|censored|event|left_censored|interval|truncated|missing|"
-    "estimators|sampler|draws|chains|design|truth|reps|checkpoint"
+    "estimators|sampler|draws|chains|design|truth|reps|checkpoint|censoring|decision|threshold|measure|parameter"
 )
 
 
 @click.group(
-    commands=[fit, compare, study, sensitivity],
+    commands=[fit, compare, study, sensitivity, show],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -52,6 +52,29 @@ estimators = click.option(
     "--estimators", metavar="LIST", default="ml,map,bayes", callback=_names, help="Some of ml,map,bayes."
 )
 
+study = _together(
+    click.option(
+        "--estimators",
+        metavar="LIST",
+        default="ml,map,bayes",
+        callback=_names,
+        help="Some of ml,wald,map,bayes,median,linex(A),entropy(C).",
+    ),
+    click.option(
+        "--estimand", metavar="NAME=TEXT", multiple=True, help='Such as "odds=p / (1 - p)". Repeatable.'
+    ),
+    click.option("--decision", metavar="TEXT", help='A statement to weigh, such as "coef[x] > 0".'),
+    click.option("--threshold", type=float, help="The probability at which the decision is yes."),
+)
+
+view = _together(
+    click.option(
+        "--measure", metavar="NAME", multiple=True, help="For --plot, LaTeX and Markdown. Repeatable."
+    ),
+    click.option("--parameter", metavar="NAME", multiple=True, help="Likewise, which parameter. Repeatable."),
+    click.option("--kind", metavar="NAME", help="Of --plot, such as zip or densities."),
+)
+
 data = _together(
     click.option(
         "--column",
@@ -95,20 +118,24 @@ answers = _together(
     click.option("--mean", is_flag=True, help="Its mean."),
 )
 
-run = _together(
-    click.option(
-        "--ci-prob", type=float, default=0.95, show_default=True, help="The intervals' probability."
-    ),
-    click.option("--seed", "random_seed", type=int, help="Makes the run repeatable."),
+output = _together(
     click.option(
         "--format",
         "form",
-        type=click.Choice(["table", "csv", "json"], case_sensitive=False),
+        type=click.Choice(["table", "csv", "json", "latex", "markdown"], case_sensitive=False),
         default="table",
         help="Of standard output. CSV and JSON are unrounded.",
     ),
     click.option("--plot", metavar="FILE", help="Write the figure, as .png, .svg or .pdf."),
     click.option("--report", metavar="FILE", help="Write a self-contained HTML report."),
+)
+
+run = _together(
+    click.option(
+        "--ci-prob", type=float, default=0.95, show_default=True, help="The intervals' probability."
+    ),
+    click.option("--seed", "random_seed", type=int, help="Makes the run repeatable."),
+    output,
 )
 
 reader = _together(

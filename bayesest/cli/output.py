@@ -39,6 +39,11 @@ def check_targets(source: str | None, **targets: str | None) -> None:
         taken[path] = f"the file of --{option}"
 
 
+def view_from(options: dict[str, Any]) -> dict[str, Any]:
+    """Take out the options that say what to show of a study."""
+    return {name: value for name in ("measure", "parameter", "kind") if (value := options.pop(name))}
+
+
 def deliver(
     result: Any,
     facts: Mapping[str, Any],
@@ -46,13 +51,22 @@ def deliver(
     form: str,
     plot: str | None,
     report: str | None,
+    view: Mapping[str, Any] | None = None,
 ) -> None:
-    """Print the result, then write its files. JSON holds the `facts` and the `table`; CSV only the table."""
+    """Print the result, then write its files. JSON holds the `facts` and the `table`; CSV only the table.
+
+    The `view` says what a study's figure, LaTeX and Markdown show.
+    """
+    view = view or {}
     if form == "json":
         click.echo(json.dumps(_plain({**facts, "table": table}), indent=2, allow_nan=False))
     elif form == "csv":
         safe = table.astype(object).map(_inert).rename(columns=_inert)
         click.echo(safe.to_csv(index=False, lineterminator="\n"), nl=False)
+    elif form in ("latex", "markdown"):
+        click.echo(
+            getattr(result, f"to_{form}")(**{name: x for name, x in view.items() if name != "kind"}), nl=False
+        )
     else:
         click.echo(repr(result))
     if plot or report:
@@ -60,7 +74,7 @@ def deliver(
 
         matplotlib.use("agg")
     if plot:
-        figure = result.plot()
+        figure = result.plot(**view)
         with replacing(plot) as scratch:
             figure.savefig(scratch, dpi=150)
     if report:

@@ -21,12 +21,23 @@ from bayesest.families.covariance import (
     draw_inverse_wishart,
     is_singular,
 )
+from bayesest.families.gaussian import minimise
 from bayesest.families.normal import Normal
 from bayesest.families.special import LOG_2PI
 from bayesest.inference.problem import Intervals, Posterior, Uniforms
+from bayesest.priors.conjugate import arguments_as
 from bayesest.priors.multivariate import InverseWishart
 from bayesest.priors.reference import DeterminantPower
 from bayesest.priors.special import Conditional
+
+
+def _normal_posterior(mean: Array, root: Array, cov: Array) -> Posterior:
+    """Of the mean, when the covariance of the rows is known."""
+    return Posterior(
+        lambda uniforms: {"mu": mean + apply(root, special.ndtri(uniforms(mean.shape[1])))},
+        {"mu": stats.norm(mean, np.linalg.norm(root, axis=2))},
+        lambda given: Elliptical(mean[0], cov + root[0] @ root[0].T),
+    )
 
 
 class MvNormal(Vector):
@@ -35,7 +46,7 @@ class MvNormal(Vector):
     Parameters
     ----------
     mu : prior or sequence of float, optional
-        The mean vector. A prior for one number applies to each element.
+        The mean vector. A prior for one number applies to each element. With `cov` known, Gaussians are conjugate.
     cov : prior or matrix, optional
         The covariance. ``"InverseWishart(nu, scale)"`` is conjugate.
     prior : NormalInverseWishart, optional
@@ -148,19 +159,42 @@ class MvNormal(Vector):
             return mean, weight, power - 2 * cov["power"], scale
         return (mean, weight, power, scale) if cov.is_flat or cov.is_known else None
 
+    def _normal_mean(self, stats: Arrays, priors: Priors) -> tuple[Array, Array] | None:
+        """Under a known covariance and a Gaussian prior, the posterior's mean and the root of its covariance."""
+        prior, size = priors["mu"], stats["mean"].shape[1]
+        parts = [(0, np.inf) if part.is_flat else arguments_as("Normal", part) for part in prior.parts]
+        if not priors["cov"].is_known or prior.is_flat or not (arguments_as("MvNormal", prior) or all(parts)):
+            return None
+        if all(parts):
+            centre, sds = np.broadcast_to(np.transpose(np.array(parts, dtype=float)), (2, size))
+            rows = np.diag(1 / sds)
+        else:
+            centre, rows = prior["mu"], np.linalg.inv(np.linalg.cholesky(prior["cov"]))
+        data = np.sqrt(stats["count"])[:, None, None] * np.linalg.inv(
+            np.linalg.cholesky(priors["cov"]["value"])
+        )
+        found = minimise(data, stats["mean"], 0, FLAT, rows, centre)
+        return found.centre, found.inverse
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
+        if normal := self._normal_mean(stats, priors):
+            return {"mu": normal[0]}
         form = self._conjugate(stats, priors)
         return form and {"mu": form[0], "cov": form[3] / form[2][:, None, None]}
 
     def posterior(self, statistics: Arrays, priors: Priors) -> Posterior | None:
         if (form := self._conjugate(statistics, priors)) is None:
-            return None
+            normal = self._normal_mean(statistics, priors)
+            return normal and _normal_posterior(*normal, priors["cov"]["value"])
         mean, weight, power, scale = form
-        size, known = mean.shape[1], priors["cov"].args.get("value")
+        if priors["cov"].is_known:
+            cov = priors["cov"]["value"]
+            return _normal_posterior(mean, np.linalg.cholesky(cov) / np.sqrt(weight)[:, None, None], cov)
+        size = mean.shape[1]
         nu = power - size - 1 - np.isfinite(weight)
 
         def draw(uniforms: Uniforms) -> Arrays:
-            root = draw_inverse_wishart(nu, scale, uniforms) if known is None else np.linalg.cholesky(known)
+            root = draw_inverse_wishart(nu, scale, uniforms)
             cov = root @ root.mT
             return {
                 "mu": mean + apply(root, special.ndtri(uniforms(size))) / np.sqrt(weight)[:, None],
@@ -168,12 +202,12 @@ class MvNormal(Vector):
             }
 
         def predictive(given: Arrays) -> Any:
-            df = np.inf if known is not None else nu[0] - size + 1
-            return Elliptical(mean[0], (1 + 1 / weight[0]) * (scale[0] / df if known is None else known), df)
+            df = nu[0] - size + 1
+            return Elliptical(mean[0], (1 + 1 / weight[0]) * scale[0] / df, df)
 
         def moments() -> dict[str, tuple[Array, Array]]:
             spare = (nu - size)[:, None, None]
-            cov = scale / (spare - 1) if known is None else np.broadcast_to(known, scale.shape)
+            cov = scale / (spare - 1)
             variances = np.diagonal(cov, 0, 1, 2)
             products = (spare + 1) * cov**2 + (spare - 1) * variances[:, :, None] * variances[:, None]
             return {
@@ -181,10 +215,7 @@ class MvNormal(Vector):
                 "cov": (cov, np.sqrt(products / (spare * (spare - 3)))),
             }
 
-        marginals = None
-        if known is not None:
-            marginals = {"mu": stats.norm(mean, np.sqrt(np.diag(known) / weight[:, None]))}
-        return Posterior(draw, marginals, predictive, moments=moments)
+        return Posterior(draw, None, predictive, moments=moments)
 
     def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array | None:
         """The limits at each cutoff trace the profile out."""

@@ -119,7 +119,8 @@ def compare_estimators(
     labelled = isinstance(model, Mapping)
     models = labelled_models(model) if labelled else {"": checked_model(model, "model")}
     methods = Methods.of(estimators, options.probability("ci_prob", ci_prob))
-    exact = isinstance(reps, str) and options.choice("value of reps", reps, ["exact"])
+    if (exact := isinstance(reps, str)) and reps != "exact":
+        raise ModelError(f'reps must be a whole number or "exact", not {reps!r:.60}.')
     seed = 0 if exact and random_seed is None else options.seed_of(random_seed)
     plan = Plan(
         None if exact else options.whole("reps", reps, 2), methods, checked_extras(extra, methods.names), seed

@@ -12,7 +12,7 @@ from bayesest.core.options import choice, whole
 from bayesest.reporting import markup
 from bayesest.reporting.result import Page, Result
 from bayesest.studies import storage, study_account, study_figures, study_tables
-from bayesest.studies.display import RATE, RISK, Display
+from bayesest.studies.display import RATE, RISK, Display, names_in
 from bayesest.studies.performance import Performance
 from bayesest.studies.records import Findings, Protocol
 
@@ -184,7 +184,7 @@ class Study(Result):
         parameters, positions = display.parameters(parameter), display.positions(n, point)
         varies = display.scenarios.iloc[positions].nunique(dropna=False) > 1
         truths = [name for name in varies.index[varies] if name != "n"]
-        if kind == "auto" and isinstance(measure, str) and measure == RATE:
+        if kind == "auto" and names_in(measure) == [RATE]:
             kind = "decisions"
         elif kind == "auto":
             kind = (
