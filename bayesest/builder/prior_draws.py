@@ -5,10 +5,14 @@ import numpy as np
 from bayesest.builder import jeffreys
 from bayesest.builder.bound_family import BoundFamily
 from bayesest.core.arrays import Array, Arrays, apply
-from bayesest.core.errors import ModelError
+from bayesest.core.errors import ModelError, listed
 from bayesest.core.prior import Prior
+from bayesest.inference.problem import LogIntegral
 from bayesest.priors.reference import JEFFREYS
 from bayesest.priors.special import Conditional
+
+_FOR_SHARE = 400_000
+"""Draws that measure the share of the priors within a family's bounds. At one half its error is 0.2%."""
 
 
 def _root(problem: BoundFamily, prior: Prior, values: Arrays, size: int) -> Array:
@@ -19,20 +23,50 @@ def _root(problem: BoundFamily, prior: Prior, values: Arrays, size: int) -> Arra
     )
 
 
+def why_improper(problem: BoundFamily) -> str:
+    """The start of a sentence, if the priors are not a distribution that the user chose."""
+    if problem.has_jeffreys:
+        return "Jeffreys's prior for this model is known only up to a constant"
+    priors = zip(problem.scalar_names(), problem.scalar_priors(), strict=True)
+    vague = [name for name, prior in priors if prior.default or not prior.is_proper]
+    return f"The prior of {listed(vague, 8)} is flat, improper or a default" if vague else ""
+
+
+def log_prior_mass(problem: BoundFamily, rng: np.random.Generator) -> LogIntegral:
+    """An order among cutpoints, and bounds that hold before any data are seen, each keep only part of the priors."""
+    if reason := why_improper(problem):
+        return LogIntegral.lacking(
+            f"{reason}. The evidence needs a proper prior on every unknown, written out: "
+            "an intercept's by name, and Beta(1, 1) for a flat probability."
+        )
+    total = sum(problem.priors[u.name].log_total for u in problem.unknowns)
+    if all(
+        problem.family.admits(problem.unpack(np.full((1, problem.width), far)))[0] for far in (-1e300, 1e300)
+    ):
+        return LogIntegral(total)
+    with np.errstate(divide="ignore"):
+        share = LogIntegral.of_mean(np.log(1.0 * problem.family.admits(_draws(problem, rng, _FOR_SHARE))))
+    return share._replace(value=share.value + total)
+
+
+def _draws(problem: BoundFamily, rng: np.random.Generator, size: int) -> Arrays:
+    values: Arrays = {}
+    for name, prior in reversed(problem.priors.items()):
+        if isinstance(prior, Conditional):
+            shape = problem.shapes[name]
+            noise = rng.standard_normal((size, *(shape or (1,))))
+            spread = apply(_root(problem, prior, values, noise.shape[1]), noise)
+            values[name] = prior["mu"] + spread.reshape(size, *shape)
+        else:
+            values[name] = prior.draw(rng, size)
+    return values
+
+
 def draw_parameters(problem: BoundFamily, rng: np.random.Generator, size: int) -> Arrays:
     """Draws of every parameter from proper priors, among the values that the family admits."""
     kept: list[Arrays] = []
     for _ in range(1000):
-        values: Arrays = {}
-        for name, prior in reversed(problem.priors.items()):
-            if isinstance(prior, Conditional):
-                shape = problem.shapes[name]
-                noise = rng.standard_normal((size, *(shape or (1,))))
-                values[name] = prior["mu"] + apply(
-                    _root(problem, prior, values, noise.shape[1]), noise
-                ).reshape(size, *shape)
-            else:
-                values[name] = prior.draw(rng, size)
+        values = _draws(problem, rng, size)
         inside = np.broadcast_to(problem.family.admits(values), size)
         kept.append({name: value[inside] for name, value in values.items()})
         if sum(len(next(iter(part.values()))) for part in kept) >= size:

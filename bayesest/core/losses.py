@@ -40,6 +40,10 @@ class Loss(ABC):
     def _minimum(self, draws: Array, weights: Array) -> Array:
         """The weights sum to 1 over the draws, and have a last axis of length one."""
 
+    def log_size(self, estimate: Array, truth: Array) -> Array:
+        """About the log of the loss where that is large, even if it would overflow."""
+        return np.log1p(np.abs(self(estimate, truth)))
+
     @np.errstate(all="ignore")
     def rule(self, draws: Array, weights: Array = None) -> Array:
         """The Bayes estimates, with the axes (..., column). Draws cannot tell whether an expected loss is finite."""
@@ -87,6 +91,10 @@ class Exponential(Loss):
     def __call__(self, estimate: Array, truth: Array) -> Array:
         gap = self.exponent(truth) - self.exponent(estimate)
         return np.expm1(gap) - gap
+
+    def log_size(self, estimate: Array, truth: Array) -> Array:
+        gap = self.exponent(truth) - self.exponent(estimate)
+        return np.where(gap > 0, gap, np.log1p(np.abs(gap)))
 
     def _minimum(self, draws: Array, weights: Array) -> Array:
         return self.value_at(special.logsumexp(self.exponent(draws), axis=-2, b=weights))

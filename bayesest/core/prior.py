@@ -40,6 +40,8 @@ class Prior:
     """How many arguments its text gives without their names."""
 
     is_flat, is_known, is_proper = False, False, True
+    log_total = 0.0
+    """The log of the integral of its density, if it is proper."""
     default = False
     """Whether the family chose it, or a part of it, for Bayes alone."""
 

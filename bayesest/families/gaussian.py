@@ -224,6 +224,21 @@ class Gaussian(Noise):
         fit = minimise(root, centre, rss, prior, rows, goal)
         return fit, variance, count / 2 + power, fit.rss / 2 + scale
 
+    def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
+        """For a coefficient, its prior's precision over the information in an average row."""
+        prior, noise = priors[self.location.name], priors[self.noise]
+        each_row = (self.squares(stats)[0] ** 2).sum(1) / stats["count"][:, None]
+        precision = prior["kappa"] if isinstance(prior, Conditional) else np.nan
+        if noise.is_known and arguments_as("MvNormal", prior):
+            precision = self.sd({self.noise: noise["value"]}) ** 2 * np.diagonal(np.linalg.inv(prior["cov"]))
+        elif noise.is_known:
+            sds = np.array([(arguments_as("Normal", part) or (0, np.nan))[1] for part in prior.parts])
+            precision = (self.sd({self.noise: noise["value"]}) / sds) ** 2
+        conjugate = arguments_as("InverseGamma", noise) and self.power == 2
+        with np.errstate(divide="ignore"):
+            own = self._shaped(precision / each_row)
+        return {self.location.name: own, self.noise: 2 * noise["alpha"] if conjugate else np.nan}
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         if (form := self._conjugate(stats, priors)) is None:
             return None
@@ -268,9 +283,21 @@ class Gaussian(Noise):
             mean = x @ fit.centre[0] + given.get("offset", [0])[0]
             return around(mean, np.maximum(noise + ((x @ fit.inverse[0]) ** 2).sum(1), 1e-300))
 
+        def logpdf(values: Arrays) -> Array:
+            variance = known if known is not None else self.sd(values) ** 2
+            total = 0 if known is not None else marginals[self.noise].logpdf(values[self.noise])
+            if self.location.name not in values:
+                return total
+            free = np.isnan(known_values(priors[self.location.name], fit.centre.shape[1]))
+            gaps = values[self.location.name].reshape(-1, free.sum()) - fit.centre[:, free]
+            squares = (np.linalg.solve(fit.inverse[0, free], gaps.T) ** 2).sum(0)
+            volume = np.linalg.slogdet(fit.inverse[0, free])[1]
+            return total - volume - (free.sum() * np.log(2 * np.pi * variance) + squares / variance) / 2
+
         return Posterior(
             draw,
             marginals,
             lambda given: at(given, 1),
             (lambda given: at(given, 0)) if self.conditional else None,
+            logpdf=logpdf,
         )

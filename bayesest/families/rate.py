@@ -40,6 +40,11 @@ class Rate(Distribution):
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         return [{self.rate: (stats["events"] + extra) / stats["exposure"]} for extra in (0.5, 0)]
 
+    def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
+        """A count adds 1 to the exposure, and a waiting time adds 1 to the events."""
+        gamma = arguments_as("Gamma", priors[self.rate])
+        return {self.rate: gamma[self.discrete]} if gamma else {}
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         form = gamma_update(priors[self.rate], stats["events"], stats["exposure"])
         return form and {self.rate: (form[0] - 1) / form[1]}

@@ -54,6 +54,9 @@ class Shares(Distribution):
         cause = "A category was never seen, and its Dirichlet prior is below 1"
         return [BoundaryPath((Limit("settles", "p", at=0.0),), power.max(1), cause, end="reachable")]
 
+    def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
+        return {"p": np.sum(priors["p"].args.get("a", np.nan))}
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays:
         excess = self._dirichlet(stats, priors) - 1
         return {"p": excess / excess.sum(1, keepdims=True)}
@@ -66,7 +69,13 @@ class Shares(Distribution):
             return {"p": gammas / gammas.sum(-1, keepdims=True)}
 
         marginal = stats.beta(concentration, concentration.sum(1, keepdims=True) - concentration)
-        return Posterior(draw, {"p": marginal}, lambda given: self.predictive(concentration[0], given))
+        alpha = concentration[0]
+
+        def logpdf(values: Arrays) -> Array:
+            constant = special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
+            return constant + special.xlogy(alpha - 1, values["p"]).sum(1)
+
+        return Posterior(draw, {"p": marginal}, lambda given: self.predictive(alpha, given), logpdf=logpdf)
 
     def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array:
         totals = stats["totals"][0]

@@ -69,6 +69,10 @@ class Trials(Distribution):
         beta = arguments_as("Beta", priors["p"])
         return (stats["successes"] + beta[0], stats["failures"] + beta[1]) if beta else None
 
+    def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
+        beta = arguments_as("Beta", priors["p"])
+        return {"p": beta[0] if self.spread else sum(beta)} if beta else {}
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         form = self._beta(stats, priors)
         return form and {"p": (form[0] - 1) / (form[0] + form[1] - 2)}

@@ -139,6 +139,9 @@ class Uniform(Distribution):
         flat = all(prior.is_flat or prior.is_known for prior in priors.values())
         return (lower, upper, stats["count"] - 1) if flat else None
 
+    def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
+        return {"upper": priors["upper"].args.get("alpha", np.nan)} if self._pareto(stats, priors) else {}
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         form = self._pareto(stats, priors)
         return form and {"lower": form[0], "upper": form[1]}
@@ -168,5 +171,6 @@ class _Shifted:
     def __init__(self, gap: Any, end: Array, sign: int) -> None:
         self.mean = lambda: end + sign * gap.mean()
         self.std = gap.std
+        self.logpdf = lambda x: gap.logpdf(sign * (x - end))
         self.ppf = lambda level: end + sign * (gap.ppf if sign > 0 else gap.isf)(level)
         self.isf = lambda level: end + sign * (gap.isf if sign > 0 else gap.ppf)(level)

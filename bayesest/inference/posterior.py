@@ -245,6 +245,8 @@ class _Sampler:
         peaks, modes = modes, shoulders.with_shoulders(Coordinates(problem, sampling=True), target, modes)
         walled = problem.walls and problem.walls.ends.size and self.settings.sampler != "nuts"
         latent, chains_first = problem.latent, self.prefers_nuts and not walled
+        if problem.compiles_slowly:
+            chains_first = self.settings.sampler == "nuts"
         if latent:
             chains_first = self.settings.sampler == "nuts" or not latent.is_cheap
 

@@ -40,11 +40,33 @@ class Posterior:
     """The distribution of a regression's mean, likewise."""
     moments: Callable[[], dict[str, tuple[Array, Array]]] | None = None
     """Each variable's mean and sd, if there are no `marginals` to give them."""
+    logpdf: Callable[[Arrays], Array] | None = None
+    """The joint log density of a single member's unknowns, if there are several."""
 
     @classmethod
     def of(cls, name: str, marginal: Any, predictive: Callable[[Arrays], Any] | None = None) -> "Posterior":
         """The posterior of a single scalar."""
         return cls(lambda uniforms: {name: marginal.ppf(uniforms())}, {name: marginal}, predictive)
+
+
+class LogIntegral(NamedTuple):
+    """The log of an integral with its Monte Carlo error, or NaN with the reason."""
+
+    value: float
+    mcse: float = 0.0
+    reason: str = ""
+
+    @classmethod
+    def lacking(cls, reason: str) -> "LogIntegral":
+        return cls(np.nan, np.nan, reason)
+
+    @classmethod
+    def of_mean(cls, logs: Array) -> "LogIntegral":
+        """From the logs of independent weights."""
+        if not np.isfinite(top := logs.max()):
+            return cls(np.nan, np.inf)
+        weights = np.exp(logs - top)
+        return cls(top + np.log(weights.mean()), weights.std() / weights.mean() / np.sqrt(len(logs)))
 
 
 class Intervals(NamedTuple):
@@ -180,6 +202,10 @@ class Problem(ABC):
     def existence(self, objective: str = "posterior density") -> Existence:
         """`objective` names the function whose maximum the mode is."""
 
+    def log_prior_mass(self, rng: np.random.Generator) -> LogIntegral:
+        """The integral of the priors' densities over the values that the model allows. It divides the evidence."""
+        return LogIntegral.lacking("It is not known whether the prior of this kind of model integrates to 1.")
+
     @property
     def has_rules(self) -> bool:
         """Whether `existence` is complete. If not, the numerical probes decide the rest."""
@@ -212,6 +238,11 @@ class Problem(ABC):
     @property
     def is_own_code(self) -> bool:
         """Whether its graphs are this package's, which can be vectorised and kept on disk."""
+        return False
+
+    @property
+    def compiles_slowly(self) -> bool:
+        """Whether importance sampling would be over long before NUTS could start."""
         return False
 
     @property

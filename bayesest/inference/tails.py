@@ -22,7 +22,7 @@ _STEEP = 5
 """A tail that falls faster than this power where it was last seen is taken to go on falling."""
 _ABYSS = 3000
 """No range of floating-point numbers makes up for a log density this far below the peak."""
-_GROWING = 0.5
+GROWING = 0.5
 """A size whose log rises by less than this in a step is bounded, or grows slower than any power."""
 _ROUNDING = 0.03
 """Orders are measured to about this, and a moment of exactly that order is infinite."""
@@ -58,14 +58,20 @@ class Path(NamedTuple):
 
 
 def marginal_path(
-    target: Target, rows: Array, centre: Array, basis: Array, index: Array, offsets: Array
+    target: Target,
+    rows: Array,
+    centre: Array,
+    basis: Array,
+    index: Array,
+    offsets: Array,
+    depth: float = _ABYSS,
 ) -> Path:
-    """Move each row's coordinate `index` by its `offsets`, and maximise over the others."""
+    """Move each row's coordinate `index` by its `offsets`, and maximise over the others, down to a `depth`."""
     pinned = np.broadcast_to(np.arange(centre.shape[1]) == np.reshape(index, (-1, 1)), centre.shape)
     densities, points = np.full(offsets.shape, -np.inf), np.empty((*offsets.shape, centre.shape[1]))
     roots = np.zeros((*points.shape, centre.shape[1]))
     point, basis, live = centre.copy(), basis.copy(), np.arange(len(rows))
-    lowest = target.logp(centre[:, None], rows)[:, 0] - _ABYSS
+    lowest = target.logp(centre[:, None], rows)[:, 0] - depth
     for step, offset in enumerate(offsets.T):
         point = np.where(pinned, centre + offset[:, None], point)
         if live.size:
@@ -141,20 +147,20 @@ def members_orders(
     fall = -np.diff(density + np.where(curved, 0, np.log(reach)))
     # Another column may leap while it settles. With tied columns, any may be the one that is walked.
     walked = np.eye(size, dtype=bool)[index, None] if values.shape[2] == size else True
-    grows = ((growth := _growth(values)) > _GROWING) & walked
+    grows = ((growth := _growth(values)) > GROWING) & walked
     fall = np.minimum(fall, np.where(grows, own_orders[each, None] * growth, np.inf).min(2))
     along = function(values.reshape(len(rows) * steps, -1)).reshape(len(rows), steps, -1)
     middle = function(target.values(centres[:, None], members)[:, 0])
     middle = np.nan_to_num(middle, posinf=0, neginf=0)[each, None]
     growth = _growth(np.abs(middle) + np.abs(along - middle))  # Passing through 0 must not look like a leap.
-    orders = np.where(growth > _GROWING, fall[..., None] / growth, np.inf)
+    orders = np.where(growth > GROWING, fall[..., None] / growth, np.inf)
     # Judge at the last step at which both are known. An order that is still tumbling there goes to 0.
     orders = np.where(np.isnan(growth + fall[..., None]), np.nan, orders)
     last = steps - 2 - np.isnan(orders)[:, ::-1].argmin(1)[:, None]
     before, final = (np.take_along_axis(orders, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
     # A linear function that is only now outgrowing its constant term seems to tumble, and then settles.
     grown, earlier = (np.take_along_axis(growth, np.maximum(at, 0), 1)[:, 0] for at in (last, last - 1))
-    linear = (grown > _GROWING) & (grown < _LOG_REACH[1] + _ROUNDING)
+    linear = (grown > GROWING) & (grown < _LOG_REACH[1] + _ROUNDING)
     tumbling = (_TUMBLING * final * np.where(linear, grown / earlier, 1) < before) & (before < np.inf)
     by_path = np.where(tumbling, 0, final).reshape(len(members), 2 * size, -1)
     return np.fmin.reduce(by_path, axis=1, initial=np.inf) - _ROUNDING

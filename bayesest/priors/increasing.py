@@ -1,17 +1,42 @@
 """Priors for the elements of a vector, restricted to increasing order."""
 
+from functools import cached_property
+
 import numpy as np
+from scipy import special
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
 from bayesest.core.prior import Each
+from bayesest.priors.geometry import tabulate
 
 _TRIALS, _MOST_ROUNDS = 100_000, 200
 """Draws are tried this many at a time, for a few seconds at most."""
+_SPLITS = np.arange(8) / 8
+"""Each cell of a prior's table is split at these, which gives the probability of the order to four digits."""
 
 
 class Increasing(Each):
     """As under PyMC's ordered transform, its density is the product of its parts', and is not rescaled."""
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def log_total(self) -> float:  # type: ignore[override]
+        """The probability that independent draws increase, by one cumulative sum for each."""
+        if len(set(self.parts)) == 1:
+            return -special.gammaln(len(self.parts) + 1)
+        cells = [tabulate(part, part.geometry.lower, part.geometry.upper) for part in set(self.parts)]
+        edges = np.unique(np.concatenate([own for own, _ in cells]))
+        edges = np.unique(np.r_[(edges[:-1, None] + np.diff(edges)[:, None] * _SPLITS).ravel(), edges[-1]])
+        middles, below = (edges[1:] + edges[:-1]) / 2, np.zeros(len(edges) - 1)
+        for part in self.parts:
+            density = part.logpdf(middles)
+            masses = below + special.log_softmax(
+                np.where(density < np.inf, density, -np.inf) + np.log(np.diff(edges))
+            )
+            total = np.logaddexp.accumulate(masses)
+            below = np.logaddexp(total, np.r_[-np.inf, total[:-1]]) - np.log(2)
+        return float(total[-1])
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         if len(set(self.parts)) == 1:

@@ -1,0 +1,186 @@
+"""One posterior's Bayes estimates under any loss, where the expected loss is finite.
+
+Draws cannot show that it is not, so the tails are followed. Where an exponential loss puts its weight beyond the
+draws, the posterior is tilted towards it and sampled again.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy import special
+
+from bayesest.core.arrays import Array, no_reasons
+from bayesest.core.losses import Absolute, Exponential, GeneralEntropy, Loss
+from bayesest.inference import diagnostics, far_moments, quadrature, tails
+from bayesest.inference.coordinates import JOINT, Coordinates
+from bayesest.inference.evidence import by_importance
+from bayesest.inference.importance import LocalModes
+from bayesest.inference.newton import maximize
+from bayesest.inference.problem import Problem
+from bayesest.inference.target import ONLY, Target
+
+type Columns = Callable[[Array], Array]
+"""From a problem's packed values to all the columns that are estimated."""
+
+INFINITE = "is infinite: the loss grows faster than the posterior's tail falls"
+UNMEASURED = "rests on a far tail that the draws cannot measure"
+NOT_POSITIVE = "is undefined: this loss is for positive values only"
+_NODES = 4096
+_EDGE_SHARE = 1e-6
+"""Nodes have reached far enough if the outermost hundredth of them holds less than this of an integral."""
+_LEAST_EFFECTIVE = 0.25
+"""Draws serve an exponential loss if its weights leave this share of them effective."""
+_LOG_STEPS, _STEPS = 2.0 ** np.arange(-2, 7), np.arange(1, 10) * 3.0
+"""How far a log or a logit is followed; and the logs of the numbers of sds that any other coordinate is."""
+_LEVEL = 0.01
+"""An integrand whose mass falls more slowly than this power counts as level."""
+_DIFFERENCE = 1e-5
+
+
+@np.errstate(all="ignore")
+def bayes_estimates(
+    loss: Loss,
+    problem: Problem | None,
+    draws: Array,
+    orders: Array,
+    columns: Columns,
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """For each column of the `draws`, the estimate; or NaN, and the end of a sentence about its expected loss.
+
+    `orders` are those below which each column's moments are finite. With no problem, only they and the draws judge.
+    """
+    found, reasons = loss.rule(draws), no_reasons(draws.shape[1])
+    smooth = bool(problem and not (problem.candidates or problem.discrete))
+    quantiles = _quantiles(problem) if problem and smooth else None
+    own = slice(problem.width if problem and quantiles else 0)
+    if isinstance(loss, Absolute):
+        found[own] = quantiles(np.zeros((1, 1)))[0, 0] if quantiles else ()
+        return found, reasons
+    if isinstance(loss, Exponential):
+        shares = special.softmax(loss.exponent(draws), axis=0)
+        rough = ~(1 / (shares**2).sum(0) >= _LEAST_EFFECTIVE * len(draws))
+    else:
+        rough = diagnostics.tail_orders(loss(found, draws)) <= 1
+    if quantiles:
+        deviates, [weights] = quadrature.nodes(_NODES, 1, rng)
+        [values] = quantiles(deviates)
+        found[own] = loss.rule(values, weights)
+        shares = special.softmax(np.log(weights[:, None] * np.abs(loss(found[own], values))), axis=0)
+        rough[own] = ~(np.delete(shares, slice(_NODES // 200, -_NODES // 200), 0).sum(0) < _EDGE_SHARE)
+
+    lower = np.where(draws.min(0) > 0, 0, -np.inf)
+    for name, at in problem.columns.items() if problem and smooth else ():
+        if problem and name not in problem.unconstrained_shapes:
+            lower[at] = problem.supports[0][0, at]
+    tilted = None
+    if problem and smooth and problem.dimension <= far_moments.MAX_COORDINATES:
+        tilted = _Tails(problem, draws[:, : problem.width], columns)
+    if tilted and tilted.target.density.gradient is not None:
+        reasons[tilted.diverges(loss, np.where(np.isnan(found), np.median(draws, axis=0), found))] = INFINITE
+    else:
+        tilted = None
+    by_default = bool(problem and problem.default_priors)
+    reasons[_beyond_orders(loss, orders, lower, bool(tilted), by_default)] = (
+        UNMEASURED if by_default else INFINITE
+    )
+    if isinstance(loss, GeneralEntropy):
+        reasons[lower < 0] = NOT_POSITIVE
+    for column in np.flatnonzero((rough | np.isnan(found)) & (reasons == "")).tolist():
+        found[column] = (
+            tilted.estimate(loss, column, rng) if tilted and isinstance(loss, Exponential) else np.nan
+        )
+    reasons[np.isnan(found) & (reasons == "")] = UNMEASURED
+    return np.where(reasons == "", found, np.nan), reasons
+
+
+def _quantiles(problem: Problem) -> quadrature.Quantiles | None:
+    if (known := problem.closed_posterior()) and known.marginals:
+        return quadrature.closed_quantiles(problem, known.marginals)
+    alone = problem.width == 1 and Coordinates(problem, sampling=True).target().density.gradient is not None
+    return quadrature.numerical_quantiles(problem) if alone and not problem.walls else None
+
+
+def _beyond_orders(loss: Loss, orders: Array, lower: Array, followed: bool, by_default: bool) -> Array:
+    """The columns whose known moments already show that the expected loss is infinite."""
+    if isinstance(loss, GeneralEntropy):
+        return orders <= -loss.c
+    if not isinstance(loss, Exponential):
+        return np.zeros(len(orders), dtype=bool)
+    outrun = np.isfinite(orders) & ((loss.exponent(1.0) > 0) | np.isinf(lower))
+    return ((orders <= 1) & (not by_default)) | (outrun & (not followed))
+
+
+@dataclass(frozen=True)
+class _Tilted(Target):
+    """The density times the exponential of a function of the values."""
+
+    exponent: Callable[[Array], Array]
+
+    def _tilt(self, points: Array, rows: Array) -> Array:
+        values = self.values(points, rows)
+        return self.exponent(values.reshape(-1, values.shape[2])).reshape(points.shape[:2])
+
+    def logp(self, points: Array, rows: Array) -> Array:
+        logp = super().logp(points, rows) + self._tilt(points, rows)
+        return np.where(np.isfinite(logp), logp, -np.inf)
+
+    def logp_and_gradient(self, points: Array, rows: Array) -> tuple[Array, Array]:
+        logp, gradient = super().logp_and_gradient(points, rows)
+        steps = _DIFFERENCE * np.eye(points.shape[2])
+        rises = [self._tilt(points + step, rows) - self._tilt(points - step, rows) for step in steps]
+        logp, gradient = logp + self._tilt(points, rows), gradient + np.stack(rises, 2) / (2 * _DIFFERENCE)
+        defined = np.isfinite(logp) & np.isfinite(gradient).all(2)
+        return np.where(defined, logp, -np.inf), np.where(defined[..., None], gradient, 0)
+
+
+class _Tails:
+    """A posterior beyond its draws."""
+
+    def __init__(self, problem: Problem, draws: Array, columns: Columns) -> None:
+        coordinates = Coordinates(problem, sampling=True)
+        self.target, self.columns, self.width = coordinates.target(), columns, problem.width
+        self.curved = self.target.curved | (coordinates.kinds == JOINT)
+        points = coordinates.of(draws[:: -(-len(draws) // 1000)])
+        points = points.clip(*np.quantile(points, [0.01, 0.99], axis=0))
+        self.centre, sds = np.median(points, axis=0), points.std(0)
+        values, vectors = np.linalg.eigh(np.nan_to_num(np.atleast_2d(np.corrcoef(points.T))))
+        self.basis = sds[:, None] * vectors * np.sqrt(values.clip(1e-12))
+
+    def diverges(self, loss: Loss, estimates: Array) -> Array:
+        """The columns whose loss times the posterior's mass does not fall away at the end of some path."""
+        index, side = np.indices((len(self.centre), 2)).reshape(2, -1)
+        curved, sds = self.curved[index, None], np.linalg.norm(self.basis[index], axis=1)[:, None]
+        logs, rows = np.where(curved, _LOG_STEPS, _STEPS), np.zeros(len(index), dtype=int)
+        offsets = (2 * side[:, None] - 1) * np.where(curved, logs, sds * np.exp(logs))
+        around = np.tile(self.centre, (len(rows), 1)), np.tile(self.basis, (len(rows), 1, 1))
+        path = tails.marginal_path(self.target, rows, *around, index, offsets, np.inf)
+        values = self.columns(self.target.values(path.points, rows).reshape(-1, self.width))
+        sizes = loss.log_size(estimates, values).reshape(*logs.shape, -1)
+        # Where the others have no maximum, the density at the point reached still bounds the mass from below.
+        heights = self.target.logp(path.points, rows)
+        widths = np.where(np.isfinite(path.densities), path.densities - heights, np.nan)
+        reached = (path.points >= self.target.floor).all(2) & (path.points <= self.target.ceiling).all(2)
+        reached &= np.isclose(path.points[np.arange(len(rows)), :, index], self.centre[index, None] + offsets)
+        mass = np.where(reached, heights + np.where(curved, 0, logs), np.nan)[..., None] + sizes
+        slopes = (np.diff(mass, axis=1) + np.nan_to_num(np.diff(widths))[..., None]) / np.diff(logs)[
+            ..., None
+        ]
+        known = np.isfinite(slopes)
+        last = slopes.shape[1] - 1 - known[:, ::-1].argmax(1)[:, None]
+        before, final = (np.take_along_axis(slopes, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
+        # A likelihood that falls as a power of a log has a slope that halves with each step.
+        easing = curved & (last[:, 0] == slopes.shape[1] - 1) & (final > before)
+        grows = np.take_along_axis(np.diff(sizes, axis=1), last, 1)[:, 0] > tails.GROWING
+        return ((np.where(easing, 2 * final - before, final) > -_LEVEL) & known.any(1) & grows).any(0)
+
+    def estimate(self, loss: Exponential, column: int, rng: np.random.Generator) -> float:
+        """From the ratio of the tilted density's integral to its own. NaN if either cannot be measured."""
+        own, logs = {each.name: getattr(self.target, each.name) for each in fields(self.target)}, []
+        tilted = _Tilted(exponent=lambda packed: loss.exponent(self.columns(packed)[:, column]), **own)
+        for target in (tilted, self.target):
+            top = maximize(target, ONLY, self.centre[None], self.basis[None], tolerance=1e-3)
+            modes = LocalModes(top.point[None], top.basis[None], 1 * top.converged)
+            logs.append(by_importance(target, modes, self.width, rng).value)
+        return loss.value_at(logs[0] - logs[1])
