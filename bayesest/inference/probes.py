@@ -48,6 +48,8 @@ _WORST_LOSS = 1e300
 """Stands for an infinite loss, which Nelder-Mead could not subtract from another."""
 _SWAPPED, _MOVED = 1e-2, 5e-2
 """A value has changed places if it is within the first share of another, and beyond the second of its own."""
+_NEGLIGIBLE, _PLATEAU_STEPS = 1e-9, 2.0 ** np.arange(1, 11)
+"""The share of the peak below which a family may cut off a plateau, and the distances, in sds, at which to look."""
 _UNBOUNDED = (
     "The {{}} is unbounded: it grows without limit as {0} collapses to zero. "
     "Use the Bayes estimate, or a prior that keeps {0} away from zero."
@@ -223,6 +225,8 @@ def checked_posterior(
     chosen = np.isin(index, np.unique(index)[:_MOST_PROBED])
     side, index = side[chosen], index[chosen]
     falls = tails.mass_falls(target, best.point[0], best.basis[0], index, 2 * side - 1, grows[side, index])
+    if problem.is_local[0] and (at := np.flatnonzero(falls <= 0)).size:
+        falls[at[_dips(target, best, index[at], 2 * side[at] - 1)]] = np.inf
     if (level := falls <= 0).any():
         name = problem.scalar_names()[coordinates.columns[index[level.argmax()]]]
         return IMPROPER.format(f"as {name} goes to an end of its range"), None, orders
@@ -230,6 +234,15 @@ def checked_posterior(
     for i in np.unique(index[grows[side, index]]):
         orders[coordinates.columns[i]] = falls[(index == i) & grows[side, index]].min()
     return "", modes, orders
+
+
+def _dips(target: Target, best: Maxima, index: Array, sign: Array) -> Array:
+    """Whether the density becomes negligible as each coordinate goes one way, so that a plateau can be cut off."""
+    rows = np.zeros(len(index), dtype=int)
+    offsets = np.outer(sign * np.linalg.norm(best.basis[0, index], axis=1), _PLATEAU_STEPS)
+    path = tails.marginal_path(target, rows, best.point[rows], best.basis[rows], index, offsets)
+    low = target.logp(path.points, rows) < best.logp[0] + np.log(_NEGLIGIBLE)
+    return (low & ~np.isnan(path.densities)).any(1)
 
 
 def _switches_labels(target: Target, modes: LocalModes) -> bool:

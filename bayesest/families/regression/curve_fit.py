@@ -109,6 +109,9 @@ class Curve:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, columns=columns, scale=self.scale[rows], y=self.y[rows])
 
+    def in_units_of(self, sds: Array) -> "Curve":
+        return replace(self, scale=self.scale / sds, y=self.y / sds)
+
     def thinned(self, count: int) -> "Curve":
         """The curve on at most `count` rows, chosen at random because a stride would alias a period."""
         if len(self.y) <= count:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesest.core.arrays import Array
 from bayesest.families.regression.curve_fit import Curve
+from bayesest.families.regression.curve_ridge import Ridge
 
 _SETTLED = 1e-7
 """A limit is reached when the profile t statistic is this close to the cutoff, relatively."""
@@ -25,7 +26,7 @@ _REFITTED, _MOST_REFITS = 1e-12, 200
 """The tolerance and steps of each refit, whose error must be far below `_SETTLED`."""
 
 
-def profile_limits(curve: Curve, best: Array, root: Array, sd: float, cutoff: float) -> Array:
+def profile_limits(curve: Curve | Ridge, best: Array, root: Array, sd: float, cutoff: float) -> Array:
     """Each coefficient's lower and upper limits: where the sum of squares has risen by ``(cutoff * sd)**2``.
 
     ``root @ root.T`` is the covariance. A limit is a bound, or infinite, if the rise is less up to there,
@@ -73,7 +74,7 @@ def profile_limits(curve: Curve, best: Array, root: Array, sd: float, cutoff: fl
     return limits.reshape(2, size)
 
 
-def _refit(curve: Curve, guesses: Array, held: Array) -> tuple[Array, Array]:
+def _refit(curve: Curve | Ridge, guesses: Array, held: Array) -> tuple[Array, Array]:
     """The best fits with some coefficients held, each from the best of its guesses, which are on the first axis."""
     before = [curve.descend(each, steps=0, held=held)[1] for each in guesses]
     return curve.descend(

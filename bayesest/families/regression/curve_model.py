@@ -28,7 +28,7 @@ from bayesest.priors.special import numeric
 class CurveModel(Linked, Noise):
     """A Normal family whose mean is the curve, and has no equation. The noise may have one, or be a known column."""
 
-    location, univariate = COEF, False
+    location = COEF
     curved = True
     curve: Expression
     names: tuple[str, ...]

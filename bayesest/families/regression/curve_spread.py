@@ -4,7 +4,7 @@ The two are orthogonal in the information, so this converges fast (Smyth 1989). 
 the estimators finish from there, on the whole likelihood.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -77,8 +77,7 @@ class Spread:
 
     def weighted(self, mode: Mode) -> Curve:
         """The curve with each row in units of its own sd."""
-        sds = np.exp(mode.log_sds)
-        return replace(self.curve, scale=self.curve.scale / sds, y=self.curve.y / sds)
+        return self.curve.in_units_of(np.exp(mode.log_sds))
 
     def _turn(self, mode: Mode, held: Array = False) -> Mode | None:
         return self.fitted(self.weighted(mode).descend(mode.coef[None], held=held)[0][0])

@@ -13,6 +13,7 @@ from bayesest.core.sample import Sample
 from bayesest.families.regression.curve_fit import Curve
 from bayesest.families.regression.curve_model import CurveModel
 from bayesest.families.regression.curve_plateaus import plateaus
+from bayesest.families.regression.curve_ridge import Ridge, is_bent
 from bayesest.families.regression.curve_search import Search
 from bayesest.families.regression.curve_spread import Spread
 from bayesest.families.regression.equation import Equation
@@ -86,7 +87,16 @@ def _fit_with_spread(
     known = known_values(priors[equation.name], sample.given[equation.x].shape[2])
     spreads, (q, _, inverse) = np.tile(known, (len(coefs), 1)), factorise(design)
     spreads[:, np.isnan(known)] = (log_sds * model.power - rest) @ q @ inverse.T
-    return found | {"minima_spread": spreads}
+    free, free_noise = np.isnan(model.fixed(priors)), np.isnan(known)
+    start = np.r_[coefs[0], spreads[0, free_noise] / model.power]
+    best = Ridge(spread).descend(start[None])[0][0] if modes and not found["stuck"].any() else start * np.nan
+    if settled := np.isfinite(best).all():
+        found["minima"][0, free], spreads[0, free_noise] = (
+            best[: free.sum()],
+            best[free.sum() :] * model.power,
+        )
+    bent = settled and is_bent(spread.weighted(peak), coefs[0])
+    return found | {"minima_spread": spreads, "fixed_spread": known, "settled": settled, "bent": bent}
 
 
 def _with_prior_minima(

@@ -6,16 +6,20 @@ from scipy import special
 from bayesest.builder.boundary_paths import BoundaryPath
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
-from bayesest.core.prior import Priors
+from bayesest.core.prior import Priors, known_values
 from bayesest.core.sample import Sample
 from bayesest.families.gaussian import decompose
 from bayesest.families.regression import curve_paths
 from bayesest.families.regression.curve_limits import profile_limits
 from bayesest.families.regression.curve_model import CurveModel
 from bayesest.families.regression.curve_plateaus import FAR
+from bayesest.families.regression.curve_ridge import Ridge
 from bayesest.families.regression.curve_search import TIE
+from bayesest.families.regression.curve_spread import Spread
 from bayesest.families.regression.curve_statistics import statistics
+from bayesest.families.regression.equation import Equation
 from bayesest.families.regression.least_squares import t_errors
+from bayesest.families.regression.paths import free_part
 from bayesest.inference.problem import Intervals
 
 _ALIKE = 1e-3
@@ -110,14 +114,27 @@ class NonlinearRegression(CurveModel):
 
     def cut_off(self, stats: Arrays, priors: Priors) -> Arrays:
         discounts = stats["plateau_discounts"].min((1, 2))
-        return {"coef": self._flat(priors) & (discounts > 0) & (discounts < np.inf)}
+        # Under truncation any curve levels off, as it sinks beyond the end and the noise grows.
+        low = (discounts > 0) & (discounts < np.inf) | ("truncated weights" in stats)
+        return {"coef": self._flat(priors) & low}
 
     def is_local(self, stats: Arrays, priors: Priors) -> Array:
         return (self.cut_off(stats, priors)["coef"] | (stats["phases"] & self._flat(priors))).any(1)
 
+    def _is_bent(self, stats: Arrays, priors: Priors) -> bool:
+        """Whether the noise has a formula, and a ridge that Newton's method could not follow."""
+        if not (self.spread and "bent" in stats and stats["settled"].all() and stats["bent"].any()):
+            return False
+        searched = stats["fixed_spread"][0]
+        return np.array_equal(known_values(priors[self.spread.name], len(searched)), searched, equal_nan=True)
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         flat = all(part.is_flat or part.is_known for prior in priors.values() for part in prior.parts)
-        closed = flat and not self.spread and curve_paths.is_fitted(self, stats, priors)
+        closed = (
+            flat
+            and (not self.spread or self._is_bent(stats, priors))
+            and curve_paths.is_fitted(self, stats, priors)
+        )
         return self._best(stats) if closed else None
 
     def cutoff(self, stats: Arrays, priors: Priors, prob: float) -> Array:
@@ -130,7 +147,11 @@ class NonlinearRegression(CurveModel):
     ) -> dict[str, Intervals] | None:
         """Errors from the Jacobian, as NIST certifies them, and profile limits at the t distribution's cutoff."""
         if self.spread:
-            return None
+            return (
+                self._along_ridge(self.spread, stats, priors, ml, prob)
+                if self._is_bent(stats, priors)
+                else None
+            )
         ml = {self.noise: np.ones(1)} | ml  # A known column is the unit of its rows.
         curves, free = self.curves(stats, priors), np.isnan(self.fixed(priors))
         coef = np.broadcast_to(ml["coef"], (len(curves), len(free)))
@@ -146,3 +167,19 @@ class NonlinearRegression(CurveModel):
             limits = profile_limits(curves[i], coef[i, free], sds[i] * inverse[i, free], sds[i], cutoffs[i])
             found["coef"].lb[i, free], found["coef"].ub[i, free] = limits
         return found
+
+    def _along_ridge(
+        self, equation: Equation, stats: Arrays, priors: Priors, ml: Arrays, prob: float
+    ) -> dict[str, Intervals]:
+        design, rest = free_part(equation, Sample(stats["y"], given=stats), priors)
+        known = np.r_[self.fixed(priors), known_values(priors[equation.name], ml[equation.name].shape[1])]
+        free, units = np.isnan(known), np.where(np.arange(len(known)) < len(self.names), 1, self.power)
+        points = np.hstack([ml["coef"], ml[equation.name]]) / units
+        found = np.full((3, *points.shape), np.nan)
+        for i, curve in enumerate(self.curves(stats, priors)):
+            ridge, best = Ridge(Spread(curve, design, rest / self.power)), points[i, free]
+            root = ridge.root(best)
+            limits = profile_limits(ridge, best, root, 1, special.ndtri((1 + prob) / 2))
+            found[:, i, free] = np.hypot.reduce(root, axis=1), *limits
+        coef, noise = np.split(found * units, [len(self.names)], axis=2)
+        return {"coef": Intervals(*coef), equation.name: Intervals(*noise)}
