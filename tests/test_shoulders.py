@@ -118,3 +118,27 @@ def test_a_lognormal_mean_that_no_draws_could_measure_is_not_predicted():
         predicted = fit.predict().iloc[0]
     assert np.isnan(predicted["mean"])
     assert np.log(predicted["median"]) == pytest.approx(stats.halfnorm.median(scale=50), abs=Z)
+
+
+def test_a_funnel_that_holds_the_mass_is_not_lost_to_a_slight_mode():
+    """Just over half of the values are equal, so the density rises without end as sigma shrinks onto them."""
+    y, counts = np.array([-0.24, -36.5, -0.47]), [36, 46, 9]
+    table = be.StudentT(nu=1, sigma="Uniform(0, 0.9)").fit(y, weights=counts, **SEEDED).summary()
+    mu, sigma = np.meshgrid(np.linspace(-40, 2, 8401), (np.arange(90) + 0.5) / 100)
+    shares = special.softmax(stats.cauchy.logpdf(y, mu[..., None], sigma[..., None]) @ counts)
+    assert (
+        np.abs(table["bayes"] - [(shares * mu).sum(), (shares * sigma).sum()]) < Z * table["mcse_mean"]
+    ).all()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(3))
+def test_a_limit_in_a_cauchy_tail_is_not_cut_short(seed):
+    model = be.Poisson("y ~ x", coef={"Intercept": "Uniform(28, 46)", "x": "Cauchy(3, 0.1)"})
+    with pytest.warns(be.EstimateWarning, match="mean"):
+        fit = model.fit({"x": [1, 1, 1], "y": [0, 0, 0]}, **SEEDED | {"random_seed": seed})
+    slopes = -np.geomspace(1e7, 10, 20_000)
+    likelihood = np.exp(-3 * np.exp(slopes[:, None] + np.linspace(28, 46, 100))).mean(1)
+    mass = np.cumsum(likelihood * np.gradient(stats.cauchy(3, 0.1).cdf(slopes)))
+    limits = fit.summary().loc["coef[x]", ["bayes_lb", "bayes_ub"]].astype(float)
+    assert_allclose(np.interp(limits, slopes, mass / mass[-1]), TAILS, atol=TAIL_ERROR)

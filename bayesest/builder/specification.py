@@ -20,7 +20,9 @@ class Ratios(NamedTuple):
     coefficients: str
     terms: list[int]
     shape: str = ""
-    """If there is one, the log ratio is the coefficient times minus this parameter."""
+    """If there is one, the log ratio is the coefficient times this parameter."""
+    sign: int = 1
+    """The log ratio is multiplied by this too."""
 
 
 class Specification(Family):

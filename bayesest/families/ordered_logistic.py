@@ -1,26 +1,32 @@
 """The ordered logistic family."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from scipy import special
+from scipy.stats import gumbel_l, logistic, norm
 
 from bayesest.builder import incomplete
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
-from bayesest.core.errors import ModelError
+from bayesest.core.errors import ModelError, unknown
 from bayesest.core.parameter import ORDERED, REAL, Parameter
 from bayesest.core.prior import FLAT, Each, Known, Priors
 from bayesest.core.sample import Sample
 from bayesest.families.bernoulli import Bernoulli
 from bayesest.families.categorical import declared, totals_of
 from bayesest.families.ordinal import Ordinal
+from bayesest.families.regression.links import LINKS
 from bayesest.families.shares import share_intervals
 from bayesest.inference.problem import Intervals
 from bayesest.priors.special import OneOf
+
+_LATENT = {"logit": logistic, "probit": norm, "cloglog": gumbel_l}
+"""By link, the distribution of the noise around eta that the cutpoints divide into levels."""
 
 
 class OrderedLogistic(Ordinal):
@@ -34,6 +40,8 @@ class OrderedLogistic(Ordinal):
         One fewer than the levels. One prior goes to each of them, restricted to increasing order.
     categories : sequence, optional
         Every level, lowest first. By default an ordered pandas categorical's own, or else the integers seen.
+    link : {"logit", "probit", "cloglog"}, optional
+        The function of that probability that takes the place of the log odds.
 
     Examples
     --------
@@ -47,45 +55,69 @@ class OrderedLogistic(Ordinal):
         Parameter("cutpoints", ORDERED, ("cutpoint",), role="threshold"),
     )
     main = "eta"
+    link: str
 
-    def __init__(self, eta: Any = None, cutpoints: Any = None, *, categories: Any = None) -> None:
-        self._set(categories=declared(categories))
-        super().__init__({"eta": eta, "cutpoints": cutpoints}, categories=self.categories)
+    def __init__(
+        self, eta: Any = None, cutpoints: Any = None, *, categories: Any = None, link: str | None = None
+    ) -> None:
+        if link not in (None, *_LATENT):
+            raise ModelError(unknown("link", link, _LATENT))
+        self._set(categories=declared(categories), link=link or "logit")
+        super().__init__({"eta": eta, "cutpoints": cutpoints}, categories=self.categories, link=link)
         prior = self.priors.get("cutpoints")
         if isinstance(prior, Each) and any(part.is_known or isinstance(part, OneOf) for part in prior.parts):
             raise ModelError("The cutpoints must be all numbers, or all continuous priors.")
+
+    @property
+    def structure(self) -> Hashable:
+        return super().structure, self.link
+
+    @property
+    def _latent(self) -> Any:
+        return _LATENT[self.link]
 
     def defaults(self, stats: Arrays) -> Priors:
         prior = self.priors.get("cutpoints", FLAT)
         return {} if prior.is_known or isinstance(prior, OneOf) else {"eta": Known(0.0)}
 
     def distribution(self, args: Tensors) -> Tensor:
-        return pm.OrderedLogistic.dist(args["eta"], args["cutpoints"])
+        if self.link == "logit":
+            return pm.OrderedLogistic.dist(args["eta"], args["cutpoints"])
+        below = LINKS[self.link].inverse(args["cutpoints"] - pt.shape_padright(args["eta"]))
+        shares = [below[..., :1], below[..., 1:] - below[..., :-1], 1 - below[..., -1:]]
+        return pm.Categorical.dist(pt.concatenate(shares, axis=-1))
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         """Of each level's indicator, since the levels need not be numbers."""
-        odds = args["cutpoints"] - args["eta"][..., None]
-        end = np.full((*odds.shape[:-1], 1), np.inf)
-        lower, upper = np.concatenate([-end, odds], -1), np.concatenate([odds, end], -1)
-        p = special.expit(upper) * special.expit(-lower) * np.abs(np.expm1(lower - upper))
+        gaps = args["cutpoints"] - args["eta"][..., None]
+        below, above = self._latent.cdf(gaps), self._latent.sf(gaps)
+        rising, falling = np.diff(below, prepend=0, append=1), np.abs(np.diff(above, prepend=1, append=0))
+        p = np.where(np.insert(gaps, 0, -np.inf, axis=-1) > 0, falling, rising)  # In the smaller tail.
         return p, p * (1 - p)
 
     def components(self, args: Arrays) -> list[tuple[Family, Arrays]]:
         return [(Bernoulli(), {"p": p}) for p in np.moveaxis(self.moments(args)[0], -1, 0)]
 
+    def _log_odds(self, args: Tensors, y: Tensor) -> tuple[Tensor, Tensor]:
+        """Those of a value at most the level `y`, and whether there is a cutpoint above it to give them."""
+        cutpoint, exists = _cutpoint(args, y)
+        log_odds = LINKS[self.link].log_odds
+        assert log_odds is not None
+        return log_odds(cutpoint - args["eta"]), exists
+
     def log_density(self, args: Tensors, y: Tensor) -> Tensor:
         """The difference of two logistic functions as a product, which keeps its digits in both tails."""
-        (lower, has_lower), (upper, has_upper) = _cutpoint(args, y - 1), _cutpoint(args, y)
+        (lower, has_lower), (upper, has_upper) = self._log_odds(args, y - 1), self._log_odds(args, y)
         gap = pt.switch(has_lower & has_upper, lower - upper, -np.inf)
         return self.log_cdf(args, y) + self.log_survival(args, y - 1) + pt.log1mexp(gap)
 
     def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
-        cutpoint, exists = _cutpoint(args, y)
-        return pt.switch(exists, -pt.softplus(args["eta"] - cutpoint), pt.switch(y < 0, -np.inf, 0))
+        odds, exists = self._log_odds(args, y)
+        return pt.switch(exists, -pt.softplus(-odds), pt.switch(y < 0, -np.inf, 0))
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
-        cutpoint, exists = _cutpoint(args, y)
-        return pt.switch(exists, -pt.softplus(cutpoint - args["eta"]), pt.switch(y < 0, 0, -np.inf))
+        odds, exists = self._log_odds(args, y)
+        return pt.switch(exists, -pt.softplus(odds), pt.switch(y < 0, 0, -np.inf))
 
     def reduce(self, sample: Sample) -> Arrays:
         """A row for each level. One that was never seen may have no probability, so the lowest stands in for it."""
@@ -93,17 +125,22 @@ class OrderedLogistic(Ordinal):
         y = np.where(totals > 0, np.arange(totals.shape[1]), 0)
         return {"count": sample.count, "y": y, "weights": totals}
 
+    def _quantiles(self, totals: Array) -> Array:
+        """The cutpoints less eta that give each level its share."""
+        below = totals.cumsum(1)
+        return self._latent.ppf(below[:, :-1] / below[:, -1:])
+
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        odds, prior = _cumulative_odds(stats["weights"] + 0.5), priors["cutpoints"]
+        gaps, prior = self._quantiles(stats["weights"] + 0.5), priors["cutpoints"]
         if prior.is_known:
-            return [{"eta": (prior["value"] - odds).mean(1)}]
+            return [{"eta": (prior["value"] - gaps).mean(1)}]
         eta = priors["eta"].args.get("value", 0.0)
-        cutpoints = odds + eta
+        cutpoints = gaps + eta
         lower, upper = np.transpose([(part.geometry.lower, part.geometry.upper) for part in prior.parts])
         if ((cutpoints <= lower) | (cutpoints >= upper)).any():  # Spread them out within their priors.
-            lower = np.maximum.accumulate(np.where(np.isinf(lower), upper.min() - np.ptp(odds) - 1, lower))
-            upper = np.minimum.accumulate(np.where(np.isinf(upper), lower + np.ptp(odds) + 1, upper)[::-1])
-            cutpoints = lower + (upper[::-1] - lower) * special.expit(odds)
+            lower = np.maximum.accumulate(np.where(np.isinf(lower), upper.min() - np.ptp(gaps) - 1, lower))
+            upper = np.minimum.accumulate(np.where(np.isinf(upper), lower + np.ptp(gaps) + 1, upper)[::-1])
+            cutpoints = lower + (upper[::-1] - lower) * special.expit(gaps)
         return [{"eta": eta, "cutpoints": cutpoints}]
 
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
@@ -117,7 +154,7 @@ class OrderedLogistic(Ordinal):
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         if not (priors["cutpoints"].is_flat and priors["eta"].is_known):
             return None
-        return {"cutpoints": priors["eta"]["value"] + _cumulative_odds(stats["weights"])}
+        return {"cutpoints": priors["eta"]["value"] + self._quantiles(stats["weights"])}
 
     def intervals(
         self, stats: Arrays, priors: Priors, ml: Arrays, prob: float
@@ -126,14 +163,17 @@ class OrderedLogistic(Ordinal):
         if not priors["eta"].is_known:
             return None
         below, count = stats["weights"].cumsum(1)[:, :-1], stats["count"][:, None]
-        limits = priors["eta"]["value"] + special.logit(share_intervals(below, count - below, prob)[1:])
-        return {"cutpoints": Intervals(np.sqrt(1 / below + 1 / (count - below)), *limits)}
+        limits = priors["eta"]["value"] + self._latent.ppf(share_intervals(below, count - below, prob)[1:])
+        errors = np.sqrt(below * (count - below) / count**3) / self._latent.pdf(
+            self._quantiles(stats["weights"])
+        )
+        return {"cutpoints": Intervals(errors, *limits)}
 
     def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array | None:
         if not (priors["eta"].is_known and incomplete.is_complete(stats)):
             return None
-        below, odds = stats["weights"][0, : index + 1].sum(), grid - priors["eta"]["value"]
-        return below * special.log_expit(odds) + (stats["count"][0] - below) * special.log_expit(-odds)
+        below, gaps = stats["weights"][0, : index + 1].sum(), grid - priors["eta"]["value"]
+        return below * self._latent.logcdf(gaps) + (stats["count"][0] - below) * self._latent.logsf(gaps)
 
 
 def _cutpoint(args: Tensors, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -141,11 +181,6 @@ def _cutpoint(args: Tensors, y: Tensor) -> tuple[Tensor, Tensor]:
     cutpoints = args["cutpoints"]
     chosen = pt.eq(pt.floor(y)[..., None], pt.arange(cutpoints.shape[-1]))
     return (chosen * cutpoints).sum(-1), chosen.any(-1)
-
-
-def _cumulative_odds(totals: Array) -> Array:
-    below = totals.cumsum(1)
-    return np.log(below[:, :-1] / (below[:, -1:] - below[:, :-1]))
 
 
 def _paths(count: int, least: Array, most: Array) -> list[BoundaryPath]:

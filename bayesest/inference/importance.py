@@ -32,6 +32,8 @@ _SLIGHT = 1e-4
 """A mode that adds less than this share to the variance is left out."""
 _SAME_MODE = 0.3
 """Rough searches that end within this many sds of each other have found one mode."""
+_FUNNEL = 3.5
+"""A start that led to no mode may lie in a funnel, which has mass. It counts if this many sds from the main mode."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,14 @@ class LocalModes:
 def distinct_modes(search: Search) -> LocalModes:
     """Keep each mode that is new, and heavy or distant enough to move the mean or the spread."""
     maxima = search.maxima
-    mass = np.nan_to_num(maxima.logp + np.linalg.slogdet(maxima.basis)[1], nan=-np.inf, neginf=-np.inf)
+    mass = np.nan_to_num(search.logps + np.linalg.slogdet(maxima.basis)[1], nan=-np.inf, neginf=-np.inf)
     settled = search.table(np.where(maxima.converged, mass, -np.inf))
     logps = search.table(maxima.logp)
     highest = np.where(np.arange(logps.shape[1]) == logps.argmax(1)[:, None], logps, -np.inf)
-    mass = np.where(settled.max(1, keepdims=True) == -np.inf, highest, settled)
+    heaviest = np.take_along_axis(search.index, settled.argmax(1)[:, None], 1)
+    apart = distance(maxima.basis[heaviest], maxima.point[search.index] - maxima.point[heaviest]) > _FUNNEL
+    settled_or_apart = np.where(apart, search.table(mass), settled)
+    mass = np.where(settled.max(1, keepdims=True) == -np.inf, highest, settled_or_apart)
     order = np.argsort(-mass, axis=1, kind="stable")
     index, mass = np.take_along_axis(search.index, order, 1), np.take_along_axis(mass, order, 1)
     centres, bases = maxima.point[index], maxima.basis[index]

@@ -111,7 +111,8 @@ def at_edge_of_prior(problem: Problem, values: Array) -> str:
     at_edge &= ~problem.jumps(values[None])
     for guard in problem.guards:  # It has a reason of its own.
         at_edge &= ~guard.stops(values[None])
-    if not (problem.is_flat and at_edge.any()):
+    # A family's flat problem has no priors left, only the bounds that hold for every estimator.
+    if problem.is_own_code or not (problem.is_flat and at_edge.any()):
         return ""
     edges = listed(np.array(problem.scalar_names())[at_edge])
     return f"The likelihood is still rising at the edge of the prior of {edges}. Widen that prior."

@@ -41,6 +41,8 @@ class Search:
     maxima: Maxima
     index: Array
     """With the axes (member, start); -1 where a member did not need the start."""
+    logps: Array
+    """The log density at each point. For sampling, that of a search that found no mode is back at its start."""
 
     def table(self, values: Array) -> Array:
         return np.where(self.index >= 0, values[self.index], -np.inf)
@@ -203,6 +205,7 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
         maxima.logp[_lost_in_rounding(target, maxima)] = -np.inf
         best = maxima[np.where(maxima.converged, maxima.logp, -np.inf).argmax(keepdims=True)]
         images = coordinates.of(_symmetric_images(problem, target.values_at(best.point)[0]))
+        images = images[:0] if problem.is_local.all() else images  # Its own starts have chosen the labels.
         images = images[(target.logp_at(images) > best.logp - _FAR_BELOW) & (images != best.point).any(1)][
             :_MOST_IMAGES
         ]
@@ -227,7 +230,10 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
     counts = np.bincount(rows)
     index = np.full((problem.size, counts.max()), -1)
     index[np.arange(counts.max()) < counts[:, None]] = order
-    return Search(maxima, index)
+    logps = maxima.logp.copy()
+    if sampling and (lost := ~maxima.converged & (logps > -np.inf)).any():
+        logps[lost] = target.logp(maxima.point[lost, None], rows[lost])[:, 0]
+    return Search(maxima, index, logps)
 
 
 @np.errstate(all="ignore")

@@ -72,7 +72,7 @@ def freed_values(small: FamilyRecord, large: FamilyRecord) -> Arrays | None:
     inner, outer = ranges_of(small), ranges_of(large)
     if convert := _SPECIAL_CASES.get((small.model.family_name, large.model.family_name)):
         inner = convert(**inner)
-    elif type(_family(small)) is not type(_family(large)):
+    elif len({(type(x), getattr(x, "link", None)) for x in (_family(small), _family(large))}) > 1:
         return None
     if small.model.curved:
         if not _is_same_curve(small, large):

@@ -39,8 +39,8 @@ class RatioTable:
         return pd.MultiIndex.from_tuples(labels, names=["ratio", "term"])
 
     def _logs(self, packed: Array, kind: Ratios, columns: Array) -> Array:
-        factor = -self.record.problem.unpack(packed)[kind.shape][:, None] if kind.shape else 1
-        return factor * packed[:, columns]
+        factor = self.record.problem.unpack(packed)[kind.shape][:, None] if kind.shape else 1
+        return kind.sign * factor * packed[:, columns]
 
     def _values(self, packed: Array) -> Array:
         return np.exp(np.hstack([self._logs(packed, kind, columns) for kind, _, columns in self._kinds]))
@@ -49,7 +49,8 @@ class RatioTable:
         """A coefficient's own, unless another parameter multiplies it."""
         record = self.record
         if not kind.shape:
-            return np.array(record.intervals)[..., columns]
+            se, *limits = np.array(record.intervals)[..., columns]
+            return np.array([se, *(kind.sign * limit for limit in limits[:: kind.sign])])
         logs = lambda packed: self._logs(packed, kind, columns)  # noqa: E731
         with few_threads():
             ml = logs(record.value("ml")[None])[0]

@@ -41,8 +41,13 @@ def regression(family: Any, args: tuple, kwargs: dict[str, Any]) -> Linked | Non
     if isinstance(varying(kwargs.get(main)), Linear):
         formulas.append(kwargs.pop(main))
     others_vary = any(varying(value) for name, value in kwargs.items() if name != "coef")
+    if varying(kwargs.get("cutpoints")):
+        raise ModelError(
+            "The cutpoints are the same in every row, so they take no formula and no Column. "
+            "For cutpoints of its own in each level of a factor, use fit_groups."
+        )
     if not formulas:
-        for name in kwargs.keys() & {"coef", "link"}:
+        for name in kwargs.keys() & {"coef", "link"} - set(names):
             raise ModelError(f'{name}= goes with a formula, as in {family.__name__}("y ~ x", {name}=...).')
         return General(family, **kwargs) if others_vary else None
     if len(formulas) > 1 or kwargs.get(main) is not None:

@@ -48,7 +48,7 @@ class CurveModel(Linked, Noise):
         sigma: Any = None,
         variance: Any = None,
     ) -> None:
-        curve = Expression(sides(formula)[1])
+        curve = Expression(sides(formula, needs_response=False)[1])
         starts = _starts(start)
         if not isinstance(bounds, Mapping | None):
             raise ModelError('bounds is a dict, as in bounds={"b2": (0, 1)}.')

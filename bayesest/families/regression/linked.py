@@ -64,15 +64,14 @@ class Linked(Regression):
         fixed = {name: value for name, value in arguments.items() if name not in varied}
         main = form.mean.name if form else maker.main if formula else ""
         flat = [*varied, *[main] * bool(main), *["variance"] * (prior is not None)]
-        family = maker(
-            **{n: x for n, x in (fixed | dict.fromkeys(flat, "Flat")).items() if n in keywords_of(maker)}
-        )
+        keywords = fixed | dict.fromkeys(flat, "Flat") | {"link": link}
+        family = maker(**{n: x for n, x in keywords.items() if n in keywords_of(maker)})
+        # An ordinal family's link is its own, and lies between the cutpoints and the probabilities.
+        equation = Linear(formula, link=None if "link" in own else link) if main else None
         parameters = {p.name: p for p in family.parameters if not (form and p.name in form.replaces)}
         parameters |= {p.name: p for p in (form.mean, form.precision)} if form else {}
         self._set(maker=maker, family=family, main=main, by_mean=bool(form), trials=_trials(family))
-        self._set_equations(
-            formula, parameters, ({main: Linear(formula, link=link)} if main else {}) | varied
-        )
+        self._set_equations(formula, parameters, ({main: equation} if equation else {}) | varied)
         self._set(**{name: getattr(family, name) for name in _AS_THE_FAMILY})
 
         coefs = {e.name: coef if e.is_main else varied[e.parameter.name].coef for e in self.equations}  # type: ignore[union-attr]
@@ -109,7 +108,7 @@ class Linked(Regression):
             parameters=(*(e.coefficients for e in equations), *scalars),
             inputs=tuple(dict.fromkeys((*(name for e in equations for name in e.terms.names), *others))),
             optional=tuple(name for e in equations for name in e.terms.optional),
-            wild_mean=any(e.link == "log" for e in equations),
+            wild_mean=self.family.wild_mean or any(e.link == "log" for e in equations),
         )
 
     @property
@@ -174,7 +173,7 @@ class Linked(Regression):
         return self.family.possible(sample)
 
     def ratios(self, sample: Sample) -> list[Ratios]:
-        return list(ratios(self.family_name, self.equations, {p.name for p in self.parameters}, sample))
+        return list(ratios(self.family, self.equations, {p.name for p in self.parameters}, sample))
 
     def describe(self, sample: Sample) -> str:
         labels = sample.coding["response"].coding if self.family_name == "Bernoulli" else ()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesest.builder.specification import Ratios
+from bayesest.builder.specification import Ratios, Specification
 from bayesest.core.sample import Sample
 from bayesest.families.regression.equation import Equation
 
@@ -13,24 +13,27 @@ _OF_MAIN = {
     "hazard": ("Exponential",),
     "time": ("Weibull", "LogLogistic", "LogNormal"),
     "mean": ("Gamma", "HurdleGamma", "Wald"),
-    "odds": ("OrderedLogistic",),
 }
 """The families whose main parameter has a ratio of this name."""
 _OF_LINK = {"logit": "odds", "cloglog": "hazard"}
 
 
 def ratios(
-    family: str, equations: tuple[Equation, ...], constants: set[str], sample: Sample
+    family: Specification, equations: tuple[Equation, ...], constants: set[str], sample: Sample
 ) -> Iterator[Ratios]:
     """`constants` are the parameters that are the same in every row."""
-    own = next((kind for kind, families in _OF_MAIN.items() if family in families), None)
+    own = next((kind for kind, families in _OF_MAIN.items() if family.family_name in families), None)
+    ordinal_link = getattr(family, "link", None)
     for equation in equations:
-        if not (kind := _OF_LINK.get(equation.link, own if equation.is_main else None)):
+        if not (kind := _OF_LINK.get(ordinal_link or equation.link, own if equation.is_main else None)):
             continue
         name = f"{kind} ratio" + ("" if equation.is_main else f" of {equation.parameter.name}")
-        yield Ratios(name, equation.name, terms := _contrasts(equation, sample))
-        if family == "Weibull" and "alpha" in constants:
-            yield Ratios("hazard ratio", equation.name, terms, shape="alpha")
+        sign = (
+            -1 if ordinal_link == "cloglog" else 1
+        )  # A higher eta lowers the hazard of stopping at a level.
+        yield Ratios(name, equation.name, terms := _contrasts(equation, sample), sign=sign)
+        if family.family_name == "Weibull" and "alpha" in constants:
+            yield Ratios("hazard ratio", equation.name, terms, shape="alpha", sign=-1)
 
 
 def _contrasts(equation: Equation, sample: Sample) -> list[int]:
