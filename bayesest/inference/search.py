@@ -205,11 +205,10 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
         maxima.logp[_lost_in_rounding(target, maxima)] = -np.inf
         best = maxima[np.where(maxima.converged, maxima.logp, -np.inf).argmax(keepdims=True)]
         images = coordinates.of(_symmetric_images(problem, target.values_at(best.point)[0]))
-        images = images[:0] if problem.is_local.all() else images  # Its own starts have chosen the labels.
         images = images[(target.logp_at(images) > best.logp - _FAR_BELOW) & (images != best.point).any(1)][
             :_MOST_IMAGES
         ]
-        if count := len(images):
+        if (count := len(images)) and not problem.is_local.all():  # Or its own starts have chosen the labels.
             found = run(
                 np.zeros(count, dtype=int),
                 images,
