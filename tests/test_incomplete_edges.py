@@ -112,3 +112,11 @@ def test_a_uniforms_end_may_lie_within_a_wide_interval():
     rows = pd.DataFrame({"lower": [0, 1, 2], "upper": [1, 2, 3], "count": [40, 40, 10]})
     fit = be.Uniform(lower=0).fit(rows, interval=("lower", "upper"), weights="count", **ML)
     assert fit.ml["upper"] == pytest.approx(optimize.brentq(lambda u: 10 / (u - 2) - 90 / u, 2.01, 3))
+
+
+@pytest.mark.parametrize("model", [be.Cauchy(beta=1), be.StudentT(nu=1, sigma=1)])
+def test_limits_span_every_peak_that_the_data_do_not_reject(model):
+    y, grid = np.array([0, 0.1, 10, 10.3]), np.linspace(-5, 15, 20_001)
+    loglik = stats.cauchy.logpdf(y, grid[:, None]).sum(1)
+    kept = grid[2 * (loglik.max() - loglik) < stats.chi2.ppf(0.95, 1)]
+    assert_allclose(model.fit(y, **ML).summary()[LIMITS], [[kept.min(), kept.max()]], atol=2e-3)

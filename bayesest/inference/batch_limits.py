@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesest.core.arrays import Array, apply, members
-from bayesest.inference import bands, intervals
+from bayesest.inference import bands, intervals, rivals
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.newton import Maxima
 from bayesest.inference.problem import Intervals, Problem
@@ -42,13 +42,14 @@ def function_intervals(
     joint = np.flatnonzero(np.isnan(result[1]).any(1) & ~np.isnan(centre).all(1) & ~estimates.exact)
     if joint.size and problem.width > 1:
         part = flat.take(joint)
-        _, target, maxima = intervals.maxima_at(part, ml[joint])
+        coordinates, target, maxima = intervals.maxima_at(part, ml[joint])
         root = intervals.value_root(target, maxima)
         roots[joint] = 0
         roots[joint, : root.shape[1]] = root / np.maximum(np.linalg.norm(root, axis=1, keepdims=True), 1e-300)
         if not (part.kinks or part.guards or part.jumps(ml[joint]).any()):
             cutoff = np.broadcast_to(np.sqrt(part.cutoff(ml[joint], prob)), len(joint))
             found = _searched(target, maxima, cutoff, function, centre[joint])
+            found[:, rivals.in_pieces(coordinates, target, maxima, cutoff)] = np.nan
             result[1:, joint] = np.where(np.isnan(result[1:, joint]), found, result[1:, joint])
     steps = _DIFFERENCE * roots * own.se[:, None]
     rises = over_batch(function, ml[:, None] + steps) - over_batch(function, ml[:, None] - steps)

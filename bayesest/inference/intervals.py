@@ -9,7 +9,7 @@ from scipy import special
 from scipy.interpolate import PchipInterpolator
 
 from bayesest.core.arrays import Array
-from bayesest.inference import metropolis, plateaus, profile
+from bayesest.inference import metropolis, plateaus, profile, rivals
 from bayesest.inference.coordinates import BELOW, JOINT, Coordinates
 from bayesest.inference.corners import Cornered
 from bayesest.inference.estimates import Estimates
@@ -146,6 +146,7 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
         plain = np.flatnonzero((coordinates.kinds != JOINT) & (jumps == at_jump))
         own = np.sqrt(special.chdtri(2, 1 - prob)) if at_jump else cutoff
         points = profile.coordinate_limits(target, maxima, plain, own)
+        points = rivals.spanning(coordinates, target, maxima, points, plain, own)
         points[_beaten(coordinates, target, maxima, points, plain)] = np.nan
         values = target.values(points.reshape(len(ml), -1, points.shape[-1]), np.arange(len(ml)))
         for guard in problem.guards:  # The search was stopped there, short of a limit.
@@ -315,12 +316,16 @@ def _function_limits(branch: Branch, function: Callable[[Array], Array], cutoff:
 
 
 def region(problem: Problem, ml: Array, cutoff: Array) -> Region | None:
-    """Where twice the drop in one data set's log-likelihood is within the `cutoff`. None if it has corners."""
+    """Where twice the drop in one data set's log-likelihood is within the `cutoff`. None for corners or pieces."""
     if problem.walls:
         return None
-    _, target, maxima = maxima_at(problem, ml)
+    coordinates, target, maxima = maxima_at(problem, ml)
     lost = problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - _LOST
-    if lost or _on_corner(problem, maxima):
+    if (
+        lost
+        or _on_corner(problem, maxima)
+        or rivals.in_pieces(coordinates, target, maxima, np.sqrt(cutoff))[0]
+    ):
         return None
     return Region(target, maxima, np.sqrt(_at_jump(cutoff) if problem.jumps(ml).all() else cutoff))
 

@@ -109,6 +109,10 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
         if not found > known + _BETTER:
             return closed, no_reasons(1)
     best, tied = search(coordinates, target, starts).best()
+    if probing and tied[0] and problem.is_flat and problem.is_local[0] and not problem.is_periodic:
+        first, _ = search(coordinates, target, starts[:1]).best()  # The same curve, with the start's labels.
+        if first.converged[0] and first.logp[0] > best.logp[0] - _BETTER:
+            best, tied = first, ~tied
     if (run_off := plateaus.run_off(coordinates, target, best, objective)).all():
         return np.full((problem.size, problem.width), np.nan), run_off
     if probing:
