@@ -104,7 +104,7 @@ def test_a_non_centred_hierarchy_is_named_as_the_cause(scale):
     with pm.Model() as model:
         effects = pm.Normal("mu") + scale() * pm.Normal("z", shape=3)
         pm.Normal("y", effects[[0, 0, 1, 1, 2, 2]], 0.5, observed=[-6, -3, 0, 2, 5, 9])
-    reason = be.from_pymc(model).fit(estimators="ml").problems["ml"]
+    reason = be.from_pymc(model, latent=[]).fit(estimators="ml").problems["ml"]
     assert "z only as scaled by tau" in reason and "ridge" not in reason
 
 

@@ -6,6 +6,7 @@ milliseconds, uses NumPy's vectorised exp and log, broadcasts at run time and wo
 throughout. Operations with no entry below run through their own ``perform``.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from pkgutil import resolve_name
@@ -129,6 +130,17 @@ def _perform(node: Apply, *args: Any) -> list[Any]:
     return [cell[0] for cell in storage]
 
 
+def _locked(function: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+    """For code with storage of its own, which the threads of a sampler's chains would share."""
+    lock = threading.Lock()
+
+    def call(*args: Any) -> list[Any]:
+        with lock:
+            return function(*args)
+
+    return call
+
+
 def _draw_category(rng: np.random.Generator, size: Array, p: Array) -> list[Any]:
     uniforms = rng.random(p.shape[:-1] if size is None else tuple(size))
     edges = np.moveaxis(p.cumsum(-1)[..., :-1], -1, 0)
@@ -165,8 +177,10 @@ def _call_for(node: Apply, wanted: list[bool]) -> tuple[Callable[..., Any], bool
     if isinstance(node.op, Scan):  # It has to be compiled, so PyTensor runs it.
         inputs = [variable.type() for variable in node.inputs]
         function = pytensor.function(inputs, node.op(*inputs, return_list=True), mode="FAST_COMPILE")
-        return lambda *args: function(*_typed(node, args)), True
-    return partial(_perform, node), True
+        return _locked(lambda *args: function(*_typed(node, args))), True
+    return _locked(partial(_perform, node)) if isinstance(node.op, Blockwise) else partial(
+        _perform, node
+    ), True
 
 
 class Evaluator:

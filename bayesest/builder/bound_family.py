@@ -11,7 +11,7 @@ import numpy as np
 from bayesest.builder import incomplete
 from bayesest.builder.boundary_paths import BoundaryPath
 from bayesest.builder.family import Family, within
-from bayesest.core.arrays import Array, Arrays, take_all
+from bayesest.core.arrays import Array, Arrays, Tensors, take_all
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import Parameter
 from bayesest.core.prior import Each, Known, Prior, Priors, each
@@ -104,6 +104,10 @@ class BoundFamily:
             value[..., u.free] = packed[..., u.columns]
             values[u.name] = value.reshape(lead + u.shape)
         return values
+
+    def given_to_rows(self, values: Tensors, given: Tensors) -> Tensors:
+        """Within a model's context: what the rows are given, with any group effects as random variables."""
+        return given
 
     def take(self, rows: Array | slice) -> Self:
         """Some members of the batch."""

@@ -82,6 +82,14 @@ class Family(ABC):
         """Further arguments of the distribution, with one value per row."""
         return {}
 
+    def conditioned(self, values: Arrays, given: Arrays) -> tuple[Arrays, Arrays]:
+        """What `predictor` reads, from values that include any group effects."""
+        return values, given
+
+    def with_effects(self, values: Arrays, sample: Sample, count: int, rng: np.random.Generator) -> Arrays:
+        """The values, with `count` fresh draws of any effects of the sample's groups."""
+        return values
+
     def ends(self, given: Arrays) -> tuple[Array, Array]:
         """Those of each row's support. Where there are trials, it ends at their number."""
         return self.support.lower, given.get("n", self.support.upper)

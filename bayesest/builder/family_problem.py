@@ -269,7 +269,11 @@ class FamilyProblem(BoundFamily, Problem):
         for parameter in self.family.parameters:
             value = values[parameter.name]
             allowed = allowed & parameter.allows(value)
-            if parameter.domain is POSITIVE and (edge := np.isnan(total) & (value == 0)).any():
+            if (
+                parameter.domain is POSITIVE
+                and not parameter.dims
+                and (edge := np.isnan(total) & (value == 0)).any()
+            ):
                 near = self.loglik_at(values | {parameter.name: np.maximum(value, 1e-100)})
                 total[edge] = np.copysign(np.inf, near[edge])
         missing = sum(np.isnan(value).reshape(len(value), -1).any(1) for value in values.values())

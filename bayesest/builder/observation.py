@@ -33,6 +33,7 @@ def arguments(family: Family, values: Arrays, given: Arrays) -> Arrays:
 
     `given` is of one data set, or of one for each draw.
     """
+    values, given = family.conditioned(values, given)
     batched = [*values, *(name for name, array in given.items() if len(array) > 1)]
     arrays = values | {name: array if name in batched else array[0] for name, array in given.items()}
 
@@ -52,6 +53,17 @@ def arguments(family: Family, values: Arrays, given: Arrays) -> Arrays:
     args = {name: value[:, None] for name, value in values.items() if name not in coefficients}
     args |= {name: array for name, array in given.items() if array.ndim == 2}
     return args | dict(zip(names, map(np.atleast_2d, evaluator(*arrays.values())), strict=True))
+
+
+def evaluated(task: str, family: Family, args: Arrays, function: Callable[[Tensors], Tensors]) -> Arrays:
+    """The tensors that a function makes of the arguments."""
+
+    def build(inputs: Tensors) -> tuple[list[str], Evaluator]:
+        found = function(inputs)
+        return list(found), Evaluator(list(inputs.values()), list(found.values()))
+
+    names, evaluator = _cached(task, family, args, build)
+    return dict(zip(names, evaluator(*args.values()), strict=True))
 
 
 def log_of(what: Literal["density", "cdf", "survival"], family: Family, args: Arrays, y: Array) -> Array:
@@ -110,7 +122,10 @@ def random_variable(family: Family, args: Arrays) -> tuple[str, list[Array]]:
     """The name that PyTensor gives the distribution, and its parameters in PyTensor's own form, if it is no mixture."""
 
     def build(inputs: Tensors) -> tuple[str, Evaluator]:
-        node = family.distribution(inputs).owner
+        try:
+            node = family.distribution(inputs).owner
+        except NotImplementedError:
+            return "", Evaluator(list(inputs.values()), [])
         numbers = node.op.dist_params(node) if isinstance(node.op, RandomVariable) else []
         return node.op.name, Evaluator(list(inputs.values()), unchecked(numbers))
 

@@ -17,8 +17,9 @@ from pymc.distributions.transforms import Interval, log, logodds, ordered
 from bayesest.builder import incomplete, jeffreys
 from bayesest.builder.bound_family import BoundFamily, Unknown
 from bayesest.builder.distributions import MixedIntervals, ScaledCholesky, incomplete_variable
+from bayesest.builder.groups.covariance import PartialCorrelations
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
-from bayesest.core.parameter import COVARIANCE, ORDERED, SIMPLEX
+from bayesest.core.parameter import CORRELATION, COVARIANCE, ORDERED, SIMPLEX
 from bayesest.core.prior import Each, Prior, each
 from bayesest.core.threads import building_graphs
 from bayesest.priors.random_variable import numbers_of, prior_variable, terms_of
@@ -34,7 +35,7 @@ def on_rows(bound: BoundFamily, start: Array | None = None) -> pm.Model:
     with pm.Model(coords=_coords(bound), model=None, check_bounds=start is not None) as model:
         values = _parameters(bound, lambda _, array: pt.as_tensor(array[0]), start)
         given = {name: pm.Data(name, array[0]) for name, array in sample.given.items()}
-        args = family.arguments(values, given)
+        args = family.arguments(values, bound.given_to_rows(values, given))
         rows = next(iter(given.values())).shape[0] if given else sample.rows
         y = change_dist_size(family.distribution(args), (rows,))
         if sample.bounds:
@@ -128,6 +129,9 @@ def _variable(
     if domain is ORDERED:  # PyMC's own distributions would ignore the order in their draws and starts.
         variable = prior_variable(prior, numbers, np.arange(shape[0]) if start is None else start)
         return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=ordered)
+    if domain is CORRELATION:
+        variable, transform = prior_variable(prior, numbers, np.zeros(shape)), PartialCorrelations(shape[0])
+        return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=transform)
     if isinstance(prior, Conditional):
         (mu, kappa), [spread] = numbers, others.values()
         if spread.ndim:

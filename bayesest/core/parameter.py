@@ -34,6 +34,7 @@ POSITIVE = Domain("positive", "HalfNormal(10), Gamma(2, 1) or TruncatedNormal(1,
 UNIT = Domain("between 0 and 1", "Beta(2, 2) or Uniform(0.2, 0.8)", 0, 1)
 SIMPLEX = Domain("a vector of probabilities that sum to 1", "Dirichlet([2, 2, 2])", 0, 1, joint=True)
 COVARIANCE = Domain("a positive definite matrix", "InverseWishart(4, [[1, 0], [0, 1]])", joint=True)
+CORRELATION = Domain("a correlation between -1 and 1", "LKJ(2)", -1, 1, joint=True)
 ORDERED = Domain("a vector in increasing order", "Normal(0, 3)", joint=True)
 
 

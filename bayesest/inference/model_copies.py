@@ -6,7 +6,7 @@ import pymc as pm
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.graph import graph_replace
 
-from bayesest.core.arrays import Tensor
+from bayesest.core.arrays import Tensor, Tensors
 from bayesest.core.threads import building_graphs
 from bayesest.core.variables import Variable
 
@@ -45,15 +45,32 @@ def copied(model: pm.Model) -> pm.Model:
     return own
 
 
+def _flat(source: pm.Model, variables: Iterable[Variable]) -> Tensors:
+    """Within a model's context: flat variables with the transforms of the source's."""
+    transforms = {
+        v: _FixedTransform.of(source.rvs_to_transforms[source[v.name]], source[v.name]) for v in variables
+    }
+    return {v.name: pm.Flat(v.name, shape=v.shape, default_transform=own) for v, own in transforms.items()}
+
+
+@building_graphs()
+def with_density(source: pm.Model, variables: Iterable[Variable], values: Tensors, logp: Tensor) -> pm.Model:
+    """The model of some of the source's variables whose log density is this graph of their `values`."""
+    with pm.Model(model=None) as model:
+        flat = {
+            values[name]: values[name].type.filter_variable(x) for name, x in _flat(source, variables).items()
+        }
+        pm.Potential("logp", graph_replace(logp, flat, strict=False))
+    return model
+
+
 @building_graphs()
 def with_flat_priors(source: pm.Model, variables: Iterable[Variable], likelihood: Iterable[str]) -> pm.Model:
     """The model whose mode is the ML estimate. `likelihood` names the observed variables and potentials to keep."""
     with pm.Model(model=None) as model:
-        flat = {}
-        for v in variables:
-            rv = source[v.name]
-            transform = _FixedTransform.of(source.rvs_to_transforms[rv], rv)
-            flat[rv] = rv.type.filter_variable(pm.Flat(v.name, shape=v.shape, default_transform=transform))
+        flat = {
+            source[name]: source[name].type.filter_variable(x) for name, x in _flat(source, variables).items()
+        }
         terms = [source[name] for name in likelihood]
         for old, new in zip(terms, graph_replace(terms, flat, strict=False), strict=True):
             if old in source.potentials:

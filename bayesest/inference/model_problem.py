@@ -36,6 +36,8 @@ _FEW = 20
 """With more coordinates than this, each search is dear, so there are only two."""
 _JUST_BEYOND = 1e-6
 """A maximum at a jump is located to well within this share of its size."""
+_MIRRORED = 1e-13
+"""Log-likelihoods that differ by this share are equal but for the order of a sum."""
 _ENDS = {"log": (0, np.inf), "logodds": (0, 1), "circular": (-np.pi, np.pi)}
 
 
@@ -71,9 +73,14 @@ class ModelProblem(Problem):
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(cloudpickle.loads(state))
 
+    def essentials(self) -> dict[str, object]:
+        """What a problem on fewer of its variables shares with it."""
+        names = ("_model", "_flat", "shared", "_initial", "_with_initvals", "ambiguous", "start")
+        return {name: getattr(self, name) for name in names}
+
     def _with(self, **attributes: object) -> "ModelProblem":
         """A shallow copy, which ``copy.copy`` would make by pickling."""
-        problem = object.__new__(ModelProblem)
+        problem = object.__new__(type(self))
         vars(problem).update(vars(self), **attributes)
         return problem
 
@@ -199,7 +206,7 @@ class ModelProblem(Problem):
                 step = (self.pack(self.start)[0, column] - ends[column]) / 100
                 points = np.where(np.arange(self.width) == column, ends[column] + [[step], [-step]], start)
                 inside, outside = likelihood.logp_at(points)
-                if outside > -np.inf and outside != inside:
+                if outside > -np.inf and not np.isclose(outside, inside, rtol=_MIRRORED, atol=0):
                     ends[column] = outwards
         return lower, upper
 

@@ -71,7 +71,7 @@ def posterior(
             _fill(found, rows, sampler.run(problem.take(rows), found.orders[rows]))
     if settings.keep_draws:
         found.drop_unmeasurable_means()
-        for row in np.flatnonzero(found.sampler == "importance") if problem.latent else ():
+        for row in np.flatnonzero(found.sampler == "importance").tolist() if problem.latent else ():
             found.latent[row] = problem.take(np.array([row])).latent.draw(found.result[row], rng)
     return found
 

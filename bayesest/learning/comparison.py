@@ -60,8 +60,11 @@ def compare_models(models: Any = None, data: Any = None, *, fits: Any = None, **
         raise ModelError(f"These are already fits, so {listed(options)} cannot apply. Pass models and data.")
     found, problems = _fitted(named, data, options)
     table = _criteria(found)
+    grouped = any(fit.record.likelihood.latent for fit in found.values())
     problems += [
-        text for i, label in enumerate(found) for text in _problems(label, found[label], table.iloc[i])
+        text
+        for i, label in enumerate(found)
+        for text in _problems(label, found[label], table.iloc[i], grouped)
     ]
     if to_fit:
         table = table.iloc[_best_first(table)]
@@ -123,7 +126,7 @@ def _fitted(
 def _criteria(fits: dict[Hashable, Fit]) -> pd.DataFrame:
     count = _shared_count(fits)
     table = pd.DataFrame(
-        [(fit.record.require_problem().dimension, fit.loglik(), fit.aic) for fit in fits.values()],
+        [(fit.record.likelihood.dimension, fit.loglik(), fit.aic) for fit in fits.values()],
         candidates.index_of(fits),
         ["parameters", "loglik", "aic"],
     )
@@ -154,8 +157,8 @@ def _best_first(table: pd.DataFrame) -> Array:
     return np.lexsort([aic, loo] if aic.hasnans and not loo.hasnans else [loo, aic])
 
 
-def _problems(label: Hashable, fit: Fit, row: pd.Series) -> Iterator[str]:
-    """Why entries of a fit's row are NaN, or are not to be trusted."""
+def _problems(label: Hashable, fit: Fit, row: pd.Series, grouped: bool) -> Iterator[str]:
+    """Why entries of a fit's row are NaN, or are not to be trusted. With `grouped` rows AIC has no paired error."""
     if potentials := _potentials(fit):
         yield (
             f"Model {label} has no BIC or elpd_loo: part of its likelihood is in {listed(potentials)}, and a "
@@ -174,7 +177,7 @@ def _problems(label: Hashable, fit: Fit, row: pd.Series) -> Iterator[str]:
             f"The elpd_loo of model {label} is unreliable: an observation sways its posterior too much "
             f"(Pareto k = {row['pareto_k']:.2f}, above {_MOST_K}). Use cross_validate, which refits."
         )
-    errors = {"aic_diff_se": row["aic"], "elpd_diff_se": row["elpd_se"]}
+    errors = {"aic_diff_se": np.nan if grouped else row["aic"], "elpd_diff_se": row["elpd_se"]}
     unpaired = [name for name, own in errors.items() if np.isfinite(own) and np.isnan(row[name])]
     if unpaired and not potentials:
         yield (
@@ -259,10 +262,11 @@ def _pointwise(fit: Fit) -> tuple[Pointwise | None, Pointwise | None]:
     if _potentials(fit):
         return None, None
     at_ml = left_out = None
-    if np.isfinite(fit.loglik()):
+    if np.isfinite(fit.loglik()) and not fit.record.likelihood.latent:  # Its rows would not be independent.
         logs = np.concatenate([*_logliks(fit, fit.record.value("ml")[None])])[:, 0]
         at_ml = Pointwise(logs, *_rows(fit))
-    if len(draws := fit.record.draws()) >= _LEAST_DRAWS:
+    if len(fit.record.draws()) >= _LEAST_DRAWS:
+        draws = fit.record.predicting("bayes")
         logs, shapes = map(np.concatenate, zip(*map(smoothed, _logliks(fit, draws)), strict=True))
         left_out = Pointwise(logs, *_rows(fit), np.fmax.reduce(shapes))
     return at_ml, left_out
@@ -289,7 +293,7 @@ def _rows(fit: Fit) -> tuple[Array, pd.DataFrame]:
         for name, array in sample.given.items():
             if array.ndim > 2:
                 dim = name.replace("x", "term", 1)
-                terms = fit.model.inputs if fit.model.curved and name == "x" else sample.labels[dim]
+                terms = fit.model.inputs if fit.model.curved and name == "x" else sample.labels.get(dim, ())
                 keys |= {f"x[{term}]": column for term, column in zip(terms, array[0].T, strict=False)}
             else:
                 keys[name] = array[0]

@@ -1,12 +1,12 @@
 """One estimator's fit to a batch, kept for predicting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayesest.builder.family import Family
-from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.observation import arguments
 from bayesest.builder.predictive import Predictive
 from bayesest.core.arrays import Array, Arrays, chunks
@@ -21,7 +21,8 @@ DRAWS = 1000
 
 @dataclass(frozen=True)
 class Fitted:
-    problem: FamilyProblem
+    problem: Any
+    """A family's. One with group effects has a single member, whose values include those."""
     values: Array | None
     """Packed, with the axes (member, draw, column). A mode is one draw. None if the predictive is exact."""
     reasons: Array
@@ -30,11 +31,14 @@ class Fitted:
 
     @classmethod
     def of(
-        cls, problem: FamilyProblem, estimator: str, rng: np.random.Generator, needs_draws: bool = False
+        cls, problem: Any, estimator: str, rng: np.random.Generator, needs_draws: bool = False
     ) -> "Fitted":
         if estimator != "bayes" or not problem.width:
             found = estimate(problem, Settings((name := "ml" if estimator == "ml" else "map",)), rng)
-            return cls(problem, found.values[name][:, None], found.reasons[name], found.exact)
+            packed = found.values[name]
+            if problem.latent and not found.reasons[name][0]:
+                packed = problem.with_latent(packed, None, rng)
+            return cls(problem, packed[:, None], found.reasons[name], found.exact)
         reasons = problem.existence().improper
         proper = np.flatnonzero(reasons == "")
         if not proper.size:
@@ -42,7 +46,10 @@ class Fitted:
         if not needs_draws and (known := problem.take(proper).closed_posterior()) and known.predictive:
             return cls(problem, None, reasons)
         found = estimate(problem, Settings(("bayes",), draws=DRAWS, chains=1), rng)
-        return cls(problem, found.draws[:, 0], np.where(found.samplers == "none", found.reasons["bayes"], ""))
+        draws = found.draws[:, 0]
+        if found.latent is not None:
+            draws = problem.with_latent(draws[0], found.latent, rng)[None]
+        return cls(problem, draws, np.where(found.samplers == "none", found.reasons["bayes"], ""))
 
     def predictive(self, member: int) -> Predictive:
         family = self.problem.family
@@ -53,9 +60,13 @@ class Fitted:
 
     def logpdf(self, member: int, new: Sample) -> Array:
         """The log predictive density of rows that are in the family's support, as they were observed."""
-        if new.bounds:
+        problem = self.problem
+        if problem.latent and self.values is not None and self.values.shape[1] == 1:
+            new = replace(new, given=problem.unseen_as_new(new.given))
+            problem = replace(problem, family=problem.averaged(self.values[member], new.given))
+        if new.bounds or self.problem.latent:
             assert self.values is not None
-            logs = pointwise_loglik(self.problem, new, self.values[member])
+            logs = pointwise_loglik(problem, new, self.values[member])
             return special.logsumexp(logs, axis=0) - np.log(len(logs))
         return self.predictive(member).evaluate("density", new, np.ones(new.rows, dtype=bool))
 

@@ -9,7 +9,7 @@ from scipy import special
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Arrays
 from bayesest.families.regression.linked import Linked
-from bayesest.learning.spans import Ranges, Span, is_within, ranges_of
+from bayesest.learning.spans import Ranges, Span, group_spreads, is_within, ranges_of
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.record import Record
 
@@ -78,6 +78,9 @@ def freed_values(small: FamilyRecord, large: FamilyRecord) -> Arrays | None:
         if not _is_same_curve(small, large):
             return None
         inner["coef"] = np.asarray(inner["coef"])[_order(small, large)]
+    if (spreads := group_spreads(small, large)) is None:
+        return None
+    inner |= spreads
     forms = [record.model.form for record in (small, large) if isinstance(record.model, Linked)]
     if (form := next(filter(None, forms), None)) and not any(isinstance(x, Span) for x in inner.values()):
         inner = (form.to_own if form.mean.name in inner else form.from_own)(inner) | inner

@@ -52,7 +52,7 @@ def ranges_of(record: FamilyRecord) -> Ranges:
         del ranges[equation.name]
         if not free.any():
             some = problem.unpack(np.ones((1, problem.width)))
-            ranges[name] = np.ravel(arguments(model, some, given)[name])
+            ranges[name] = np.ravel(arguments(getattr(model, "plain", model), some, given)[name])
         elif not (np.ptp(columns, axis=0).any() or np.ptp(known)):
             ranges[name] = np.array(np.nan)
         elif np.isnan(values.get("cutpoints", 0)).any():  # They stand in for the intercept.
@@ -62,6 +62,33 @@ def ranges_of(record: FamilyRecord) -> Ranges:
     if "variance" in ranges:
         ranges["sigma"] = ranges.pop("variance") ** 0.5
     return ranges
+
+
+def group_spreads(small: FamilyRecord, large: FamilyRecord) -> Ranges | None:
+    """One model's sds and correlations in the places of another's, with 0 for those that it lacks.
+
+    None unless the other has all its group terms, on the same levels and with the same values.
+    """
+    inner, outer = (
+        {g.name: g for g in getattr(record.problem, "groupings", ())} for record in (small, large)
+    )
+    values, found = small.problem.unpack(np.full(small.problem.width, np.nan)), {}
+    if inner.keys() - outer.keys():
+        return None
+    for name, g in outer.items():
+        sd, corr = np.zeros(g.terms), np.zeros((g.terms, g.terms))
+        if own := inner.get(name):
+            given, other = small.sample.given, large.sample.given
+            same = (given[g.z][0][:, :, None] == other[g.z][0][:, None]).all(0)
+            if not (same.any(1).all() and np.array_equal(given[g.level], other[g.level])):
+                return None
+            at = same.argmax(1)
+            sd[at], (a, b) = values[g.sd.name], at[own.pairs]
+            corr[a, b] = corr[b, a] = values.get(g.corr.name, 0)
+            if np.count_nonzero(corr) > 2 * np.count_nonzero(corr[*g.pairs]):
+                return None
+        found |= {g.sd.name: sd, g.corr.name: corr[*g.pairs]}
+    return found
 
 
 @np.errstate(all="ignore")

@@ -1,6 +1,7 @@
 """The three estimates for a user's own PyMC model."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 import numpy as np
 import pymc as pm
@@ -9,17 +10,27 @@ from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import ESTIMATORS, Seed, Settings, generator_for, within_memory
 from bayesest.core.threads import few_threads
 from bayesest.inference.estimate import estimate
+from bayesest.inference.estimates import Estimates
+from bayesest.inference.latent import hierarchy
+from bayesest.inference.latent.marginal_problem import MarginalProblem
 from bayesest.inference.model_problem import ModelProblem
+from bayesest.inference.posterior import posterior
 from bayesest.results.fit import Fit
+from bayesest.results.marginal_record import MarginalRecord, with_effects
 from bayesest.results.model_record import ModelRecord
 
 
-def from_pymc(model: pm.Model, *, potentials: Mapping[str, str] | None = None) -> "WrappedModel":
+def from_pymc(
+    model: pm.Model, *, latent: Iterable[str] | None = None, potentials: Mapping[str, str] | None = None
+) -> "WrappedModel":
     """Wrap a PyMC model, with its data, so that it can be fitted. The model is left untouched.
 
     Parameters
     ----------
     model : pm.Model
+    latent : list of str, optional
+        The variables that ML and MAP integrate out. By default they are any imputed values, and the effects of a
+        centred or non-centred hierarchy.
     potentials : dict, optional
         ``"prior"`` or ``"likelihood"`` by the name of a ``pm.Potential``. One that reads an array of data
         is likelihood unless it is named here. One that reads none leaves ML undefined until it is.
@@ -34,13 +45,15 @@ def from_pymc(model: pm.Model, *, potentials: Mapping[str, str] | None = None) -
     >>> round(fit.ml["mu"], 8), round(fit.map["mu"], 8)
     (3.0, 2.25)
     """
-    return WrappedModel(model, potentials)
+    return WrappedModel(model, latent, potentials)
 
 
 class WrappedModel:
     """A PyMC model as it stood when it was wrapped."""
 
-    def __init__(self, model: pm.Model, potentials: Mapping[str, str] | None) -> None:
+    def __init__(
+        self, model: pm.Model, latent: Iterable[str] | None, potentials: Mapping[str, str] | None
+    ) -> None:
         if (
             not isinstance(model, pm.Model)
             or not model.free_RVs
@@ -48,6 +61,14 @@ class WrappedModel:
         ):
             raise ModelError("from_pymc needs a pm.Model with free variables and observed data.")
         self.problem, self.potentials = ModelProblem(model, potentials), potentials
+        self.latent = None if latent is None else hierarchy.checked(self.problem, latent)
+
+    @cached_property
+    def marginal(self) -> MarginalProblem | None:
+        """The problem with its effects integrated out, if it has any."""
+        with np.errstate(all="ignore"):
+            latent = hierarchy.found_in(self.problem) if self.latent is None else self.latent
+            return MarginalProblem(self.problem, latent) if latent else None
 
     def __repr__(self) -> str:
         return f"PyMC model of {listed(self.problem.graph.log_likelihoods)}"
@@ -57,7 +78,7 @@ class WrappedModel:
 
     def wrapping(self, model: pm.Model) -> "WrappedModel":
         """Another model, wrapped with the same options."""
-        return WrappedModel(model, self.potentials)
+        return WrappedModel(model, self.latent, self.potentials)
 
     def fit(
         self,
@@ -82,6 +103,21 @@ class WrappedModel:
             settings.random_seed, problem.observations, problem.loglik(problem.pack(problem.start))
         )
         with few_threads(problem.dimension), np.errstate(all="ignore"):
-            return Fit.announced(
-                ModelRecord.of(self, problem, estimate(problem, settings, rng).member(0), settings)
-            )
+            return Fit.announced(self.record(settings, rng))
+
+    def record(self, settings: Settings, rng: np.random.Generator) -> ModelRecord:
+        problem, marginal = self.problem, self.marginal
+        if marginal is None:
+            return ModelRecord.of(self, problem, estimate(problem, settings, rng).member(0), settings)
+        if reason := marginal.too_large():
+            found = Estimates.empty(1, problem.width)
+            found.reasons |= {name: np.array([reason]) for name in settings.estimators}
+        else:
+            found = with_effects(marginal, estimate(marginal, settings, rng).member(0))
+        is_proper = all(prior is None or prior.is_proper for prior in marginal.priors.values())
+        if "bayes" in settings.estimators and found.draws is None and (reason or is_proper):
+            found.record_posterior(posterior(problem, settings, rng), settings)  # As the model was written.
+            found = found.member(0)
+        if reason:
+            return ModelRecord.of(self, problem, found, settings)
+        return MarginalRecord.of(self, problem, found, settings, marginal=marginal)

@@ -92,6 +92,9 @@ def _family_record(saved: storage.Saved) -> FamilyRecord:
     if "floor" in kept:
         stats = problem.stats | {"floor": np.array([kept["floor"]])}
         problem = _Format1Problem(problem.family, stats, problem.priors, problem.labels, sample)
+    if problem.latent and saved.estimates.draws is not None:
+        drawn = [saved.tree["posterior"][v.name].values for v in problem.latent.variables]
+        saved.estimates.latent = np.concatenate([x.reshape(1, *x.shape[:2], -1) for x in drawn], axis=3)
     record = FamilyRecord.of(
         model, table, problem, estimates=saved.estimates, settings=saved.settings, kept=kept
     )

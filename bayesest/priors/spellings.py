@@ -19,6 +19,7 @@ from bayesest.priors import special
 from bayesest.priors.catalogue import ALIASES, CATALOGUE
 from bayesest.priors.composite import Mixture, Truncated
 from bayesest.priors.continuous import Interpolated, Univariate
+from bayesest.priors.correlation import LKJ
 from bayesest.priors.grammar import Call, parse
 from bayesest.priors.multivariate import Dirichlet, InverseWishart, Multivariate, MvStudentT, Wishart
 from bayesest.priors.random_variable import PriorRV
@@ -27,7 +28,7 @@ from bayesest.priors.special import numeric
 
 _OWN: dict[str, Any] = {
     cls.__name__: cls
-    for cls in (special.OneOf, special.NormalInverseGamma, special.NormalInverseWishart, InverseWishart)
+    for cls in (special.OneOf, special.NormalInverseGamma, special.NormalInverseWishart, InverseWishart, LKJ)
 } | {"LogFlat": LogFlat, "Jeffreys": lambda: Jeffreys()}
 """Priors that PyMC lacks, whose classes take their arguments as written."""
 _CLASSES = {
@@ -83,7 +84,9 @@ def _is_numeric(value: Any) -> bool:
 def named(name: str, /, *args: Any, **kwargs: Any) -> Prior:
     """The prior that PyMC calls `name`, with PyMC's arguments."""
     if name not in (*CATALOGUE, *ALIASES, *_OWN):
-        raise ModelError(unknown("prior", name, [*CATALOGUE, *ALIASES, "OneOf", "LogFlat", "Jeffreys"]))
+        raise ModelError(
+            unknown("prior", name, [*CATALOGUE, *ALIASES, "OneOf", "LKJ", "LogFlat", "Jeffreys"])
+        )
     if name in _OWN:
         return _OWN[name](
             **_bind(name, list(inspect.signature(_OWN[name]).parameters), args, kwargs, _OWN[name])

@@ -93,7 +93,7 @@ def _table(record: Record, what: str, values: Any, new: Any) -> pd.DataFrame:
         raise ModelError(
             f"{what} is for the package's own families. For your own PyMC model, give its formula to fit.derive()."
         )
-    rows, index = record.model.encode_new(new, record.table, record.sample, response=False)
+    rows, index = record.population_rows(new)
     if "cutpoint" in record.sample.labels and what in ("survival", "hazard"):
         labels = pd.Index(np.atleast_1d(values), name="x")
         return _found(record, what, labels, _positions(record, labels), rows, index)
@@ -124,10 +124,14 @@ def _found(
 ) -> pd.DataFrame:
     distinct, position = distinct_rows(rows)
     quantities = Answers(
-        record.problem, _FORMULAS[what][0], x.repeat(len(distinct)), np.tile(distinct, len(x)), rows.given
+        record.population(rows.given),
+        _FORMULAS[what][0],
+        x.repeat(len(distinct)),
+        np.tile(distinct, len(x)),
+        rows.given,
     )
     with few_threads():
-        found = _summary(record, what, quantities)
+        found = _summary(record, what, quantities, rows)
     found = found.iloc[(len(distinct) * np.arange(len(x))[:, None] + position).ravel()]
 
     if index is None:
@@ -163,12 +167,13 @@ def _checked(what: str, values: Any) -> pd.Index:
 
 @np.errstate(all="ignore")
 def _is_vector(record: FamilyRecord, rows: Sample) -> bool:
-    values = record.problem.unpack(np.ones((1, record.problem.width)))
-    return np.ndim(record.model.moments(arguments(record.model, values, rows.select(slice(1)).given))[0]) > 2
+    problem, given = record.population(rows.given), rows.select(slice(1)).given
+    values = problem.unpack(np.ones((1, problem.width)))
+    return np.ndim(problem.family.moments(arguments(problem.family, values, given))[0]) > 2
 
 
 @np.errstate(all="ignore")
-def _summary(record: FamilyRecord, what: str, quantities: Answers) -> pd.DataFrame:
+def _summary(record: FamilyRecord, what: str, quantities: Answers, rows: Sample) -> pd.DataFrame:
     is_step = what == "quantile" and record.model.discrete
     is_share = what == "survival" or (what == "hazard" and record.model.discrete)
     scale = _ceiling if is_step else _FORMULAS[what][1]
@@ -180,7 +185,7 @@ def _summary(record: FamilyRecord, what: str, quantities: Answers) -> pd.DataFra
         which = np.arange(part.start, part.stop)[None]
         function = lambda packed: scale(quantities(packed, which))  # noqa: B023, E731
         found = record.derived_estimates(function, which.size)
-        if what == "mean" and record.estimates.predictive_order[0] <= 1:  # The two means are one integral.
+        if what == "mean" and (record.predictive_orders(rows) <= 1).any():  # The two means are one integral.
             found.orders[:], found.values["bayes"][:] = 0, np.nan
         if is_share and record.has_draws:  # However skewed, it is bounded, so it has every moment.
             bayes, drawn = found.values["bayes"], found.draws.mean((1, 2))

@@ -1,7 +1,7 @@
 """Goodness of fit. Every statistic is of all the rows, however many there are."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LEVEL = 0.05
+_FEWEST_LEVELS = 8
+"""The normality of fewer effects is not worth a test."""
 _MOST_POINTS = 500
 """A Q-Q plot of more rows than this shows evenly spaced ranks, and the extremes."""
 type Drawing = Callable[[Any], None]
@@ -108,12 +110,9 @@ def check(fit: FamilyRecord) -> Check:
     if mode.exact[0]:
         pass
     elif model.conditional:
-        drawings, count = [partial(regression_panels.residuals, fit=fit)], 0 if long else simulations
-        if model.family_name in PEARSON_FAMILIES and not sample.bounds:
-            tests = _tails(family, values, sample) | pearson_tests(problem, mode.values[0], count, rng)
-        else:
-            tests, residuals, weights = quantile_tests(problem, mode.values[0], count, rng)
-            drawings.append(partial(normal_quantiles, y=residuals, weights=weights))
+        method = _given_effects if problem.latent else _regression
+        tests, further = method(problem, mode.values, 0 if long else simulations, rng)
+        drawings = [partial(regression_panels.residuals, fit=fit), *further]
     elif y.ndim > 1 and not model.discrete:
         tests = normal_tails(y, weights) | bootstrap_tests(model, sample, values, simulations, rng)
         tests |= normality(y, weights)
@@ -129,6 +128,40 @@ def check(fit: FamilyRecord) -> Check:
         long and model.conditional
     )
     return Check.of(repr(model), tests, drawings, notes if simulated else [], fit.settings.random_seed)
+
+
+def _regression(
+    problem: Any, ml: Array, simulations: int, rng: np.random.Generator
+) -> tuple[Tests, list[Drawing]]:
+    model, sample, values = problem.family, problem.sample, problem.unpack(ml)
+    if model.family_name in PEARSON_FAMILIES and not sample.bounds:
+        return _tails(model.limiting(values), values, sample) | pearson_tests(
+            problem, ml[0], simulations, rng
+        ), []
+    tests, residuals, weights = quantile_tests(problem, ml[0], simulations, rng)
+    return tests, [partial(normal_quantiles, y=residuals, weights=weights)]
+
+
+def _given_effects(
+    problem: Any, ml: Array, simulations: int, rng: np.random.Generator
+) -> tuple[Tests, list[Drawing]]:
+    """Under the model, one draw of the effects given the data is as good as the true ones (Waagepetersen, 2006).
+
+    So the rows are tested as a regression with that offset, and the drawn effects as a normal sample.
+    """
+    model, values = problem.family, problem.unpack(np.column_stack([ml, problem.latent.draw(ml, rng), [0]]))
+    own, given = model.conditioned(values, problem.sample.given)
+    plain = model.plain.problem(replace(problem.sample, given=given))
+    tests, drawings = _regression(plain, plain.pack(own), simulations, rng)
+    for g in problem.groupings:
+        for term, effects, sd in zip(
+            problem.labels[g.dims[1]], values[g.effects][0].T, values[g.sd.name][0], strict=True
+        ):
+            if sd > 0 and len(effects) >= _FEWEST_LEVELS:
+                name, ones = f"{term} by {g.name}", np.ones(len(effects))
+                tests |= {f"{test}: {name}": result for test, result in normality(effects, ones).items()}
+                drawings.append(partial(normal_quantiles, y=effects, weights=ones, title=name))
+    return tests, drawings
 
 
 def _one_trial_each(sample: Sample) -> bool:

@@ -1,5 +1,6 @@
 """The record of one of the package's own families, which holds its data and can predict."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,9 +39,10 @@ def checked_problem(model: Specification, sample: Sample, settings: Settings | N
             f"Every parameter of {model} is known. Leave one out, or give it a prior, to estimate it."
         )
     if settings and "bayes" in settings.estimators:
+        effects = sum(math.prod(v.shape) for v in problem.latent.variables) if problem.latent else 0
         within_memory(
             "The posterior draws",
-            settings.size * problem.width * problem.size,
+            settings.size * (problem.width + effects) * problem.size,
             "Ask for fewer draws or chains.",
         )
     return problem
@@ -58,7 +60,7 @@ class FamilyRecord(Record):
     @classmethod
     def of(cls, model: Specification, table: Table, problem: FamilyProblem, **fields: Any) -> "FamilyRecord":
         assert problem.sample is not None
-        return cls(
+        return getattr(model, "record_type", cls)(
             model=model,
             table=table,
             problem=problem,
@@ -92,6 +94,9 @@ class FamilyRecord(Record):
             counts.append(f"{self.table.dropped:,} dropped as missing")
         return f"{self.model}: {', '.join(counts)}"
 
+    def notes(self) -> list[str]:
+        return [note for note in [self.model.describe(self.sample)] if note]
+
     def own_prior_texts(self) -> list[str]:
         return prior_texts(self.problem)
 
@@ -106,7 +111,9 @@ class FamilyRecord(Record):
         return export.data_groups(self.sample)
 
     def arviz_groups(self, idata: xr.DataTree) -> xr.DataTree:
-        groups = export.groups(self.problem, self.sample, self.variables, self.draws(), self.settings)
+        groups = export.groups(
+            self.problem, self.sample, self.variables, self.predicting("bayes"), self.settings
+        )
         return xr.DataTree.from_dict(idata.to_dict() | groups)
 
     def log_prior(self) -> Array:
@@ -142,8 +149,8 @@ class FamilyRecord(Record):
         facts, arrays = saved_table.pack_table(self.table)
         return facts | {"model": repr(self.model), "kept": self.kept}, arrays
 
-    def predictive(self, estimator: str) -> Predictive | None:
-        """None if the estimator has nothing to predict with."""
+    def predictive(self, estimator: str, rows: Sample | None = None) -> Predictive | None:
+        """For these rows, by default the fitted ones. None if the estimator has nothing to predict with."""
         if (packed := self.predicting(estimator)) is None:
             return None
         values = self.problem.unpack(packed)
@@ -155,7 +162,7 @@ class FamilyRecord(Record):
         y, result = new.y[0], np.full(new.rows, np.nan)
         if what == "cdf" and y.ndim > 1:
             raise ModelError(f"{type(self.model).__name__} observations are vectors, which have no cdf here.")
-        if (predictive := self.predictive(estimator)) is None:
+        if (predictive := self.predictive(estimator, new)) is None:
             self.warn_of_no_prediction(estimator)
         else:
             result = predictive.evaluate(what, new, np.broadcast_to(self.model.possible(new), new.rows))
@@ -168,16 +175,29 @@ class FamilyRecord(Record):
         elif levels := self.sample.labels.get("category"):
             index = pd.MultiIndex.from_product([index.to_flat_index(), levels], names=[index.name, "level"])
         table = pd.DataFrame(np.nan, pd.RangeIndex(1) if index is None else index, list(MEASURES))
-        if (predictive := self.predictive(estimator)) is None:
+        if (predictive := self.predictive(estimator, rows)) is None:
             self.warn_of_no_prediction(estimator)
         else:
             table[:] = predictive.summary(rows.given, rows.rows, self.settings.ci_prob)
-            order = self.estimates.predictive_order[0] if estimator == "bayes" else np.inf
-            table[["mean", "sd"][int(order > 1) + int(order > 2) :]] = np.nan
+            if estimator == "bayes":
+                orders = self.predictive_orders(rows).repeat(len(table) // rows.rows)
+                table[["mean", "sd"]] = table[["mean", "sd"]].where(orders[:, None] > [1, 2])
             warn_of_infinite(table, "fit.mean()")
             if self.model.conditional and estimator != "bayes":
                 table = self._with_limits(table, rows, estimator)
         return table if self.model.conditional else table.drop(columns=["mean_lb", "mean_ub"])
+
+    def predictive_orders(self, rows: Sample) -> Array:
+        """Each row's posterior predictive moments are finite below this order."""
+        return np.full(rows.rows, self.estimates.predictive_order[0])
+
+    def population(self, given: Arrays) -> FamilyProblem:
+        """The problem whose family is the population's distribution, for rows that are given these."""
+        return self.problem
+
+    def population_rows(self, new: Any) -> tuple[Sample, Any]:
+        """The rows at which the population is described, and their index."""
+        return self.model.encode_new(new, self.table, self.sample, response=False)
 
     def _with_limits(self, table: pd.DataFrame, rows: Sample, estimator: str) -> pd.DataFrame:
         """Plug-in predictions, with ML's confidence limits for the curve. A MAP estimate has none."""
@@ -190,7 +210,7 @@ class FamilyRecord(Record):
         levels = np.arange(len(table) // rows.rows)
         position = (len(levels) * position[:, None] + levels).ravel()
         elements, distinct = np.tile(levels, len(distinct)), distinct.repeat(len(levels))
-        means = answers.Answers(problem, answers.mean, elements, distinct, rows.given)
+        means = answers.Answers(self.population(rows.given), answers.mean, elements, distinct, rows.given)
         if problem.candidates or not problem.is_least_squares:
             with few_threads():
                 lower, upper = bands.limits(problem, self.estimates, means, len(distinct), prob)[:, position]

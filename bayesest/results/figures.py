@@ -15,7 +15,7 @@ from bayesest.priors.continuous import Univariate
 from bayesest.priors.reference import Power
 from bayesest.priors.special import OneOf
 from bayesest.reporting import panels, style
-from bayesest.results import data_panels, regression_panels
+from bayesest.results import data_panels, effect_panels, regression_panels
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.record import Record
 
@@ -35,9 +35,12 @@ def family_figure(fit: FamilyRecord) -> "Figure":
         if len(u.shape) < 2 or at // u.shape[1] >= at % u.shape[1]
     ]
     few = len(columns) <= (4 if fit.model.conditional else MOST_PANELS)
-    count = (len(columns) if few else 1) + 1 + fit.model.conditional
+    shrunken = effect_panels.of(fit)
+    count = (len(columns) if few else 1) + 1 + fit.model.conditional + len(shrunken)
     figure, axes = style.panels(count, size=(3.7, 2.9) if few else (4.3, 1.8 + 0.2 * min(len(columns), 60)))
     data_panels.fitted(axes.pop(0), fit)
+    for draw in reversed(shrunken):
+        draw(axes.pop())
     if fit.model.conditional:
         regression_panels.residuals(axes.pop(), fit)
     if few:

@@ -16,7 +16,7 @@ from bayesest.core.files import FilePath
 from bayesest.core.variables import scalar_names, split
 from bayesest.reporting import numbers
 from bayesest.reporting.result import Page, Result
-from bayesest.results import figures, model_check, residuals, storage
+from bayesest.results import effects, figures, model_check, residuals, storage
 from bayesest.results.answers import Population
 from bayesest.results.check import Check, check
 from bayesest.results.export import dataset
@@ -70,7 +70,7 @@ class Fit(Population, Result):
         return self.record
 
     def _estimate(self, estimator: str) -> dict[str, Any]:
-        values = split(self.record.variables, self.record.value(estimator))
+        values = split(self.record.variables, self.record.reported(estimator))
         return {v.name: v.labelled(values[v.name]) for v in self.record.variables}
 
     @property
@@ -112,14 +112,12 @@ class Fit(Population, Result):
     @property
     def aic(self) -> float:
         """Akaike's criterion, at the ML estimate. Lower is better."""
-        return 2 * self.record.require_problem().dimension - 2 * self.loglik()
+        return 2 * self.record.likelihood.dimension - 2 * self.loglik()
 
     @property
     def bic(self) -> float:
         """Schwarz's criterion, at the ML estimate. A binomial or multinomial row counts once for each trial."""
-        return float(
-            np.log(self.record.sizes()[0]) * self.record.require_problem().dimension - 2 * self.loglik()
-        )
+        return float(np.log(self.record.sizes()[0]) * self.record.likelihood.dimension - 2 * self.loglik())
 
     @property
     def candidates(self) -> pd.DataFrame:
@@ -148,6 +146,10 @@ class Fit(Population, Result):
         if self.record.has_draws:
             groups["posterior"] = dataset(self.record.variables, estimates.draws[0].copy()).assign_attrs(
                 attrs
+            )
+        if estimates.latent is not None:
+            groups["posterior"].update(
+                dataset(self.record.problem.latent.variables, estimates.latent[0].copy())
             )
         if estimates.samplers[0] == "nuts" and estimates.sampler_stats:
             stats = {name: (("chain", "draw"), values[0]) for name, values in estimates.sampler_stats.items()}
@@ -253,6 +255,20 @@ class Fit(Population, Result):
             warn(" ".join(notes))
         return table
 
+    def effects(self, factor: str | None = None) -> pd.DataFrame:
+        """A grouping factor's effects, in `derive`'s table, by ``level`` and ``term``.
+
+        ``ml`` and ``map`` are their conditional modes at those estimates. ML's error and limits are conditional too.
+
+        Examples
+        --------
+        >>> trials = {"effect": [-3.0, 0.0, 3.0], "se": [1, 1, 1], "trial": ["a", "b", "c"]}
+        >>> fit = be.Normal("effect ~ (1 | trial)", sigma=be.Column("se")).fit(trials, estimators="ml")
+        >>> fit.effects("trial")["ml"].round(4).tolist()[::2]
+        [-2.5, 2.5]
+        """
+        return effects.table(self.record, effects.named(self.record, factor))
+
     def logpdf(self, x: Any, estimator: str = "bayes") -> Any:
         """The log density of new, uncensored observations: plug-in, or for ``"bayes"`` averaged over the posterior.
 
@@ -350,7 +366,7 @@ class Fit(Population, Result):
         storage.write(path, self.idata, self.record)
 
     def _page(self) -> Page:
-        record, notes = self.record, []
+        record = self.record
         shown = partial(
             numbers.estimates, estimators=record.settings.estimators, prob=record.settings.ci_prob
         )
@@ -360,11 +376,13 @@ class Fit(Population, Result):
             tables |= {"Candidates": record.candidates()} if record.problem.candidates else {}
             if not (self._ratios.index.empty or np.isnan(record.typical()).all()):
                 tables["Ratios"] = shown(self._ratios.summary(means=False))
-            notes = [note for note in [record.model.describe(record.sample)] if note]
-        problems = record.estimates.sentences() + [
-            text for key, text in self.problems.items() if key == "ml_limits"
-        ]
-        return Page(record.title(), QUESTION, tables, notes, problems, [repr(self.model)], self.random_seed)
+        problems = record.estimates.sentences()
+        problems += dict.fromkeys(
+            text for key, text in self.problems.items() if key not in record.estimates.problems()
+        )
+        return Page(
+            record.title(), QUESTION, tables, record.notes(), problems, [repr(self.model)], self.random_seed
+        )
 
     def _details(self) -> dict[str, pd.DataFrame]:
         columns = ["ml_se", "sd", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]

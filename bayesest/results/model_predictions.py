@@ -175,6 +175,8 @@ def _curve_limits(record: Record, mean: Callable[[Array], Array], count: int) ->
     def means(packed: Array, which: Array) -> Array:
         return np.take_along_axis(np.array([mean(point) for point in packed]), which, 1)
 
+    if record.likelihood is not record.problem:  # The mean is a function of effects, which have no profile.
+        return np.full((2, count), np.nan)
     return bands.limits(record.problem, record.estimates, means, count, record.settings.ci_prob)
 
 

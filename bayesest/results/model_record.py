@@ -41,7 +41,9 @@ class ModelRecord(Record):
     observed: xr.Dataset
 
     @classmethod
-    def of(cls, model: Any, problem: ModelProblem, estimates: Estimates, settings: Settings) -> "ModelRecord":
+    def of(
+        cls, model: Any, problem: ModelProblem, estimates: Estimates, settings: Settings, **fields: Any
+    ) -> "ModelRecord":
         observed = [problem.variable(name, np.shape(x)) for name, x in problem.observed.items()]
         data = xr.merge([dataset([v], np.ravel(problem.observed[v.name]), ()) for v in observed])
         record = cls(
@@ -51,6 +53,7 @@ class ModelRecord(Record):
             estimates=estimates,
             settings=settings,
             observed=data,
+            **fields,
         )
         if not (extra := deterministics_of(problem)):
             return record
@@ -71,8 +74,12 @@ class ModelRecord(Record):
         outputs = [self.problem.deterministics[v.name] for v in extra]
         return np.hstack([packed, natural_target(self.problem, outputs=outputs).values_at(packed)])
 
+    def free_intervals(self) -> Intervals:
+        """Those of the free variables."""
+        return super().own_intervals()
+
     def own_intervals(self) -> Intervals:
-        own = super().own_intervals()
+        own = self.free_intervals()
         result = np.full((3, *self.estimates.orders.shape), np.nan)
         result[..., : self.problem.width] = own
         if (columns := np.flatnonzero(self._limited)[self.problem.width :]).size:

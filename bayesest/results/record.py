@@ -88,6 +88,15 @@ class Record(ABC):
     def title(self) -> str:
         return repr(self.model)
 
+    def notes(self) -> list[str]:
+        """Anything that a reader must know of how it was fitted."""
+        return []
+
+    @property
+    def likelihood(self) -> Any:
+        """The problem whose likelihood ML maximises."""
+        return self.require_problem()
+
     def known(self) -> dict[str, Any]:
         """The parameters that were not estimated."""
         return {}

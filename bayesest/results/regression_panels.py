@@ -38,7 +38,10 @@ def response(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
         look = curve.look(marker=not is_line) | ({} if is_line else {"linestyle": "none"})
         ax.plot(positions, middle if fit.model.wild_mean or centre == "median" else drawn.mean(0), **look)
         if curve.estimator == "bayes":
-            band = {"color": PALETTE[2], "label": f"{100 * prob:g}% for the {centre}"}
+            band = {
+                "color": PALETTE[2],
+                "label": f"{100 * prob:g}% for the {centre}" + " of a level" * bool(fit.problem.latent),
+            }
             if is_line:
                 ax.fill_between(positions, lower, upper, alpha=0.2, linewidth=0, **band)
             else:
@@ -52,7 +55,11 @@ def response(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
 
 def _predictor_axis(ax: Any, fit: FamilyRecord) -> tuple[Array, Array, pd.DataFrame, bool]:
     """Where the data stand, where the curves are drawn, the predictors there, and whether a line joins them."""
-    frame, inputs = fit.table.frame, list(fit.model.fitted_inputs(fit.table))
+    frame, grouping = (
+        fit.table.frame,
+        getattr(fit.model, "only_grouping", ()),
+    )  # The curves are of a new level.
+    inputs = [name for name in fit.model.fitted_inputs(fit.table) if name not in grouping]
     categories = {name for coding in fit.sample.coding.values() for name in getattr(coding, "levels", {})}
     numeric = [name for name in inputs if name not in categories and frame[name].nunique() > 2]
     sizes = _sizes(fit)

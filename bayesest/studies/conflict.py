@@ -59,7 +59,9 @@ def _refitted(
         return rng.poisson(drawn * sample.count[0]) / sample.count[0]
     found = np.full_like(drawn, np.nan)
     ample = model.conditional and model.discrete and sample.count[0] >= _ROWS_EACH * problem.width
-    slow = model.curved or not problem.has_rules  # Each data set would need a search of its own.
+    slow = (
+        model.curved or problem.latent or not problem.has_rules
+    )  # Each data set would need a search of its own.
     if slow or ample or sample.count[0] * sample.y[0, 0].size > _MOST_VALUES:
         return found
     sample = sample.expanded()

@@ -172,12 +172,14 @@ class Regression(Model):
         labels = sample.labels | table.terms
         return self.observed(replace(sample, labels=labels), table)
 
+    def new_frame(self, data: Any) -> pd.DataFrame:
+        """A dict may give a single row as plain values."""
+        if isinstance(data, dict):
+            data = {name: np.atleast_1d(x) if np.isscalar(x) else x for name, x in data.items()}
+        return as_frame(data)
+
     def _frame(self, data: Any, names: tuple[str, ...]) -> pd.DataFrame:
-        frame = as_frame(
-            {n: np.atleast_1d(v) if np.isscalar(v) else v for n, v in data.items()}
-            if isinstance(data, dict)
-            else data
-        )
+        frame = self.new_frame(data)
         if isinstance(frame.columns, pd.RangeIndex) and frame.shape[1] == len(names) == 1:
             frame = frame.set_axis(names, axis=1)
         return read(frame, lambda rest: _named(rest, names)).frame

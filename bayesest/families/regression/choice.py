@@ -3,6 +3,7 @@
 from typing import Any
 
 from bayesest.core.errors import ModelError
+from bayesest.data.group_terms import has_groups
 from bayesest.families.regression.angles import Angles
 from bayesest.families.regression.equation import Linear, varying
 from bayesest.families.regression.general import General
@@ -11,6 +12,7 @@ from bayesest.families.regression.least_deviations import LeastDeviations
 from bayesest.families.regression.linear import LeastSquares
 from bayesest.families.regression.linked import Linked
 from bayesest.families.regression.mean_forms import MEAN_FORMS
+from bayesest.families.regression.mixed import Mixed
 from bayesest.families.regression.skewed import Skewed
 from bayesest.models.base import keywords_of
 
@@ -22,7 +24,7 @@ _SHORTCUTS: dict[tuple[str, str], type[Linked]] = {
     ("Poisson", "log"): Canonical,
 }
 """By family and default link, for models in which nothing else varies."""
-_OWN_SEARCHES: dict[str, type[Linked]] = {"VonMises": Angles, "SkewNormal": Skewed}
+_OWN_SEARCHES: dict[str, type[General]] = {"VonMises": Angles, "SkewNormal": Skewed}
 """The families whose likelihood has peaks that a least-squares start would miss."""
 
 
@@ -61,6 +63,8 @@ def regression(family: Any, args: tuple, kwargs: dict[str, Any]) -> Linked | Non
     for name, value in (("coef", linear.coef), ("link", linear.link)):
         if value is not None and kwargs.setdefault(name, value) is not value:
             raise ModelError(f"{name}= is given both inside Linear and beside it. Give one.")
+    if has_groups(linear.formula):
+        return Mixed(_OWN_SEARCHES.get(family.__name__, General), family, linear.formula, **kwargs)
     if family.__name__ in _OWN_SEARCHES:
         return _OWN_SEARCHES[family.__name__](family, linear.formula, **kwargs)
     link = kwargs.get("link")

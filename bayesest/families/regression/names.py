@@ -5,6 +5,7 @@ from typing import Any
 from bayesest.core.errors import ModelError
 from bayesest.core.options import whole
 from bayesest.data.formula import sides
+from bayesest.data.group_terms import has_groups
 from bayesest.families.bernoulli import Bernoulli
 from bayesest.families.binomial import Binomial
 from bayesest.families.normal import Normal
@@ -37,7 +38,7 @@ class LinearRegression(LeastSquares):
     """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if varying(kwargs.get("sigma")) or varying(kwargs.get("variance")):
+        if varying(kwargs.get("sigma")) or varying(kwargs.get("variance")) or _grouped(*args, **kwargs):
             return Normal(*args, **kwargs)
         return super().__new__(cls, *args, **kwargs)
 
@@ -79,6 +80,12 @@ class LogisticRegression(Canonical):
     {'Intercept': -1.0986, 'x': 2.1972}
     """
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if not _grouped(*args, **kwargs):
+            return super().__new__(cls, *args, **kwargs)
+        trials = kwargs.pop("trials", None)
+        return Bernoulli(*args, **kwargs) if trials is None else Binomial(*args, **kwargs | {"n": trials})
+
     def __init__(self, formula: str = "", coef: Any = None, *, trials: str | int | None = None) -> None:
         sides(formula, needs_response=False)
         n = trials if trials is None or isinstance(trials, str) else whole("trials", trials)
@@ -106,14 +113,28 @@ class PoissonRegression(Canonical):
     {'Intercept': 0.6931}
     """
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if not _grouped(*args, **kwargs):
+            return super().__new__(cls, *args, **kwargs)
+        formula, *rest = args or [kwargs.pop("formula")]
+        return Poisson(formula + _offset_term(kwargs.pop("offset", None)), *rest, **kwargs)
+
     def __init__(self, formula: str = "", coef: Any = None, *, offset: str | None = None) -> None:
         sides(formula, needs_response=False)
-        if not isinstance(offset, str | None):
-            raise ModelError('offset must be the name of a column, or an expression such as "log(years)".')
-        term = f" + offset({offset if set(offset) & set('(`') else f'`{offset}`'})" if offset else ""
-        super().__init__(Poisson, formula + term, coef)
+        super().__init__(Poisson, formula + _offset_term(offset), coef)
         written = {"formula": formula} | ({"offset": offset} if offset else {})
         self._set(maker=PoissonRegression, written=_renamed(self.written, "formula", written))
+
+
+def _grouped(formula: Any = "", *_: Any, **__: Any) -> bool:
+    """Whether the formula has group terms, which the family itself takes."""
+    return isinstance(formula, str) and has_groups(formula)
+
+
+def _offset_term(offset: Any) -> str:
+    if not isinstance(offset, str | None):
+        raise ModelError('offset must be the name of a column, or an expression such as "log(years)".')
+    return f" + offset({offset if set(offset) & set('(`') else f'`{offset}`'})" if offset else ""
 
 
 def _renamed(written: dict[str, Any], old: str, new: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linprog
@@ -16,7 +17,7 @@ from bayesest.families.regression.equation import Equation
 from bayesest.families.regression.least_squares import factorise, solve
 from bayesest.families.regression.linked import Linked
 from bayesest.families.regression.links import LINKS
-from bayesest.families.regression.ridges import collinear_paths, elements, separation_paths
+from bayesest.families.regression.ridges import Element, collinear_paths, elements, separation_paths
 
 EXACT = "The model fits the data exactly"
 SEPARATED = "The outcomes are separated by {}"
@@ -65,6 +66,16 @@ def _spikes(model: Linked, at: Array) -> list[Degeneration]:
     return []
 
 
+def spikes(model: Any, sample: Sample, priors: Priors) -> Iterator[tuple[tuple[Limit, ...], Array]]:
+    """How the constant parameters make each row's mass close in on a value, and its ends on the predictor's scale."""
+    at = np.array(sample.ends)
+    for each in _degenerations(model, model.own_priors(priors), at) or _spikes(model, at):
+        rest = tuple(limit for limit in each.limits if limit.name != model.main)
+        ends = [limit.at for limit in each.limits if limit.name == model.main and limit.kind == "settles"]
+        if ends and rest and all(limit.name in priors for limit in rest):
+            yield rest, linked(model.equations[0], ends[0])
+
+
 def are_complete(model: Linked, sample: Sample, own_priors: Priors) -> bool:
     """Whether `boundary_paths` finds every path. It does where only the main parameter has a formula."""
     degenerations = _degenerations(model, own_priors, np.ones((2, 1)))
@@ -80,7 +91,7 @@ def are_complete(model: Linked, sample: Sample, own_priors: Priors) -> bool:
 
 def boundary_paths(model: Linked, sample: Sample, priors: Priors, own_priors: Priors) -> list[BoundaryPath]:
     extent = Extent.of(sample, model.ends(sample.given), model.discrete)
-    paths = [path for e in model.equations for path in _ridges(model, e, sample, extent, priors)]
+    paths = [path for e in model.equations for path in _ridges(model, e, sample, priors)]
     main = next((e for e in model.equations if e.is_main), None)
     varying = {e.parameter.name: e for e in model.equations}
     at = np.array(sample.ends) if main else extent.common
@@ -102,43 +113,64 @@ def boundary_paths(model: Linked, sample: Sample, priors: Priors, own_priors: Pr
     return paths
 
 
-def _ridges(
-    model: Linked, equation: Equation, sample: Sample, extent: Extent, priors: Priors
-) -> Iterator[BoundaryPath]:
+def _sides(model: Linked, equation: Equation, sample: Sample, extent: Extent) -> tuple[Array, Array]:
+    """The rows whose likelihood vanishes as their predictor falls, and those where it does as that rises."""
+    lower, upper = sample.ends
+    if not equation.is_main:  # The share of rows that are not structural zeros.
+        return upper > 0, lower <= 0
+    informed = (upper > model.support.lower) | model.discrete | (not model.atom)
+    rises = extent.closed_below & informed & (model.discrete | (lower > model.support.lower))
+    falls = extent.closed_above & informed
+    return (falls, rises) if model.family.falling else (rises, falls)
+
+
+class Sided(NamedTuple):
+    """Linear functions of some coefficients that must not fall, or must not rise, and the row that each is of."""
+
+    design: Array
+    columns: list[Element]
+    rises: Array
+    falls: Array
+    source: Array
+    """Or -1, for a gap between cutpoints."""
+
+
+def sided(model: Linked, equation: Equation, sample: Sample) -> Iterator[Sided]:
+    """For each member."""
     design, (lower, upper) = sample.given[equation.x][0], sample.ends
-    columns, cause = elements(equation.name, design.shape[1]), _separated(model, equation, sample)
-    cutpoints = [p for p in model.family.parameters if p.dims]
-    if not cutpoints:
-        yield from collinear_paths(priors, columns, np.linalg.qr(design, "r"))
-    if equation.is_main:
-        informed = (upper > model.support.lower) | model.discrete | (not model.atom)
-        rises = extent.closed_below & informed & (model.discrete | (lower > model.support.lower))
-        falls = extent.closed_above & informed
-        rises, falls = (falls, rises) if model.family.falling else (rises, falls)
-    elif equation.parameter.domain is UNIT:  # The share of rows that are not structural zeros.
-        rises, falls = upper > 0, lower <= 0
-    else:
-        return
-    firth = model.discrete and not sample.bounds
-    for member in range(count := len(sample.y)):
-        rows, sides = design, (take(rises, [member])[0], take(falls, [member])[0])
-        if cutpoints:
-            steps = len(sample.labels[cutpoints[0].dims[0]])
-            columns = elements(equation.name, design.shape[1]) + elements(cutpoints[0].name, steps)
-            rows, *sides = _against_cutpoints(design, lower[member], upper[member], steps)  # type: ignore[assignment]
-            if not member:
-                yield from collinear_paths(priors, columns, np.linalg.qr(rows, "r"))
-        yield from separation_paths(priors, columns, rows, *sides, cause, np.arange(count) == member, firth)
+    columns = elements(equation.name, design.shape[1])
+    sides = _sides(model, equation, sample, Extent.of(sample, model.ends(sample.given), model.discrete))
+    for member in range(len(sample.y)):
+        if cutpoints := next((p for p in model.family.parameters if p.dims), None):
+            own = elements(cutpoints.name, len(sample.labels[cutpoints.dims[0]]))
+            yield _against_cutpoints(design, lower[member], upper[member], columns + own)
+        else:
+            rises, falls = (take(x, [member])[0] for x in sides)
+            yield Sided(design, columns, rises, falls, np.arange(len(design)))
 
 
-def _against_cutpoints(design: Array, lower: Array, upper: Array, steps: int) -> tuple[Array, Array, Array]:
+def _ridges(model: Linked, equation: Equation, sample: Sample, priors: Priors) -> Iterator[BoundaryPath]:
+    cause, firth = _separated(model, equation, sample), model.discrete and not sample.bounds
+    for member, (rows, columns, rises, falls, _) in enumerate(sided(model, equation, sample)):
+        if not member:
+            yield from collinear_paths(priors, columns, np.linalg.qr(rows, "r"))
+        if not (equation.is_main or equation.parameter.domain is UNIT):
+            return
+        yield from separation_paths(
+            priors, columns, rows, rises, falls, cause, np.arange(len(sample.y)) == member, firth
+        )
+
+
+def _against_cutpoints(design: Array, lower: Array, upper: Array, columns: list[Element]) -> Sided:
     """The predictor less the cutpoint below each row must not fall, nor less that above rise, nor a gap close."""
+    steps = len(columns) - design.shape[1]
     below, above = lower > 0, upper < steps
     which = np.r_[lower[below] - 1, upper[above]].astype(int)
     rows = np.hstack([np.vstack([design[below], design[above]]), -np.eye(steps)[which]])
     gaps = np.hstack([np.zeros((steps - 1, design.shape[1])), np.diff(np.eye(steps), axis=0)])
     rises = np.arange(len(gaps) + len(rows)) < len(gaps) + below.sum()
-    return np.vstack([gaps, rows]), rises, ~rises
+    source = np.r_[np.full(len(gaps), -1), np.flatnonzero(below), np.flatnonzero(above)]
+    return Sided(np.vstack([gaps, rows]), columns, rises, ~rises, source)
 
 
 def free_part(equation: Equation, sample: Sample, priors: Priors) -> tuple[Array, Array]:

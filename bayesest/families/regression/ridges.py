@@ -45,7 +45,7 @@ def null_cone(matrix: Array, columns: list[int], tolerance: float = 0) -> Cone:
     ]
 
 
-def _cone(design: Array, rises: Array, falls: Array, columns: list[int]) -> Cone:
+def cone_of(design: Array, rises: Array, falls: Array, columns: list[int]) -> Cone:
     """The directions that lower no row that `rises` and raise no row that `falls`, by linear programs."""
     if not columns or (rises & falls).all():
         return null_cone(design, columns)
@@ -73,6 +73,18 @@ def collinear_paths(priors: Priors, columns: list[Element], root: Array) -> list
     return _ridge_paths(priors, columns, root, level, level, COLLINEAR)
 
 
+def may_be_separated(design: Array, rises: Array, falls: Array) -> bool:
+    """False where a logistic fit shows, without any linear program, that every such direction leaves the rows level."""
+    if (rises & falls).all() or not design.size:
+        return False
+    counted = rises | falls
+    q = factorise(design)[0][counted]
+    size = (1.0 * rises + falls)[None, counted]
+    spanned = counted.all() or np.linalg.matrix_rank(q, _VANISHING) == q.shape[1]
+    start = np.zeros((1, q.shape[1]))
+    return not (spanned and pilot_fit(q, 1.0 * rises[None, counted], size, 0, start, logistic_rates)[2][0])
+
+
 def separation_paths(
     priors: Priors,
     columns: list[Element],
@@ -84,14 +96,7 @@ def separation_paths(
     firth: bool = True,
 ) -> list[BoundaryPath]:
     """The directions that lower no row that `rises`, and raise no row that `falls`. `firth` is a cure."""
-    if (rises & falls).all() or not design.size:
-        return []
-    counted = rises | falls
-    q = factorise(design)[0][counted]
-    size = (1.0 * rises + falls)[None, counted]
-    spanned = counted.all() or np.linalg.matrix_rank(q, _VANISHING) == q.shape[1]
-    start = np.zeros((1, q.shape[1]))
-    if spanned and pilot_fit(q, 1.0 * rises[None, counted], size, 0, start, logistic_rates)[2][0]:
+    if not may_be_separated(design, rises, falls):
         return []
     prune = len(when) == 1 and len(design) <= _MOST_ROWS_TO_PRUNE
     paths = _ridge_paths(priors, columns, design, rises, falls, cause, when, prune)
@@ -121,7 +126,7 @@ def _ridge_paths(
         upwards = np.isfinite([geometries[i].lower for i in sided])
         design = np.vstack([design, np.diag(np.abs(design).max(0) + (~design.any(0)))[sided]])
         rises, falls = np.r_[rises, upwards], np.r_[falls, ~upwards]
-    cone = partial(_cone, design, rises, falls)
+    cone = partial(cone_of, design, rises, falls)
     if not (widest := cone(sorted(flat + heavy)))[0]:
         return []
     heavy = [i for i in heavy if i in widest[1]]

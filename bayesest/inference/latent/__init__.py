@@ -1,0 +1,1 @@
+"""Integrate effects out of a likelihood, and draw them."""

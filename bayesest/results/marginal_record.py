@@ -1,0 +1,142 @@
+"""The record of a user's model whose effects ML and MAP integrate out. Their columns hold the conditional modes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesest.core.arrays import Array
+from bayesest.core.errors import ModelError, listed
+from bayesest.core.variables import scalar_names
+from bayesest.inference import diagnostics, intervals
+from bayesest.inference.estimates import Estimates
+from bayesest.inference.latent.marginal_problem import MarginalProblem
+from bayesest.inference.problem import Intervals
+from bayesest.inference.target import TINY
+from bayesest.results.functions import broadcast_values
+from bayesest.results.model_record import ModelRecord
+
+_STEP = 1e-4
+"""For differences, in standard errors."""
+
+
+def _merged(marginal: MarginalProblem, own: Array, effects: Array) -> Array:
+    """The parameters' and the effects' columns in the model's order."""
+    effects = np.broadcast_to(effects, (*own.shape[:-1], len(scalar_names(marginal.latent.variables))))
+    order = np.r_[marginal.own, np.setdiff1d(np.arange(own.shape[-1] + effects.shape[-1]), marginal.own)]
+    return np.concatenate([own, effects], axis=-1)[..., np.argsort(order)]
+
+
+def with_effects(marginal: MarginalProblem, found: Estimates) -> Estimates:
+    """The marginal problem's estimates as the whole model's."""
+    effects = {
+        name: np.nan if np.isnan(found.values[name]).any() else marginal.latent.modes(found.values[name])[0]
+        for name in ("ml", "map")
+    }
+    effects["bayes"], orders, draws = np.nan, np.inf, None
+    if found.draws is not None:
+        drawn, draws = (
+            found.latent.reshape(-1, found.latent.shape[-1]),
+            _merged(marginal, found.draws, found.latent),
+        )
+        orders = diagnostics.tail_orders(drawn)
+        effects["bayes"] = np.where(orders > 1, drawn.mean(0), np.nan)
+    return replace(
+        found,
+        values={name: _merged(marginal, found.values[name], x) for name, x in effects.items()},
+        measures={name: _merged(marginal, x, np.nan) for name, x in found.measures.items()},
+        orders=_merged(marginal, found.orders, orders),
+        draws=draws,
+        latent=None,
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MarginalRecord(ModelRecord):
+    marginal: MarginalProblem
+
+    @property
+    def likelihood(self) -> MarginalProblem:
+        return self.marginal
+
+    @cached_property
+    def _own(self) -> Estimates:
+        """The marginal problem's ML estimate."""
+        return replace(self.estimates, values={"ml": self.estimates.values["ml"][:, self.marginal.own]})
+
+    @cached_property
+    def highest_loglik(self) -> float:
+        return float(self.marginal.loglik(self._own.values["ml"])[0])
+
+    def loglik(self, parameters: dict[str, Any]) -> Any:
+        if not parameters.keys() <= self.marginal.columns.keys():
+            raise ModelError(f"Give a value for each of {listed(self.marginal.columns)}, and nothing else.")
+        packed = broadcast_values(self.marginal.variables, parameters)
+        return self.marginal.loglik(packed.reshape(-1, self.marginal.width)).reshape(packed.shape[:-1])[()]
+
+    @cached_property
+    def _own_intervals(self) -> Intervals:
+        return intervals.intervals(self.marginal, self._own, self.settings.ci_prob)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _covariance_root(self) -> Array:
+        """An effect errs by its conditional sd, and as its mode follows the estimates (Booth and Hobert, 1998)."""
+        ml, latent = self._own.values["ml"], self.marginal.latent
+        if np.isnan(ml).any():
+            return np.full((1, self.problem.width), np.nan)
+        own = np.nan_to_num(intervals.correlation_root(self.marginal, ml[0]) * self._own_intervals.se)
+        following = np.subtract(*(latent.modes(ml + step * own)[0] for step in (_STEP, -_STEP))) / (2 * _STEP)
+        alone = latent.covariance_root(ml)
+        fixed = np.zeros((len(alone), own.shape[1]))
+        return _merged(self.marginal, np.vstack([own, fixed]), np.vstack([following, alone]))
+
+    def _around(self, ml: Array, se: Array) -> Array:
+        margin = special.ndtri((1 + self.settings.ci_prob) / 2) * se
+        return np.array([se, ml - margin, ml + margin])
+
+    def free_intervals(self) -> Intervals:
+        found = self._around(
+            self.value("ml")[: self.problem.width], np.linalg.norm(self._covariance_root, axis=0)
+        )
+        found[:, self.marginal.own] = np.array(self._own_intervals)[:, 0]
+        return Intervals(*found[:, None])
+
+    @cached_property
+    def correlation_root(self) -> Array:
+        return self._covariance_root / np.linalg.norm(self._covariance_root, axis=0).clip(TINY)
+
+    @np.errstate(all="ignore")
+    def derived_intervals(self, function: Callable[[Array], Array], ml: Array, se: Array) -> Intervals:
+        """Only a function of the parameters alone has a profile likelihood. Others' limits are from their errors."""
+        if np.isnan(ml).all():
+            return Intervals(*np.full((3, 1, len(ml)), np.nan))
+        modes = np.delete(self.value("ml")[None, : self.problem.width], self.marginal.own, axis=1)
+
+        def of_own(packed: Array, effects: Array = modes) -> Array:
+            return function(self.extended(_merged(self.marginal, packed, effects)))
+
+        probes = np.vstack([self.marginal.latent.probes, self._own.values["ml"]])
+        moved = modes * 0.9 + np.random.default_rng(0).uniform(0, 0.1, (len(probes), modes.size))
+        alone = np.isclose(of_own(probes), of_own(probes, moved), rtol=0, atol=0, equal_nan=True).all(0)
+        found = self._around(
+            ml,
+            np.where(
+                alone, self.derived_errors(function, se), self.derived_errors(function, np.nan_to_num(se))
+            ),
+        )
+        if alone.any():
+            found[1:, alone] = intervals.function_limits(
+                self.marginal, self._own, lambda packed: of_own(packed)[:, alone], self.settings.ci_prob
+            )
+        return Intervals(*found[:, None])
+
+    def notes(self) -> list[str]:
+        return [
+            f"ML and MAP integrate out {listed(self.marginal.latent.integrand.latent)} {self.marginal.latent.method}. "
+            "For those, and functions of them, they give the conditional modes, "
+            "with ML limits from their errors of prediction."
+        ]
