@@ -9,7 +9,7 @@ from bayesest.inference import bands, intervals, rivals
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.newton import Maxima
 from bayesest.inference.problem import Intervals, Problem
-from bayesest.inference.target import Target
+from bayesest.inference.target import TINY, Target
 
 type Function = Callable[[Array], Array]
 
@@ -42,11 +42,13 @@ def function_intervals(
     joint = np.flatnonzero(np.isnan(result[1]).any(1) & ~np.isnan(centre).all(1) & ~estimates.exact)
     if joint.size and problem.width > 1:
         part = flat.take(joint)
-        coordinates, target, maxima = intervals.maxima_at(part, ml[joint])
-        root = intervals.value_root(target, maxima)
-        roots[joint] = 0
-        roots[joint, : root.shape[1]] = root / np.maximum(np.linalg.norm(root, axis=1, keepdims=True), 1e-300)
-        if not (part.kinks or part.guards or part.jumps(ml[joint]).any()):
+        if part.kinks or part.jumps(ml[joint]).any():  # A corner has no curvature to go by.
+            roots[joint] = [intervals.correlation_root(problem.take(row[None]), ml[row]) for row in joint]
+        else:
+            coordinates, target, maxima = intervals.maxima_at(part, ml[joint])
+            root = intervals.value_root(target, maxima)
+            roots[joint] = np.pad(root, ((0, 0), (0, problem.width - root.shape[1]), (0, 0)))
+            roots[joint] /= np.linalg.norm(root, axis=1, keepdims=True).clip(TINY)
             cutoff = np.broadcast_to(np.sqrt(part.cutoff(ml[joint], prob)), len(joint))
             found = _searched(target, maxima, cutoff, function, centre[joint])
             found[:, rivals.in_pieces(coordinates, target, maxima, cutoff)] = np.nan

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import special
 
 from bayesest.core.arrays import Array, chunks
-from bayesest.core.losses import Absolute, Exponential, Loss
+from bayesest.core.losses import Absolute, Exponential, GeneralEntropy, Loss
 from bayesest.inference import quadrature, tails
 from bayesest.inference.batch_limits import Function, over_batch
 from bayesest.inference.draws import LEAST_ORDER, weighted_moments
 from bayesest.inference.estimates import Estimates
+from bayesest.inference.expected_losses import TailPaths, beyond_orders
 from bayesest.inference.importance import distinct_modes
 from bayesest.inference.poles import unbounded
 from bayesest.inference.posterior import located
@@ -55,10 +56,12 @@ class Summaries:
         self.problem, self.function, self.holds, self.losses = problem, function, holds, losses
         self.levels = np.array([(1 - prob) / 2, 0.5, (1 + prob) / 2])
         shape = (problem.size, problem.width + width)
-        self.means, self.sds, self.lower, self.upper = np.full((4, *shape), np.nan)
+        self.means, self.sds, self.lower, self.upper, self._medians = np.full((5, *shape), np.nan)
         self.rules, self.probabilities = np.full((len(losses), *shape), np.nan), np.full(problem.size, np.nan)
         self.seen, self.integrated = np.zeros((2, problem.size), dtype=bool)
-        self._poles, self._rough = np.zeros((2, problem.size, 1 + len(losses), shape[1]), dtype=bool)
+        self._wild, self._rough = np.zeros((2, problem.size, 1 + len(losses), shape[1]), dtype=bool)
+        self._rays: dict[int, tuple[Array, Array]] = {}
+        """For a member with `_wild` integrands, its centre and the draws at which they were wildest."""
         self.unsure = np.zeros(problem.size, dtype=bool)
 
     def _quantities(self, values: Array) -> Array:
@@ -71,10 +74,9 @@ class Summaries:
             parts.append(0 * quantities if isinstance(loss, Absolute) else loss(rule, quantities))
         return np.stack(parts, axis=2)
 
-    def _integrands_at(self, rows: Array, packed: Array) -> Array:
-        """The same as a function of rows of packed values, equally many for each member in turn."""
-        quantities = self._quantities(packed.reshape(len(rows), -1, packed.shape[1]))
-        return self._integrands(quantities, rows).reshape(len(packed), -1)
+    def _integrands_at(self, row: int, packed: Array) -> Array:
+        """The same as a function of one member's packed values."""
+        return self._integrands(self._quantities(packed[None]), [row]).reshape(len(packed), -1)
 
     @np.errstate(all="ignore")
     def see(self, rows: Array, values: Array, weights: Array, columns: slice = slice(None)) -> None:
@@ -88,9 +90,10 @@ class Summaries:
         values = cleaned(values, np.isfinite(values).all(2, keepdims=True) & (weights[..., None] > 0))
         quantities = self._quantities(values)
         quantities = cleaned(quantities, np.isfinite(quantities))
-        means, sds, _ = weighted_moments(quantities, weights).swapaxes(0, 1)
+        moments = weighted_moments(quantities, weights).swapaxes(0, 1)[:2]
         lower, median, upper = _quantiles(quantities, weights, self.levels)
-        for whole, part in ((self.means, means), (self.sds, sds), (self.lower, lower), (self.upper, upper)):
+        wholes = self.means, self.sds, self.lower, self._medians, self.upper
+        for whole, part in zip(wholes, (*moments, lower, median, upper), strict=True):
             whole[rows, columns] = part[:, columns]
         for rule, loss in zip(self.rules, self.losses, strict=True):
             usable = quantities
@@ -104,7 +107,7 @@ class Summaries:
         self._inspect(rows, values, weights, self._integrands(quantities, rows), columns)
 
     def _inspect(self, rows: Array, values: Array, weights: Array, integrands: Array, columns: slice) -> None:
-        """Find the poles among the draws, and the means that rest on a single draw."""
+        """Note the draws that may be at a pole, and the means that rest on a single draw."""
         heaviest = weights.argmax(1)
         sizes = np.abs(integrands - integrands[np.arange(len(rows)), heaviest, None])
         sizes = np.nan_to_num(sizes, copy=False, posinf=0)
@@ -113,14 +116,14 @@ class Summaries:
         share = first.max(1) / first.sum(1)
         wild = (share > _WILD) & (second.max(1) > _WILD_SQUARE * second.sum(1))
         wild[:, 0, : self.problem.width] = share[:, 0, : self.problem.width] = 0
-        self._rough[rows, :, columns], poles = (share > _UNMEASURED)[..., columns], np.zeros_like(wild)
-        for i in np.flatnonzero(wild.any((1, 2))):
-            centre, wildest = values[i, heaviest[i]], values[i, np.unique(second[i].argmax(0)[wild[i]])]
-            found = unbounded(
-                partial(self._integrands_at, rows[[i]]), centre, centre + 1.2 * (wildest - centre)
-            )
-            poles[i] = wild[i] & found.any(0).reshape(wild[i].shape)
-        self._poles[rows, :, columns] = poles[..., columns]
+        self._rough[rows, :, columns] = (share > _UNMEASURED)[..., columns]
+        if columns.stop is None:
+            self._wild[rows] = wild
+            for i in np.flatnonzero(wild.any((1, 2))):
+                self._rays[rows[i]] = (
+                    values[i, heaviest[i]],
+                    values[i, np.unique(second[i].argmax(0)[wild[i]])],
+                )
 
     @np.errstate(all="ignore")
     def finish(self, estimates: Estimates, draws: int, precise: bool, rng: np.random.Generator) -> None:
@@ -133,15 +136,18 @@ class Summaries:
         count = _MOST_NODES if precise else np.clip(2**17 // max(len(rows), 1), _FEWEST_NODES, _MOST_NODES)
         for part in chunks(len(rows), max(count, draws) * self.means.shape[1], _BLOCK) if rows.size else ():
             self._unsampled(rows[part], int(count), draws, rng)
-        orders = np.full(self._poles.shape, np.inf)
+        orders, exists = np.full(self.means.shape, np.inf), np.ones(self._wild.shape, dtype=bool)
+        orders[:, : problem.width] = estimates.orders
         if (rows := np.flatnonzero(proper & self.seen)).size and not problem.is_periodic:
-            orders[rows] = self._orders(rows, estimates.orders[rows], rng)
-        orders[:, 0, : problem.width] = estimates.orders
-        least = np.where(self.integrated, _LEAST_INTEGRABLE, LEAST_ORDER)[:, None, None]
-        exists = (orders > least) & ~self._poles
+            self._follow_tails(rows, orders, exists, rng)
+        exists[:, 0] = orders > np.where(self.integrated, _LEAST_INTEGRABLE, LEAST_ORDER)[:, None]
+        for row in np.flatnonzero((exists & self._wild).any((1, 2))).tolist():
+            centre, wildest = self._rays[row]
+            poles = unbounded(partial(self._integrands_at, row), centre, centre + 1.2 * (wildest - centre))
+            exists[row] &= ~(self._wild[row] & poles.any(0).reshape(exists[row].shape))
         self.unsure = proper & (~self.seen | (exists & self._rough).any((1, 2)))
         self.means[~exists[:, 0] | np.isinf(self.means)] = np.nan
-        self.sds[~exists[:, 0] | (orders[:, 0] <= 2)] = np.nan
+        self.sds[~exists[:, 0] | (orders <= 2)] = np.nan
         self.rules[~exists[:, 1:].swapaxes(0, 1)] = np.nan
         for each in (self.means, self.sds, self.lower, self.upper, self.probabilities, *self.rules):
             each[~proper] = np.nan
@@ -181,20 +187,34 @@ class Summaries:
                 partial(over_batch, self.holds), quantiles, deviates
             )
 
-    def _orders(self, rows: Array, own_orders: Array, rng: np.random.Generator) -> Array:
-        """Below which the moments of each integrand are finite. The tails are followed only if some is unbounded."""
-        orders = np.full((len(rows), *self._poles.shape[1:]), np.inf)
-        if self._bounded(rows[:: -(-len(rows) // 4)], rng):
-            return orders
-        _, target, searched = located(self.problem.take(rows))
-        modes = distinct_modes(searched)
-        for part in chunks(
-            len(rows), 16 * self.problem.width * (self.problem.width**2 + orders[0].size), _BLOCK
-        ):
-            some, function = np.arange(len(rows))[part], partial(self._integrands_at, rows[part])
-            around = modes.centres[part, 0], modes.bases[part, 0]
-            orders[part].flat = tails.members_orders(target, some, *around, function, own_orders[part])
-        return orders
+    def _follow_tails(self, rows: Array, orders: Array, exists: Array, rng: np.random.Generator) -> None:
+        """Fill in the orders below which the function's moments are finite, and which expected losses are."""
+        problem, width = self.problem, self.problem.width
+        losses = [(i, loss) for i, loss in enumerate(self.losses) if not isinstance(loss, Absolute)]
+        bounded = orders.shape[1] == width or self._bounded(rows[:: -(-len(rows) // 4)], rng)
+        if bounded and not losses:
+            return
+        coordinates, target, searched = located(problem.take(rows))
+        modes, lower = distinct_modes(searched), np.zeros(orders.shape)
+        for name, at in problem.columns.items():
+            lower[:, at] = 0 if name in problem.unconstrained_shapes else problem.supports[0][:, at]
+        for part in chunks(len(rows), 20 * width * (width**2 + orders.shape[1]), _BLOCK):
+            some, around = (
+                rows[part],
+                (np.arange(len(rows))[part], modes.centres[part, 0], modes.bases[part, 0]),
+            )
+            if not bounded:
+                orders[some, width:] = tails.members_orders(
+                    target, *around, self.function, orders[some, :width]
+                )
+            if not losses:
+                continue
+            paths = TailPaths(coordinates, target, *around, self._quantities)
+            known = np.where(np.arange(orders.shape[1]) < width, orders[some], np.inf)
+            for i, loss in losses:
+                infinite = beyond_orders(loss, known, lower[some], True, bool(problem.default_priors))
+                infinite |= isinstance(loss, GeneralEntropy) & (lower[some] < 0)
+                exists[some, i + 1] = ~(infinite | paths.diverges(loss, self._medians[some]))
 
     def _bounded(self, rows: Array, rng: np.random.Generator) -> bool:
         _, target, searched = located(self.problem.take(rows))
@@ -203,12 +223,9 @@ class Summaries:
         sds, reached = np.linalg.norm(modes.bases[:, :1], axis=3), []
         for reach in (0, _FAR, _FARTHER):
             points = modes.centres[:, :1] + directions * np.where(target.curved, reach, sds * np.expm1(reach))
-            values = self._quantities(target.values(points, np.arange(len(rows))))
-            reached.append(self._integrands(values, rows))
+            reached.append(over_batch(self.function, target.values(points, np.arange(len(rows)))))
         far, farther = (np.abs(x - reached[0]).max(1) for x in reached[1:])
-        level = (farther <= 1.5 * far) & np.isfinite(far)
-        level[:, 0, : self.problem.width] = True  # The problem's rules have judged its own means.
-        return bool(level.all())
+        return bool(((farther <= 1.5 * far) & np.isfinite(far)).all())
 
 
 def _quantiles(values: Array, weights: Array, levels: Array) -> Array:

@@ -266,7 +266,10 @@ def function_limits(region: Region, function: Callable[[Array], Array]) -> Array
 
     uphill = direction(np.arange(len(side)), maxima.point.repeat(len(side), axis=0))
     reach = cutoff * np.nan_to_num(uphill / np.linalg.norm(uphill, axis=1)[:, None]) @ maxima.root[0].T
-    ends = np.vstack([seeds, _farthest_within(target, maxima.point, reach, level)])
+    aside = 0.95 * seeds + 0.05 * np.roll(seeds, 1, axis=0)  # A ratio whose top is 0 has no pole on an axis.
+    ends = np.vstack(
+        [seeds, aside[target.logp_at(aside) >= level], _farthest_within(target, maxima.point, reach, level)]
+    )
     poles = unbounded(quantities, maxima.point, np.clip(ends, target.lower, target.upper)).ravel()
     limits[poles] = side[poles] * np.inf
     for i in np.flatnonzero(~(poles | (settled & (side * (limits - centre[which]) > 0)))).tolist():

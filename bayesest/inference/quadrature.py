@@ -8,6 +8,7 @@ from scipy import integrate, special
 from scipy.stats import qmc
 
 from bayesest.core.arrays import Array
+from bayesest.core.threads import quietly
 from bayesest.inference.importance import distinct_modes
 from bayesest.inference.posterior import located
 from bayesest.inference.problem import Posterior, Problem
@@ -41,6 +42,7 @@ def closed_quantiles(problem: Problem, marginals: dict) -> Quantiles:
         below = marginal.ppf(np.where(upper, np.nan, tail))
         return np.where(upper, marginal.isf(np.where(upper, tail, np.nan)), below)
 
+    @quietly()  # SciPy warns of a Beta's quantile that is within rounding of 0 or 1.
     def quantiles(deviates: Array) -> Array:
         named = {v.name: of(marginals[v.name], deviates, len(v.shape)) for v in problem.variables}
         return problem.pack(named, deviates.T.shape).swapaxes(0, 1)

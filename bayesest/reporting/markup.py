@@ -54,8 +54,9 @@ def _markdown_text(text: object) -> str:
     text = _one_line(text)
     if _NUMERIC.fullmatch(text):
         return text
-    entities = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(r"([\\`*_\[\]|~$])", r"\\\1", entities)
+    # An underscore within a word is plain text, and so are brackets that begin no link.
+    marks = r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])" + r"|[\[\]]" * bool(re.search(r"\][(\[{]|\[[@^]", text))
+    return re.sub(marks, r"\\\g<0>", text.replace("&", "&amp;").replace("<", "&lt;"))
 
 
 def _numeric(table: pd.DataFrame) -> list[bool]:

@@ -147,8 +147,9 @@ def scheme_of(censoring: Any) -> Scheme | None:
     return _AtRandom(censoring)
 
 
-def censor(scheme: Scheme, y: Array, discrete: bool, rng: np.random.Generator) -> tuple[Array, Array]:
+def censor(scheme: Scheme, y: Array, model: Model, rng: np.random.Generator) -> tuple[Array, Array]:
     """The recorded values, and which are only lower bounds. A count beyond its limit is at least the next count."""
     limits = scheme.limits(y, rng)
     censored = y > limits
-    return np.where(censored, np.floor(limits) + 1 if discrete else limits, y), censored
+    bounds = np.maximum(np.floor(limits) + 1 if model.discrete else limits, model.support.lower)
+    return np.where(censored, bounds, y), censored

@@ -109,14 +109,14 @@ class FamilyScenario(Scenario):
                 "Use less extreme values, or narrower priors."
             ) from None
         if self.censoring:
-            raw = np.stack(censor(self.censoring, raw, source.model.discrete, rng.spawn(1)[0]), axis=-1)
+            raw = np.stack(censor(self.censoring, raw, source.model, rng.spawn(1)[0]), axis=-1)
         return drawn, raw
 
     def _generated(self, rng: np.random.Generator) -> Any:
         data, model = self.source(rng, self.n), self.members[0].model
         if not self.censoring:
             return data
-        y, censored = censor(self.censoring, encode(model, data, self.design).y, model.discrete, rng)
+        y, censored = censor(self.censoring, encode(model, data, self.design).y, model, rng)
         frame = as_frame(_beside(model, data, self.design)) if np.ndim(data) != 1 or model.columns else None
         column = "y" if frame is None else model.read(frame).frame.columns[0]
         frame = pd.DataFrame() if frame is None else frame.copy()
@@ -171,9 +171,7 @@ class FamilyScenario(Scenario):
             bounds = {"lower": y[some], "upper": np.where(censored[some], np.inf, y[some])}
             yield some, replace(template, y=y[some], bounds=bounds)
         rest = usable(model, np.where(idle, y.max(1, keepdims=True), y))
-        rest = rest[idle[rest].any(1) & ~idle[rest].all(1)]
-        raw = np.stack([np.where(idle, max(model.support.lower, -1e300), y), censored], axis=-1)
-        yield from self._read(member, raw, rest)
+        yield from self._read(member, raw, rest[idle[rest].any(1) & ~idle[rest].all(1)])
 
     def _read(self, member: FamilyMember, raw: Any, rows: Array) -> Iterator[tuple[Array, Sample]]:
         """The same by way of the data that users see."""
@@ -205,7 +203,7 @@ class FamilyScenario(Scenario):
     def step(self, version: int) -> int:
         template = self.members[0].template
         varying = [] if isinstance(self.source, Member) else template.given.values()
-        slow = version > 1 and not all(member.problem.has_rules for member in self.members)
+        slow = version > 1 and any(each.problem.latent or not each.problem.has_rules for each in self.members)
         size = sum(x.size for x in (template.y, *varying))
         return int(np.clip(CHUNK_VALUES // size, 1, SLOW_CHUNK_REPS if slow else CHUNK_REPS))
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from bayesest.core.arrays import Array, Arrays, no_reasons
@@ -14,6 +15,7 @@ from bayesest.core.losses import Absolute, Loss, Squared, as_loss
 from bayesest.core.options import ESTIMATORS, Settings
 from bayesest.inference.batch_limits import function_intervals
 from bayesest.inference.batch_posteriors import Summaries
+from bayesest.inference.bayes_rules import bayes_estimates
 from bayesest.inference.estimate import estimate
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.intervals import intervals
@@ -28,6 +30,8 @@ FIELDS = ("estimate", "lb", "ub", "se")
 _NAMED = ("ml", "wald", "map", "bayes")
 _PRECISE_DRAWS = 16_384
 """Behind each posterior of an exact study, where no other replicate averages its error out."""
+_DIFFERENCE = 1e-4
+"""The step, in standard errors, for a derivative."""
 _OWN_FIT = {"draws": 500, "chains": 2}
 """For a replicate that is fitted on its own. These add about 0.1% to a posterior mean's MSE."""
 
@@ -104,7 +108,7 @@ class Methods:
         """All members at once where the problem allows. Otherwise each is `fit` on its own."""
         further = bool(estimands.names or estimands.decides or self.losses)
         found = self.empty(problem.size, problem.width + len(estimands.names))
-        if further and (problem.candidates or not problem.has_rules):
+        if problem.latent or (further and (problem.candidates or not problem.has_rules)):
             for row in np.arange(problem.size)[:, None]:
                 found.put(
                     row, self.on_one(partial(fit, problem.take(row)), estimands, rng, precise), self.names
@@ -147,8 +151,13 @@ class Methods:
         record = fit(self._settings(estimands, random_seed=int(rng.integers(2**32)), **size), rng)
         own = _with_endpoints(record.problem, record.estimates.values["ml"], record.intervals)
         columns = record.estimates.summary(own, self.prob)
+        columns |= {name: record.reported(name)[None] for name in ("ml", "map")}
         if estimands.names:
             derived = record.derived(estimands, estimands.variables)[0]
+            if (own.se == 0).any():
+                derived["ml_se"] = derived["ml_se"].fillna(
+                    pd.Series(_errors(record, estimands, own.se), derived.index)
+                )
             columns = {name: np.hstack([x, [derived[name]]]) for name, x in columns.items()}
         rules = [bayes_rule(record, estimands.extended, loss)[None] for loss in self.losses.values()]
         probability = estimands.holds(record.draws()).mean() if record.has_draws else np.nan
@@ -182,10 +191,25 @@ def _with_endpoints(problem: Problem, ml: Array, own: Intervals) -> Intervals:
 
 
 @np.errstate(all="ignore")
+def _errors(record: Record, estimands: Estimands, se: Array) -> Array:
+    """By the delta method, where some of these standard errors are 0."""
+    width = record.problem.width
+    ml, steps = (
+        record.value("ml")[:width],
+        _DIFFERENCE * np.nan_to_num(record.correlation_root) * se[:, :width],
+    )
+    rises = estimands(record.extended(ml + steps)) - estimands(record.extended(ml - steps))
+    return np.hypot.reduce(rises, initial=0) / (2 * _DIFFERENCE)
+
+
+@np.errstate(all="ignore")
 def bayes_rule(record: Record, function: Callable[[Array], Array], loss: Loss) -> Array:
     """Of each column of a function of a fit's values. NaN where the expected loss is not finite."""
-    found = loss.rule(function(record.draws()))
-    if loss == Absolute() or not record.has_draws:
-        return found
-    risk = record.derived_estimates(lambda packed: loss(found, function(packed)), len(found))
-    return np.where(np.isnan(risk.values["bayes"][0]), np.nan, found)
+    draws, rng = function(record.draws()), np.random.default_rng(record.settings.random_seed)
+    if not record.has_draws:
+        return draws[0]
+    own = record.estimates.orders[0]
+    orders = np.r_[own, np.full(draws.shape[1] - len(own), np.inf)]
+    return bayes_estimates(loss, record.problem, draws, orders, lambda x: function(record.extended(x)), rng)[
+        0
+    ]

@@ -240,6 +240,8 @@ def _check_countable(scenario: Scenario) -> None:
         why = "the probabilities of a generator function's data are not known"
     elif not scenario.source.model.discrete:
         why = f"the data of {scenario.source.model} are not counts"
+    elif any(each.problem.latent for each in (scenario.source, *scenario.members)):
+        why = "group effects tie the rows together"
     elif scenario.censoring:
         why = "censored data have no few counts that are sufficient"
     elif scenario.drawn:

@@ -17,7 +17,7 @@ from bayesest.core.options import Settings
 from bayesest.core.threads import building_graphs, quietly
 from bayesest.core.variables import Variable
 from bayesest.inference.coordinates import Coordinates
-from bayesest.inference.estimate import estimate
+from bayesest.inference.latent import hierarchy
 from bayesest.models.custom import WrappedModel
 from bayesest.results.model_record import ModelRecord, deterministics_of
 from bayesest.results.model_rows import numbers
@@ -33,7 +33,7 @@ _LONGEST_DETERMINISTIC = 30
 
 @np.errstate(all="ignore")
 def fit_own(model: WrappedModel, settings: Settings, rng: np.random.Generator) -> ModelRecord:
-    return ModelRecord.of(model, model.problem, estimate(model.problem, settings, rng).member(0), settings)
+    return model.record(settings, rng)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ class OwnMember(Member):
     def observing(self, data: Arrays) -> WrappedModel:
         """Its model, with other values for its observed variables."""
         model, kept = self.problem.model_as_wrapped(), {v.name for v in self.variables}
-        model.deterministics[:] = [x for x in model.deterministics if x.name in kept]
+        model.deterministics = [x for x in model.deterministics if x.name in kept]
         for rv in model.observed_RVs:
             value = pt.constant(np.asarray(data[rv.name], rv.dtype), name=rv.name)
             del model.values_to_rvs[model.rvs_to_values[rv]]
@@ -162,11 +162,14 @@ def _parameters(rv: Any) -> list[Any]:
     return [x for x in rv.owner.inputs if "float" in getattr(x.type, "dtype", "")]
 
 
+@np.errstate(all="ignore")
 def _effects(member: OwnMember) -> set[str]:
     """The variables that the truth may leave to chance."""
-    problem = member.problem
-    graph = problem.graph
-    return {v.name for v in problem.variables if set(graph.parents([graph.log_priors[v.name]])) - {v.name}}
+    problem, graph, named = member.problem, member.problem.graph, member.model.latent
+    children = {
+        v.name for v in problem.variables if set(graph.parents([graph.log_priors[v.name]])) - {v.name}
+    }
+    return children | {*(hierarchy.found_in(problem) if named is None else named)}
 
 
 def _left_out(member: OwnMember, truth: Scalars) -> tuple[str, ...]:

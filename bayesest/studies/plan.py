@@ -21,7 +21,7 @@ _UNUSABLE = (
     "The simulated data overflowed, were rounded to the edge of the family's support, or were all censored "
     "there. Use less extreme true values, or narrower priors."
 )
-_UNDEFINED = "The estimand is undefined at the estimates."
+_UNDEFINED = "It is undefined at the parameters' estimates, as 0 / 0 is, or a correlation where an sd is 0."
 _NO_NUMBER = {
     "own": "The estimator returned NaN.",
     "mean": "The estimand's posterior has no finite mean, or none that draws can measure. Use the median.",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesest.core.errors import listed
 from bayesest.reporting import numbers
 from bayesest.reporting.numbers import number
 from bayesest.studies.sensitivity_figures import distinct_ml
@@ -85,9 +86,13 @@ def wide(
     table.index = pd.Index([label for _, label in lines], name="prior")
     if len(columns) > max(_WIDEST, len(lines)):
         table = table.T.rename_axis(index="parameter", columns=None)
+    elif "estimate" in own:  # An interval stands beside its estimate.
+        table = table.rename(
+            columns={f"{name}: {percent(prob)}": f"{percent(prob)} interval" for name in groups}
+        )
     caption = "Estimates under each prior"
     if "estimate" in own:
         caption += ": ML with its standard error, and posterior means with their sds"
-    if len(own) < len(measures):
-        caption += ". Probabilities and Bayes factors have their Monte Carlo errors"
+    if weighed := [by_prior[name][0] for name in measures if name in by_prior]:
+        caption += f". Monte Carlo errors are in brackets for {listed(weighed)}"
     return {caption: table.reset_index(allow_duplicates=True)}

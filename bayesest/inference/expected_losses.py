@@ -1,0 +1,70 @@
+"""Whether a posterior expected loss is infinite, which no draws can show."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesest.core.arrays import Array
+from bayesest.core.losses import Exponential, GeneralEntropy, Loss
+from bayesest.inference import tails
+from bayesest.inference.coordinates import JOINT, Coordinates
+from bayesest.inference.target import Target
+
+_LOG_STEPS, _STEPS = 2.0 ** np.arange(-2, 7), np.arange(1, 10) * 3.0
+"""How far a log or a logit is followed; and the logs of the numbers of sds that any other coordinate is."""
+_LEVEL = 0.01
+"""An integrand whose mass falls more slowly than this power counts as level."""
+
+
+def beyond_orders(loss: Loss, orders: Array, lower: Array, followed: bool, by_default: bool) -> Array:
+    """The columns whose known moments already show that the expected loss is infinite."""
+    if isinstance(loss, GeneralEntropy):
+        return orders <= -loss.c
+    if not isinstance(loss, Exponential):
+        return np.zeros(orders.shape, dtype=bool)
+    outrun = np.isfinite(orders) & ((loss.exponent(1.0) > 0) | np.isinf(lower))
+    return ((orders <= 1) & (not by_default)) | (outrun & (not followed))
+
+
+class TailPaths:
+    """Some members' posteriors, followed down and up each coordinate."""
+
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        target: Target,
+        members: Array,
+        centres: Array,
+        bases: Array,
+        columns: Callable[[Array], Array],
+    ) -> None:
+        self.each, index, side = np.indices((*centres.shape, 2)).reshape(3, -1)
+        self.curved = (target.curved | (coordinates.kinds == JOINT))[index, None]
+        rows, sds = members[self.each], np.linalg.norm(bases[self.each, index], axis=1)[:, None]
+        self.logs = logs = np.where(self.curved, _LOG_STEPS, _STEPS)
+        offsets = (2 * side[:, None] - 1) * np.where(self.curved, logs, sds * np.exp(logs))
+        path = tails.marginal_path(target, rows, centres[self.each], bases[self.each], index, offsets, np.inf)
+        values = target.values(path.points, rows)
+        self.values = columns(values.reshape(-1, values.shape[2])).reshape(*logs.shape, -1)
+        # Where the others have no maximum, the density at the point reached still bounds the mass from below.
+        heights = target.logp(path.points, rows)
+        self.widths = np.where(np.isfinite(path.densities), path.densities - heights, np.nan)
+        reached = (path.points >= target.floor).all(2) & (path.points <= target.ceiling).all(2)
+        reached &= np.isclose(
+            path.points[np.arange(len(rows)), :, index], centres[self.each, index, None] + offsets
+        )
+        self.mass = np.where(reached, heights + np.where(self.curved, 0, logs), np.nan)
+
+    def diverges(self, loss: Loss, estimates: Array) -> Array:
+        """By member, the columns whose loss times the posterior's mass does not fall away at the end of some path."""
+        sizes = loss.log_size(estimates[self.each, None], self.values)
+        rises = np.diff(self.mass[..., None] + sizes, axis=1) + np.nan_to_num(np.diff(self.widths))[..., None]
+        slopes = rises / np.diff(self.logs)[..., None]
+        known = np.isfinite(slopes)
+        last = slopes.shape[1] - 1 - known[:, ::-1].argmax(1)[:, None]
+        before, final = (np.take_along_axis(slopes, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
+        # A likelihood that falls as a power of a log has a slope that halves with each step.
+        easing = self.curved & (last[:, 0] == slopes.shape[1] - 1) & (final > before)
+        grows = np.take_along_axis(np.diff(sizes, axis=1), last, 1)[:, 0] > tails.GROWING
+        found = (np.where(easing, 2 * final - before, final) > -_LEVEL) & known.any(1) & grows
+        return found.reshape(len(estimates), -1, found.shape[1]).any(1)
