@@ -142,3 +142,13 @@ def test_a_limit_in_a_cauchy_tail_is_not_cut_short(seed):
     mass = np.cumsum(likelihood * np.gradient(stats.cauchy(3, 0.1).cdf(slopes)))
     limits = fit.summary().loc["coef[x]", ["bayes_lb", "bayes_ub"]].astype(float)
     assert_allclose(np.interp(limits, slopes, mass / mass[-1]), TAILS, atol=TAIL_ERROR)
+
+
+@pytest.mark.parametrize(("family", "power"), [(be.Normal, {}), (be.StudentT, {"nu": 8}), (be.Laplace, {})])
+def test_the_highest_mode_may_be_deep_in_a_spike(family, power):
+    """On one value the density goes as 1 / scale times the lognormal's, whatever the family."""
+    scale = "b" if family is be.Laplace else "sigma"
+    model = family(mu="Laplace(-3.7, 1)", **{scale: "LogNormal(0, 3)"}, **power)
+    assert model.fit([1], estimators="map").map == pytest.approx(
+        {"mu": 1, scale: np.exp(-2 * 3**2)}, rel=1e-5
+    )

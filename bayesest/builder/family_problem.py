@@ -1,5 +1,6 @@
 """A family's model as a problem, with the shortcuts that the family knows."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,8 @@ from bayesest.priors.reference import JEFFREYS
 
 _LONG = 2000
 """With more observed numbers than this, ``pm.find_MAP`` gets the model on its statistics."""
+_INTO_SPIKE = 1e-3
+"""A search into a spike of the likelihood starts with its scale at this share of the prior's centre."""
 _ON_WALL = 1e-6
 """An estimate is on a wall if its distance is within this share of that from the farthest."""
 
@@ -140,7 +143,22 @@ class FamilyProblem(BoundFamily, Problem):
 
     @np.errstate(all="ignore")
     def starts(self) -> list[Array]:
-        return [self.pack(start) for start in self.family.starts(self.stats, self.priors)]
+        starts = self.family.starts(self.stats, self.priors)
+        return [self.pack(start) for start in (*starts, *self._in_spikes(starts[0]))]
+
+    def _in_spikes(self, start: Arrays) -> Iterator[Arrays]:
+        """Where the likelihood is unbounded as a scale shrinks, a prior that vanishes faster leaves a mode."""
+        scalars = {u.name: self.priors[u.name].geometry for u in self.unknowns if not u.shape}
+        steep = {
+            name: x for name, x in scalars.items() if x.lower == 0 and x.at_lower == np.inf and x.centres
+        }
+        for path in self.boundary_paths if steep else ():
+            scales = [x.name for x in path.limits if x.kind == "to_lower" and x.name in steep]
+            places = {x.name: x.at for x in path.limits if x.kind == "settles" and x.name in scalars}
+            if scales and (rising := np.logical_and(path.when, path.power > 0)).any():
+                deep = {name: np.atleast_2d(at)[0] for name, at in places.items()}
+                deep |= {name: _INTO_SPIKE * steep[name].centres[0] for name in scales}
+                yield start | {name: np.where(rising, x, start[name]) for name, x in deep.items()}
 
     def information_roots(self, packed: Array) -> Arrays:
         roots = self.family.information_root(self.stats, self.unpack(packed))
