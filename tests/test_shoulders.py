@@ -152,3 +152,13 @@ def test_the_highest_mode_may_be_deep_in_a_spike(family, power):
     assert model.fit([1], estimators="map").map == pytest.approx(
         {"mu": 1, scale: np.exp(-2 * 3**2)}, rel=1e-5
     )
+
+
+@pytest.mark.thorough
+def test_the_neck_of_a_funnel_counts_in_an_interval():
+    fit = be.StudentT(8, "Laplace(-0.0037, 0.001)", f"LogNormal({np.log(0.001)}, 3)").fit([0.001], **SEEDED)
+    levels = (np.arange(2000) + 0.5) / 2000
+    sigma = stats.lognorm(3).ppf(levels)
+    mass = stats.laplace(-3.7).pdf(1 + np.outer(sigma, stats.t(8).ppf(levels))).mean(1).cumsum()
+    limits = 1000 * fit.summary().loc["sigma", ["bayes_lb", "bayes_ub"]].astype(float)
+    assert_allclose(np.interp(limits, sigma, mass / mass[-1]), TAILS, atol=TAIL_ERROR)

@@ -28,6 +28,8 @@ _ROUGH = 1e-2
 """The Newton decrement that is close enough for the start of another search."""
 _FINE_DIFFERENCE = 1e-7
 """In sds. Where a vague prior meets a cliff in the likelihood, the curvature changes within a sliver of one."""
+_KINK_WIDTH = 2
+"""A mode on a prior's kink has an sd of at most this many of that prior's scales."""
 _WORTH_VARYING = 25
 """The neighbours of a mode this much lower in log density than the best are not searched."""
 _FAR_BELOW = 30
@@ -182,6 +184,12 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
             maxima.status[(np.abs(maxima.point) >= -target.floor).any(1)] = Status.DIVERGING
             lost = ~maxima.converged
             maxima.point[lost], maxima.basis[lost] = point[lost], basis[lost]
+            # A prior's kink has no curvature, and a mode on it would seem far wider and heavier than it is.
+            widths = np.array([problem.geometries[column].scale for column in coordinates.columns])
+            excess = np.linalg.norm(maxima.basis, axis=2) / (_KINK_WIDTH * widths)
+            maxima.basis /= np.where(maxima.held & (coordinates.kinds == FREE), np.fmax(excess, 1), 1)[
+                ..., None
+            ]
         return maxima
 
     trials = [(everyone, point, basis, free) for point, basis in zip(points, bases, strict=True)]
