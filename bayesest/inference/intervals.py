@@ -161,6 +161,8 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
         joint := np.setdiff1d(np.arange(problem.width), coordinates.columns[coordinates.kinds != JOINT])
     ).size:
         limits[:, 0, joint] = _joint_limits(problem, Region(target, maxima, cutoff), joint)
+        free = problem.undefined(limits[0, 0])  # Where some lower limit is reached, these may be anything.
+        limits[:, 0, free] = np.array(problem.domains)[:, free]
     plateaus.open_limits(coordinates, target, maxima.logp - cutoff**2 / 2, limits)
     se = _standard_errors(value_root(target, maxima))
     se[(problem.resolution > 0) & (ml == np.reshape(problem.domains, (2, 1, -1))).any(0)] = np.nan

@@ -167,7 +167,9 @@ def corner(coordinates: Coordinates, target: Target) -> tuple[Array, Array] | No
         inside = ((x >= target.lower) & (x <= target.upper)).all()
         return min(-target.logp_at(x[None])[0], _WORST_LOSS) if inside else _WORST_LOSS
 
-    if (size := len(target.curved)) > _MOST_FOR_CORNERS:
+    if (
+        size := len(target.curved)
+    ) > _MOST_FOR_CORNERS or coordinates.problem.latent:  # An integral has none.
         return None
     first = np.clip(coordinates.of(coordinates.problem.starts()[0]), target.lower, target.upper)
     trials = (

@@ -310,6 +310,10 @@ class Problem(ABC):
         """Rough errors of the joint coordinates of variables that have one for each column, or NaN."""
         return np.full((1, self.width), np.nan)
 
+    def undefined(self, packed: Array) -> Array:
+        """The columns that have no bearing on the likelihood at these values of the others."""
+        return np.zeros(self.width, dtype=bool)
+
     def allows(self, packed: Array) -> Array:
         """Whether values at the ends of their domains are estimates."""
         return np.ones(len(packed), dtype=bool)

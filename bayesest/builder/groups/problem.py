@@ -161,6 +161,11 @@ class MixedProblem(FamilyProblem):
         ties = self._by_column({name: 0 for name in self._correlations if name not in free}, np.nan)
         return np.fmin(super().tie_breaks, ties)
 
+    @property
+    def edge_hint(self) -> str:
+        sharp = " Where a row's likelihood has a sharp edge, its effects cannot be integrated out accurately."
+        return super().edge_hint + sharp * self.family.family.has_other_paths  # type: ignore[attr-defined]
+
     def undefined(self, packed: Array) -> Array:
         """The columns of one estimate that are correlations of an effect that does not vary."""
         values = self.unpack(packed)

@@ -15,7 +15,7 @@ from bayesest.builder.groups.problem import MixedProblem
 from bayesest.builder.groups.rows import PredictedRows
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import ModelError, unknown
-from bayesest.core.parameter import Parameter
+from bayesest.core.parameter import CORRELATION, Parameter
 from bayesest.core.prior import FLAT, Known, Prior, Priors, each
 from bayesest.core.sample import Sample
 from bayesest.data.columns import folded
@@ -34,6 +34,7 @@ from bayesest.results.mixed_record import MixedRecord
 _NO_JOINT_PRIOR = (
     "Group terms go with neither Jeffreys's prior nor a joint one. Give coef=, sd= and corr= their own."
 )
+_ONE_CORRELATION = Parameter("corr", replace(CORRELATION, joint=False))
 _NEW = "\N{WORD JOINER}new level"
 """Stands in the place of a grouping column that new rows leave out."""
 
@@ -123,7 +124,9 @@ class Mixed(Linked):
                 raise ModelError(unknown(f"grouping factor for {keyword}=", key, own))
             by_term = isinstance(prior, dict) and keyword == "sd"
             for part in prior.values() if by_term else [prior := as_prior(prior)]:
-                part.check_suits(parameter)
+                part.check_suits(
+                    _ONE_CORRELATION if keyword == "corr" and part.is_known and not part.shape else parameter
+                )
             self._group_priors[parameter.name] = prior
 
     @property

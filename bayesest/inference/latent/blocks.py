@@ -154,7 +154,7 @@ class Blocks:
         (mode, root), value = self.mode(parameters), np.full(len(parameters), np.nan)
         total, effect = np.zeros(parameters.shape), np.argsort(self._block)[self._term_block]
         for live, log_integral, nodes, weights, _ in conditional.integrate(
-            logp_at, mode, self.directions(root)[:, 0]
+            logp_at, mode, self.directions(root)[:, 0], gradient
         ):
             value[live] = log_integral
             if gradient:

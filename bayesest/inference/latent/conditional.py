@@ -4,7 +4,6 @@ Every array has a leading axis of points, which are values of the parameters.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +14,12 @@ from bayesest.core.arrays import Array
 _MOST_STEPS = 60
 _ROUNDING = 1e-11
 """The share of its size that a log density may lose in a step."""
-_NODES = (9, 15, 27, 51, 101, 251, 601)
-"""Each rule is tried until one is accurate."""
-_ACCURATE, _USABLE = 1e-6, 1e-2
-"""The errors in a log-likelihood that a rule should stay within, and that the last rule must."""
+_HERMITE, _STRETCHED = (9, 15, 27), (64, 160, 400)
+"""The sizes of the rules of two kinds. Each is tried until one is accurate."""
+_REACH = 10
+"""A stretched rule spans this many sds of the effects' own distribution, however narrow their mode is."""
+_ACCURATE, _FOR_SEARCHES, _FOR_WEIGHTS = 1e-6, 1e-5, 1e-2
+"""The error in a log-likelihood that a rule should stay within, and those that the last rule must."""
 _NEGLIGIBLE = 1e-25
 """A node with less weight than this is left out, since its gradient may have overflowed."""
 _METROPOLIS_STEPS, _DF = 12, 5
@@ -61,16 +62,21 @@ class Quadrature(NamedTuple):
     slope: Array
 
 
-@cache
-def _rule(count: int) -> tuple[Array, Array]:
-    """Gauss-Hermite nodes, and their log weights for a plain integral over the root of 2 pi."""
+def _hermite(count: int, sd: Array) -> tuple[Array, Array]:
+    """Nodes in sds from the mode, and their log weights for a plain integral over the root of 2 pi."""
     nodes, weights = special.roots_hermitenorm(count)
-    nodes, weights = nodes[weights > 0], weights[weights > 0]
     return nodes[:, None], (np.log(weights / weights.sum()) + nodes**2 / 2)[:, None]
 
 
+def _stretched(count: int, sd: Array) -> tuple[Array, Array]:
+    """Likewise for the trapezoid rule after a sinh, which suits a cliff on one side and a long slope on the other."""
+    reach = np.arcsinh(_REACH / np.minimum(sd, 1))
+    even = np.linspace(-1, 1, count)[:, None] * reach
+    return np.sinh(even), np.log(np.cosh(even) * 2 * reach / (count - 1) / np.sqrt(2 * np.pi))
+
+
 def integrate(
-    logp_at: Callable[[Array, Array], tuple[Array, Array]], mode: Array, sd: Array
+    logp_at: Callable[[Array, Array], tuple[Array, Array]], mode: Array, sd: Array, searching: bool
 ) -> Iterator[Quadrature]:
     """Adaptive Gauss-Hermite quadrature (Liu and Pierce, 1994) over independent effects, a rule at a time.
 
@@ -78,10 +84,10 @@ def integrate(
     integral would not change if the nodes were shifted or stretched, so those two derivatives measure a rule's error.
     """
     live = np.flatnonzero(np.isfinite(mode + sd).all(1))
-    for count in _NODES:
+    for count in (*_HERMITE, *_STRETCHED):
         if not live.size:
             return
-        standard, log_weights = _rule(count)
+        standard, log_weights = (_hermite if count in _HERMITE else _stretched)(count, sd[live, None])
         nodes = mode[live, None] + sd[live, None] * standard
         logp, slope = logp_at(nodes, live)
         logs = np.where(np.isnan(logp), -np.inf, logp) + log_weights - nodes**2 / 2
@@ -91,7 +97,7 @@ def integrate(
         slope = np.where(weights > 0, slope, 0)
         pulls = weights * (slope - nodes) * sd[live, None]
         error = np.hypot(pulls.sum(1), 1 + (pulls * standard).sum(1)).sum(1) / count
-        done = error < (_USABLE if count == _NODES[-1] else _ACCURATE)
+        done = error < (_ACCURATE if count < _STRETCHED[-1] else _FOR_SEARCHES if searching else _FOR_WEIGHTS)
         if done.any():
             log_integral = (top + np.log(total * sd[live, None])).sum((1, 2))
             kept = np.where(weights > 0, nodes, mode[live, None])

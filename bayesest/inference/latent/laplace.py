@@ -174,7 +174,7 @@ class QuadratureIntegral(LaplaceIntegral):
 
         value = np.full(len(fixed), np.nan)
         slopes = Point(0 * point.coef, [0 * root], {name: 0 * x for name, x in point.others.items()})
-        for live, log_integral, nodes, weights, slope in conditional.integrate(logp_at, mode, sd):
+        for live, log_integral, nodes, weights, slope in conditional.integrate(logp_at, mode, sd, gradient):
             value[live] = log_integral
             if not gradient:
                 continue
