@@ -153,6 +153,20 @@ def test_means_that_a_tail_or_a_pole_makes_infinite():
     assert (np.isinf(column(study, "ub", parameter="cv", estimator="ml")) == unbounded).all()
 
 
+def test_a_pole_at_the_edge_of_the_support_is_only_a_tail():
+    options = {
+        "estimators": [be.GeneralEntropy(1)],
+        "estimands": {"sum": lambda p: p[0] + p[1]},
+        "reps": "exact",
+    }
+    study = run(be.Multinomial(), truth={"p": [0.2, 0.3, 0.5]}, design=[3], **options)
+    counts = np.array([study.data(i)[0] for i in range(10)])
+    assert column(study, parameter="p[0]") == pytest.approx(
+        np.where(counts[:, 0], counts[:, 0] / 5, np.nan), nan_ok=True
+    )
+    assert column(study, parameter="sum") == pytest.approx((counts[:, :2].sum(1) + 1) / 5, rel=0.02)
+
+
 def test_a_contrast_of_least_squares_has_t_limits():
     x, estimands = np.linspace(-1, 1, 8), {"at": lambda coef: coef["Intercept"] + 2 * coef["x"]}
     options = {"design": {"x": x}, "reps": 5, "estimands": estimands, "estimators": "ml"}

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from bayesest.core.arrays import Array, chunks
+from bayesest.core.arrays import Array, chunks, take
 from bayesest.core.losses import Absolute, Exponential, GeneralEntropy, Loss
 from bayesest.inference import quadrature, tails
 from bayesest.inference.batch_limits import Function, over_batch
@@ -115,7 +115,7 @@ class Summaries:
         second = first * sizes
         share = first.max(1) / first.sum(1)
         wild = (share > _WILD) & (second.max(1) > _WILD_SQUARE * second.sum(1))
-        wild[:, 0, : self.problem.width] = share[:, 0, : self.problem.width] = 0
+        wild[..., : self.problem.width] = share[:, 0, : self.problem.width] = 0
         self._rough[rows, :, columns] = (share > _UNMEASURED)[..., columns]
         if columns.stop is None:
             self._wild[rows] = wild
@@ -143,7 +143,10 @@ class Summaries:
         exists[:, 0] = orders > np.where(self.integrated, _LEAST_INTEGRABLE, LEAST_ORDER)[:, None]
         for row in np.flatnonzero((exists & self._wild).any((1, 2))).tolist():
             centre, wildest = self._rays[row]
-            poles = unbounded(partial(self._integrands_at, row), centre, centre + 1.2 * (wildest - centre))
+            # The pole may lie just past the draw. One at the edge of the support belongs to a tail.
+            lower, upper = ((wildest + take(end, [row])) / 2 for end in problem.supports)
+            ends = np.clip(centre + 1.2 * (wildest - centre), lower, upper)
+            poles = unbounded(partial(self._integrands_at, row), centre, ends)
             exists[row] &= ~(self._wild[row] & poles.any(0).reshape(exists[row].shape))
         self.unsure = proper & (~self.seen | (exists & self._rough).any((1, 2)))
         self.means[~exists[:, 0] | np.isinf(self.means)] = np.nan

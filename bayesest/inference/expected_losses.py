@@ -43,15 +43,16 @@ class TailPaths:
         rows, sds = members[self.each], np.linalg.norm(bases[self.each, index], axis=1)[:, None]
         self.logs = logs = np.where(self.curved, _LOG_STEPS, _STEPS)
         offsets = (2 * side[:, None] - 1) * np.where(self.curved, logs, sds * np.exp(logs))
-        path = tails.marginal_path(target, rows, centres[self.each], bases[self.each], index, offsets, np.inf)
-        values = target.values(path.points, rows)
+        path = tails.marginal_path(target, rows, centres[self.each], bases[self.each], index, offsets)
+        points = _beyond_abyss(target, rows, path, centres[self.each], offsets)
+        values = target.values(points, rows)
         self.values = columns(values.reshape(-1, values.shape[2])).reshape(*logs.shape, -1)
         # Where the others have no maximum, the density at the point reached still bounds the mass from below.
-        heights = target.logp(path.points, rows)
+        heights = target.logp(points, rows)
         self.widths = np.where(np.isfinite(path.densities), path.densities - heights, np.nan)
-        reached = (path.points >= target.floor).all(2) & (path.points <= target.ceiling).all(2)
+        reached = (points >= target.floor).all(2) & (points <= target.ceiling).all(2)
         reached &= np.isclose(
-            path.points[np.arange(len(rows)), :, index], centres[self.each, index, None] + offsets
+            points[np.arange(len(rows)), :, index], centres[self.each, index, None] + offsets
         )
         self.mass = np.where(reached, heights + np.where(self.curved, 0, logs), np.nan)
 
@@ -68,3 +69,17 @@ class TailPaths:
         grows = np.take_along_axis(np.diff(sizes, axis=1), last, 1)[:, 0] > tails.GROWING
         found = (np.where(easing, 2 * final - before, final) > -_LEVEL) & known.any(1) & grows
         return found.reshape(len(estimates), -1, found.shape[1]).any(1)
+
+
+def _beyond_abyss(target: Target, rows: Array, path: tails.Path, centres: Array, offsets: Array) -> Array:
+    """A path's points. Too far down to search, the others keep their last trend or stand still."""
+    each, ended = np.arange(len(rows)), np.isneginf(path.densities)
+    last = np.where(ended.any(1), ended.argmax(1), offsets.shape[1] - 1)
+    points, reached = np.hstack([centres[:, None], path.points]), np.pad(offsets, ((0, 0), (1, 0)))
+    trend = (points[each, last + 1] - points[each, last]) / np.diff(reached)[each, last, None]
+    straight = (
+        points[each, last + 1, None] + trend[:, None] * (offsets - offsets[each, last, None])[..., None]
+    )
+    beyond = np.arange(offsets.shape[1]) > last[:, None]
+    higher = beyond & (target.logp(straight, rows) > target.logp(path.points, rows))
+    return np.where(higher[..., None], straight, path.points)
