@@ -1,11 +1,15 @@
 """Bayes rules under other losses."""
 
+import warnings
+
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, special, stats
 
 import bayesest as be
 from bayesest.core.losses import as_loss
+from bayesest.core.options import Settings
+from bayesest.results.family_record import FamilyRecord
 
 DRAWS = np.random.default_rng(0).gamma([[[3, 9]], [[20, 2]]], size=(2, 301, 2))
 WEIGHTS = np.random.default_rng(1).random((2, 301))
@@ -43,3 +47,65 @@ def test_a_function_may_take_single_numbers_and_have_its_minimum_beyond_the_draw
 def test_what_is_no_loss_is_refused(bad):
     with pytest.raises(be.ModelError):
         as_loss(bad)
+
+
+def estimate(fit, loss):
+    """With NaN only where there is a warning and a reason."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        found = fit.bayes_estimate(loss)
+    lacking = any(np.isnan(x).any() for x in map(np.asarray, found.values()))
+    assert bool(caught) == lacking == (as_loss(loss).label in fit.problems)
+    return found
+
+
+def weighed(model, data):
+    return be.Fit(FamilyRecord.fitted(model, model.read(data), Settings("bayes")))
+
+
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [
+        (be.Linex(1), 7 * np.log(12 / 11)),
+        (be.Linex(-10.9), 7 * np.log(110) / 10.9),
+        (be.Linex(-11), np.nan),
+        (be.GeneralEntropy(1), 6 / 11),
+        (be.GeneralEntropy(-1), 7 / 11),
+        (be.GeneralEntropy(7), np.nan),
+        ("absolute", stats.gamma.median(7, scale=1 / 11)),
+        (lambda e, t: (e / t - 1) ** 2, 5 / 11),
+        (lambda e, t: (e - t) ** 2 / t**8, np.nan),
+    ],
+)
+def test_a_gamma_posterior_has_its_known_rules(loss, expected):
+    fit = be.Exponential(lam="Gamma(2, 1)").fit([1, 1, 2, 2, 4], estimators="bayes", random_seed=1)
+    tolerance = 2e-3 if loss == be.Linex(-10.9) else 1e-6  # Only that one is sampled.
+    assert estimate(fit, loss)["lam"] == pytest.approx(expected, rel=tolerance, nan_ok=True)
+
+
+@pytest.mark.parametrize("count", [8, 5000])
+def test_an_exponential_loss_outgrows_any_power_tail(count):
+    y = np.random.default_rng(0).normal(size=count)
+    fit = be.Normal(sigma="LogFlat").fit(y, estimators="bayes")
+    assert np.isnan(list(estimate(fit, be.Linex(-0.1)).values())).all()
+    assert np.isnan(list(estimate(fit, be.Linex(0.1)).values())).tolist() == [True, False]
+    assert np.isnan(estimate(fit, be.GeneralEntropy(1))["mu"]) and "positive" in fit.problems["entropy(1)"]
+
+
+def test_a_loss_may_put_its_weight_far_beyond_the_draws():
+    fit = be.Normal(sigma=50).fit([3.0], estimators="bayes", random_seed=1)
+    assert estimate(fit, be.Linex(1))["mu"] == pytest.approx(3 - 50**2 / 2, abs=0.02)
+
+
+@pytest.mark.parametrize("a", [1, pytest.param(-0.05, marks=pytest.mark.thorough), 8])
+def test_a_sampled_posterior_agrees_with_quadrature(a):
+    y = 10 * np.random.default_rng(2).weibull(1.5, 15)
+    fit = weighed(be.Weibull(alpha="Gamma(2, 1)", beta="Gamma(2, 0.1)"), y)
+    alpha, beta = np.meshgrid(np.linspace(0.01, 6, 300), np.geomspace(1e-3, 900, 900))
+    logs = stats.weibull_min.logpdf(y, alpha[..., None], 0, beta[..., None]).sum(2)
+    logs += stats.gamma.logpdf(alpha, 2) + stats.gamma.logpdf(beta, 2, scale=10) + np.log(beta)
+    found = estimate(fit, be.Linex(a))
+    for name, grid in (("alpha", alpha), ("beta", beta)):
+        expected = (special.logsumexp(logs) - special.logsumexp(logs - a * grid)) / a
+        assert found[name] == pytest.approx(expected, abs=8 * fit.summary().loc[name, "mcse_mean"])
+    assert np.isnan(estimate(fit, be.Linex(-0.2))["beta"])

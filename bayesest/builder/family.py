@@ -234,6 +234,10 @@ class Family(ABC):
         """Twice the drop in the log-likelihood at a confidence limit."""
         return special.chdtri(1, 1 - prob)
 
+    def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
+        """How many observations each conjugate prior is worth."""
+        return {}
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         """The posterior mode, where these priors have a closed form."""
         return None

@@ -11,12 +11,13 @@ from bayesest.backends.evaluator import Evaluator, symbol, unchecked
 from bayesest.builder import incomplete, pymc_model
 from bayesest.builder.bound_family import BoundFamily
 from bayesest.builder.existence import judge, judge_poles
+from bayesest.builder.prior_draws import log_prior_mass
 from bayesest.core.arrays import Array, Arrays, chunks, take
 from bayesest.core.cache import compiled
 from bayesest.core.parameter import ORDERED, POSITIVE, SIMPLEX
 from bayesest.core.prior import Geometry
 from bayesest.inference.graph import ModelGraph
-from bayesest.inference.problem import Existence, Intervals, Posterior, Problem, Walls
+from bayesest.inference.problem import Existence, Intervals, LogIntegral, Posterior, Problem, Walls
 from bayesest.priors.reference import JEFFREYS
 
 _LONG = 2000
@@ -256,6 +257,9 @@ class FamilyProblem(BoundFamily, Problem):
         ) in self.kinks.items():  # The end of the outermost interval takes the place of a value.
             on_data[column] |= (ml[:, [column]] == ends).any(1).all()
         return walled | on_data & [u.name in self._thresholds for u in self.unknowns for _ in u.free]
+
+    def log_prior_mass(self, rng: np.random.Generator) -> LogIntegral:
+        return log_prior_mass(self, rng)
 
     def loglik(self, packed: Array) -> Array:
         return self.loglik_at(self.unpack(packed))

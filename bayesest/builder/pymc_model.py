@@ -137,7 +137,7 @@ def _variable(
         if spread.ndim:
             return pm.MvNormal(name, mu * pt.ones(shape), spread / kappa, shape=shape, dims=dims)
         return pm.Normal(name, mu, pt.sqrt(spread / kappa), shape=shape, dims=dims)
-    transform = ScaledCholesky(shape[0]) if domain is COVARIANCE else _transform(lower, upper)
+    transform = ScaledCholesky(shape[0]) if domain is COVARIANCE else transform_for(lower, upper)
     own_ends = [(part.geometry.lower, part.geometry.upper) for part in prior.parts]
     # PyMC starts a chain within a prior's support, or at 0 for a flat one, whatever the data say.
     misleads = start is not None and (not prior.is_proper or (np.transpose(own_ends) != [lower, upper]).any())
@@ -174,7 +174,7 @@ def _with_candidates(u: Unknown, prior: Prior, lower: Array, upper: Array, start
     )
 
 
-def _transform(lower: Array, upper: Array) -> Any:
+def transform_for(lower: Array, upper: Array) -> Any:
     if np.ptp(np.nan_to_num([lower, upper], posinf=1e300, neginf=-1e300), axis=1).any():
         return MixedIntervals(lower, upper)
     ends, usual = (lower[0], upper[0]), {(-np.inf, np.inf): None, (0, np.inf): log, (0, 1): logodds}

@@ -16,6 +16,10 @@ from bayesest.cli.output import check_targets, deliver, view_from
 @click.option("--by", metavar="NAME", multiple=True, help="Fit each group of this column. Repeatable.")
 @shared.estimators
 @shared.answers
+@click.option(
+    "--loss", "losses", metavar="LOSS", multiple=True, help="absolute, linex(A) or entropy(C). Repeatable."
+)
+@click.option("--evidence", is_flag=True, help="The log evidence, under proper priors.")
 @click.option("--sampler", type=click.Choice(["auto", "nuts"]), default="auto", help="nuts forces NUTS.")
 @shared.run
 @click.option("--save", metavar="FILE", help="Write the fit as netCDF, for bayesest.load and ArviZ.")
@@ -24,6 +28,8 @@ def fit(
     file: str,
     text: str,
     by: tuple[str, ...],
+    losses: tuple[str, ...],
+    evidence: bool,
     form: str,
     plot: str | None,
     report: str | None,
@@ -44,9 +50,12 @@ def fit(
     if by and save:
         raise click.UsageError("--save writes one fit, so it cannot be used with --by.")
     check_targets(file, plot=plot, report=report, save=save)
-    from bayesest.cli import answers, arguments, inputs
+    from bayesest.cli import answers, arguments, inputs, toolbox
+    from bayesest.core.losses import as_loss
+    from bayesest.reporting.result import lines_of
 
     model, asked = arguments.parse_model(text), answers.asked_in(options)
+    rules = [*map(as_loss, losses)]
     frame = inputs.data_for([model], file, options, by)
     result: Any
     if by:
@@ -57,9 +66,13 @@ def fit(
         result = model.fit(frame, **options)
         table = result.summary().rename_axis("parameter")
         facts = {"n": result.n, "seed": result.random_seed}
+    further = toolbox.columns(result, rules, evidence) if rules or evidence else table[[]]
+    table = table.assign(**{name: further[name].to_numpy() for name in further})
     facts = {"model": repr(model), **facts, "ci_prob": options["ci_prob"], "problems": result.problems}
     extra = answers.table(result, asked, by)
     deliver(result, facts, answers.below(table, extra).reset_index(allow_duplicates=True), form, plot, report)
+    if form == "table" and not further.empty:
+        click.echo("\n".join(["", *lines_of(further)]))
     if form == "table" and asked:
         click.echo(answers.text(extra, options))
     if save:
@@ -76,7 +89,7 @@ def fit(
 def compare(
     file: str, texts: tuple[str, ...], form: str, plot: str | None, report: str | None, **options: Any
 ) -> None:
-    """Fit each MODEL to FILE, and rank them by AIC, BIC and leave-one-out. Nested models are tested too.
+    """Fit each MODEL to FILE, and rank them by AIC, BIC, leave-one-out and evidence. Nested models are tested too.
 
     \b
     bayesest compare gehan.csv "Exponential()" "Weibull()" --column weeks --censored censored
@@ -197,6 +210,7 @@ def show(file: str, form: str, plot: str | None, report: str | None, **options: 
 @click.argument("file", type=shared.INPUT)
 @click.argument("texts", metavar="[LABEL=]MODEL...", nargs=-1, required=True)
 @click.option("--values", metavar="LIST", multiple=True, help="Numbers to put in place of {} in one MODEL.")
+@click.option("--null", metavar="MODEL", help="Give each prior's Bayes factor against this model.")
 @shared.study
 @shared.data
 @shared.run
@@ -206,6 +220,7 @@ def sensitivity(
     file: str,
     texts: tuple[str, ...],
     values: tuple[str, ...],
+    null: str | None,
     form: str,
     plot: str | None,
     report: str | None,
@@ -231,11 +246,15 @@ def sensitivity(
     sweep = arguments.numbers("--values", values)
     models: dict[Any, Any] = {value: swept(value) for value in sweep} or arguments.labelled_models(texts)
     decision, view, asked = options["decision"], view_from(options), arguments.functions_from(options)
-    frame = inputs.data_for(models.values(), file, options)
+    nulls = [arguments.parse_model(null)] if null else []
+    frame = inputs.data_for([*models.values(), *nulls], file, options)
+    asked |= {"null": nulls[0]} if nulls else {}
     result = be.prior_sensitivity(swept if sweep else models, frame, values=sweep or None, **asked, **options)
     facts = {"models": models, "seed": result.random_seed, "problems": result.problems}
     facts, table = facts | {"conflicts": result.conflicts}, result.table
     if decision:
         facts |= {"decision": decision, "decisions": result.decisions, "tipping_point": result.tipping_point}
         table = table.merge(result.decisions.rename(columns={"mcse": "probability_mcse"}), on="prior")
+    if null:
+        facts, table = facts | {"evidence": result.evidence}, table.merge(result.evidence, on="prior")
     deliver(result, facts, table, form, plot, report, view)

@@ -14,16 +14,17 @@ import click
 
 import bayesest as be
 from bayesest.cli.commands import compare, fit, sensitivity, show, study
+from bayesest.cli.toolbox import prior_predictive, simulate
 
 _FLAGS = {"random_seed": "--seed", "ci_prob": "--ci-prob", "n_jobs": "--jobs"}
 _KEYWORDS = (
     "column|weights|censored|event|left_censored|interval|truncated|missing|"
-    "estimators|sampler|draws|chains|design|truth|reps|checkpoint|censoring|decision|threshold|measure|parameter"
+    "estimators|sampler|draws|chains|design|truth|reps|checkpoint|censoring|decision|threshold|measure|parameter|null"
 )
 
 
 @click.group(
-    commands=[fit, compare, study, sensitivity, show],
+    commands=[fit, compare, study, sensitivity, show, simulate, prior_predictive],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

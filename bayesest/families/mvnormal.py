@@ -33,10 +33,16 @@ from bayesest.priors.special import Conditional
 
 def _normal_posterior(mean: Array, root: Array, cov: Array) -> Posterior:
     """Of the mean, when the covariance of the rows is known."""
+
+    def logpdf(values: Arrays) -> Array:
+        squares = (np.linalg.solve(root[0], (values["mu"] - mean).T) ** 2).sum(0)
+        return -np.linalg.slogdet(root[0])[1] - (mean.shape[1] * LOG_2PI + squares) / 2
+
     return Posterior(
         lambda uniforms: {"mu": mean + apply(root, special.ndtri(uniforms(mean.shape[1])))},
         {"mu": stats.norm(mean, np.linalg.norm(root, axis=2))},
         lambda given: Elliptical(mean[0], cov + root[0] @ root[0].T),
+        logpdf=logpdf,
     )
 
 
@@ -176,6 +182,10 @@ class MvNormal(Vector):
         found = minimise(data, stats["mean"], 0, FLAT, rows, centre)
         return found.centre, found.inverse
 
+    def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
+        sizes = {"cov": priors["cov"]["nu"]} if isinstance(priors["cov"], InverseWishart) else {}
+        return sizes | {"mu": priors["mu"]["kappa"]} if isinstance(priors["mu"], Conditional) else sizes
+
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         if normal := self._normal_mean(stats, priors):
             return {"mu": normal[0]}
@@ -215,7 +225,15 @@ class MvNormal(Vector):
                 "cov": (cov, np.sqrt(products / (spare * (spare - 3)))),
             }
 
-        return Posterior(draw, None, predictive, moments=moments)
+        def logpdf(values: Arrays) -> Array:
+            total = InverseWishart(nu[0], scale[0]).logpdf(values["cov"])
+            if "mu" not in values:
+                return total
+            cov, gaps = values["cov"] / weight[0], values["mu"] - mean
+            squares = (gaps * np.linalg.solve(cov, gaps[..., None])[..., 0]).sum(1)
+            return total - (size * LOG_2PI + np.linalg.slogdet(cov)[1] + squares) / 2
+
+        return Posterior(draw, None, predictive, moments=moments, logpdf=logpdf)
 
     def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array | None:
         """The limits at each cutoff trace the profile out."""

@@ -52,6 +52,7 @@ def bayes_estimates(
     `orders` are those below which each column's moments are finite. With no problem, only they and the draws judge.
     """
     found, reasons = loss.rule(draws), no_reasons(draws.shape[1])
+    middle = np.median(draws, axis=0)  # If an expected loss is finite anywhere, it is here.
     smooth = bool(problem and not (problem.candidates or problem.discrete))
     quantiles = _quantiles(problem) if problem and smooth else None
     own = slice(problem.width if problem and quantiles else 0)
@@ -67,7 +68,7 @@ def bayes_estimates(
         deviates, [weights] = quadrature.nodes(_NODES, 1, rng)
         [values] = quantiles(deviates)
         found[own] = loss.rule(values, weights)
-        shares = special.softmax(np.log(weights[:, None] * np.abs(loss(found[own], values))), axis=0)
+        shares = special.softmax(np.log(weights[:, None]) + loss.log_size(middle[own], values), axis=0)
         rough[own] = ~(np.delete(shares, slice(_NODES // 200, -_NODES // 200), 0).sum(0) < _EDGE_SHARE)
 
     lower = np.where(draws.min(0) > 0, 0, -np.inf)
@@ -78,7 +79,7 @@ def bayes_estimates(
     if problem and smooth and problem.dimension <= far_moments.MAX_COORDINATES:
         tilted = _Tails(problem, draws[:, : problem.width], columns)
     if tilted and tilted.target.density.gradient is not None:
-        reasons[tilted.diverges(loss, np.where(np.isnan(found), np.median(draws, axis=0), found))] = INFINITE
+        reasons[tilted.diverges(loss, middle)] = INFINITE
     else:
         tilted = None
     by_default = bool(problem and problem.default_priors)

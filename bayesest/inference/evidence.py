@@ -34,9 +34,14 @@ _TOO_ROUGH = (
 
 
 @np.errstate(all="ignore")
-def log_evidence(problem: Problem, draws: Array | None, rng: np.random.Generator) -> LogIntegral:
-    """Of one data set, whose packed `draws` have the axes (chain, draw, column)."""
-    if (prior := problem.log_prior_mass(rng)).reason:
+def log_evidence(
+    problem: Problem, draws: Array | None, rng: np.random.Generator, whole: Problem
+) -> LogIntegral:
+    """Of one data set, whose packed `draws` have the axes (chain, draw, column).
+
+    `whole` is the problem as it was written: the same, or with effects that this one has integrated out.
+    """
+    if (prior := whole.log_prior_mass(rng)).reason:
         return prior
     if (joint := log_joint_mass(problem, draws, rng)).reason:
         return joint

@@ -20,12 +20,13 @@ from bayesest.core.options import choice
 from bayesest.core.prior import Geometry, Prior
 from bayesest.core.threads import building_graphs, quietly
 from bayesest.core.variables import Variable
+from bayesest.inference import model_priors
 from bayesest.inference.coordinates import ROUGH_INFINITY, Coordinates, natural_target
 from bayesest.inference.graph import ModelGraph
 from bayesest.inference.model_copies import copied, with_flat_priors
 from bayesest.inference.model_existence import no_mode_reason
 from bayesest.inference.posterior import MAX_COORDINATES
-from bayesest.inference.problem import Existence, Problem
+from bayesest.inference.problem import Existence, LogIntegral, Problem
 from bayesest.priors.random_variable import PriorRV
 from bayesest.priors.reference import JEFFREYS
 from bayesest.priors.spellings import as_prior
@@ -289,6 +290,9 @@ class ModelProblem(Problem):
     def loglik(self, packed: Array) -> Array:
         logp = natural_target(self).logp_at(np.where(packed == np.inf, ROUGH_INFINITY, packed))
         return np.where(np.isnan(packed).any(1), np.nan, logp)
+
+    def log_prior_mass(self, rng: np.random.Generator) -> LogIntegral:
+        return model_priors.log_mass(self, rng)
 
     def starts(self) -> list[Array]:
         own, best = self.pack(self.start), self._scattered(self._flat)

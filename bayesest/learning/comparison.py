@@ -9,7 +9,7 @@ import pandas as pd
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.options import TITLES, seed_of
-from bayesest.learning import candidates
+from bayesest.learning import candidates, evidence
 from bayesest.learning.comparison_result import TEST_COLUMNS, Comparison
 from bayesest.learning.nesting import ratio_tests
 from bayesest.learning.pointwise import Pointwise, smoothed
@@ -28,9 +28,10 @@ _DECIMALS = 6
 
 
 def compare_models(models: Any = None, data: Any = None, *, fits: Any = None, **options: Any) -> Comparison:
-    """Compare models of the same observations by AIC, BIC, leave-one-out and, where nested, the likelihood ratio.
+    """Compare models of the same data by AIC, BIC, leave-one-out, evidence and, if nested, the likelihood ratio.
 
     Leave-one-out uses the posterior draws, and the others the ML estimate. Each is NaN for a fit without those.
+    The evidence needs proper priors. A model may have no unknowns.
 
     Parameters
     ----------
@@ -72,6 +73,7 @@ def compare_models(models: Any = None, data: Any = None, *, fits: Any = None, **
     tests = ratio_tests({label: fit.record for label, fit in found.items()})
     rows = [(test.lr, test.df, test.p) for test in tests.values()]
     table = table.join(pd.DataFrame(rows, candidates.index_of(tests), TEST_COLUMNS, float))
+    table[evidence.COLUMNS] = evidence.weighed(found).to_numpy()
     if problems:
         warn(" ".join(problems))
     texts = {label: repr(_model_of(named[label])) for label in found | named}
@@ -109,11 +111,10 @@ def _fitted(
 ) -> tuple[dict[Hashable, Fit], list[str]]:
     """The fits, all under one seed, and the reason for each that is missing."""
     options = options | {"random_seed": seed_of(options.get("random_seed"))}
-    arguments = () if data is None else (data,)
     fits, errors = {}, {}
     for label, item in named.items():
         try:
-            fits[label] = item if isinstance(item, Fit) else item.fit(*arguments, **options)
+            fits[label] = item if isinstance(item, Fit) else evidence.fit_any(item, data, options)
         except (DataError, ModelError) as error:
             errors[label] = error
     reasons = [f"Model {label} could not be fitted. {error}" for label, error in errors.items()]
@@ -124,7 +125,7 @@ def _fitted(
 
 
 def _criteria(fits: dict[Hashable, Fit]) -> pd.DataFrame:
-    count = _shared_count(fits)
+    count = shared_count(fits)
     table = pd.DataFrame(
         [(fit.record.likelihood.dimension, fit.loglik(), fit.aic) for fit in fits.values()],
         candidates.index_of(fits),
@@ -220,7 +221,7 @@ def _same_observations(*fits: Fit) -> bool:
     return np.array_equal(*map(tally, frames))
 
 
-def _shared_count(fits: dict[Hashable, Fit]) -> float:
+def shared_count(fits: dict[Hashable, Fit]) -> float:
     """BIC's sample size. The observations must be the same ones for every fit."""
     first, *others = fits
     hidden = {label: names for label, fit in fits.items() if (names := _potentials(fit, with_data=True))}
@@ -262,6 +263,8 @@ def _pointwise(fit: Fit) -> tuple[Pointwise | None, Pointwise | None]:
     if _potentials(fit):
         return None, None
     at_ml = left_out = None
+    if not fit.record.problem.width:  # No row sways a prediction.
+        return (Pointwise(np.concatenate([*_logliks(fit, np.empty((1, 0)))])[:, 0], *_rows(fit)),) * 2
     if np.isfinite(fit.loglik()) and not fit.record.likelihood.latent:  # Its rows would not be independent.
         logs = np.concatenate([*_logliks(fit, fit.record.value("ml")[None])])[:, 0]
         at_ml = Pointwise(logs, *_rows(fit))

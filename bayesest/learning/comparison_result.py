@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import listed
-from bayesest.learning import candidates
+from bayesest.learning import candidates, evidence
 from bayesest.learning.nesting import RatioTest
 from bayesest.reporting import style
 from bayesest.reporting.result import Page, Result
@@ -27,7 +27,12 @@ _CLOSE = 4
 """A lead of less deviance than this is weak evidence."""
 _ERRORS = 2
 """So is a lead in elpd of fewer standard errors than this."""
-_CRITERIA = {"aic": ("AIC", 1), "bic": ("BIC", 1), "elpd_loo": ("leave-one-out", -2)}
+_CRITERIA = {
+    "aic": ("AIC", 1),
+    "bic": ("BIC", 1),
+    "elpd_loo": ("leave-one-out", -2),
+    "log_evidence": ("evidence", -2),
+}
 """Each one's title, and the factor that makes it a deviance."""
 TEST_COLUMNS = ["lr", "lr_df", "lr_p"]
 
@@ -42,7 +47,9 @@ class Comparison(Result):
         By model: its number of free ``parameters``; the highest ``loglik``; ``aic`` and ``bic``, for which
         lower is better; ``elpd_loo``, for which higher is, with its ``elpd_se`` and worst ``pareto_k``;
         ``aic_diff`` and ``elpd_diff``, each less the best, with the paired errors ``aic_diff_se`` and
-        ``elpd_diff_se``; and the likelihood-ratio test, as ``lr``, ``lr_df`` and ``lr_p``.
+        ``elpd_diff_se``; and the likelihood-ratio test, as ``lr``, ``lr_df`` and ``lr_p``. Under proper priors:
+        ``log_evidence`` with its ``log_evidence_mcse``, the ``bayes_factor`` against the best, and the posterior
+        ``probability`` of models that were equally probable before.
     fits : dict
         The fits by label, in the table's order. A model that could not take the data has none.
     tests : dict
@@ -67,7 +74,7 @@ class Comparison(Result):
         """For each criterion with a value: its title, the deviances behind the best, their margins, the leaders."""
         for name, (title, factor) in _CRITERIA.items():
             deviances = factor * self.table[name].to_numpy()
-            if not (finite := np.isfinite(deviances)).any():
+            if (finite := np.isfinite(deviances)).sum() <= (name == "log_evidence"):
                 continue
             gaps, margins = deviances - deviances[finite].min(), np.zeros(len(finite))
             close = gaps < _CLOSE
@@ -78,6 +85,8 @@ class Comparison(Result):
                 paired = self.table["elpd_diff_se"].fillna(own + own[gaps == 0].max())
                 margins = _ERRORS * abs(factor) * paired.to_numpy()
                 close |= gaps < margins
+            if name == "log_evidence":  # A Bayes factor below e is barely worth a mention.
+                close = gaps < _CLOSE / 2
             yield title, gaps, margins, finite & close
 
     def plot(self) -> "Figure":
@@ -112,10 +121,10 @@ class Comparison(Result):
             if margins.any():
                 label = f"{_ERRORS} paired errors"
                 ax.hlines(rows, gaps - margins, gaps + margins, style.GREY, linewidth=1, label=label)
-            ax.plot(gaps, rows, "sD^"[i], color=style.GREY, markersize=5, label=title)
+            ax.plot(gaps, rows, "sD^v"[i], color=style.GREY, markersize=5, label=title)
             if leaders.sum() > 1:
                 hollow = {"color": style.GREY, "markerfacecolor": "white", "markersize": 5}
-                ax.plot(gaps[leaders], rows[leaders], "sD^"[i], **hollow)
+                ax.plot(gaps[leaders], rows[leaders], "sD^v"[i], **hollow)
                 ax.plot([], [], "o", label="a tie for best", **hollow)
         ax.axvline(0, color=style.LIGHT, zorder=0)
         labels = [textwrap.fill(style.plain(label), 28) for label in self.models]
@@ -131,10 +140,12 @@ class Comparison(Result):
             "Which model describes these data best, allowing for its complexity? Lower AIC and BIC are "
             "better. So is a higher elpd_loo, each observation's log density as predicted from the others."
         )
-        criteria = self.table.drop(columns=TEST_COLUMNS).dropna(axis=1, how="all")
+        criteria = self.table.drop(columns=TEST_COLUMNS + evidence.COLUMNS).dropna(axis=1, how="all")
         tables = {"Criteria": criteria.loc[:, :"bic"] if "bic" in criteria else criteria}
         if "bic" in criteria and "elpd_loo" in criteria:
             tables["Leave-one-out"] = criteria.loc[:, "elpd_loo":]
+        if shown := self.table["log_evidence"].notna().any():
+            tables["Evidence"] = self.table[evidence.COLUMNS].dropna(axis=1, how="all")
         if self.tests:
             tables["Likelihood-ratio tests"] = pd.DataFrame(
                 [(str(test.against), test.lr, test.df, test.p) for test in self.tests.values()],
@@ -143,6 +154,7 @@ class Comparison(Result):
             )
         notes = [" ".join(winners)] if winners else []
         notes += [f"{label} against {t.against}: {t.remark}" for label, t in self.tests.items() if t.remark]
+        notes += evidence.lacking(self.fits) if shown else []
         models = candidates.described(self.models)
         return Page("Comparison of models", question, tables, notes, self.problems, models, self.random_seed)
 

@@ -13,13 +13,14 @@ from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, listed, unknown
 from bayesest.core.labels import are_positions
-from bayesest.core.options import ESTIMATORS, Seed, Settings
+from bayesest.core.options import ESTIMATORS, Seed, Settings, probability, seed_of
 from bayesest.core.prior import FLAT, Prior, Priors, text_of
 from bayesest.core.sample import Sample
 from bayesest.core.threads import building_graphs, few_threads
 from bayesest.models import fitting, jeffreys
 from bayesest.models.defaults import with_defaults
 from bayesest.models.reader import Reader
+from bayesest.models.simulation import Simulator, stated
 from bayesest.priors.binding import shaped, split_joint
 from bayesest.priors.grammar import parse
 from bayesest.priors.labelled import Labelled, labelled
@@ -27,8 +28,9 @@ from bayesest.priors.spellings import as_prior
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
 from bayesest.results.groups import Groups
+from bayesest.results.prior_predictive import PriorPredictive
 
-_SHOWN = ("fit", "fit_groups", "parameters", "formula", "categories")
+_SHOWN = ("fit", "fit_groups", "simulate", "prior_predictive", "parameters", "formula", "categories")
 
 
 def keywords_of(cls: type) -> tuple[str, ...]:
@@ -265,6 +267,56 @@ class Model(Reader, metaclass=jeffreys.TakesJeffreys):
         )
         with few_threads():
             return fitting.fit_groups(self, data, by, options, settings)
+
+    def simulate(
+        self, n: int | None = None, truth: Any = "prior", design: Any = None, random_seed: Seed = None
+    ) -> Any:
+        """One data set, in the form that `fit` takes: an array, or a frame if it has named columns.
+
+        Parameters
+        ----------
+        n : int
+            The number of rows. By default, the design's.
+        truth : "prior" or dict
+            The value of each unknown parameter, or ``"prior"`` to draw them from proper priors.
+        design : frame, or function from `n` to one, optional
+            A regression's predictors. Its rows are repeated, or cut, to make `n`.
+        random_seed : int or Generator, optional
+
+        Examples
+        --------
+        >>> be.Binomial(n=5).simulate(3, truth={"p": 1})
+        array([5, 5, 5])
+        """
+        truth, rng = stated(truth), np.random.default_rng(seed_of(random_seed))
+        simulator = Simulator(self, n, truth or {}, design)
+        values = simulator.from_prior(1, rng) if truth is None else simulator.at(truth)
+        return simulator.data(simulator.draw(values, 1, rng)[0])
+
+    def prior_predictive(
+        self,
+        n: int | None = None,
+        design: Any = None,
+        *,
+        draws: int = 4000,
+        ci_prob: float = 0.95,
+        random_seed: Seed = None,
+    ) -> PriorPredictive:
+        """What the priors expect: `draws` data sets, each simulated as by `simulate` at its own draw from them.
+
+        Returns
+        -------
+        PriorPredictive
+            With ``table``, ``idata``, ``plot()`` and ``report()``.
+
+        Examples
+        --------
+        >>> expected = be.Binomial(n=10, p="Beta(50, 50)").prior_predictive(20, random_seed=1)
+        >>> expected.table.loc["y", ["lb", "median", "ub"]].tolist()
+        [2.0, 5.0, 8.0]
+        """
+        prob, seed = probability("ci_prob", ci_prob), seed_of(random_seed)
+        return Simulator(self, n, {}, design).prior_predictive(draws, prob, seed)
 
 
 def _labelled(spelling: Any) -> Labelled | None:

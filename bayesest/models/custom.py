@@ -2,12 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
 
 from bayesest.core.errors import ModelError, listed
-from bayesest.core.options import ESTIMATORS, Seed, Settings, generator_for, within_memory
+from bayesest.core.options import (
+    ESTIMATORS,
+    Seed,
+    Settings,
+    generator_for,
+    probability,
+    seed_of,
+    whole,
+    within_memory,
+)
 from bayesest.core.threads import few_threads
 from bayesest.inference.estimate import estimate
 from bayesest.inference.estimates import Estimates
@@ -15,13 +25,22 @@ from bayesest.inference.latent import hierarchy
 from bayesest.inference.latent.marginal_problem import MarginalProblem
 from bayesest.inference.model_problem import ModelProblem
 from bayesest.inference.posterior import posterior
+from bayesest.models.custom_jeffreys import with_jeffreys
+from bayesest.models.simulation import packed_truth, stated
+from bayesest.priors.reference import is_jeffreys
+from bayesest.results import model_simulation
 from bayesest.results.fit import Fit
 from bayesest.results.marginal_record import MarginalRecord, with_effects
 from bayesest.results.model_record import ModelRecord
+from bayesest.results.prior_predictive import Observed, PriorPredictive
 
 
 def from_pymc(
-    model: pm.Model, *, latent: Iterable[str] | None = None, potentials: Mapping[str, str] | None = None
+    model: pm.Model,
+    *,
+    latent: Iterable[str] | None = None,
+    potentials: Mapping[str, str] | None = None,
+    prior: str | None = None,
 ) -> "WrappedModel":
     """Wrap a PyMC model, with its data, so that it can be fitted. The model is left untouched.
 
@@ -34,6 +53,8 @@ def from_pymc(
     potentials : dict, optional
         ``"prior"`` or ``"likelihood"`` by the name of a ``pm.Potential``. One that reads an array of data
         is likelihood unless it is named here. One that reads none leaves ML undefined until it is.
+    prior : "Jeffreys", optional
+        Takes the place of the model's own priors, of which only the supports are kept.
 
     Examples
     --------
@@ -45,6 +66,12 @@ def from_pymc(
     >>> round(fit.ml["mu"], 8), round(fit.map["mu"], 8)
     (3.0, 2.25)
     """
+    if prior is not None:
+        if not is_jeffreys(prior):
+            raise ModelError(
+                'The prior= of from_pymc takes only "Jeffreys". Write other priors into the model.'
+            )
+        model = with_jeffreys(from_pymc(model, potentials=potentials).problem)
     return WrappedModel(model, latent, potentials)
 
 
@@ -74,11 +101,65 @@ class WrappedModel:
         return f"PyMC model of {listed(self.problem.graph.log_likelihoods)}"
 
     def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if name == "fit" or name.startswith("_")]
+        return [
+            name
+            for name in super().__dir__()
+            if name in ("fit", "simulate", "prior_predictive") or name.startswith("_")
+        ]
 
     def wrapping(self, model: pm.Model) -> "WrappedModel":
         """Another model, wrapped with the same options."""
         return WrappedModel(model, self.latent, self.potentials)
+
+    def _check_rows(self, n: int | None) -> None:
+        if n is not None and {whole("n", n)} != {
+            (*np.shape(x), 1)[0] for x in self.problem.observed.values()
+        }:
+            raise ModelError(
+                "A PyMC model has its own number of rows. Leave n out, or give new pm.Data in design=."
+            )
+
+    def simulate(
+        self, n: int | None = None, truth: Any = "prior", design: Any = None, random_seed: Seed = None
+    ) -> Any:
+        """The observed variable's simulated values, or a dict of them if there are several.
+
+        `design` gives new values of ``pm.Data``. A variable that `truth` leaves out is drawn from its prior.
+        """
+        self._check_rows(None if design is not None else n)
+        truth, variables, rng = (
+            stated(truth),
+            self.problem.variables,
+            np.random.default_rng(seed_of(random_seed)),
+        )
+        if truth is None:
+            packed = model_simulation.prior_draws(self.problem, 1, rng)
+        else:
+            variables = [v for v in variables if not truth.keys().isdisjoint([v.name, *v.scalar_names])]
+            packed = packed_truth(variables, truth)[None]
+        data = model_simulation.simulated(self.problem, variables, packed, design, rng)
+        return {name: x[0] for name, x in data.items()} if len(data) > 1 else next(iter(data.values()))[0]
+
+    def prior_predictive(
+        self,
+        n: int | None = None,
+        design: Any = None,
+        *,
+        draws: int = 1000,
+        ci_prob: float = 0.95,
+        random_seed: Seed = None,
+    ) -> PriorPredictive:
+        """What the priors expect of the observed variables. The arguments are those of a family's."""
+        self._check_rows(None if design is not None else n)
+        problem, prob, rng = (
+            self.problem,
+            probability("ci_prob", ci_prob),
+            np.random.default_rng(seed := seed_of(random_seed)),
+        )
+        packed = model_simulation.prior_draws(problem, whole("draws", draws, 4), rng)
+        data = model_simulation.simulated(problem, problem.variables, packed, design, rng)
+        observed = [Observed(name, x, x.dtype.kind != "f") for name, x in data.items()]
+        return PriorPredictive(self, problem.variables, packed, observed, prob, seed)
 
     def fit(
         self,

@@ -1,6 +1,7 @@
 """The groups that ArviZ's diagnostics and plots expect."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import xarray as xr
 from bayesest.builder import observation
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.observation import arguments
-from bayesest.builder.prior_draws import draw_parameters, log_priors
+from bayesest.builder.prior_draws import draw_parameters, log_priors, why_improper
 from bayesest.builder.replicates import recorded
 from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.options import Settings, generator_for, within_memory
@@ -106,8 +107,10 @@ def groups(
     found["/log_likelihood"] = held({"y": pointwise_loglik(problem, sample, draws)})
     found["/log_prior"], found["/posterior_predictive"] = held(log_priors(problem, values)), predicted(values)
     if all(prior.is_proper for prior in problem.priors.values()):
-        found["/prior"] = dataset(
-            variables,
-            problem.pack(draw_parameters(problem, rng, len(draws)), (len(draws),)).reshape(*lead, -1),
-        )
+        drawn = draw_parameters(problem, rng, len(draws))
+        found["/prior"] = dataset(variables, problem.pack(drawn, (len(draws),)).reshape(*lead, -1))
+        # A default is placed by the data, and a vague prior may give counts that overflow.
+        with suppress(ValueError), np.errstate(all="ignore"):
+            if not why_improper(problem):
+                found["/prior_predictive"] = predicted(family.with_effects(drawn, sample, len(draws), rng))
     return found

@@ -26,6 +26,7 @@ from bayesest.results.model_record import ModelRecord
 from bayesest.results.power_scale import power_scale
 from bayesest.results.ratios import RatioTable
 from bayesest.results.record import Record, derived_notes
+from bayesest.results.toolbox import Toolbox, described
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +37,7 @@ QUESTION = (
 )
 
 
-class Fit(Population, Result):
+class Fit(Population, Toolbox, Result):
     """The three estimates of one model on one data set.
 
     Attributes
@@ -45,6 +46,7 @@ class Fit(Population, Result):
         Each parameter's estimate: a float, a Series for a vector, or a DataFrame for a matrix.
     problems : dict
         For each estimator that is NaN, the cause and the cure; and under ``"ml_limits"``, for a confidence limit.
+        Once they have been asked for, ``"log_evidence"`` and the labels of losses are there too.
     model
         The description that was fitted.
     record
@@ -52,7 +54,7 @@ class Fit(Population, Result):
     """
 
     def __init__(self, record: Record) -> None:
-        self.record, self.model = record, record.model
+        self.record, self.model, self._asked = record, record.model, {}
 
     @classmethod
     def announced(cls, record: Record) -> "Fit":
@@ -97,7 +99,7 @@ class Fit(Population, Result):
 
     @property
     def problems(self) -> dict[str, str]:
-        return self.record.problems()
+        return self.record.problems() | self._asked
 
     @property
     def random_seed(self) -> int:
@@ -159,7 +161,7 @@ class Fit(Population, Result):
         return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
 
     def to_arviz(self) -> xr.DataTree:
-        """`idata` with the log-likelihood, log prior, posterior predictive and, if it is proper, the prior."""
+        """`idata` with the log-likelihood, log prior, posterior predictive and, if proper, both prior groups."""
         self.record.draws("to_arviz")
         return self.record.arviz_groups(self.idata.copy())
 
@@ -376,13 +378,13 @@ class Fit(Population, Result):
             tables |= {"Candidates": record.candidates()} if record.problem.candidates else {}
             if not (self._ratios.index.empty or np.isnan(record.typical()).all()):
                 tables["Ratios"] = shown(self._ratios.summary(means=False))
+        more, remarks = described(record)
+        tables, notes = tables | more, record.notes() + remarks
         problems = record.estimates.sentences()
         problems += dict.fromkeys(
             text for key, text in self.problems.items() if key not in record.estimates.problems()
         )
-        return Page(
-            record.title(), QUESTION, tables, record.notes(), problems, [repr(self.model)], self.random_seed
-        )
+        return Page(record.title(), QUESTION, tables, notes, problems, [repr(self.model)], self.random_seed)
 
     def _details(self) -> dict[str, pd.DataFrame]:
         columns = ["ml_se", "sd", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]

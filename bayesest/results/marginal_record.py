@@ -14,6 +14,7 @@ from bayesest.core.variables import scalar_names
 from bayesest.inference import diagnostics, intervals
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.latent.marginal_problem import MarginalProblem
+from bayesest.inference.model_problem import ModelProblem
 from bayesest.inference.problem import Intervals
 from bayesest.inference.target import TINY
 from bayesest.results.functions import broadcast_values
@@ -61,6 +62,9 @@ class MarginalRecord(ModelRecord):
     @property
     def likelihood(self) -> MarginalProblem:
         return self.marginal
+
+    def for_evidence(self) -> tuple[ModelProblem, Array | slice]:
+        return (self.marginal, self.marginal.own) if self.marginal.latent.is_exact else super().for_evidence()
 
     @cached_property
     def _own(self) -> Estimates:

@@ -23,7 +23,8 @@ from bayesest.inference.coordinates import ROUGH_INFINITY, natural_target
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.model_problem import ModelProblem
 from bayesest.inference.problem import Intervals
-from bayesest.results import model_predictions
+from bayesest.priors.reference import JEFFREYS
+from bayesest.results import model_predictions, model_simulation
 from bayesest.results.export import dataset
 from bayesest.results.functions import broadcast_values
 from bayesest.results.record import Record
@@ -113,6 +114,8 @@ class ModelRecord(Record):
             count = len(v.scalar_names)
             if v.name not in graph.values:
                 texts += ["Deterministic"] * count
+            elif JEFFREYS in graph.log_priors:
+                texts += ["Jeffreys"] * count
             elif prior := self.problem.priors[v.name]:
                 texts += [repr(prior.parts[i % len(prior.parts)]) for i in range(count)]
             else:
@@ -144,6 +147,14 @@ class ModelRecord(Record):
             if all(prior is None or prior.is_proper for prior in self.problem.priors.values()):
                 with suppress(NotImplementedError):  # A family's default may stand for a flat prior.
                     idata["prior"] = pm.sample_prior_predictive(1000, model=model, random_seed=rng)["prior"]
+            with suppress(ModelError):  # PyMC's draws ignore an order, a potential and a parameter's domain.
+                drawn = model_simulation.prior_draws(problem, 1000, rng)
+                idata["prior"] = dataset(self.variables, self.extended(drawn)[None])
+                data = model_simulation.simulated(problem, problem.variables, drawn, None, rng)
+                observed = [problem.variable(name, x.shape[1:]) for name, x in data.items()]
+                idata["prior_predictive"] = xr.merge(
+                    [dataset([v], data[v.name].reshape(1, len(drawn), -1)) for v in observed]
+                )
         return idata
 
     def log_prior(self) -> Array:

@@ -14,11 +14,12 @@ import xarray as xr
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError, listed, warn
 from bayesest.core.options import ESTIMATORS, TITLES, Settings, choice, generator_for
+from bayesest.core.threads import few_threads
 from bayesest.core.variables import Variable, scalar_names
-from bayesest.inference import diagnostics, expectations, intervals
+from bayesest.inference import diagnostics, evidence, expectations, intervals
 from bayesest.inference.draws import LEAST_ORDER
 from bayesest.inference.estimates import Estimates
-from bayesest.inference.problem import Intervals
+from bayesest.inference.problem import Intervals, LogIntegral
 
 MOST_FOLLOWED = 30
 """With more unknowns than this, only the draws judge whether a function of them has a mean."""
@@ -141,6 +142,24 @@ class Record(ABC):
     def highest_loglik(self) -> float:
         problem = self.require_problem()
         return float(problem.loglik(self.value("ml")[None, : problem.width])[0])
+
+    def for_evidence(self) -> tuple[Any, Array | slice]:
+        """The problem to integrate, and its columns among the draws."""
+        return self.problem, slice(self.problem.width)
+
+    @cached_property
+    def evidence(self) -> LogIntegral:
+        if "evidence" in self.given:
+            return self.given["evidence"]
+        if self.problem is None:
+            return LogIntegral.lacking("It needs the PyMC model, which was not saved. Fit the model again.")
+        problem, columns = self.for_evidence()
+        draws = self.estimates.draws[0][..., columns] if self.has_draws else None
+        with few_threads():
+            rng = generator_for(self.settings.random_seed, draws)
+            found = evidence.log_evidence(problem, draws, rng, self.problem)
+        failed = found.reason == evidence.NEEDS_DRAWS and self.estimates.problems().get("bayes")
+        return LogIntegral.lacking(failed) if failed else found
 
     @cached_property
     def intervals(self) -> Intervals:

@@ -15,8 +15,9 @@ from bayesest.core.files import FilePath, replacing
 from bayesest.core.options import ESTIMATORS, Settings
 from bayesest.core.variables import Variable
 from bayesest.inference.estimates import Estimates
-from bayesest.inference.problem import Intervals
+from bayesest.inference.problem import Intervals, LogIntegral
 from bayesest.results.record import Record
+from bayesest.results.toolbox import mixture_weights
 
 FORMAT = 2
 _GROUP, _VERSION = "bayesest", "bayesest_format"
@@ -48,6 +49,8 @@ def write(path: FilePath, idata: xr.DataTree, record: Record) -> None:
         },
         "priors": record.summary["prior"].tolist(),
     }
+    if "custom" in facts:  # These need the model, which is not saved.
+        facts |= {"evidence": record.evidence, "mixture_weights": mixture_weights(record).to_numpy().tolist()}
     found = estimates.values | estimates.measures | {name: getattr(estimates, name) for name in _ARRAYS}
     arrays |= {name: x[0] for name, x in found.items() if x is not None} | {
         "limits": np.array(record.intervals)
@@ -126,7 +129,8 @@ def _unpack(tree: xr.DataTree) -> Saved:
             str(name): x.values[None] for name, x in tree["sample_stats"].data_vars.items()
         }
     given = {"intervals": Intervals(*arrays["limits"])} if "limits" in arrays else {}
-    given["prior_texts"] = facts.get("priors")
+    given["prior_texts"], given["mixture_weights"] = facts.get("priors"), facts.get("mixture_weights", [])
+    given |= {"evidence": LogIntegral(*facts["evidence"])} if "evidence" in facts else {}
     return Saved(
         int(tree.attrs[_VERSION]),
         variables,

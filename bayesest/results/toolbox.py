@@ -1,5 +1,6 @@
 """What a fit says of its prior and under other losses: the evidence, Bayes rules, mixture weights and prior sizes."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy import special
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError, listed, warn
-from bayesest.core.losses import Squared, as_loss
+from bayesest.core.losses import Loss, Squared, as_loss
 from bayesest.core.options import generator_for
 from bayesest.core.prior import Each, each
 from bayesest.core.threads import few_threads
@@ -72,15 +73,7 @@ class Toolbox:
         loss, record = as_loss(loss), self.record
         found, reason = record.value("bayes"), record.estimates.problems().get("bayes", "")
         if (record.has_draws or not reason) and not isinstance(loss, Squared):
-            draws, names = record.draws("bayes_estimate"), np.array(scalar_names(record.variables))
-            rng, orders = generator_for(record.settings.random_seed, draws), record.estimates.orders[0]
-            with few_threads():
-                found, ends = bayes_estimates(loss, record.problem, draws, orders, record.extended, rng)
-            reason = " ".join(
-                f"The expected loss of {listed(names[ends == end], 8)} {end}."
-                for end in sorted({*ends} - {""})
-            )
-            reason = reason and f"{reason} Use the median, a gentler loss, or a prior with lighter tails."
+            found, reason = under_loss(record, loss, scalar_names(record.variables))
         self._lacks(loss.label, f"{loss.label} estimate", reason)
         values = split(record.variables, found)
         return {v.name: v.labelled(values[v.name]) for v in record.variables}
@@ -112,6 +105,24 @@ class Toolbox:
         """
         values = split(self.record.variables, prior_sizes(self.record))
         return {v.name: v.labelled(values[v.name]) for v in self.record.variables}
+
+
+def under_loss(
+    record: Record, loss: Loss, names: Sequence[str], function: Callable[[Array], Array] = np.asarray
+) -> tuple[Array, str]:
+    """The Bayes estimates of the record's columns and of any that `function` appends, and why some are NaN."""
+    draws = function(record.draws("bayes_estimate"))
+    own, rng = record.estimates.orders[0], generator_for(record.settings.random_seed, record.draws())
+    orders = np.r_[own, np.full(draws.shape[1] - len(own), np.inf)]
+    with few_threads():
+        found, ends = bayes_estimates(
+            loss, record.problem, draws, orders, lambda packed: function(record.extended(packed)), rng
+        )
+    reasons = [
+        f"The expected loss of {listed(np.array(names)[ends == end], 8)} {end}."
+        for end in sorted({*ends} - {""})
+    ]
+    return found, " ".join(reasons + ["Use the median, another loss, or a firmer prior."] * bool(reasons))
 
 
 def prior_sizes(record: Record) -> Array:

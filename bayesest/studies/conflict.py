@@ -1,6 +1,7 @@
 """Whether the data lie where a prior said that they would not: prior predictive p-values of the ML estimates."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import spatial, special
@@ -22,6 +23,7 @@ from bayesest.models.base import Model
 from bayesest.priors.continuous import Univariate
 from bayesest.priors.special import OneOf
 from bayesest.results.bootstrap import refit
+from bayesest.results.record import Record
 from bayesest.studies.conjugate_conflict import exact_p_values
 from bayesest.studies.family_scenario import usable
 
@@ -142,17 +144,48 @@ def p_values(
             refitted = drawn[:0]
         refitted = refitted[~np.isnan(refitted).any(1)]
         refitted = refitted if len(refitted) >= _DRAWS / 2 else refitted[:0]
-        simulated = (
-            refitted if len(refitted) else drawn + np.nan_to_num(limits.se) * rng.standard_normal(drawn.shape)
-        )
-        valleys = np.array(
-            [np.nan if _one_peak(priors[i]) else _between_modes(simulated[:, i], ml[i]) for i in left]
-        )
-        tails = _tails(refitted, drawn, ml, limits, prob)[left].clip(max=1)
-        found[left] = np.where(np.isnan(valleys), tails, valleys)
-        for i in left[found[left] < LEVEL]:
-            # A wide prior that peaks at an end of its range has the estimate in a tail, but no conflict.
-            if isinstance(priors[i], Univariate):
-                density = priors[i].logpdf(np.r_[ml[i], drawn[:, i]])
-                found[i] = max(found[i], (density[1:] <= density[0]).mean())
+        found[left] = _simulated(priors, drawn, refitted, ml, limits, prob, rng, left)
     return found
+
+
+@np.errstate(all="ignore")
+def own_p_values(record: Record, rng: np.random.Generator) -> Array:
+    """The same for the free variables of a user's model, whose ML estimates are taken as Gaussian."""
+    problem, prob = record.problem, record.settings.ci_prob
+    found, own = np.full(len(record.value("ml")), np.nan), slice(problem.width)
+    ml, limits = record.value("ml")[own], Intervals(*(x[0, own] for x in record.intervals))
+    priors = [(problem.priors[v.name], len(v.scalar_names)) for v in problem.variables]
+    priors = [prior and prior.parts[i % len(prior.parts)] for prior, count in priors for i in range(count)]
+    tested = [
+        i for i, x in enumerate(priors) if isinstance(x, Univariate) and _testable(x) and np.isfinite(ml[i])
+    ]
+    drawn = np.tile(ml, (_DRAWS, 1))
+    for i in tested:
+        drawn[:, i] = priors[i].draw(rng, _DRAWS)
+    found[tested] = _simulated(priors, drawn, drawn[:0], ml, limits, prob, rng, np.array(tested, dtype=int))
+    return found
+
+
+def _simulated(
+    priors: list[Any],
+    drawn: Array,
+    refitted: Array,
+    ml: Array,
+    limits: Intervals,
+    prob: float,
+    rng: np.random.Generator,
+    columns: Array,
+) -> Array:
+    """Some columns' p-values, from the priors' draws and the estimates, if any, of data simulated at them."""
+    simulated = (
+        refitted if len(refitted) else drawn + np.nan_to_num(limits.se) * rng.standard_normal(drawn.shape)
+    )
+    found = _tails(refitted, drawn, ml, limits, prob).clip(max=1)
+    for i in columns:
+        if not _one_peak(priors[i]) and not np.isnan(valley := _between_modes(simulated[:, i], ml[i])):
+            found[i] = valley
+        # A wide prior that peaks at an end of its range has the estimate in a tail, but no conflict.
+        if found[i] < LEVEL and isinstance(priors[i], Univariate):
+            density = priors[i].logpdf(np.r_[ml[i], drawn[:, i]])
+            found[i] = max(found[i], (density[1:] <= density[0]).mean())
+    return found[columns]

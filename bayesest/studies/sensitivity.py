@@ -16,15 +16,18 @@ from bayesest.inference import diagnostics
 from bayesest.inference.estimate import estimate
 from bayesest.inference.modes import Modes
 from bayesest.inference.progress import progress
+from bayesest.learning.evidence import lacking as lacking_evidence
 from bayesest.models.custom import WrappedModel
 from bayesest.results.family_record import FamilyRecord, checked_problem
 from bayesest.results.fit import Fit
 from bayesest.results.functions import probability_of
 from bayesest.results.record import Record
+from bayesest.results.toolbox import under_loss
 from bayesest.studies import conflict, decisions, overlays
 from bayesest.studies.estimands import Estimands, Functions, by_model
 from bayesest.studies.labels import AnyModel, checked_model, labelled_models
-from bayesest.studies.methods import Methods, bayes_rule
+from bayesest.studies.methods import Methods
+from bayesest.studies.null_model import fit_null
 from bayesest.studies.own_scenario import fit_own
 from bayesest.studies.sensitivity_result import Refit, Sensitivity
 
@@ -50,8 +53,10 @@ def _refit(record: Record, estimands: Estimands, methods: Methods) -> Refit:
     """What is shown of one prior's fit."""
     table, notes, prob = record.summary, list[str](), record.settings.ci_prob
     p_values = np.full(len(table) + len(estimands.names), np.nan)
-    if isinstance(record, FamilyRecord):
-        rng = np.random.default_rng(record.settings.random_seed)
+    rng = np.random.default_rng(record.settings.random_seed)
+    if not isinstance(record, FamilyRecord):
+        p_values[: len(table)] = conflict.own_p_values(record, rng)
+    else:
         model: Any = record.model
         p_values[: len(table)] = conflict.p_values(
             model, record.sample, record.value("ml"), record.intervals, prob, rng
@@ -61,9 +66,13 @@ def _refit(record: Record, estimands: Estimands, methods: Methods) -> Refit:
         table = pd.concat([table, derived.assign(prior="")])
     for name, loss in methods.losses.items():
         if name not in table:  # The summary has the median.
-            table = table.assign(**{name: bayes_rule(record, estimands.extended, loss)})
-            if record.has_draws and (lost := listed(table.index[table[name].isna()], 8)):
-                notes.append(f"No {name} estimate of {lost}: the posterior expected loss is not finite.")
+            found, reason = np.full(len(table), np.nan), ""
+            if record.has_draws:
+                found, reason = under_loss(record, loss, table.index, estimands.extended)
+            table, notes = (
+                table.assign(**{name: found}),
+                notes + [f"No {name} estimate. {reason}"] * bool(reason),
+            )
     draws = overlays.derived_draws(record, estimands) if estimands.names else None
     return Refit(Fit(record), table.assign(p_value=p_values), notes, draws)
 
@@ -124,6 +133,7 @@ def prior_sensitivity(
     estimators: Any = ESTIMATORS,
     decision: Callable[..., Any] | None = None,
     threshold: float | None = None,
+    null: Any = None,
     draws: int = 1000,
     chains: int = 4,
     ci_prob: float = 0.95,
@@ -150,13 +160,15 @@ def prior_sensitivity(
         A statement about the parameters or the estimands, as for ``fit.prob``: ``lambda p: p > 0.5``.
     threshold : float, optional
         The posterior probability that the statement needs for a verdict of yes.
+    null : model or fit, optional
+        Each prior's Bayes factor against it is in ``evidence``. It has no unknowns, or proper priors on them.
     draws, chains, ci_prob, random_seed, progressbar, **reading
         As for ``fit``, whose ``column``, ``weights``, ``censored`` and so on say how to read the data.
 
     Returns
     -------
     Sensitivity
-        With ``table``, ``decisions``, ``tipping_point``, ``conflicts``, ``fits`` and ``report()``.
+        With ``table``, ``decisions``, ``tipping_point``, ``conflicts``, ``evidence``, ``fits`` and ``report()``.
 
     Examples
     --------
@@ -180,6 +192,7 @@ def prior_sensitivity(
         "The posterior draws", settings.size * len(labelled), "Ask for fewer priors or draws."
     )
     functions = by_model(estimands, list(labelled))
+    null = None if null is None else fit_null(null, data, reading, settings)
     refitter, refits, rows = _Refitter(data, reading, settings), {}, []
     with progress("Priors", len(labelled), progressbar) as bar:
         for (label, model), own in zip(labelled.items(), functions, strict=True):
@@ -204,10 +217,14 @@ def prior_sensitivity(
             tipping = decisions.tipping_points(
                 columns[0], columns[1], columns[2], threshold, function and share_at
             )
-    result = Sensitivity(refits, list(methods.losses), answers, decision, threshold, sweep, tipping, settings)
+    result = Sensitivity(
+        refits, list(methods.losses), answers, decision, threshold, sweep, tipping, settings, null
+    )
     if lacking := list(result.problems):
         warn(
             f"{len(lacking)} of {len(refits)} priors lack an estimate ({listed(lacking, 5)}); see .problems. "
             f"The first: {refits[lacking[0]].sentences()[0]}"
         )
+    if null is not None and (reasons := lacking_evidence(result.fits)):
+        warn(" ".join(reasons))
     return result

@@ -20,6 +20,7 @@ from bayesest.studies.display import names_in
 from bayesest.studies.facets import Facets
 from bayesest.studies.labels import wording
 from bayesest.studies.measures import MARGIN
+from bayesest.studies.null_model import BayesFactors
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,6 +72,8 @@ class Sensitivity(Result):
     conflicts : DataFrame
         For each prior and parameter, the ``p_value`` of the data, and whether it shows ``conflict``.
         Both are missing where nothing was checked.
+    evidence : DataFrame
+        Each ``prior``'s ``log_evidence`` and its ``bayes_factor`` against the null model, with their errors.
     fits : dict
         Each prior's `Fit`.
     random_seed : int
@@ -87,6 +90,7 @@ class Sensitivity(Result):
         sweep: bool,
         tipping: list[Tipping],
         settings: Settings,
+        null: Fit | None,
     ) -> None:
         self.fits, self._refits, self._rules = (
             {label: each.fit for label, each in refits.items()},
@@ -98,6 +102,7 @@ class Sensitivity(Result):
             settings.random_seed,
             settings.estimators,
         )
+        self._factors = BayesFactors(self.fits, null)
         self._statement = "" if decision is None else wording(decision)
         self._threshold, self._sweep, self._prob = threshold, sweep, settings.ci_prob
         self.tipping_points = pd.DataFrame(tipping, columns=Tipping._fields)
@@ -115,6 +120,10 @@ class Sensitivity(Result):
         self.conflicts = self.table[["prior", "parameter"]].assign(
             p_value=p_values, conflict=pd.array(p_values, dtype="Float64") < LEVEL
         )
+
+    @property
+    def evidence(self) -> pd.DataFrame:
+        return self._factors.table.copy()
 
     @property
     def problems(self) -> dict[Hashable, dict[str, str]]:
@@ -148,6 +157,9 @@ class Sensitivity(Result):
         if self._statement:
             rows = self.decisions
             found["probability"] = f"P({self._statement})", rows["probability"], rows["mcse"], self._threshold
+        if self._factors.null:
+            rows = self.evidence
+            found["bayes_factor"] = "Bayes factor", rows["bayes_factor"], rows["bayes_factor_mcse"], 1
         return found
 
     def _measures(self, measure: Any, of_parameters: tuple[str, ...], usual: int) -> list[str]:
@@ -188,6 +200,8 @@ class Sensitivity(Result):
             if each in by_prior:
                 title, values, errors, level = by_prior[each]
                 sensitivity_figures.values(panel, title, labels, values, errors, self._sweep, level)
+                if each == "bayes_factor" and (values > 0).any():
+                    (panel.set_yscale if self._sweep else panel.set_xscale)("log")
             elif each == "shift_sd":
                 rows, title = groups[name], f"shift in {name}, in sds"
                 sensitivity_figures.values(
@@ -263,6 +277,7 @@ class Sensitivity(Result):
 
     def _conclusion(self) -> list[str]:
         notes = [] if self._threshold is None else self._verdicts()
+        notes += self._factors.conclusion()
         first, shifts = next(iter(self.fits)), self.table["shift_sd"].abs()
         if self._full["sd"][self._full["label"].map(lambda label: label == first)].isna().any():
             notes.append(
@@ -294,6 +309,8 @@ class Sensitivity(Result):
         if self._statement:
             errors = [f"{error:.2g}" for error in self.decisions["mcse"]]
             tables[f"Probability of {self._statement}"] = self.decisions.assign(mcse=errors)
+        if null := self._factors.null:
+            tables[f"Evidence against {null.model}"] = self.evidence
         lacking: dict[str, list[str]] = {}
         for label, each in self._refits.items():
             for sentence in each.sentences():
@@ -311,7 +328,8 @@ class Sensitivity(Result):
             "from its value under the first prior, in posterior standard deviations.",
             tables,
             ["Where there is no ML estimate, conflict with the data is not checked."] * unchecked,
-            [f"{listed(labels, 8)}: {sentence}" for sentence, labels in lacking.items()],
+            [f"{listed(labels, 8)}: {sentence}" for sentence, labels in lacking.items()]
+            + self._factors.problems(),
             [f"{numbers.number(label)}: {fit.model}" for label, fit in self.fits.items()],
             self.random_seed,
             self._conclusion(),
