@@ -70,10 +70,10 @@ def compare_models(models: Any = None, data: Any = None, *, fits: Any = None, **
     if to_fit:
         table = table.iloc[_best_first(table)]
         found = {label: found[label] for label in table.index}
+    table[evidence.COLUMNS] = evidence.weighed(found).to_numpy()
     tests = ratio_tests({label: fit.record for label, fit in found.items()})
     rows = [(test.lr, test.df, test.p) for test in tests.values()]
     table = table.join(pd.DataFrame(rows, candidates.index_of(tests), TEST_COLUMNS, float))
-    table[evidence.COLUMNS] = evidence.weighed(found).to_numpy()
     if problems:
         warn(" ".join(problems))
     texts = {label: repr(_model_of(named[label])) for label in found | named}
