@@ -3,7 +3,7 @@
     python benchmarks/accuracy.py FOLDER [--no-peers] [--only PART ...]
 
 FOLDER holds nist-univariate, nist-linear, nist-nonlinear and posteriordb, with a JSON file per set, and fits by
-R's standard packages in peers/observations, peers/families and peers/formulas. Digits are -log10 of the largest
+R's standard packages in the folders of peers. Digits are -log10 of the largest
 relative error. Differences from R are in standard errors, but for that of the log-likelihood. The exit status is 1
 if bayesest misses a target.
 """
@@ -31,7 +31,7 @@ from bayesest.models.text import parse_model
 DIGITS, UNIVARIATE_DIGITS, ERROR_DIGITS = 7, 8, 4
 NO_ERRORS = ("Lanczos1", "Wampler1", "Wampler2")
 """Their residuals are rounding error, so their standard errors have no digits to compare."""
-R_PARTS = ("observations", "families", "formulas")
+R_PARTS = ("observations", "families", "formulas", "groups")
 R_TOLERANCES = {"ml": 0.001, "map": 0.001, "ml_se": 0.005, "ml_lb": 0.005, "ml_ub": 0.005, "loglik": 0.0001}
 
 
@@ -157,15 +157,19 @@ def differences_from_r(case):
         found["loglik"] = abs(fit.loglik() - reference.pop("loglik"))
     for column, values in reference.items():
         own = table.reindex(list(values))
-        found[column] = ((own[column] - pd.Series(values)) / own["ml_se"]).abs().max(skipna=False)
+        gaps = own[column] - pd.Series(values)  # An estimate at an endpoint has no error, and must be exact.
+        found[column] = (gaps / own["ml_se"]).where(gaps != 0, 0).abs().max(skipna=False)
     return found
 
 
 def r_fits(folder, part):
     rows = {}
     for path in sorted((folder / "peers" / part).glob("*.json")):
+        if not (case := json.loads(path.read_text()))["data"]:
+            print(f"{path.stem}: skipped, since its data are not in the folder", file=sys.stderr)
+            continue
         try:
-            found = differences_from_r(json.loads(path.read_text()))
+            found = differences_from_r(case)
         except (be.DataError, be.ModelError) as error:
             print(f"{path.stem}: {error}", file=sys.stderr)
             rows[path.stem] = {"met": False}

@@ -1,5 +1,5 @@
 """Simulation-based calibration of the posterior draws, under proper priors: for every family, for each
-kind of censoring and truncation, and for formulas.
+kind of censoring and truncation, for formulas, and for group effects in five groups.
 
     python benchmarks/calibration.py [--reps 300] [CASE ...]
 
@@ -19,10 +19,11 @@ from scipy import stats
 
 from bayesest.builder.observation import arguments, simulate
 from bayesest.builder.prior_draws import draw_parameters
+from bayesest.core.variables import scalar_names
 from bayesest.models.text import families, parse_model
 
 N = 12
-DESIGN = pd.DataFrame({"x": np.linspace(0, 2, N)})
+DESIGN = pd.DataFrame({"x": np.linspace(0, 2, N), "g": np.arange(N) % 5, "h": np.arange(N) % 3})
 MODELS = [
     "Bernoulli(p=Beta(2, 3))",
     "Binomial(n=5, p=LogitNormal(0, 1))",
@@ -110,6 +111,14 @@ OTHERS = {
         None,
     ),
     "varying spread": (f"Normal('y ~ x', {LINE}, sigma=Linear('~ x', {LINE}))", exact, None),
+    "Normal slopes": (
+        f"Normal('y ~ x + (1 + x | g)', {LINE}, sd=HalfNormal(1), corr=LKJ(2), sigma=Gamma(4, 8))",
+        exact,
+        None,
+    ),
+    "Binomial intercepts": (f"Binomial('y ~ x + (1 | g)', {LINE}, sd=HalfNormal(1.5), n=5)", exact, None),
+    "Poisson intercepts": (f"Poisson('y ~ x + (1 | g)', {LINE}, sd=HalfNormal(1))", exact, None),
+    "Poisson crossed": (f"Poisson('y ~ x + (1 | g) + (1 | h)', {LINE}, sd=HalfNormal(0.7))", exact, None),
 }
 """Each one's model, how its values are seen, and the ends of any truncation."""
 
@@ -129,16 +138,20 @@ def ranks(model, observe, window, reps, rng):
     template = model.template(N, {}, DESIGN if model.conditional else None)
     problem = model.problem(replace(template, y=template.y + 0.5))
     truth = draw_parameters(problem, rng, reps)
+    truth = model.with_effects(truth, template, reps, rng)
     samples = simulated(model, truth, template, reps, window, rng)
-    found = np.full((reps, problem.width), np.nan)
-    for row, y, true in zip(found, samples, problem.pack(truth, (reps,)), strict=True):
+    effects = problem.latent.variables if problem.latent else []
+    names = scalar_names([*problem.variables, *effects])
+    packed = np.hstack([problem.pack(truth, (reps,)), *(truth[v.name].reshape(reps, -1) for v in effects)])
+    found = np.full(packed.shape, np.nan)
+    for row, y, true in zip(found, samples, packed, strict=True):
         options = observe(y) | {"truncated": window}
         data = DESIGN.assign(y=options.pop("data")) if model.conditional else options.pop("data")
         fit = model.fit(data, **options, estimators="bayes", draws=250, random_seed=rng, progressbar=False)
         if "posterior" in fit.idata.children:
-            draws = np.hstack([fit.idata.posterior[name].values.reshape(1000, -1) for name in fit.bayes])
+            draws = np.hstack([x.values.reshape(1000, -1) for x in fit.idata.posterior.data_vars.values()])
             row[:] = ((draws < true).sum(0) + rng.random(len(true))) / 1001
-    return pd.DataFrame(found, columns=problem.scalar_names())
+    return pd.DataFrame(found, columns=names)
 
 
 def main():

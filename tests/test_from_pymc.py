@@ -89,11 +89,11 @@ def test_a_ridge(combine):
 
 
 @pytest.mark.thorough
-def test_a_hierarchy_has_no_ml_and_a_collapsed_mode():
+def test_a_hierarchy_with_nothing_latent_has_no_ml_and_a_collapsed_mode():
     with pm.Model() as model:
         effects = pm.Normal("effects", pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 5), shape=6)
         pm.Normal("y", effects, 0.5, observed=[-6, -3, 0, 2, 5, 9])
-    fit = be.from_pymc(model).fit(random_seed=1, progressbar=False)
+    fit = be.from_pymc(model, latent=[]).fit(random_seed=1, progressbar=False)
     assert set(fit.problems) == {"ml", "map"}
     assert "effects" in fit.problems["ml"] and "collapses" in fit.problems["map"]
     assert_allclose(fit.bayes["effects"], [-6, -3, 0, 2, 5, 9], atol=0.2)

@@ -83,8 +83,9 @@ def _uses(model: Model, names: Iterable[str]) -> list[tuple[str, Role]]:
         return [(name, Role.LABELS) for name in names]
     if not isinstance(model, Linked):
         return [(name, Role.NUMBERS) for name in names]
-    factors = [factor for equation in model.equations for factor in equation.terms.factors]
+    factors = [factor for terms in model.every_terms for factor in terms.factors]
     uses = [(name, _role_in(factor)) for factor in factors for name in factor.names]
+    uses += [(name, Role.LABELS) for name in model.only_grouping]
     # The rest are the response, trials and the like, or else come from the formula's dot.
     rest = [name for name in names if name not in dict(uses) or name in model.outputs]
     return uses + [(name, Role.NUMBERS if name in model.columns else Role.TERM) for name in rest]

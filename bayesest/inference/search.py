@@ -15,6 +15,8 @@ _MOST_SINGLY, _MOST_SEARCHES = 30, 200
 """Caps on the coordinates that jump to their priors' centres alone, and on the searches for one member."""
 _STEPS_AMONG_KINKS = 8
 """A sampler wants the overall curvature, so its search ignores kinks, and would circle one for ever."""
+_STEPS_WITH_EFFECTS = 40
+"""Each takes many integrals, and a search that needs more has left the region where those are accurate."""
 _MOST_IMAGES = 6
 _SMALL_STEP = 1e-3
 """Along a log or a logit: short enough for the density to follow its gradient, and well above rounding."""
@@ -170,6 +172,7 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
                 target, rows[some], point[some], basis[some], pinned[some], _ROUGH, 30
             ).point
         steps = {"steps": _STEPS_AMONG_KINKS} if sampling and problem.kinks else {}
+        steps = {"steps": _STEPS_WITH_EFFECTS} if problem.latent else steps
         maxima = maximize(target, rows, point, basis, tolerance=tolerance, **steps)
         if (
             not (sampling or problem.is_flat)

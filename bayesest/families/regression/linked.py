@@ -116,6 +116,16 @@ class Linked(Regression):
         return MEAN_FORMS[type(self.family).__name__] if self.by_mean else None
 
     @property
+    def every_terms(self) -> list[Terms]:
+        """Those of each equation, and of any group term."""
+        return [equation.terms for equation in self.equations]
+
+    @property
+    def only_grouping(self) -> list[str]:
+        """The columns that group the rows, and are no predictors."""
+        return []
+
+    @property
     def support(self) -> Support:  # type: ignore[override]
         return self.family.support
 

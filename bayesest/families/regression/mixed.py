@@ -19,7 +19,7 @@ from bayesest.core.parameter import CORRELATION, Parameter
 from bayesest.core.prior import FLAT, Known, Prior, Priors, each
 from bayesest.core.sample import Sample
 from bayesest.data.columns import folded
-from bayesest.data.formula import sides
+from bayesest.data.formula import Terms, sides
 from bayesest.data.group_terms import GroupTerms, split_groups
 from bayesest.families.regression import mixed_paths, mixed_pilot
 from bayesest.families.regression.equation import Column, Linear
@@ -107,12 +107,12 @@ class Mixed(Linked):
         return [name for group in self.groups for name in group.by]
 
     @property
+    def every_terms(self) -> list[Terms]:
+        return [*super().every_terms, *(terms for group in self.groups for terms, _ in group.blocks)]
+
+    @property
     def only_grouping(self) -> list[str]:
-        """The columns that group the rows, and are no predictors."""
-        terms = [e.terms for e in self.equations] + [
-            terms for group in self.groups for terms, _ in group.blocks
-        ]
-        return [name for name in self._grouped_by if not any(name in each.names for each in terms)]
+        return [name for name in self._grouped_by if not any(name in each.names for each in self.every_terms)]
 
     def _assign(self, keyword: str, spelling: Any) -> None:
         """Give each factor its prior, from one for all or from a dict by factor."""
