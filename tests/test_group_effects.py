@@ -187,6 +187,14 @@ def test_three_levels_leave_the_sd_a_median_and_the_slope_a_mean():
     assert table["bayes"].isna().tolist() == [True, False, True, False] and table["median"].notna().all()
 
 
+def test_a_maximum_that_is_only_just_on_the_boundary_is_found():
+    frame = grouped(seed=28)
+    table = be.Normal("y ~ x + (x | g)").fit(frame, estimators="ml").summary()
+    assert table["ml"].iloc[4] == 1 and table["ml_se"].iloc[:4].notna().all()
+    nearby = table["ml"].to_numpy() + 1e-3 * np.vstack([np.eye(6)[[0, 1, 2, 3, 5]], -np.eye(6)])
+    assert max(slopes_loglik(frame, *each) for each in nearby) < slopes_loglik(frame, *table["ml"])
+
+
 def test_a_correlation_with_an_sd_of_zero_has_no_estimate():
     frame = grouped().assign(x=np.tile(np.arange(5), 8), y=np.tile([0, 2, 1, 4, 3], 8))
     fit = be.Normal("y ~ x + (x | g)").fit(frame, estimators="ml")
@@ -245,8 +253,10 @@ def test_the_figure_shows_each_levels_own_line_as_its_unpooled_estimate(slopes):
     assert_allclose(np.sort(drawn), np.sort(own) - slopes.ml["coef"]["x"], atol=1e-5)
 
 
-def test_the_check_passes_the_true_model_and_finds_a_wild_level(slopes):
-    assert slopes.check().passed
+def test_the_check_keeps_its_level_and_finds_a_wild_level():
+    """At a level of 5%, more than three of ten would fail once in a thousand times."""
+    fits = (be.Normal("y ~ x + (x | g)").fit(grouped(seed=i), estimators="ml", **QUIET) for i in range(10))
+    assert sum(not fit.check().passed for fit in fits) <= 3
     wild = grouped(30, sds=(0.5, 0)).eval("y = y + 20 * (g == 0)")
     assert (
         "Intercept by g" in be.Normal("y ~ x + (1 | g)").fit(wild, estimators="ml", **QUIET).check().verdict

@@ -93,6 +93,7 @@ class Coordinates:
             self.floor,
             self.ceiling,
             self._kinks(),
+            scales=problem.joint_scales[:, self.columns],
             tie_breaks=np.where(self.kinds == JOINT, ties, self.scalar(ties)),
         )
         if self.sampling or not within_supports:

@@ -314,7 +314,8 @@ def _curvature(
     values, vectors = np.linalg.eigh(hessian)
     stretch = np.maximum(np.abs(values), _LEAST_CURVATURE * np.maximum(values[:, -1:], 1)) ** -0.5
     turned = (free + basis - basis @ projector) @ vectors
-    room = _WIDEST / np.abs(turned * target.curved[:, None]).max(1)
+    units = np.where(target.curved, 1, np.nan_to_num(1 / members(np.atleast_2d(target.scales), rows)))
+    room = _WIDEST / np.abs(turned * units[..., None]).max(1)
     whitened = ((values < 4) & ((values > 0.25) | (room < 2))).all(1)
     symmetric = np.abs(forward + backward).max((1, 2)) < _SYMMETRIC
     basis = turned * np.minimum(np.minimum(stretch, room), _MOST_STRETCH)[:, None]

@@ -127,6 +127,9 @@ class Target:
     tie_breaks: Array = field(default=np.nan, kw_only=True)
     """With the axes (member, coordinate): where a coordinate stays if the density is level there, or NaN."""
 
+    scales: Array = field(default=np.nan, kw_only=True)
+    """Likewise: a rough error for a coordinate along which the curvature changes within a few of those, or NaN."""
+
     @property
     def curved(self) -> Array:
         """Which coordinates are logs or logits, whose natural scale is 1."""

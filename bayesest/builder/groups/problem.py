@@ -178,7 +178,11 @@ class MixedProblem(FamilyProblem):
         if not self.maximizing:
             return [first, *others]
         sds = self._by_column({g.sd.name: 1 for g in self.groupings}, 0)[0] > 0
-        scaled = [first * np.where(sds, factor, 1) for factor in _OTHER_SIZES if self.latent.is_cheap and self.has_rules]
+        scaled = [
+            first * np.where(sds, factor, 1)
+            for factor in _OTHER_SIZES
+            if self.latent.is_cheap and self.has_rules
+        ]
         may_vanish = np.array([geometry.at_lower == 0 >= geometry.lower for geometry in self.geometries])
         alone = np.eye(self.width, dtype=bool)[sds & may_vanish & (self.resolution[0] == 0)]
         vanishing = np.vstack([alone, alone.any(0)]) if len(alone) > 1 else alone
