@@ -245,3 +245,13 @@ def test_each_kind_of_observation(run):
     assert "line 3" in rate("lo,hi\n1,2\n4,3\n", "--interval", "lo", "hi")
     expected = 1 / stats.expon.fit(stats.CensoredData([2, 3], left=[1]), floc=0)[1]
     assert rate("y,low=1\n1,yes\n2,no\n3,no\n", "--left-censored", "low=1") == expected
+
+
+def test_group_effects_keep_their_levels_as_written(run):
+    Path("trials.csv").write_text("trial,effect,se\n3.1,-3,1\n3.10,0,1\n007,3,1\n")
+    model = "Normal('effect ~ (1 | trial)', sigma=Column('se'))"
+    _, out, _ = run("fit", "trials.csv", model, "--effects", "trial", "--estimators", "ml", "--format", "csv")
+    found = pd.read_csv(io.StringIO(out), index_col="parameter")["ml"]
+    # The variance between the trials is 6 - 1, so each keeps five sixths of its distance from 0.
+    rows = [f"effects_trial[{level}, Intercept]" for level in ("3.1", "3.10", "007")]
+    assert found[rows].tolist() == pytest.approx([-2.5, 0, 2.5], abs=1e-8)

@@ -1,4 +1,4 @@
-"""The options that ask about the population: --quantile, --survival, --hazard and --mean."""
+"""The options that ask for more than the parameters: --quantile, --survival, --hazard, --mean and --effects."""
 
 from typing import Any
 
@@ -13,7 +13,8 @@ from bayesest.reporting.result import lines_of
 def asked_in(options: dict[str, Any]) -> dict[str, list[Any]]:
     """Take these options out of a command's. Returns the arguments for each method of a fit that is asked for."""
     values = {name: numbers(f"--{name}", options.pop(name)) for name in ("quantile", "survival", "hazard")}
-    return {name: [x] for name, x in values.items() if x} | ({"mean": []} if options.pop("mean") else {})
+    asked = {name: [x] for name, x in values.items() if x} | ({"mean": []} if options.pop("mean") else {})
+    return asked | ({"effects": list(factors)} if (factors := options.pop("effects")) else {})
 
 
 def table(result: Any, asked: dict[str, list[Any]], by: tuple[str, ...]) -> pd.DataFrame | None:
@@ -25,7 +26,10 @@ def table(result: Any, asked: dict[str, list[Any]], by: tuple[str, ...]) -> pd.D
         return pd.concat(each, names=result.summary().index.names)
     tables = []
     for name, arguments in asked.items():
-        found = getattr(result, name)(*arguments)
+        if name == "effects":
+            found = pd.concat({factor: result.effects(factor) for factor in arguments})
+        else:
+            found = getattr(result, name)(*arguments)
         tables.append(found.set_axis([_label(name, key) for key in found.index]))
     return pd.concat(tables).rename_axis("parameter")
 
@@ -33,7 +37,8 @@ def table(result: Any, asked: dict[str, list[Any]], by: tuple[str, ...]) -> pd.D
 def _label(name: str, key: Any) -> str:
     """Such as ``quantile(0.1)``, followed by any row or element in brackets."""
     parts = list(key) if isinstance(key, tuple) else [] if key == name else [key]
-    value = "" if name == "mean" else f"({parts.pop(0):.15g})"
+    name += f"_{parts.pop(0)}" if name == "effects" else ""
+    value = "" if name.startswith(("mean", "effects")) else f"({parts.pop(0):.15g})"
     return name + value + (f"[{', '.join(map(str, parts))}]" if parts else "")
 
 
@@ -41,8 +46,9 @@ def below(summary: pd.DataFrame, answers: pd.DataFrame | None) -> pd.DataFrame:
     return summary if answers is None else pd.concat([summary, answers])
 
 
-def text(answers: pd.DataFrame, options: dict[str, Any]) -> str:
+def text(answers: pd.DataFrame, asked: dict[str, list[Any]], options: dict[str, Any]) -> str:
     """Rounded, to follow the printed fit."""
     shown = estimates(answers, estimator_names(options["estimators"]), options["ci_prob"])
     shown.index.names = [*shown.index.names[:-1], None]
-    return "\n".join(["", "The population", *lines_of(shown)])
+    titles = dict.fromkeys("group effects" if name == "effects" else "population" for name in asked)
+    return "\n".join(["", f"The {' and the '.join(titles)}", *lines_of(shown)])

@@ -20,6 +20,9 @@ from bayesest.cli.output import check_targets, deliver, view_from
     "--loss", "losses", metavar="LOSS", multiple=True, help="absolute, linex(A) or entropy(C). Repeatable."
 )
 @click.option("--evidence", is_flag=True, help="The log evidence, under proper priors.")
+@click.option(
+    "--effects", metavar="FACTOR", multiple=True, help="Add this factor's group effects. Repeatable."
+)
 @click.option("--sampler", type=click.Choice(["auto", "nuts"]), default="auto", help="nuts forces NUTS.")
 @shared.run
 @click.option("--save", metavar="FILE", help="Write the fit as netCDF, for bayesest.load and ArviZ.")
@@ -74,7 +77,7 @@ def fit(
     if form == "table" and not further.empty:
         click.echo("\n".join(["", *lines_of(further)]))
     if form == "table" and asked:
-        click.echo(answers.text(extra, options))
+        click.echo(answers.text(extra, asked, options))
     if save:
         result.save(save)
 
