@@ -153,6 +153,7 @@ def test_means_that_a_tail_or_a_pole_makes_infinite():
     assert (np.isinf(column(study, "ub", parameter="cv", estimator="ml")) == unbounded).all()
 
 
+@pytest.mark.thorough
 def test_a_pole_at_the_edge_of_the_support_is_only_a_tail():
     options = {
         "estimators": [be.GeneralEntropy(1)],
@@ -382,6 +383,17 @@ def test_own_estimators_give_intervals_and_vectors_have_a_risk():
     assert np.isnan(found["relative_bias"])
 
 
+def test_an_angle_is_scored_around_the_circle():
+    study = run(be.VonMises(kappa=2), truth={"mu": 3.1}, n=30, reps=300, estimators="ml")
+    agrees(row(study.table, estimator="ml"), bias=0, coverage=0.95)
+
+
+def test_an_exact_study_of_two_candidates():
+    options = {"decision": lambda p: p == 0.5, "threshold": 0.8, "estimators": "ml"}
+    study = run(be.Bernoulli(p=be.OneOf([0.2, 0.5])), truth={"p": 0.5}, n=5, reps="exact", **options)
+    assert study.decisions["rate"][0] == pytest.approx(stats.binom.sf(2, 5, 0.5))
+
+
 def test_coverage_with_the_bias_taken_out():
     table = run(be.Normal(mu="Normal(0, 1)", sigma=1), truth={"mu": 4}, n=1, reps=2000).table
     half = stats.norm.ppf(0.975) * np.sqrt(0.5)
@@ -455,6 +467,7 @@ def test_a_pymc_model_draws_its_truth_from_its_prior():
     agrees(row(study.table, model="vague", parameter="mu", estimator="ml"), mse=1 / 4, coverage=0.95)
 
 
+@pytest.mark.thorough
 def test_a_sweep_of_pymc_models_with_an_estimand():
     options = {
         "estimands": {"less": lambda twice: twice - 1},

@@ -96,10 +96,10 @@ def test_a_checkpoint_extends_to_more_replicates(tmp_path, monkeypatch):
 
 def test_a_wide_table_has_ml_once_and_errors_in_brackets(study):
     table = cells(study.to_markdown("bias", "p"))
-    assert list(table)[:5] == ["n", "true p", "ML", "MAP, flat", "Bayes, flat"]
+    assert list(table)[:5] == ["n", "true p", "ML", "MAP (flat)", "Bayes (flat)"]
     assert table.shape == (4, 7)
     found = row(study.table, model="flat", n=20, point=1, parameter="p", estimator="bayes")
-    assert table["Bayes, flat"][3] == f"{found['bias']:.4f} ({found['bias_mcse']:.4f})"
+    assert table["Bayes (flat)"][3] == f"{found['bias']:.4f} ({found['bias_mcse']:.4f})"
     assert "<i>" not in study.to_markdown()
 
 
@@ -108,7 +108,7 @@ def test_a_wide_table_ranks_on_shared_samples_and_shows_failures(study):
     for shared, name in ((True, "shared_mse"), (False, "mse")):
         table = cells(study.to_markdown("mse", "odds", n=5, point=1, shared=shared))
         assert float(table.iloc[0, -1].split()[0]) == pytest.approx(found[name], abs=0.01)
-    assert table["Bayes, flat"][1] == f"{sum(study.data(i, n=5, point=1).all() for i in range(100))}%"
+    assert table["Bayes (flat)"][1] == f"{sum(study.data(i, n=5, point=1).all() for i in range(100))}%"
 
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
@@ -143,7 +143,7 @@ def test_a_figure_has_a_facet_for_each_scenario(study):
     assert [ax.get_title() for ax in axes] == ["p: RMSE\nn = 5", "p: RMSE\nn = 20"]
     assert [name for name in curves(axes[1]) if name.startswith("ML")] == ["ML"]
     expected = study.table.query("n == 20 and parameter == 'p' and estimator == 'bayes' and model == 'flat'")
-    assert curves(axes[1])["Bayes, flat"] == pytest.approx(expected["rmse"])
+    assert curves(axes[1])["Bayes (flat)"] == pytest.approx(expected["rmse"])
     rates = curves(study.plot("decisions").axes[0])
     assert rates["true p = 0.6"] == pytest.approx(
         study.decisions.query("model == 'flat' and point == 1")["rate"]

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-_PAGE_ROWS, _PAGE_CHARACTERS = 40, 72
-"""About what fits on a page of LaTeX's article class."""
+_PAGE_ROWS, _PAGE_WIDTH = 40, 345
+"""What fits on a page of LaTeX's article class: rows, and points across."""
+_FONTS = {"": (4.8, 6), r"\footnotesize": (4.1, 4), r"\scriptsize": (3.85, 3), r"\tiny": (0, 2)}
+"""The first that fits is taken. Each has about the width of a character, and the space beside a column, in points."""
 _NUMBER = r"-?(?:\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?|inf|NaN)"
-_NUMERIC = re.compile(rf"(?:{_NUMBER}|[ ,()\[\]%]|median)*+")
+_NUMERIC = re.compile(rf"(?:{_NUMBER}|[ ,()\[\]%]|<(?=\d)|median)*+")
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -67,10 +69,12 @@ def _latex_table(caption: str, table: pd.DataFrame) -> str:
     header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in (table.columns, *table.to_numpy()))
     columns = "".join("r" if numeric else "l" for numeric in _numeric(table))
     top, title = [r"\toprule", header, r"\midrule"], f"\\caption{{{_latex_text(caption)}}}"
-    width = sum(2 + max(len(str(x)) for x in (name, *column)) for name, column in table.items())
-    fitting = min(_PAGE_CHARACTERS / max(width, 1), 1)
-    font = "" if fitting == 1 else r"\footnotesize" if fitting > 0.8 else r"\scriptsize"
-    size = [font + r"\setlength{\tabcolsep}{4pt}"] if font else []
+    characters = sum(max(len(str(x)) for x in (name, *column)) for name, column in table.items())
+    fitting = (
+        x for x, (width, gap) in _FONTS.items() if width * characters + 2 * gap * len(columns) <= _PAGE_WIDTH
+    )
+    font = next(fitting, r"\tiny")
+    size = [f"{font}\\setlength{{\\tabcolsep}}{{{_FONTS[font][1]}pt}}"] * bool(font)
     if len(rows) > _PAGE_ROWS:
         start = [r"\begingroup", *size, f"\\begin{{longtable}}{{{columns}}}", title + r" \\"]
         heads = [*top, r"\endfirsthead", *top, r"\endhead"]

@@ -14,6 +14,10 @@ from bayesest.studies.performance import Performance
 from bayesest.studies.records import POSTERIOR, Findings, Series
 
 FAILED, RISK, RATE = "failed_share", "risk", "rate"
+RISK_FAILED = "risk failed"
+"""Stands for the share in which a whole vector failed."""
+_UNRANKED = (FAILED, RATE, "coverage", "bias_eliminated_coverage")
+"""Intervals are judged against their own level, and not against each other."""
 _SAME = 1e-5
 """Two searches for one maximum agree to this share."""
 
@@ -83,7 +87,7 @@ class Display:
         """Its name, with the model's label if that matters."""
         twins = {model for (_, name), model in self._twins.items() if name == s.estimator}
         alone = s.kind == "own" or not self.protocol.labelled or len(twins) == 1
-        return s.title if alone else f"{s.title}, {number(self._twins.get((s.model, s.estimator), s.model))}"
+        return s.title if alone else f"{s.title} ({number(self._twins.get((s.model, s.estimator), s.model))})"
 
     def shown(self, series: Iterable[Series], intervals: bool) -> list[bool]:
         """Which series do not merely repeat another's estimates, or its `intervals`."""
@@ -144,11 +148,11 @@ class Display:
             labels = [number(label) if self.protocol.labelled else "Bayes" for label in self.protocol.labels]
             rows = [(i, "", label, True) for i in range(len(self.findings)) for label in labels]
             return pd.DataFrame(rows, columns=self.rows[False].columns), performance.decisions, RATE
-        if measure == RISK:
+        if measure in (RISK, RISK_FAILED):
             groups = [[s for s, _ in performance.vectors(found)] for found in self.findings]
-            return self._about(groups, False), performance.risk, "shared_risk" if shared else RISK
-        # Intervals are judged against their own level, and not against each other.
-        ranked = shared and measure not in (FAILED, "coverage", "bias_eliminated_coverage")
+            column = FAILED if measure == RISK_FAILED else "shared_risk" if shared else RISK
+            return self._about(groups, False), performance.risk, column
+        ranked = shared and measure not in _UNRANKED
         return (
             self.rows[measure in OF_INTERVALS],
             performance.shared if ranked else performance.table,
@@ -162,7 +166,11 @@ class Display:
         parts = []
         for measure in measures:
             about, table, column = self._values(measure, shared)
-            part = about.assign(measure=measure, value=table[column], error=table.get(f"{column}_mcse", 0.0))
+            part = about.assign(
+                measure=FAILED if measure == RISK_FAILED else measure,
+                value=table[column],
+                error=table.get(f"{column}_mcse", 0.0),
+            )
             wanted = part["parameter"].isin([*parameters, ""]) & part["scenario"].isin(positions)
             parts.append(part[wanted & part["shown"] & part["value"].notna()].drop(columns="shown"))
         return pd.concat(parts, ignore_index=True)
@@ -170,6 +178,20 @@ class Display:
     def failed(self, parameters: list[str], positions: list[int]) -> bool:
         """Whether some estimator failed often enough to show."""
         return bool(self.cells([FAILED], parameters, positions, False)["value"].gt(1e-6).any())
+
+    def samples(self, measures: Iterable[str], shared: bool) -> str:
+        """Which samples these measures are on, for where some estimator failed."""
+        if not {*measures} - {*_UNRANKED}:
+            return ""
+        if not shared:
+            return "Each method is measured on the samples where it has an estimate"
+        covering = any("coverage" in name for name in measures)
+        return f"{'All but coverage are' if covering else 'Methods are compared'} on the samples where none failed"
+
+    def problems(self) -> list[str]:
+        """The study's, with ML's once."""
+        repeats = {key for key, first in self._twins.items() if first != key[0]}
+        return [text for key, text in self.performance.problems.items() if key not in repeats]
 
     @cached_property
     def methods(self) -> dict[str, Series]:

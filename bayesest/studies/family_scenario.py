@@ -52,13 +52,28 @@ class FamilyMember(Member):
             if problem.priors[v.name].is_known
         }
         return cls(
-            model=model, problem=problem, variables=problem.variables, constants=known, template=template
+            model=model,
+            problem=problem,
+            variables=problem.variables,
+            constants=known,
+            angles=_angles(model, problem),
+            template=template,
         )
 
     def fit(self, problem: Any, settings: Settings, rng: np.random.Generator) -> FamilyRecord:
         table: Any = None  # Only predictions and files read it.
         estimates = estimate(problem, settings, rng).member(0)
         return FamilyRecord.of(self.model, table, problem, estimates=estimates, settings=settings)
+
+
+def _angles(model: Model, problem: Any) -> tuple[str, ...]:
+    """A direction, or in a formula for one, the coefficients of the intercept and of indicators."""
+    if not model.conditional:
+        return (model.circular,) if model.circular else ()
+    if not getattr(getattr(model, "family", None), "circular", "") or "x" not in problem.sample.given:
+        return ()
+    binary = np.isin(problem.sample.given["x"][0], (0, 1)).all(0)
+    return tuple(problem.name_of("coef", i) for i in np.flatnonzero(binary))
 
 
 def every_variable(problem: Any) -> list[Variable]:

@@ -20,6 +20,7 @@ from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError
 from bayesest.core.options import within_memory
 from bayesest.inference.coordinates import Coordinates
+from bayesest.inference.problem import Problem
 from bayesest.inference.search import first_basis, inside
 from bayesest.studies import extras
 from bayesest.studies.family_scenario import FamilyMember, FamilyScenario
@@ -215,6 +216,19 @@ def _partitions(scenario: FamilyScenario) -> Iterator[list[_Cell]]:
         yield [_Tally(source, each) for each in _groups(given, rows, ())]
 
 
+def _near_start(problem: Problem, rng: np.random.Generator) -> Array:
+    """A few packed values for each member, with the axes (point, member, column)."""
+    if not problem.width:
+        return np.empty((1, problem.size, 0))
+    coordinates, start = Coordinates(problem, sampling=True), inside(problem, problem.starts()[0])
+    steps = rng.normal(size=(len(start), 3, problem.dimension)) @ first_basis(coordinates, start).mT
+    return (
+        coordinates.target()
+        .values(coordinates.of(start)[:, None] + steps, np.arange(len(start)))
+        .swapaxes(0, 1)
+    )
+
+
 def _same_likelihoods(
     scenario: FamilyScenario, seen: Array, arranged: Array, rng: np.random.Generator
 ) -> bool:
@@ -224,11 +238,13 @@ def _same_likelihoods(
             member.model.problem(replace(member.template, y=np.concatenate([x.y for _, x in batches])))
             for batches in (scenario.samples(member, y) for y in (seen, arranged))
         )
-        coordinates, start = Coordinates(one, sampling=True), inside(one, one.starts()[0])
-        steps = rng.normal(size=(len(start), 3, one.dimension)) @ first_basis(coordinates, start).mT
-        points = coordinates.target().values(coordinates.of(start)[:, None] + steps, np.arange(len(start)))
-        own, others = (np.array([each.loglik(x) for x in points.swapaxes(0, 1)]) for each in (one, other))
-        if (np.ptp(own - others, axis=0) > 1e-7 + 1e-10 * np.abs(own).max(0)).any():
+        pairs = [(a, b) for (a, _), (b, _) in zip(one.candidates, other.candidates, strict=True)] or [
+            (one, other)
+        ]
+        logliks = [(a.loglik(x), b.loglik(x)) for a, b in pairs for x in _near_start(a, rng)]
+        own, others = np.swapaxes(logliks, 0, 1)
+        size = np.abs(np.nan_to_num(own, neginf=0)).max(0)
+        if (np.fmax.reduce(own - others) - np.fmin.reduce(own - others) > 1e-7 + 1e-10 * size).any():
             return False
     return True
 

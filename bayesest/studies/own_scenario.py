@@ -15,7 +15,7 @@ from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import DataError, ModelError, listed
 from bayesest.core.options import Settings
 from bayesest.core.threads import building_graphs, quietly
-from bayesest.core.variables import Variable
+from bayesest.core.variables import Variable, scalar_names
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.latent import hierarchy
 from bayesest.models.custom import WrappedModel
@@ -42,7 +42,9 @@ class OwnMember(Member):
     def of(cls, model: WrappedModel) -> "OwnMember":
         problem = model.problem
         short = [v for v in deterministics_of(problem) if len(v.scalar_names) <= _LONGEST_DETERMINISTIC]
-        return cls(model=model, problem=problem, variables=[*problem.variables, *short])
+        transforms = {rv.name: getattr(x, "name", "") for rv, x in problem.model.rvs_to_transforms.items()}
+        angles = tuple(scalar_names([v for v in problem.variables if transforms[v.name] == "circular"]))
+        return cls(model=model, problem=problem, variables=[*problem.variables, *short], angles=angles)
 
     @building_graphs()
     def observing(self, data: Arrays) -> WrappedModel:

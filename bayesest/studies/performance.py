@@ -160,7 +160,10 @@ class Performance:
         table.insert(
             table.columns.get_loc("parameter"), "replicate", np.concatenate(list(map(np.arange, counts)))
         )
-        fields = {name: name for name in ("truth", "estimate", "lb", "ub", "se")} | {"problem": "reasons"}
+        fields = {name: name for name in ("truth", "estimate", "lb", "ub")} | {
+            "problem": "reasons",
+            "se": "se",
+        }
         columns = {
             name: np.concatenate([getattr(s, field) for s in series]) for name, field in fields.items()
         }

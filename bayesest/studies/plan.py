@@ -110,6 +110,8 @@ class Plan:
                 ]
                 for name, kind, key, at in answers:
                     estimate, lb, ub, se = values[key][:, at].T
+                    if parameter in member.angles:
+                        estimate, lb, ub = _nearest_turn(estimate, lb, ub, truth[:, place])
                     # With a posterior, its reason is about some parameter's mean, and not an estimand's.
                     stray = (kind == "mean" and column >= len(member.own_names)) & ~np.isnan(lb)
                     why = np.where(np.isnan(estimate) & ~stray, reasons[key], "")
@@ -123,6 +125,17 @@ class Plan:
 def joined(parts: list[Arrays], key: str) -> Array:
     """One array of a scenario's chunks. NaN if their format had none."""
     return np.concatenate([part.get(key, np.full(len(part["truth"]), np.nan)) for part in parts])
+
+
+def _nearest_turn(estimate: Array, lb: Array, ub: Array, truth: Array) -> tuple[Array, Array, Array]:
+    """Angles moved by whole turns to be near the truth, so that 3.1 is no great error for -3.1."""
+
+    def turns(angle: Array) -> Array:
+        return 2 * np.pi * np.nan_to_num(np.round((truth - angle) / (2 * np.pi)), posinf=0, neginf=0)
+
+    with np.errstate(invalid="ignore"):
+        shift = turns((lb + ub) / 2)
+    return estimate + turns(estimate), lb + shift, ub + shift
 
 
 def _all_fields(values: Array) -> Array:

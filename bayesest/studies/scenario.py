@@ -33,6 +33,8 @@ class Member:
     """What it estimates."""
     constants: dict[Variable, Array] = field(default_factory=dict)
     """The parameters that it takes as known."""
+    angles: tuple[str, ...] = ()
+    """The scalars that mean the same after a whole turn."""
     functions: Functions = field(default_factory=dict)
     decision: Callable[..., Any] | None = None
     typical: Array = None

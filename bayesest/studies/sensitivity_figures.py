@@ -121,5 +121,9 @@ def densities(
     for label, value in distinct_ml(rows)[["label", "ml"]].to_numpy():
         ax.axvline(value, **style.look("ml") | {"linestyle": ":", "label": style.plain(label, 30)})
     ax.set(
-        xlabel=style.plain(name), ylabel="density", yticks=[], xlim=grid[[0, -1]], ylim=(0, 1.25 * top or 1)
+        xlabel=style.plain(name),
+        ylabel="density",
+        yticks=[],
+        xlim=(grid[0] - 0.1 * margin, grid[-1]),
+        ylim=(0, 1.25 * top or 1),
     )

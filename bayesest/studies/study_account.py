@@ -207,7 +207,7 @@ def page(display: Display) -> Page:
         question,
         study_tables.printed(display),
         _notes(display),
-        list(performance.problems.values()),
+        display.problems(),
         seed=protocol.seed,
         conclusion=_conclusion(display),
         sections={

@@ -167,8 +167,7 @@ def curves(
         panel.set_title(heading + f"\n{style.plain(where, 44)}" * bool(where), fontsize=10)
         if name == RISK and axis:
             panel.set_ylim(bottom=0)
-    ranked = failed and shared and {*measures} - {"coverage", "bias_eliminated_coverage", FAILED, RATE}
-    return facets.finish(setting, "All but coverage are on the samples where none failed" * bool(ranked))
+    return facets.finish(setting, display.samples(measures, shared) * failed)
 
 
 def decisions(display: Display, positions: list[int], ax: Any) -> "Figure":

@@ -9,7 +9,7 @@ import pandas as pd
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import TITLES
 from bayesest.reporting.numbers import number
-from bayesest.studies.display import FAILED, RATE, RISK, Display
+from bayesest.studies.display import FAILED, RATE, RISK, RISK_FAILED, Display
 from bayesest.studies.measures import MARGIN, OF_INTERVALS, count, share
 from bayesest.studies.records import Findings
 
@@ -28,7 +28,7 @@ def with_error(value: float, error: float) -> str:
 
 
 def percent(value: float) -> str:
-    return f"{100 * value:.3g}%"
+    return "<0.001%" if 0 < value < 1e-5 else f"{100 * value:.3g}%"
 
 
 def _with_errors(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -112,9 +112,11 @@ def wide(
     positions, tables = display.positions(n, point), {}
     if own := [name for name in measures if name != RATE]:
         failed = display.failed(parameters, positions)
-        cells = display.cells(list(dict.fromkeys(own + [FAILED] * failed)), parameters, positions, shared)
+        failures = [RISK_FAILED if own == [RISK] else FAILED] * failed
+        cells = display.cells(list(dict.fromkeys(own + failures)), parameters, positions, shared)
         if len(cells):
-            tables[_caption(display, cells, failed and shared)] = _pivoted(display, cells)
+            sentences = [_caption(display, cells), _basis(display), display.samples(own, shared) * failed]
+            tables[". ".join(filter(None, sentences))] = _pivoted(display, cells)
     if RATE in measures:
         cells = display.cells([RATE], parameters, positions, shared)
         cells["measure"] = display.performance.decisions["meaning"][_rows_of(display, positions)].to_numpy()
@@ -137,18 +139,14 @@ def _basis(display: Display) -> str:
     return "Exact, over all outcomes"
 
 
-def _caption(display: Display, cells: pd.DataFrame, shared: bool) -> str:
+def _caption(display: Display, cells: pd.DataFrame) -> str:
     measures = [name for name in cells["measure"].unique() if name != FAILED] or [FAILED]
     level = f"{percent(display.protocol.ci_prob)} "
     titles = [level * (name in OF_INTERVALS) + display.titles[name] for name in measures]
     what = " and ".join(filter(None, [", ".join(titles[:-1]), titles[-1]]))
     scenarios = display.scenarios.iloc[cells["scenario"]]
     fixed = display.where(cells["scenario"][0], scenarios.columns[scenarios.nunique(dropna=False) == 1])
-    caption = f"{what[0].upper()}{what[1:]} for {listed(cells['parameter'].unique(), 4)}{' at ' * bool(fixed)}{fixed}"
-    ranked = shared and {*measures} - {"coverage", "bias_eliminated_coverage", FAILED}
-    return f"{caption}. {_basis(display)}" + ". All but coverage are on the samples where none failed" * bool(
-        ranked
-    )
+    return f"{what[0].upper()}{what[1:]} for {listed(cells['parameter'].unique(), 4)}{' at ' * bool(fixed)}{fixed}"
 
 
 def _pivoted(display: Display, cells: pd.DataFrame, always: Iterable[str] = ()) -> pd.DataFrame:

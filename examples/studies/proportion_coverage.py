@@ -4,7 +4,7 @@ import numpy as np
 
 import bayesest as be
 
-model, grid = be.Bernoulli(p="Beta(0.5, 0.5)"), np.arange(1, 1000) / 1000
+model, grid = {"Jeffreys": be.Bernoulli(p="Jeffreys")}, np.arange(1, 1000) / 1000
 study = be.compare_estimators(model, truth={"p": grid}, n=50, reps="exact", estimators=["wald", "bayes"])
 print(study.to_markdown(["coverage", "width"], point=[9, 49, 99, 299, 499]))
 study.plot(measure="coverage").gca().set_ylim(0.75, 1)
