@@ -206,7 +206,11 @@ class Custom(Loss):
 
 
 _NAMED = {"squared": Squared(), "absolute": Absolute(), "median": Absolute()}
-_CALLED = {"linex": Linex, "entropy": GeneralEntropy, "generalentropy": GeneralEntropy}
+_CALLED: dict[str, Callable[[float], Loss]] = {
+    "linex": Linex,
+    "entropy": GeneralEntropy,
+    "generalentropy": GeneralEntropy,
+}
 
 
 def as_loss(spelling: Any) -> Loss:

@@ -37,7 +37,7 @@ def _refuse(reason: str) -> ModelError:
 def _family_of(rv: Tensor, shape: tuple[int, ...], free: list[Tensor]) -> tuple[Any, Tensors]:
     """The family of an observed variable, without any censoring, and the arguments that it has in the model."""
     node = rv.owner.inputs[0].owner if isinstance(rv.owner.op, pm.Censored.rv_type) else rv.owner
-    known = {name: cls for name, cls in families().items() if name in _INPUTS}
+    known: dict[str, Any] = {name: cls for name, cls in families().items() if name in _INPUTS}
     name = next((name for name in known if type(node.op) is getattr(pm, name).rv_type), None)
     if name is None:
         raise _refuse(f"the distribution of {rv.name} is not one of {listed(known)}")

@@ -179,8 +179,8 @@ def _as_powers(problem: FamilyProblem, group: list[Unknown], stats: Arrays) -> P
     if getattr(problem.family, "curved", False) and any(u.name == "coef" for u in group):
         return None
     rng = np.random.default_rng(0)
-    centres = np.vstack([jeffreys.unit_values(problem), problem.take(slice(1)).starts()[0]])
-    centres = problem.unpack(centres.repeat(_POINTS, axis=0))
+    packed = np.vstack([jeffreys.unit_values(problem), problem.take(slice(1)).starts()[0]])
+    centres = problem.unpack(packed.repeat(_POINTS, axis=0))
     points = centres | {u.name: _scattered(u, centres[u.name], stats, rng) for u in group}
     after, before = (jeffreys.log_density_at(problem.family, x, stats) for x in (points, centres))
     logs = {u.name: _logs(u, points[u.name]) - _logs(u, centres[u.name]) for u in group}

@@ -50,7 +50,7 @@ def packed_truth(variables: list[Variable], truth: Mapping[str, Any]) -> Array:
     names = [*values, *(name for v in variables for name in v.scalar_names)]
     for name in truth.keys() - set(names):
         raise ModelError(
-            unknown("unknown parameter", name, names).replace("Unknown unknown", "No such unknown")
+            f"{unknown('parameter', name, dict.fromkeys(names))} A known one takes no true value."
         )
     packed = broadcast_values(variables, values) if variables else np.empty(0)
     if packed.ndim > 1 or not np.isfinite(packed).all():

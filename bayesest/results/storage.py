@@ -128,7 +128,7 @@ def _unpack(tree: xr.DataTree) -> Saved:
         estimates.sampler_stats = {
             str(name): x.values[None] for name, x in tree["sample_stats"].data_vars.items()
         }
-    given = {"intervals": Intervals(*arrays["limits"])} if "limits" in arrays else {}
+    given: dict[str, Any] = {"intervals": Intervals(*arrays["limits"])} if "limits" in arrays else {}
     given["prior_texts"], given["mixture_weights"] = facts.get("priors"), facts.get("mixture_weights", [])
     given |= {"evidence": LogIntegral(*facts["evidence"])} if "evidence" in facts else {}
     return Saved(

@@ -137,7 +137,8 @@ def prior_sizes(record: Record) -> Array:
     return sizes
 
 
-def _scalar_priors(record: Record) -> list[Any]:
+def scalar_priors(record: Record) -> list[Any]:
+    """The prior of each of the problem's columns, or None where a user's model has one that no family could."""
     if isinstance(record, FamilyRecord):
         return record.problem.scalar_priors()
     priors = [(record.problem.priors[v.name], len(v.scalar_names)) for v in record.problem.variables]
@@ -148,7 +149,7 @@ def _scalar_priors(record: Record) -> list[Any]:
 def mixture_weights(record: Record) -> pd.DataFrame:
     """A component's posterior weight is the mean, over the draws, of its share in the prior's density."""
     rows, names = list(record.given.get("mixture_weights", [])), scalar_names(record.variables)
-    for column, prior in enumerate(_scalar_priors(record) if record.problem else ()):
+    for column, prior in enumerate(scalar_priors(record) if record.problem else ()):
         if not isinstance(prior, Mixture):
             continue
         errors = np.zeros(len(prior.components))

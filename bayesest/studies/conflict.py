@@ -24,6 +24,7 @@ from bayesest.priors.continuous import Univariate
 from bayesest.priors.special import OneOf
 from bayesest.results.bootstrap import refit
 from bayesest.results.record import Record
+from bayesest.results.toolbox import scalar_priors
 from bayesest.studies.conjugate_conflict import exact_p_values
 from bayesest.studies.family_scenario import usable
 
@@ -154,8 +155,7 @@ def own_p_values(record: Record, rng: np.random.Generator) -> Array:
     problem, prob = record.problem, record.settings.ci_prob
     found, own = np.full(len(record.value("ml")), np.nan), slice(problem.width)
     ml, limits = record.value("ml")[own], Intervals(*(x[0, own] for x in record.intervals))
-    priors = [(problem.priors[v.name], len(v.scalar_names)) for v in problem.variables]
-    priors = [prior and prior.parts[i % len(prior.parts)] for prior, count in priors for i in range(count)]
+    priors = scalar_priors(record)
     tested = [
         i for i, x in enumerate(priors) if isinstance(x, Univariate) and _testable(x) and np.isfinite(ml[i])
     ]

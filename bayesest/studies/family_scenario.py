@@ -1,6 +1,5 @@
 """Scenarios of the package's families: how their data are simulated, and read by each model."""
 
-import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +17,7 @@ from bayesest.core.variables import Variable
 from bayesest.data.columns import as_frame
 from bayesest.inference.estimate import estimate
 from bayesest.models.base import Model
+from bayesest.models.simulation import response_name
 from bayesest.results.family_record import FamilyRecord, checked_problem
 from bayesest.studies import inversion
 from bayesest.studies.censoring import Scheme, censor
@@ -29,13 +29,6 @@ CHUNK_VALUES = 2**20
 """The most observed numbers in a chunk, unless one replicate is larger."""
 CENSORED = "censored"
 """The column of a replicate's data that marks the lower bounds."""
-
-
-def _response(model: Model) -> str:
-    """The column that holds simulated values, which are on the scale of the formula's left side."""
-    if (response := getattr(model, "response", None)) is None:
-        return "y"
-    return response.names[0] if response.is_name else ast.unparse(response.tree)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +139,7 @@ class FamilyScenario(Scenario):
         flags = {CENSORED: raw[:, 1] == 1} if self.censoring else {}
         if (self.design is not None or flags) and y.ndim == 1:
             return (pd.DataFrame() if self.design is None else self.design).assign(
-                **{_response(model): y}, **flags
+                **{response_name(model): y}, **flags
             )
         labels = next(iter(self.source.template.labels.values()), ())  # type: ignore[attr-defined]
         if labels == tuple(range(len(labels))):
@@ -252,5 +245,5 @@ def _alike(source: FamilyMember, member: FamilyMember) -> bool:
     """Whether the source's numbers are already in the model's coding."""
     same = source.template.y.shape == member.template.y.shape
     if source.model.conditional and member.model.conditional:
-        return same and _response(source.model) == _response(member.model)
+        return same and response_name(source.model) == response_name(member.model)
     return same and source.template.labels == member.template.labels

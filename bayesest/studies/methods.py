@@ -15,12 +15,12 @@ from bayesest.core.losses import Absolute, Loss, Squared, as_loss
 from bayesest.core.options import ESTIMATORS, Settings
 from bayesest.inference.batch_limits import function_intervals
 from bayesest.inference.batch_posteriors import Summaries
-from bayesest.inference.bayes_rules import bayes_estimates
 from bayesest.inference.estimate import estimate
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.intervals import intervals
 from bayesest.inference.problem import Intervals, Problem
 from bayesest.results.record import Record
+from bayesest.results.toolbox import under_loss
 from bayesest.studies.estimands import Estimands
 
 type Fitter = Callable[..., Record]
@@ -205,11 +205,5 @@ def _errors(record: Record, estimands: Estimands, se: Array) -> Array:
 @np.errstate(all="ignore")
 def bayes_rule(record: Record, function: Callable[[Array], Array], loss: Loss) -> Array:
     """Of each column of a function of a fit's values. NaN where the expected loss is not finite."""
-    draws, rng = function(record.draws()), np.random.default_rng(record.settings.random_seed)
-    if not record.has_draws:
-        return draws[0]
-    own = record.estimates.orders[0]
-    orders = np.r_[own, np.full(draws.shape[1] - len(own), np.inf)]
-    return bayes_estimates(loss, record.problem, draws, orders, lambda x: function(record.extended(x)), rng)[
-        0
-    ]
+    [first] = function(record.draws()[:1])
+    return under_loss(record, loss, [""] * len(first), function)[0] if record.has_draws else first
