@@ -250,8 +250,8 @@ class MvNormal(Vector):
         count, cov = stats["count"][:, None], ml["cov"]
         variances, cutoff = np.diagonal(cov, 0, 1, 2), special.chdtri(1, 1 - prob) / count
         margin = np.sqrt(variances * (cutoff if priors["cov"].is_known else np.expm1(cutoff)))
+        found = {"mu": Intervals(np.sqrt(variances / count), ml["mu"] - margin, ml["mu"] + margin)}
+        if priors["cov"].is_known:
+            return found
         se = np.sqrt((variances[:, :, None] * variances[:, None] + cov**2) / count[..., None])
-        return {
-            "mu": Intervals(np.sqrt(variances / count), ml["mu"] - margin, ml["mu"] + margin),
-            "cov": Intervals(se, *covariance_limits(cov, cutoff[:, 0])),
-        }
+        return found | {"cov": Intervals(se, *covariance_limits(cov, cutoff[:, 0]))}

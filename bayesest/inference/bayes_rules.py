@@ -12,9 +12,10 @@ from scipy import special
 
 from bayesest.core.arrays import Array, no_reasons
 from bayesest.core.losses import Absolute, Exponential, GeneralEntropy, Loss
-from bayesest.inference import diagnostics, far_moments, quadrature, tails
-from bayesest.inference.coordinates import JOINT, Coordinates
+from bayesest.inference import diagnostics, far_moments, quadrature
+from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.evidence import by_importance
+from bayesest.inference.expected_losses import TailPaths, beyond_orders
 from bayesest.inference.importance import LocalModes
 from bayesest.inference.newton import maximize
 from bayesest.inference.problem import Problem
@@ -31,10 +32,6 @@ _EDGE_SHARE = 1e-6
 """Nodes have reached far enough if the outermost hundredth of them holds less than this of an integral."""
 _LEAST_EFFECTIVE = 0.25
 """Draws serve an exponential loss if its weights leave this share of them effective."""
-_LOG_STEPS, _STEPS = 2.0 ** np.arange(-2, 7), np.arange(1, 10) * 3.0
-"""How far a log or a logit is followed; and the logs of the numbers of sds that any other coordinate is."""
-_LEVEL = 0.01
-"""An integrand whose mass falls more slowly than this power counts as level."""
 _DIFFERENCE = 1e-5
 
 
@@ -83,7 +80,7 @@ def bayes_estimates(
     else:
         tilted = None
     by_default = bool(problem and problem.default_priors)
-    reasons[_beyond_orders(loss, orders, lower, bool(tilted), by_default)] = (
+    reasons[beyond_orders(loss, orders, lower, bool(tilted), by_default)] = (
         UNMEASURED if by_default else INFINITE
     )
     if isinstance(loss, GeneralEntropy):
@@ -101,16 +98,6 @@ def _quantiles(problem: Problem) -> quadrature.Quantiles | None:
         return quadrature.closed_quantiles(problem, known.marginals)
     alone = problem.width == 1 and Coordinates(problem, sampling=True).target().density.gradient is not None
     return quadrature.numerical_quantiles(problem) if alone and not problem.walls else None
-
-
-def _beyond_orders(loss: Loss, orders: Array, lower: Array, followed: bool, by_default: bool) -> Array:
-    """The columns whose known moments already show that the expected loss is infinite."""
-    if isinstance(loss, GeneralEntropy):
-        return orders <= -loss.c
-    if not isinstance(loss, Exponential):
-        return np.zeros(len(orders), dtype=bool)
-    outrun = np.isfinite(orders) & ((loss.exponent(1.0) > 0) | np.isinf(lower))
-    return ((orders <= 1) & (not by_default)) | (outrun & (not followed))
 
 
 @dataclass(frozen=True)
@@ -140,9 +127,8 @@ class _Tails:
     """A posterior beyond its draws."""
 
     def __init__(self, problem: Problem, draws: Array, columns: Columns) -> None:
-        coordinates = Coordinates(problem, sampling=True)
+        self.coordinates = coordinates = Coordinates(problem, sampling=True)
         self.target, self.columns, self.width = coordinates.target(), columns, problem.width
-        self.curved = self.target.curved | (coordinates.kinds == JOINT)
         points = coordinates.of(draws[:: -(-len(draws) // 1000)])
         points = points.clip(*np.quantile(points, [0.01, 0.99], axis=0))
         self.centre, sds = np.median(points, axis=0), points.std(0)
@@ -150,31 +136,10 @@ class _Tails:
         self.basis = sds[:, None] * vectors * np.sqrt(values.clip(1e-12))
 
     def diverges(self, loss: Loss, estimates: Array) -> Array:
-        """The columns whose loss times the posterior's mass does not fall away at the end of some path."""
-        index, side = np.indices((len(self.centre), 2)).reshape(2, -1)
-        curved, sds = self.curved[index, None], np.linalg.norm(self.basis[index], axis=1)[:, None]
-        logs, rows = np.where(curved, _LOG_STEPS, _STEPS), np.zeros(len(index), dtype=int)
-        offsets = (2 * side[:, None] - 1) * np.where(curved, logs, sds * np.exp(logs))
-        around = np.tile(self.centre, (len(rows), 1)), np.tile(self.basis, (len(rows), 1, 1))
-        path = tails.marginal_path(self.target, rows, *around, index, offsets, np.inf)
-        values = self.columns(self.target.values(path.points, rows).reshape(-1, self.width))
-        sizes = loss.log_size(estimates, values).reshape(*logs.shape, -1)
-        # Where the others have no maximum, the density at the point reached still bounds the mass from below.
-        heights = self.target.logp(path.points, rows)
-        widths = np.where(np.isfinite(path.densities), path.densities - heights, np.nan)
-        reached = (path.points >= self.target.floor).all(2) & (path.points <= self.target.ceiling).all(2)
-        reached &= np.isclose(path.points[np.arange(len(rows)), :, index], self.centre[index, None] + offsets)
-        mass = np.where(reached, heights + np.where(curved, 0, logs), np.nan)[..., None] + sizes
-        slopes = (np.diff(mass, axis=1) + np.nan_to_num(np.diff(widths))[..., None]) / np.diff(logs)[
-            ..., None
-        ]
-        known = np.isfinite(slopes)
-        last = slopes.shape[1] - 1 - known[:, ::-1].argmax(1)[:, None]
-        before, final = (np.take_along_axis(slopes, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
-        # A likelihood that falls as a power of a log has a slope that halves with each step.
-        easing = curved & (last[:, 0] == slopes.shape[1] - 1) & (final > before)
-        grows = np.take_along_axis(np.diff(sizes, axis=1), last, 1)[:, 0] > tails.GROWING
-        return ((np.where(easing, 2 * final - before, final) > -_LEVEL) & known.any(1) & grows).any(0)
+        paths = TailPaths(
+            self.coordinates, self.target, ONLY, self.centre[None], self.basis[None], self.columns
+        )
+        return paths.diverges(loss, estimates[None])[0]
 
     def estimate(self, loss: Exponential, column: int, rng: np.random.Generator) -> float:
         """From the ratio of the tilted density's integral to its own. NaN if either cannot be measured."""

@@ -279,11 +279,10 @@ class Sensitivity(Result):
         notes = [] if self._threshold is None else self._verdicts()
         notes += self._factors.conclusion()
         first, shifts = next(iter(self.fits)), self.table["shift_sd"].abs()
-        if self._full["sd"][self._full["label"].map(lambda label: label == first)].isna().any():
-            notes.append(
-                f"The first prior, {first}, lacks a posterior sd, so there is no shift_sd to go with it."
-            )
-        elif shifts.max() > 0:
+        summary = self._refits[first].table
+        if lacking := listed(summary.index[summary["sd"].isna()], 8):
+            notes.append(f"The first prior, {first}, gives {lacking} no posterior sd, and so no shift_sd.")
+        if shifts.max() > 0:
             row = self.table.loc[shifts.idxmax()]
             notes.append(
                 f"Against the prior {numbers.number(first)}, the Bayes estimate that moves most is "
