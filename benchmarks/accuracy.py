@@ -31,7 +31,7 @@ from bayesest.models.text import parse_model
 DIGITS, UNIVARIATE_DIGITS, ERROR_DIGITS = 7, 8, 4
 NO_ERRORS = ("Lanczos1", "Wampler1", "Wampler2")
 """Their residuals are rounding error, so their standard errors have no digits to compare."""
-R_PARTS = ("observations", "families", "formulas", "groups")
+R_PARTS = ("observations", "families", "formulas", "groups", "jeffreys")
 R_TOLERANCES = {"ml": 0.001, "map": 0.001, "ml_se": 0.005, "ml_lb": 0.005, "ml_ub": 0.005, "loglik": 0.0001}
 
 
@@ -158,7 +158,8 @@ def differences_from_r(case):
     for column, values in reference.items():
         own = table.reindex(list(values))
         gaps = own[column] - pd.Series(values)  # An estimate at an endpoint has no error, and must be exact.
-        found[column] = (gaps / own["ml_se"]).where(gaps != 0, 0).abs().max(skipna=False)
+        unit = own["ml_se"].fillna(1) if column == "map" else own["ml_se"]  # Firth's estimate may have no ML.
+        found[column] = (gaps / unit).where(gaps != 0, 0).abs().max(skipna=False)
     return found
 
 

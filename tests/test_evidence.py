@@ -273,6 +273,19 @@ def test_where_there_is_none_it_is_nan_with_the_reason(model, reason):
     assert reason in fit.problems["log_evidence"]
 
 
+def test_mass_that_rounds_onto_an_end_leaves_no_evidence():
+    fit = weighed(be.Bernoulli("Truncated(Beta(0.05, 0.05), 0.1, 1)"), [1, 1, 1])
+    with pytest.warns(be.EstimateWarning, match="floating point"):
+        assert np.isnan(fit.log_evidence)
+
+
+@pytest.mark.thorough
+def test_group_effects_are_integrated_out_of_the_evidence():
+    schools = {"y": Y, "se": np.ones(12), "school": list("abcdefghijkl")}
+    fit = weighed(be.Normal("y ~ (1 | school)", coef={"Intercept": 0}, sigma=be.Column("se"), sd=P), schools)
+    agrees(fit, quadrature(lambda sd: stats.norm.logpdf(Y, 0, np.hypot(1, sd)), SCIPY[P]))
+
+
 def test_a_comparison_gives_bayes_factors_and_takes_a_model_with_no_unknowns():
     models = {"fair": be.Binomial(n=100, p=0.5), "free": be.Binomial(n=100, p="Beta(2, 2)")}
     with pytest.warns(be.EstimateWarning, match="Pareto k"):

@@ -109,3 +109,10 @@ def test_a_sampled_posterior_agrees_with_quadrature(a):
         expected = (special.logsumexp(logs) - special.logsumexp(logs - a * grid)) / a
         assert found[name] == pytest.approx(expected, abs=8 * fit.summary().loc[name, "mcse_mean"])
     assert np.isnan(estimate(fit, be.Linex(-0.2))["beta"])
+
+
+def test_a_tail_that_falls_as_a_power_of_a_log_counts_only_against_losses_that_outgrow_it():
+    fit = weighed(be.Weibull(prior="Jeffreys"), np.random.default_rng(2).weibull(1.5, 20))
+    found = estimate(fit, be.GeneralEntropy(1))
+    assert np.isnan(found["beta"])
+    assert found["alpha"] == pytest.approx(1 / (1 / fit.record.draws()[:, 0]).mean())

@@ -14,7 +14,7 @@ from bayesest.inference.coordinates import LOG_END, Coordinates, natural_target
 from bayesest.inference.posterior import located, posterior
 from bayesest.inference.problem import LogIntegral, Posterior, Problem
 from bayesest.inference.search import inside
-from bayesest.inference.target import Target
+from bayesest.inference.target import TINY, Target
 
 MOST_ERROR = 0.1
 """With a larger Monte Carlo error than this, about 10% of the evidence, there is none."""
@@ -25,6 +25,8 @@ _MOST_PROPOSALS, _FEWEST_PROPOSALS, _BUDGET = 8000, 500, 5 * 10**7
 """For each half of the draws. Long data get fewer, so that rows times proposals stay within the budget."""
 _STRAIGHT = 3
 """Beyond this many sds a coordinate is drawn in towards its log, so that a normal can cover a heavy tail."""
+_ON_END, _MOST_ON_END = 1e-14, 1e-3
+"""If more than the second share of the draws is within the first of an end, mass beyond them has been rounded away."""
 _ROUNDS = 100
 NEEDS_DRAWS = f'It needs at least {_FEWEST_DRAWS} posterior draws. Include "bayes" in estimators=.'
 _TOO_ROUGH = (
@@ -70,6 +72,12 @@ def log_joint_mass(problem: Problem, draws: Array | None, rng: np.random.Generat
         )
     if draws is None or draws[..., 0].size < _FEWEST_DRAWS:
         return LogIntegral.lacking(NEEDS_DRAWS)
+    for end in problem.supports:
+        if np.isclose(draws, end[0], rtol=_ON_END, atol=TINY).any(2).mean() > _MOST_ON_END:
+            return LogIntegral.lacking(
+                "Part of the posterior is closer to an end of its range than floating point can tell. "
+                "Use a prior that is finite there."
+            )
     coordinates = Coordinates(problem, sampling=True)
     points = np.nan_to_num(coordinates.of(draws.reshape(-1, problem.width)), posinf=LOG_END, neginf=-LOG_END)
     found = _by_bridge(coordinates.target(), points.reshape(*draws.shape[:2], -1), rng)

@@ -12,6 +12,10 @@ from bayesest.inference.target import Target
 
 _LOG_STEPS, _STEPS = 2.0 ** np.arange(-2, 7), np.arange(1, 10) * 3.0
 """How far a log or a logit is followed; and the logs of the numbers of sds that any other coordinate is."""
+_NEARER = 8
+"""A joint coordinate is followed this many times less far, since a covariance is soon lost in rounding."""
+_DOUBLING = 1.5
+"""A growth that rises by this factor in a step is nearer to doubling than to staying as it is."""
 _LEVEL = 0.01
 """An integrand whose mass falls more slowly than this power counts as level."""
 
@@ -42,6 +46,7 @@ class TailPaths:
         self.curved = (target.curved | (coordinates.kinds == JOINT))[index, None]
         rows, sds = members[self.each], np.linalg.norm(bases[self.each, index], axis=1)[:, None]
         self.logs = logs = np.where(self.curved, _LOG_STEPS, _STEPS)
+        logs[coordinates.kinds[index] == JOINT] /= _NEARER
         offsets = (2 * side[:, None] - 1) * np.where(self.curved, logs, sds * np.exp(logs))
         path = tails.marginal_path(target, rows, centres[self.each], bases[self.each], index, offsets)
         points = _beyond_abyss(target, rows, path, centres[self.each], offsets)
@@ -66,14 +71,16 @@ class TailPaths:
         before, final = (np.take_along_axis(slopes, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
         # A likelihood that falls as a power of a log has a slope that halves with each step.
         easing = self.curved & (last[:, 0] == slopes.shape[1] - 1) & (final > before)
-        grows = np.take_along_axis(np.diff(sizes, axis=1), last, 1)[:, 0] > tails.GROWING
+        growth = np.diff(sizes, axis=1)
+        easing &= growth[:, -1] > _DOUBLING * growth[:, -2]  # It still outruns a loss that is one too.
+        grows = np.take_along_axis(growth, last, 1)[:, 0] > tails.GROWING
         found = (np.where(easing, 2 * final - before, final) > -_LEVEL) & known.any(1) & grows
         return found.reshape(len(estimates), -1, found.shape[1]).any(1)
 
 
 def _beyond_abyss(target: Target, rows: Array, path: tails.Path, centres: Array, offsets: Array) -> Array:
     """A path's points. Too far down to search, the others keep their last trend or stand still."""
-    each, ended = np.arange(len(rows)), path.densities == -np.inf
+    each, ended = np.arange(len(rows)), np.isneginf(path.densities)
     last: Array = np.where(ended.any(1), ended.argmax(1), offsets.shape[1] - 1)
     points, reached = np.hstack([centres[:, None], path.points]), np.pad(offsets, ((0, 0), (1, 0)))
     trend = (points[each, last + 1] - points[each, last]) / np.diff(reached)[each, last, None]
