@@ -77,9 +77,9 @@ class Model(Reader, metaclass=jeffreys.TakesJeffreys):
         if prior is not None:
             written["prior"] = joint = as_prior(spellings["prior"])
             if joint.name != self.joint_prior or not all(each.is_flat for each in priors.values()):
-                other = f" or a {self.joint_prior}" if self.joint_prior else ""
+                other = f", or a {self.joint_prior}, which covers both parameters" if self.joint_prior else ""
                 raise ModelError(
-                    f'prior= takes "Jeffreys"{other}, for all the parameters. '
+                    f'prior= takes "Jeffreys"{other}. '
                     "For separate priors, use the parameters' own keywords and leave prior= out."
                 )
             priors = dict(zip((p.name for p in self.parameters), split_joint(joint), strict=True))
