@@ -16,6 +16,8 @@ _NEARER = 8
 """A joint coordinate is followed this many times less far, since a covariance is soon lost in rounding."""
 _DOUBLING = 1.5
 """A growth that rises by this factor in a step is nearer to doubling than to staying as it is."""
+_DEPTH = 100
+"""A path is searched to this drop in log density for each row, which a tail that is a power never reaches."""
 _LEVEL = 0.01
 """An integrand whose mass falls more slowly than this power counts as level."""
 
@@ -48,7 +50,8 @@ class TailPaths:
         self.logs = logs = np.where(self.curved, _LOG_STEPS, _STEPS)
         logs[coordinates.kinds[index] == JOINT] /= _NEARER
         offsets = (2 * side[:, None] - 1) * np.where(self.curved, logs, sds * np.exp(logs))
-        path = tails.marginal_path(target, rows, centres[self.each], bases[self.each], index, offsets)
+        depth = _DEPTH * (30 + max(coordinates.problem.counts.max(), target.length))
+        path = tails.marginal_path(target, rows, centres[self.each], bases[self.each], index, offsets, depth)
         points = _beyond_abyss(target, rows, path, centres[self.each], offsets)
         values = target.values(points, rows)
         self.values = columns(values.reshape(-1, values.shape[2])).reshape(*logs.shape, -1)

@@ -13,6 +13,7 @@ from bayesest.core.arrays import Array, Arrays, no_reasons
 from bayesest.core.errors import ModelError, unknown
 from bayesest.core.losses import Absolute, Loss, Squared, as_loss
 from bayesest.core.options import ESTIMATORS, Settings
+from bayesest.core.variables import scalar_names
 from bayesest.inference.batch_limits import function_intervals
 from bayesest.inference.batch_posteriors import Summaries
 from bayesest.inference.estimate import estimate
@@ -159,7 +160,13 @@ class Methods:
                     pd.Series(_errors(record, estimands, own.se), derived.index)
                 )
             columns = {name: np.hstack([x, [derived[name]]]) for name, x in columns.items()}
-        rules = [bayes_rule(record, estimands.extended, loss)[None] for loss in self.losses.values()]
+        names = scalar_names([*record.variables, *estimands.variables])
+        rules = [
+            under_loss(record, loss, names, estimands.extended)[0][None]
+            if record.has_draws
+            else columns["bayes"]
+            for loss in self.losses.values()
+        ]
         probability = estimands.holds(record.draws()).mean() if record.has_draws else np.nan
         return self._answers(record.estimates, columns, rules, np.array([probability]))
 
@@ -200,10 +207,3 @@ def _errors(record: Record, estimands: Estimands, se: Array) -> Array:
     )
     rises = estimands(record.extended(ml + steps)) - estimands(record.extended(ml - steps))
     return np.hypot.reduce(rises, initial=0) / (2 * _DIFFERENCE)
-
-
-@np.errstate(all="ignore")
-def bayes_rule(record: Record, function: Callable[[Array], Array], loss: Loss) -> Array:
-    """Of each column of a function of a fit's values. NaN where the expected loss is not finite."""
-    [first] = function(record.draws()[:1])
-    return under_loss(record, loss, [""] * len(first), function)[0] if record.has_draws else first

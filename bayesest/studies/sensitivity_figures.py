@@ -84,6 +84,14 @@ def values(
         (ax.axhline if sweep else ax.axvline)(level, color=style.GREY, linestyle=":", label=label)
 
 
+def log_axis(ax: Any, vertical: bool, factors: pd.Series) -> None:
+    """With plain numbers at its ticks."""
+    (ax.set_yscale if vertical else ax.set_xscale)("log")
+    axis, narrow = ax.yaxis if vertical else ax.xaxis, factors.max() < 10 and factors.min() > 0.1
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(lambda x, _: f"{x:g}" * bool(narrow and f"{x:e}"[0] in "235"))
+
+
 def sweep_axis(ax: Any, labels: list[Any], tipping: pd.Series) -> None:
     tried = np.sort(np.array(labels, dtype=float))
     wide = tried[0] > 0 and tried[-1] > 20 * tried[0] and np.median(tried) < tried[-1] / 3

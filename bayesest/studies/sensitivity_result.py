@@ -201,7 +201,7 @@ class Sensitivity(Result):
                 title, values, errors, level = by_prior[each]
                 sensitivity_figures.values(panel, title, labels, values, errors, self._sweep, level)
                 if each == "bayes_factor" and (values > 0).any():
-                    (panel.set_yscale if self._sweep else panel.set_xscale)("log")
+                    sensitivity_figures.log_axis(panel, self._sweep, values)
             elif each == "shift_sd":
                 rows, title = groups[name], f"shift in {name}, in sds"
                 sensitivity_figures.values(
@@ -221,7 +221,13 @@ class Sensitivity(Result):
             ("estimate", "interval", "map", "median", "shift_sd", *self._rules),
         )
         measures = self._measures(measure, own, 2 if len(groups) <= 2 else 1)
-        return sensitivity_tables.wide(groups, measures, self._by_prior(), list(self.fits), self._prob)
+        caption, table = sensitivity_tables.wide(
+            groups, measures, self._by_prior(), list(self.fits), self._prob
+        )
+        if "probability" in measures and len(self.tipping_points):
+            tips = listed(f"{value:.3g}" for value in self.tipping_points["value"])
+            caption += f". The probability crosses {self._threshold:g} at about {tips}"
+        return {caption: table}
 
     def to_latex(self, measure: Any = None, parameter: Any = None) -> str:
         """A table with ML once and then each prior, and "estimate (error)" in its cells. It needs booktabs.

@@ -58,7 +58,8 @@ def wide(
     by_prior: Mapping[str, tuple[str, Any, Any, Any]],
     labels: list[Hashable],
     prob: float,
-) -> dict[str, pd.DataFrame]:
+) -> tuple[str, pd.DataFrame]:
+    """A caption and its table."""
     columns: dict[str, dict[tuple[bool, str], str]] = {}
     own, titles = (
         [name for name in measures if name not in by_prior],
@@ -95,4 +96,4 @@ def wide(
         caption += ": ML with its standard error, and posterior means with their sds"
     if weighed := [by_prior[name][0] for name in measures if name in by_prior]:
         caption += f". Monte Carlo errors are in brackets for {listed(weighed)}"
-    return {caption: table.reset_index(allow_duplicates=True)}
+    return caption, table.reset_index(allow_duplicates=True)
