@@ -81,6 +81,37 @@ def bambi(formula, frame, priors, logistic=False, draws=1000):
     return az.summary(trace, round_to="none")
 
 
+def bambi_defaults(formula, frame, family, draws=1000):
+    """The same under Bambi's own priors."""
+    import bambi as bmb
+
+    options = {} if draws == 1000 else {"tune": draws}
+    model = bmb.Model(formula, frame, family=family)
+    trace = model.fit(draws, chains=4, inference_method="nutpie", progressbar=False, random_seed=1, **options)
+    names = [name for name in trace.posterior.data_vars if "|" not in name or name.endswith("_sigma")]
+    return az.summary(trace, var_names=names, round_to="none")
+
+
+def censored_weibull_loop(n, failures):
+    """An expert's loop for the reliability at 5 under type II censoring, with SciPy for ML."""
+    with pm.Model() as model:
+        alpha, beta = pm.Gamma("alpha", 2, 1), pm.Gamma("beta", 2, 0.1)
+        seen = pm.Data("seen", np.ones(failures))
+        pm.Weibull("y", alpha, beta, observed=seen)
+        pm.Potential("survivors", -(n - failures) * (seen[-1] / beta) ** alpha)
+        pm.Deterministic("reliability", pm.math.exp(-((5 / beta) ** alpha)))
+    compiled = nutpie.compile_pymc_model(model, freeze_model=False)
+    options = {"draws": 500, "chains": 2, "tune": 200, "save_warmup": False, "return_raw_trace": True}
+
+    def mean(y):
+        seen = np.sort(y)[:failures]
+        stats.weibull_min.fit(stats.CensoredData(seen, right=np.full(n - failures, seen[-1])), floc=0)
+        trace = nutpie.sample(compiled.with_data(seen=seen), progress_bar=False, **options)
+        return np.mean([chain.column("reliability").to_numpy()[-500:] for chain in trace.get_arrow_trace()[0]])
+
+    return mean
+
+
 def weibull_loop(n):
     """An expert's study loop: nutpie compiled once, short tuning, raw traces, and SciPy for the modes."""
     with pm.Model() as model:

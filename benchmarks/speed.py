@@ -3,8 +3,8 @@
     python benchmarks/speed.py [SECTION ...]
 
 Each side runs once beforehand, so the compile caches on disk are warm. Quick work is timed three
-times and the median is kept. Our side is `fit` plus `summary()` at the defaults. Bambi is timed
-if it is installed. Use an idle machine; the whole run takes about a quarter of an hour.
+times and the median is kept. Our side is `fit` plus `summary()` at the defaults. Bambi, lifelines and R's
+packages are timed if they are installed. Use an idle machine; the whole run takes about half an hour.
 """
 
 import importlib.util
@@ -18,9 +18,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import own_models
 import pandas as pd
 import peers
 import pymc as pm
+import r_peers
 from scipy import special, stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.linear_model import RidgeCV
@@ -112,14 +114,125 @@ def nuts():
 
 
 def own():
-    """A user's model is compiled by nutpie on both sides, so only the modes and the tuning can be quicker."""
-    x, y, _, _ = regression_data(200, 3, logistic=True)
-    builds = {"Gamma": peers.gamma(rng.gamma(3, 2, 100)), "logistic": peers.regression(x, y, True, True)}
-    for name, build in builds.items():
+    ratios = []
+    for build in own_models.MODELS:
         with pm.Model() as model:
             build(False)
-        ours = seconds(lambda m=model: be.from_pymc(m).fit(progressbar=False).summary())
-        row(f"`from_pymc`, {name}", "the recipe", ours, seconds(partial(peers.recipe, build)), 2)
+        ours = seconds(lambda m=model: be.from_pymc(m).fit(progressbar=False).summary(), 1)
+        ratios.append(((theirs := seconds(partial(peers.recipe, build), 1)) / ours, build.__name__, ours, theirs))
+    ratios.sort()
+    for rank, target, (_, name, ours, theirs) in (("median", 2, ratios[4]), ("worst", 1, ratios[0])):
+        row(f"`from_pymc`, the {rank} of ten models ({name})", "the recipe", ours, theirs, target)
+
+
+def skipped(work, peer):
+    print(f"| {work} | {peer} | | | skipped: not installed | |", flush=True)
+
+
+def per_1000_draws(run):
+    """Seconds for each 1,000 effective draws of the worst parameter."""
+    tables = []
+    return seconds(lambda: tables.append(run()), 1, warm=False) * 1000 / tables[0]["ess_bulk"].min()
+
+
+def against_bambi(work, model, theirs, frame, target, **options):
+    """`theirs` is Bambi's formula and family. Each side has its own default priors."""
+    work += ", per 1,000 effective draws"
+    if frame is None or not importlib.util.find_spec("bambi"):
+        return skipped(work, "Bambi")
+    model.fit(frame, draws=10, progressbar=False, **options)
+    ours = per_1000_draws(lambda: model.fit(frame, progressbar=False, **options).summary())
+    run = partial(peers.bambi_defaults, theirs[0], frame, theirs[1])
+    run(draws=5)
+    row(work, "Bambi", ours, per_1000_draws(run), target)
+
+
+def against_r(work, ours, package, call, frame, target, repeats=1):
+    peer = f"R's {package}"
+    if not r_peers.has(package):
+        return skipped(work, peer)
+    row(work, peer, seconds(ours) / repeats, r_peers.seconds(package, call, frame) / repeats, target)
+
+
+def lme4_data(name):
+    return r_peers.data("lme4", name) if r_peers.has("lme4") else None
+
+
+def grouped(n, levels):
+    g, x = rng.integers(levels, size=n), rng.normal(size=n)
+    intercepts, slopes = rng.normal(0, 0.5, (2, levels))[:, g]
+    y, count = x / 2 + intercepts + slopes * x + rng.normal(size=n), rng.poisson(np.exp(x / 2 + intercepts))
+    return pd.DataFrame({"g": g, "x": x, "y": y, "count": count})
+
+
+def mixed():
+    formula = "Reaction ~ Days + (1 + Days | Subject)"
+    against_bambi("Random slopes, sleepstudy", be.Normal(formula), (formula, "gaussian"), lme4_data("sleepstudy"), 3)
+    model, theirs = be.Binomial("incidence ~ period + (1 | herd)", n="size"), "p(incidence, size) ~ period + (1 | herd)"
+    against_bambi("Binomial intercepts, cbpp", model, (theirs, "binomial"), lme4_data("cbpp"), 2)
+    formula, frame = "y ~ service + (1 | s) + (1 | d)", lme4_data("InstEval")
+    fit = partial(be.Normal(formula).fit, frame, estimators="ml")
+    against_r("Crossed effects, InstEval, ML", fit, "lme4", f"lmer({formula}, d, REML = FALSE)", frame, 2)
+
+
+def long_intercepts():
+    formula, work = "count ~ x + (1 | g)", "Poisson intercepts, 20,000 rows in 500 groups"
+    against_bambi(work, be.Poisson(formula), (formula, "poisson"), grouped(20_000, 500), 2)
+
+
+def long_slopes():
+    formula, work = "y ~ x + (1 + x | g)", "Random slopes, 100,000 rows in 2,000 groups"
+    against_bambi(work, be.Normal(formula), (formula, "gaussian"), grouped(100_000, 2000), 10)
+
+
+def lifetimes(n, k):
+    x, _, frame, formula = regression_data(n, k, logistic=False)
+    y, end = np.exp(x @ rng.normal(0, 0.2, k)) * rng.weibull(1.5, n), rng.exponential(3, n)
+    return frame.assign(y=np.minimum(y, end), event=1 * (y < end)), formula
+
+
+def families():
+    frame, formula = lifetimes(10_000, 5)
+    frame["status"] = np.where(frame["event"], "none", "right")
+    theirs = formula.replace("y", "censored(y, status)", 1), "weibull"
+    against_bambi("Censored Weibull, 10,000 x 5", be.Weibull(formula), theirs, frame, 5, event="event")
+    frame["y"] = rng.poisson(np.exp(1 + frame["x0"] / 2) * rng.gamma(2, 0.5, len(frame)))
+    against_bambi("Negative binomial, 10,000 x 5", be.NegativeBinomial(formula), (formula, "negativebinomial"), frame, 5)
+
+
+def survival():
+    (frame, formula), work = lifetimes(100_000, 10), "Censored Weibull, 100,000 x 10, ML"
+    fit = partial(be.Weibull(formula).fit, frame, event="event", estimators="ml")
+    against_r(work, fit, "survival", f"survreg({formula.replace('y', 'Surv(y, event)', 1)}, d)", frame, 2)
+    if not importlib.util.find_spec("lifelines"):
+        return skipped(work, "lifelines")
+    from lifelines import WeibullAFTFitter
+
+    row(work, "lifelines", seconds(fit), seconds(lambda: WeibullAFTFitter().fit(frame, "y", "event"), 1, False), 2)
+
+
+def replicates():
+    _, _, frame, formula = regression_data(50, 3, logistic=True)
+    design, truth = frame.drop(columns="y"), {"coef": [0, 1, -1, 0.5]}
+    options = {"reps": 1000, "progressbar": False}
+    model = be.Bernoulli(formula, prior="Jeffreys")
+    firth = partial(be.compare_estimators, model, truth=truth, n=50, design=design, estimators=["map"], **options)
+    draw = "d$y <- rbinom(50, 1, plogis(d$x0 - d$x1 + d$x2 / 2))"
+    loop = f'for (i in 1:1000) {{ {draw}; glm({formula}, binomial, d, method = "brglmFit", type = "AS_mean") }}'
+    against_r("Firth's estimate, 50 x 3, per replicate", lambda: firth().table, "brglm2", loop, frame, 10, 1000)
+    study = partial(
+        be.compare_estimators,
+        be.Weibull(alpha="Gamma(2, 1)", beta="Gamma(2, 0.1)"),
+        truth={"alpha": 1.5, "beta": 10},
+        n=30,
+        censoring=be.AfterFailures(24),
+        estimands={"R(5)": lambda alpha, beta: np.exp(-((5 / beta) ** alpha))},
+        **options,
+    )
+    mean = peers.censored_weibull_loop(30, 24)
+    theirs = seconds(lambda: [mean(10 * rng.weibull(1.5, 30)) for _ in range(100)], 1) / 100
+    ours = seconds(lambda: study().table) / 1000
+    row("Censored Weibull study with an estimand, per replicate", "an expert's loop", ours, theirs, 10)
 
 
 def regression_data(n, k, logistic):
@@ -135,9 +248,7 @@ def against_samplers(work, model, data, priors, logistic, target):
     x, y, frame, formula = data
 
     def cost(run):
-        tables = []
-        span = seconds(lambda: tables.append(run()), 1, warm=False)
-        return span * 1000 / tables[0]["ess_bulk"].min() if logistic else span
+        return per_1000_draws(run) if logistic else seconds(run, 1, warm=False)
 
     model.fit(frame[:500], progressbar=False)
     ours = cost(partial(summary, model, frame, first=True))
@@ -236,7 +347,7 @@ def learning():
     for covariance, peer, target in (
         ("full", QuadraticDiscriminantAnalysis, 2),
         ("shared", LinearDiscriminantAnalysis, 1),
-        ("diagonal", GaussianNB, 1),
+        ("diagonal", GaussianNB, 2),
     ):
         sides = (be.ParametricClassifier(estimator="ml", covariance=covariance), peer())
         row(
@@ -256,9 +367,8 @@ def learning():
     )
 
 
-SECTIONS = {
-    each.__name__: each for each in (known, command, nuts, own, linear, logistic, groups, studies, learning)
-}
+QUICK = known, command, nuts, own, groups, studies, replicates, learning, mixed, survival
+SECTIONS = {each.__name__: each for each in (*QUICK, linear, logistic, families, long_intercepts, long_slopes)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -42,6 +42,12 @@ def measures(draws: Array) -> Arrays:
         }
 
 
+def of_independent(draws: Array, sd: Array) -> Arrays:
+    """The values that `measures` scatter around when the draws are independent."""
+    count = draws.shape[0] * draws.shape[1]
+    return {"mcse_mean": sd / np.sqrt(count), "ess_bulk": count, "ess_tail": count, "r_hat": 1}
+
+
 def _scale(columns: Array) -> Array:
     """ArviZ takes draws that span under 1e-15 for constant, so they go in at unit scale."""
     spread = columns.std((1, 2))

@@ -12,6 +12,8 @@ from bayesest.inference.modes import Modes
 from bayesest.inference.problem import Intervals
 
 _DIAGNOSTICS = ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")
+_INDEPENDENT, _MOST_DIAGNOSED = ("direct", "importance"), 300
+"""These samplers' draws are no chains. In a table of more rows than this, they are not diagnosed as if they were."""
 COLUMNS = (
     "ml",
     "ml_se",
@@ -141,8 +143,14 @@ class Estimates:
         columns |= self.values | dict(zip(("ml_se", "ml_lb", "ml_ub"), intervals, strict=True))
         for row in np.flatnonzero(self.samplers != "none") if self.draws is not None else ():
             draws = self.draws[row]
+            independent = self.samplers[row] in _INDEPENDENT and self.orders.size > _MOST_DIAGNOSED
             with np.errstate(all="ignore"):
-                found = diagnostics.measures(draws) | {"sd": draws.std((0, 1), ddof=1)}
+                found = {"sd": draws.std((0, 1), ddof=1)}
+                found |= (
+                    diagnostics.of_independent(draws, found["sd"])
+                    if independent
+                    else diagnostics.measures(draws)
+                )
                 quantiles = _quantiles(draws.reshape(-1, draws.shape[-1]), prob)
             for name, values in (
                 found | dict(zip(("bayes_lb", "median", "bayes_ub"), quantiles, strict=True))

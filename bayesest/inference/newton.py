@@ -47,6 +47,8 @@ _PAST_WALL = 1 + 1e-9
 """A step aimed this far is sure to be clipped onto the wall, whatever the rounding."""
 _ROUNDING, _SURE_LOSS = 1e-14, 1e-4
 """The log density that a step may lose: as a share of its size, and outright where the step is sure."""
+_NO_USE = 1e-3
+"""A step that could gain only this share of the tolerance is not worth trying."""
 _ON_TIE = 1e-6
 """A coordinate within this many standard deviations of its tie-break is on it."""
 _WAYS_IN = 2.0 ** np.arange(-1, 10)
@@ -173,8 +175,9 @@ def maximize(
         step += root[..., 0] / 2 * ((decrement < _SURE) & (least < _SADDLE))[:, None]
 
         going, moved = ~done & np.isfinite(decrement), np.zeros(len(live), dtype=bool)
+        shortest = _NO_USE * tolerance / np.fmax(decrement, tolerance)
         moved[going] = _advance(
-            target, maxima, *(x[going] for x in (live, rows[live], step, low, high, close))
+            target, maxima, *(x[going] for x in (live, rows[live], step, low, high, close, shortest))
         )
         at_resolution = close & ~moved & (far < _SETTLED)
         endings = [done | at_resolution, ~regular & (decrement < _NEARLY_LEVEL), moved]
@@ -342,8 +345,9 @@ def _advance(
     low: Array,
     high: Array,
     sure: Array,
+    shortest: Array,
 ) -> Array:
-    """Take as much of each step as goes uphill. A `sure` step is too small for logps to judge."""
+    """Take as much of each step as goes uphill, down to a `shortest` share. A `sure` one is too small to judge."""
     start, moved = maxima.point[live], np.zeros(len(live), dtype=bool)
     to_wall = (
         np.where(step == 0, np.inf, (np.where(step > 0, high, low) - start) / step).min(1, initial=np.inf)
@@ -366,4 +370,5 @@ def _advance(
         moved[trying[better]] = (point != start[trying]).any(1)[better]
         trying = trying[~better]
         length = np.where((length > to_wall) & (length / 4 < to_wall), to_wall, length / 4)
+        trying = trying[(length[trying] >= shortest[trying]) | (length[trying] == to_wall[trying])]
     return moved

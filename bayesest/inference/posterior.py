@@ -41,6 +41,8 @@ _BLOCK = 2**22
 """The most drawn numbers that are worked on at once."""
 _FEWEST_EFFECTIVE = 512
 """Importance weights cannot be judged on fewer effective draws."""
+_LIGHT = 4.5
+"""Draws measure the mean and the sd of a tail that has moments up to this order."""
 _UNWEIGHED = (
     "The posterior has several modes or candidates whose weights could not be measured. "
     "Check any prior against the data, which it may contradict, or bound the parameters."
@@ -293,7 +295,11 @@ class _Sampler:
             found.reasons[rows] = np.where(np.isnan(result).all((1, 2)), _TOO_LIGHT, "")
         by_chains((modes.counts > 0) & ~tried & (found.reasons != ""))
         # Proposals that could not cover the mass within the walls could not measure it either.
-        measurable = "metropolis" not in found.sampler and (not latent or latent.is_cheap)
+        measurable = "metropolis" not in found.sampler
+        if (
+            latent
+        ):  # Following a tail takes thousands of integrals, so only those known to be long are followed.
+            measurable = latent.is_cheap and ((orders < _LIGHT).any() or (modes.counts > 1).any())
         if problem.dimension <= far_moments.MAX_COORDINATES and measurable:
             self.beyond_draws(found, target, peaks, np.where(problem.is_local[:, None], 0, orders))
 

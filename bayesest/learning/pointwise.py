@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from scipy import special
 
 from bayesest.core.arrays import Array
 
@@ -13,6 +12,8 @@ _ROUNDING = 1e-16
 """Log densities with less variance than this are equal but for rounding."""
 _SURE = 0.1
 """A row that every draw finds this near certain, as an early censored one may be, sways nothing whatever its k."""
+_EVEN, _ALWAYS_SMOOTHED = 1, 50
+"""Weights whose logs span less than the first gain nothing by smoothing. So many of a block's widest get it anyway."""
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,17 @@ def _error_of_sum(values: Array, weights: Array, scatter: float = 0) -> float:
 def smoothed(logs: Array) -> tuple[Array, Array]:
     """Each row's leave-one-out log density and Pareto k. Weights with few values have no tail to smooth."""
     log_weights, shapes = -logs, np.full(len(logs), np.nan)
-    lowest = np.partition(logs, [0, 4], axis=1)
-    is_sure = np.abs(logs).max(1) < _SURE
     with np.errstate(all="ignore"):
-        if (tailed := np.isfinite(logs).all(1) & (lowest[:, 4] > lowest[:, 0]) & ~is_sure).any():
-            log_weights[tailed], shapes[tailed] = array_stats.psislw(logs[tailed])
-        return special.logsumexp(logs + log_weights, axis=1) - special.logsumexp(log_weights, axis=1), shapes
+        spans = np.ptp(logs, axis=1)
+        is_even = spans < min(_EVEN, np.sort(spans)[-_ALWAYS_SMOOTHED:][0])
+        rows = np.flatnonzero(np.isfinite(spans) & ~is_even & (np.abs(logs).max(1) >= _SURE))
+        lowest = np.partition(logs[rows], [0, 4], axis=1)
+        if (rows := rows[lowest[:, 4] > lowest[:, 0]]).size:
+            log_weights[rows], shapes[rows] = array_stats.psislw(logs[rows])
+        return _log_sum(logs + log_weights) - _log_sum(log_weights), shapes
+
+
+def _log_sum(logs: Array) -> Array:
+    """By row, several times as fast as SciPy's."""
+    top = np.nan_to_num(logs.max(1), posinf=0, neginf=0)
+    return top + np.log(np.exp(logs - top[:, None]).sum(1))

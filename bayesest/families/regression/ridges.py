@@ -23,6 +23,8 @@ COLLINEAR = "The columns of {} are collinear (one follows from the others, or th
 _FIRTH = 'prior="Jeffreys", whose MAP is Firth\'s estimate'
 _MOST_PAIRS, _MOST_ROWS_TO_PRUNE = 100, 5_000
 """Each pair of heavy priors, and each column that is pruned, costs linear programs."""
+_MOST_PRUNED = 12
+"""With more columns than this, one linear program picks the culprits before any is tried alone."""
 _SPANNED = 1 - 1e-9
 """A leverage above this is 1, but for rounding."""
 _MOVED = 1e-6
@@ -62,6 +64,15 @@ def cone_of(design: Array, rises: Array, falls: Array, columns: list[int]) -> Co
             break
         tight &= ~moved
     return null_cone(design[level[tight]], columns, _VANISHING * np.linalg.norm(design[:, columns], axis=0))
+
+
+def _sparsest(design: Array, rises: Array, falls: Array, columns: list[int]) -> list[int]:
+    """The columns of the separating direction that has the least L1 norm, which tends to need few of them."""
+    rows = np.vstack([design[rises], -design[falls]])[:, columns]
+    rows = np.hstack([rows, -rows]) / np.tile(np.linalg.norm(rows, axis=0).clip(_VANISHING), 2)
+    found = linprog(np.ones(rows.shape[1]), -np.vstack([rows, rows.sum(0)]), np.r_[np.zeros(len(rows)), -1]).x
+    used = np.ones(len(columns)) if found is None else found.reshape(2, -1).sum(0)
+    return [column for column, size in zip(columns, used, strict=True) if size > _MOVED * used.max()]
 
 
 def elements(name: str, count: int) -> list[Element]:
@@ -133,8 +144,12 @@ def _ridge_paths(
     extras = [(), *((i,) for i in heavy), *itertools.islice(itertools.combinations(heavy, 2), _MOST_PAIRS)]
     paths = []
     for dimension, columns in [*(cone(sorted([*flat, *e])) for e in extras if len(e) < len(heavy)), widest]:
-        culprits = list(columns)
-        for column in columns[::-1] if prune else ():
+        culprits = (
+            _sparsest(design, rises, falls, columns)
+            if prune and len(columns) > _MOST_PRUNED
+            else list(columns)
+        )
+        for column in culprits[::-1] if prune and len(culprits) <= _MOST_PRUNED else ():
             if cone([other for other in culprits if other != column])[0]:
                 culprits.remove(column)
         limits, blames = (tuple(Limit("grows", *named[i]) for i in each) for each in (columns, culprits))

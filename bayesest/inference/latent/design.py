@@ -131,8 +131,12 @@ class Design:
         """Each level's effects times its factor's matrix. The first axis of each runs over points."""
         between = tuple(range(1, effects.ndim - 1))
         pairs = zip(matrices[skip:], self.parts(effects, skip), strict=True)
-        products = [np.expand_dims(matrix, between) @ part for matrix, part in pairs]
-        return np.concatenate([x.reshape(*x.shape[:-2], -1) for x in products], axis=-1)
+        products = [
+            (np.matmul if matrix.shape[1] > 1 else np.multiply)(np.expand_dims(matrix, between), part)
+            for matrix, part in pairs
+        ]
+        flat = [x.reshape(*x.shape[:-2], -1) for x in products]
+        return np.concatenate(flat, axis=-1) if len(flat) > 1 else flat[0]
 
     def unwhitened(self, effects: Array) -> dict[str, Array]:
         """By factor, the effects of the terms as they were given, with the axes (point, level, term)."""

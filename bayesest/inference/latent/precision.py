@@ -121,7 +121,12 @@ class Precision:
 
     @cached_property
     def _rest_covariance(self) -> Array:
-        return self._inverse.mT @ self._inverse
+        if len(self._inverse) > 1:
+            return self._inverse.mT @ self._inverse
+        lower = linalg.lapack.dlauum(self._inverse[0], lower=True)[
+            0
+        ]  # A sixth of the work, which counts if it is large.
+        return (lower + np.tril(lower, -1).T)[None]
 
     @cached_property
     def _through_rest(self) -> tuple[Array, Array, Array]:
