@@ -106,7 +106,7 @@ class Sample:
     def mean_of(self, function: Callable[["Sample"], Array] = lambda part: part.y) -> Array:
         """The weighted mean, by default of `y`: exact if the rows are all equal, and accurate far from zero."""
         first = function(self.select(slice(1)))
-        count = np.expand_dims(np.maximum(self.count, 1), tuple(range(1, first.ndim - 1)))
+        count = np.expand_dims(np.where(self.count > 0, self.count, 1), tuple(range(1, first.ndim - 1)))
         mean = first[:, 0]
         for _ in range(2):
             mean = mean + self.sum_of(lambda part: function(part) - mean[:, None]) / count  # noqa: B023

@@ -20,7 +20,7 @@ from bayesest.families.base import Distribution, Vector
 from bayesest.learning.candidates import as_model
 from bayesest.learning.classifier_figures import ClassifierReport
 from bayesest.learning.discriminants import log_joint
-from bayesest.learning.family_classes import fit_family
+from bayesest.learning.family_classes import by_feature, fit_families
 from bayesest.learning.gaussian_classes import fit_gaussians
 from bayesest.priors.special import numeric
 from bayesest.results.check import Check, Drawing, Tests, normal_quantiles
@@ -40,8 +40,8 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    family : model, optional
-        The class density, with its priors. A univariate family means independent features. Left out, it
+    family : model, or a dict or list with one for each feature, optional
+        The class density, with its priors. Univariate families mean independent features. Left out, it
         is Gaussian, under the prior ``NormalInverseWishart(grand mean, 0.01, d + 2, diag(pooled
         within-class variances))`` or the matching inverse gammas. Constant features are then ignored.
     estimator : {"bayes", "map", "ml"}
@@ -56,7 +56,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_, class_count_, class_prior_ : ndarray
-        The sorted labels, their numbers of rows, and their prior probabilities.
+        The sorted labels, their numbers of rows or total weights, and their prior probabilities.
 
     Examples
     --------
@@ -84,14 +84,15 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "densities_")
 
-    def _checked_family(self, features: Iterable = ()) -> tuple[Distribution | None, Any]:
+    def _checked_family(self, features: Iterable = ()) -> tuple[Any, Any]:
         """The family, or None and any joint prior if the classes are Gaussian with a covariance structure."""
         choice("estimator", self.estimator, ESTIMATORS)
         choice("covariance", self.covariance, COVARIANCES)
         if self.family is None:
             return None, None
-        if not isinstance(family := as_model(self.family), Distribution):
-            raise ModelError(f"family must be a distribution, such as be.Poisson(), not {family}.")
+        if isinstance(self.family, Mapping | list | tuple):
+            return self._families(), None
+        family = _distribution(self.family)
         family = family.aligned(tuple(features)) if isinstance(family, Vector) else family
         if self.covariance == "full" or (self.covariance == "diagonal" and not isinstance(family, Vector)):
             return family, None
@@ -105,19 +106,39 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
             "Leave the family out, or use MvNormal(prior=NormalInverseWishart(...))."
         )
 
+    def _families(self) -> list[Distribution] | dict[Any, Distribution]:
+        """Those given feature by feature."""
+        is_dict = isinstance(self.family, Mapping)
+        families = [_distribution(each) for each in (self.family.values() if is_dict else self.family)]
+        if any(isinstance(each, Vector) for each in families) or self.covariance not in ("full", "diagonal"):
+            raise ModelError(
+                "With a family for each feature, the features are independent. Use univariate families, "
+                "and leave covariance= out."
+            )
+        return dict(zip(self.family, families, strict=True)) if is_dict else families
+
     def _read(self, *data: Any, reset: bool = False) -> Any:
         """Only a discrete family's features may be labels."""
-        labels = self.family is not None and as_model(self.family).discrete
+        several = isinstance(self.family, Mapping | list | tuple)
+        labels = several or (self.family is not None and as_model(self.family).discrete)
+        if several and not hasattr(data[0], "shape"):  # NumPy would make text of the numbers beside a label.
+            data = np.array(data[0], dtype=object), *data[1:]
         with _as_data_errors():
             return validate_data(self, *data, reset=reset, dtype=None if labels else np.float64)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit each class's density to its rows of `X`."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit each class's density to its rows of `X`.
+
+        A row counts as `sample_weight` rows, which need not be whole. So under a prior their scale matters.
+        """
         self.__dict__.pop("densities_", None)
         self._checked_family()
         x, y = self._read(X, y, reset=True)
-        family, joint = self._checked_family(getattr(self, "feature_names_in_", range(x.shape[1])))
-        self.family_ = family
+        if (weights := _weights(sample_weight, len(y))) is not None:
+            x, y, weights = (each[weights > 0] for each in (x, y, weights))
+        features = list(getattr(self, "feature_names_in_", range(x.shape[1])))
+        family, joint = self._checked_family(features)
+        self.family_ = by_feature(family, features) if isinstance(family, list | dict) else family
         self.features_ = list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(x.shape[1]))))
         codes, labels = pd.factorize(y)
         with _as_data_errors():
@@ -128,17 +149,25 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         members = {
             label: np.flatnonzero(codes == i) for label, i in zip(self.classes_.tolist(), order, strict=True)
         }
-        self.class_count_ = np.array([len(rows) for rows in members.values()])
+        self.class_count_ = np.array(
+            [len(rows) if weights is None else weights[rows].sum() for rows in members.values()]
+        )
         self.class_prior_ = self._class_prior()
-        self.shown_ = [x[rows[:: -(-len(rows) // _SHOWN)]] for rows in members.values()]
+        shown = [rows[:: -(-len(rows) // _SHOWN)] for rows in members.values()]
+        self.shown_ = [x[rows] for rows in shown]
+        self.shown_weights_ = None if weights is None else weights[np.concatenate(shown)]
+        if weights is not None and self.estimator == "ml" and weights.mean() < 1:
+            weights = weights / weights.mean()  # Their scale is nothing to ML, whose rules count rows.
         with few_threads(x.shape[1]):
-            self.densities_ = (
-                fit_gaussians(x, members, self.covariance, self.estimator, joint)
-                if family is None
-                else fit_family(
-                    family, x, self.features_, members, self.estimator, seed_of(self.random_state)
+            if family is None:
+                self.densities_: Any = fit_gaussians(
+                    x, weights, members, self.covariance, self.estimator, joint
                 )
-            )
+            else:
+                families = self.family_ if isinstance(self.family_, list) else [family] * x.shape[1]
+                self.densities_ = fit_families(
+                    families, x, weights, self.features_, members, self.estimator, seed_of(self.random_state)
+                )
         return self
 
     def _class_prior(self) -> Array:
@@ -168,7 +197,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         scores = log_joint(self, self._read(X), relative=True).T
         if (lost := ~np.isfinite(top := scores.max(1))).any():
-            if self.family is None or as_model(self.family).gaussian_scale(np.ones(1)) is not None:
+            if all(_is_gaussian(block.family) for block in getattr(self.densities_, "blocks", ())):
                 raise DataError(f"Row {lost.argmax()} is so far from every class that its density overflows.")
             warn(
                 f"No class could have given {lost.sum():,} of the rows (first, row {lost.argmax()}), "
@@ -239,10 +268,17 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
     def check(self, X: Any, y: Any) -> Check:
         """Test each class's rows for normality, which a Gaussian density assumes. It needs no fit."""
         family = self._checked_family()[0]
-        with _as_data_errors():
-            x, y = validate_data(ParametricClassifier(), X, y, dtype=np.float64)
-        with np.errstate(all="ignore"):
-            x = x if family is None else family.gaussian_scale(x)
+        several, reader = isinstance(family, list | dict), ParametricClassifier(self.family)
+        x, y = (reader if several else ParametricClassifier())._read(X, y, reset=True)  # noqa: SLF001
+        with np.errstate(all="ignore"), _as_data_errors():
+            if several:
+                families = by_feature(family, list(getattr(reader, "feature_names_in_", range(x.shape[1]))))
+                scaled = [
+                    f.gaussian_scale(x[:, j].astype(float)) for j, f in enumerate(families) if _is_gaussian(f)
+                ]
+                x = np.column_stack(scaled) if scaled else None
+            elif family is not None:
+                x = family.gaussian_scale(x)
         if x is None:
             raise ModelError(
                 f"{family} is not Gaussian. To test it, fit it to one class's feature and check that."
@@ -281,6 +317,31 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         """Write the classes, their estimates and the figure as one self-contained HTML file."""
         check_is_fitted(self)
         ClassifierReport(self).report(path)
+
+
+def _distribution(family: Any) -> Distribution:
+    if not isinstance(family := as_model(family), Distribution):
+        raise ModelError(f"family must be a distribution, such as be.Poisson(), not {family}.")
+    return family
+
+
+def _is_gaussian(family: Distribution) -> bool:
+    return family.gaussian_scale(np.ones(1)) is not None
+
+
+def _weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    with _as_data_errors():
+        weights = np.array(np.asarray(sample_weight), dtype=float)
+    weights = weights if weights.ndim else np.full(rows, weights)
+    if weights.shape != (rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise DataError(
+            f"sample_weight must have a finite number of at least 0 for each of the {rows:,} rows."
+        )
+    if not weights.any():
+        raise DataError("Every sample_weight is zero, so no class has a row.")
+    return weights
 
 
 def _normality(rows: Array, weights: Array) -> Tests:

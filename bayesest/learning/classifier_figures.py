@@ -31,6 +31,7 @@ class ClassifierReport(Result):
         kind = (
             f"Gaussian classes, {classifier.covariance} covariance" if family is None else f"{family} classes"
         )
+        kind = "A family for each feature" if isinstance(family, list) else kind
         return f"{kind}, by {TITLES[classifier.estimator]}"
 
     def _page(self) -> Page:
@@ -60,7 +61,7 @@ class ClassifierReport(Result):
         classifier, family = self.classifier, self.classifier.family_
         names, used = classifier.features_, classifier.densities_.used
         measured = family is None or not any(
-            family.discrete and block.like.labels for block in classifier.densities_.blocks
+            block.family.discrete and block.like.labels for block in classifier.densities_.blocks
         )
         measured &= classifier.shown_[0].dtype.kind in "biuf"
         if measured and len(used) == 1:
@@ -90,8 +91,9 @@ def _marker(k: int) -> str:
 
 def _scores(classifier: Any, columns: Any, count: int) -> tuple[list[Array], Array]:
     """A grid along each column, within the family's support, and the discriminants over their product."""
-    x, family, grids = np.vstack(classifier.shown_).astype(float), classifier.family_, []
+    x, grids = np.vstack(classifier.shown_).astype(float), []
     for j in columns:
+        family = classifier.family_[j] if isinstance(classifier.family_, list) else classifier.family_
         low, high = x[:, j].min(), x[:, j].max()
         pad = 0.1 * (high - low) * (family is None or family.support is REALS)
         grid = np.linspace(low - pad, high + pad, count)
@@ -138,10 +140,11 @@ def _best_pair(classifier: Any) -> tuple[Any, Array] | None:
     between = np.var([rows[:, used].mean(0) for rows in shown], axis=0)
     pair = np.sort(np.argsort(-between / np.where(x.var(0) > 0, x.var(0), np.inf))[:2])
     y = np.repeat(classifier.classes_, [len(rows) for rows in shown])
+    refit = clone(classifier).set_params(class_prior=classifier.class_prior_)
+    if isinstance(classifier.family_, list):
+        refit.set_params(family=[classifier.family_[j] for j in used[pair]])
     try:
-        return clone(classifier).set_params(class_prior=classifier.class_prior_).fit(x[:, pair], y), used[
-            pair
-        ]
+        return refit.fit(x[:, pair], y, classifier.shown_weights_), used[pair]
     except ValueError:  # The rows kept for drawing need not have an estimate of their own.
         return None
 

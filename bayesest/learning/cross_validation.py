@@ -13,8 +13,10 @@ from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.options import ESTIMATORS, TITLES, Seed, choice, seed_of
 from bayesest.core.sample import Sample
 from bayesest.core.threads import few_threads
+from bayesest.data.columns import as_frame, find
+from bayesest.data.reading import rows_of
 from bayesest.inference.progress import progress
-from bayesest.learning import candidates
+from bayesest.learning import candidates, splits
 from bayesest.learning.fitted import Fitted
 from bayesest.models.base import Model
 from bayesest.reporting import style
@@ -152,8 +154,9 @@ def cross_validate(
     models: Mapping[Any, Any],
     data: Any = None,
     estimator: str = "ml",
-    cv: int = 10,
+    cv: Any = 10,
     *,
+    groups: Any = None,
     column: Any = None,
     weights: Any = None,
     censored: Any = None,
@@ -165,7 +168,7 @@ def cross_validate(
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> CrossValidation:
-    """Score models on held-out rows, in shuffled folds that they all share.
+    """Score models on held-out rows, in folds that they all share.
 
     The error is the mean squared error if every model is a Gaussian regression, and otherwise the
     mean negative log predictive density. A censored row counts with its probability, so with censoring
@@ -179,8 +182,10 @@ def cross_validate(
         As for ``fit``, and so are all the options that are given by name.
     estimator : {"ml", "map", "bayes"}
         What predicts: a plug-in estimate, or the posterior predictive.
-    cv : int
-        The number of folds. The number of rows gives leave-one-out.
+    cv : int, scikit-learn splitter, or (train, test) pairs of row positions
+        A number gives that many shuffled folds, and the number of rows gives leave-one-out.
+    groups : str or array, optional
+        Each row's group, for a splitter such as ``LeaveOneGroupOut()``. A number of folds keeps each group whole.
 
     Returns
     -------
@@ -199,23 +204,33 @@ def cross_validate(
     data = list(data) if isinstance(data, Iterator) else data
     options = {"censored": censored, "event": event, "left_censored": left_censored}
     options |= {"interval": interval, "truncated": truncated, "weights": weights, "missing": missing}
-    samples = [
-        model.encode(model.read(data, column=column, **options)).expanded() for model in named.values()
-    ]
+    frame = as_frame(rows_of(interval) if data is None and interval is not None else data)
+    indexed = isinstance(data, pd.Series | pd.DataFrame) and frame.index.is_unique
+    codes = splits.group_codes(frame, groups, indexed)
+    apart = [find(frame, groups)] if codes is not None and np.ndim(groups) == 0 else []
+    frame = frame if frame.index.is_unique else frame.reset_index(drop=True)
+    tables = []
+    for model in named.values():
+        own = data
+        if data is not None and (codes is not None or not isinstance(cv, int)):
+            own = frame.drop(columns=[name for name in apart if name not in model.columns])
+            own = own if indexed else dict(own.items())  # With no index to align a Series of weights with.
+        tables.append(model.read(own, column=column, **options))
+    samples = [model.encode(table).expanded() for model, table in zip(named.values(), tables, strict=True)]
     _require_comparable(named, samples)
-    held_out = candidates.folds(samples[0].rows, cv, seed)
+    folds = splits.folds(cv, frame.index, tables[0], samples[0].y[0], codes, seed)
     incomplete = any(sample.bounds for sample in samples)
     squared = not incomplete and all(map(candidates.is_gaussian_regression, named.values()))
-    scores, problems, sizes = np.full((len(named), cv), np.nan), {}, []
+    scores, problems, sizes = np.full((len(named), len(folds)), np.nan), {}, []
     widest = max((len(labels) for sample in samples for labels in sample.labels.values()), default=1)
     with progress("Cross-validating", scores.size, progressbar) as bar, few_threads(widest):
         for row, ((label, model), sample) in enumerate(zip(named.items(), samples, strict=True)):
             sizes.append(model.problem(sample).dimension)
             rng = np.random.default_rng(seed)
-            for positions, training in _training_sets(model, sample, held_out):
+            for positions, training in _training_sets(model, sample, folds):
                 fitted = Fitted.of(model.problem(training), estimator, rng, needs_draws=incomplete)
                 for member, fold in enumerate(positions):
-                    new = sample.select(held_out[fold])
+                    new = sample.select(folds[fold].held_out)
                     if reason := fitted.reasons[member]:
                         problems[label] = f"A fold has no {TITLES[estimator]} estimate. {reason}"
                     elif squared:
@@ -227,7 +242,9 @@ def cross_validate(
     errors = candidates.mean_and_error(scores)
     with np.errstate(invalid="ignore"):
         paired = candidates.mean_and_error(scores - scores[np.argsort(errors["error"])[0]])
-    errors |= {"error_diff": paired["error"], "error_diff_se": paired["se"]}
+    widening = np.sqrt(splits.reuse(folds))
+    errors["se"] *= widening
+    errors |= {"error_diff": paired["error"], "error_diff_se": widening * paired["se"]}
     result = CrossValidation(
         pd.DataFrame({"parameters": sizes} | errors, index),
         pd.DataFrame(scores, index).rename_axis(columns="fold"),
@@ -257,10 +274,10 @@ def _require_comparable(models: dict[Hashable, Model], samples: list[Sample]) ->
             )
 
 
-def _training_sets(model: Model, sample: Sample, held_out: list[Array]) -> Iterator[tuple[range, Sample]]:
+def _training_sets(model: Model, sample: Sample, folds: list[splits.Fold]) -> Iterator[tuple[Array, Sample]]:
     """Folds of one size go together, unless each has its own design."""
-    longer = sum(len(rows) == len(held_out[0]) for rows in held_out)
-    for alike in filter(None, (range(longer), range(longer, len(held_out)))):
+    sizes = np.array([len(fold.left_out) for fold in folds])
+    for alike in (np.flatnonzero(sizes == size) for size in pd.unique(sizes)):
         for part in chunks(len(alike), 2**20 if model.conditional else sample.y.size, 2**20):
-            index = np.array([np.delete(np.arange(sample.rows), held_out[fold]) for fold in alike[part]])
+            index = np.array([np.delete(np.arange(sample.rows), folds[i].left_out) for i in alike[part]])
             yield alike[part], sample.gathered(index)

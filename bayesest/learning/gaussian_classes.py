@@ -87,18 +87,23 @@ class GaussianClasses:
 
 
 def fit_gaussians(
-    x: Array, members: dict[Any, Array], covariance: str, estimator: str, prior: Prior | None
+    x: Array,
+    weights: Array | None,
+    members: dict[Any, Array],
+    covariance: str,
+    estimator: str,
+    prior: Prior | None,
 ) -> GaussianClasses:
     """`members` has the rows of each class. `prior` is a NormalInverseWishart, or None for the default."""
     matrices = covariance in ("full", "shared")
-    count, mean, scatter = _reduce(x, members, matrices)
-    within = (np.diagonal(scatter, 0, 1, 2) if matrices else scatter).sum(0) / len(x)
+    count, mean, scatter = _reduce(x, weights, members, matrices)
+    within = (np.diagonal(scatter, 0, 1, 2) if matrices else scatter).sum(0) / count.sum()
     if prior is None or estimator == "ml":
         used = np.flatnonzero((within > 0) | (np.ptp(mean, axis=0) > 0))
         mean, within, scatter = mean[:, used], within[used], scatter[:, used]
         scatter = scatter[:, :, used] if matrices else scatter
-        centre, kappa, nu, scale = count @ mean / len(x), KAPPA, len(used) + 2, None
-        variances = np.where(within > 0, within, count @ (mean - centre) ** 2 / len(x))
+        centre, kappa, nu, scale = count @ mean / count.sum(), KAPPA, len(used) + 2, None
+        variances = np.where(within > 0, within, count @ (mean - centre) ** 2 / count.sum())
         text = f"NormalInverseWishart(grand mean, {KAPPA}, {nu}, diag(pooled within-class variances))"
     else:
         if len(prior["scale"]) != x.shape[1] or prior["mu"].size not in (1, x.shape[1]):
@@ -134,7 +139,9 @@ def fit_gaussians(
     return GaussianClasses(used, densities, spreads, text, pooled and estimator != "bayes")
 
 
-def _reduce(x: Array, members: dict[Any, Array], matrices: bool) -> tuple[Array, Array, Array]:
+def _reduce(
+    x: Array, weights: Array | None, members: dict[Any, Array], matrices: bool
+) -> tuple[Array, Array, Array]:
     """Each class's count, mean, and scatter matrix or its diagonal."""
     parts = []
     with np.errstate(all="ignore"):
@@ -142,12 +149,13 @@ def _reduce(x: Array, members: dict[Any, Array], matrices: bool) -> tuple[Array,
             columns = np.empty((x.shape[1], len(rows)))
             for part in chunks(len(rows), x.shape[1], 2**15):
                 columns[:, part] = x[rows[part]].T
+            own = None if weights is None else weights[None, rows]
             if matrices:
-                stats = _VECTOR.reduce(Sample(columns.T[None]))
-                parts.append((len(rows), stats["mean"][0], stats["scatter"][0]))
+                stats = _VECTOR.reduce(Sample(columns.T[None], own))
+                parts.append((stats["count"][0], stats["mean"][0], stats["scatter"][0]))
             else:
-                stats = _SCALAR.reduce(Sample(columns))
-                parts.append((len(rows), stats["mean"], stats["squares"]))
+                stats = _SCALAR.reduce(Sample(columns, own))
+                parts.append((stats["count"][0], stats["mean"], stats["squares"]))
     count, mean, scatter = (np.array(part, dtype=float) for part in zip(*parts, strict=True))
     if not np.isfinite(scatter).all():
         raise DataError("The features are too large to square. Rescale them.")
