@@ -107,7 +107,9 @@ def censored_weibull_loop(n, failures):
         seen = np.sort(y)[:failures]
         stats.weibull_min.fit(stats.CensoredData(seen, right=np.full(n - failures, seen[-1])), floc=0)
         trace = nutpie.sample(compiled.with_data(seen=seen), progress_bar=False, **options)
-        return np.mean([chain.column("reliability").to_numpy()[-500:] for chain in trace.get_arrow_trace()[0]])
+        return np.mean(
+            [chain.column("reliability").to_numpy()[-500:] for chain in trace.get_arrow_trace()[0]]
+        )
 
     return mean
 

@@ -14,7 +14,9 @@ def _output(code):
 
 
 def has(package):
-    return bool(shutil.which("Rscript")) and "TRUE" in _output(f'cat(requireNamespace("{package}", quietly = TRUE))')
+    return bool(shutil.which("Rscript")) and "TRUE" in _output(
+        f'cat(requireNamespace("{package}", quietly = TRUE))'
+    )
 
 
 def data(package, name):
@@ -26,4 +28,6 @@ def seconds(package, call, frame):
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder, "d.csv"), index=False)
         timed = f'cat(median(replicate(3, system.time({call})[["elapsed"]])))'
-        return float(_output(f'suppressMessages(library({package})); d <- read.csv("{path.as_posix()}"); {timed}'))
+        return float(
+            _output(f'suppressMessages(library({package})); d <- read.csv("{path.as_posix()}"); {timed}')
+        )

@@ -119,7 +119,9 @@ def own():
         with pm.Model() as model:
             build(False)
         ours = seconds(lambda m=model: be.from_pymc(m).fit(progressbar=False).summary(), 1)
-        ratios.append(((theirs := seconds(partial(peers.recipe, build), 1)) / ours, build.__name__, ours, theirs))
+        ratios.append(
+            ((theirs := seconds(partial(peers.recipe, build), 1)) / ours, build.__name__, ours, theirs)
+        )
     ratios.sort()
     for rank, target, (_, name, ours, theirs) in (("median", 2, ratios[4]), ("worst", 1, ratios[0])):
         row(f"`from_pymc`, the {rank} of ten models ({name})", "the recipe", ours, theirs, target)
@@ -167,8 +169,13 @@ def grouped(n, levels):
 
 def mixed():
     formula = "Reaction ~ Days + (1 + Days | Subject)"
-    against_bambi("Random slopes, sleepstudy", be.Normal(formula), (formula, "gaussian"), lme4_data("sleepstudy"), 3)
-    model, theirs = be.Binomial("incidence ~ period + (1 | herd)", n="size"), "p(incidence, size) ~ period + (1 | herd)"
+    against_bambi(
+        "Random slopes, sleepstudy", be.Normal(formula), (formula, "gaussian"), lme4_data("sleepstudy"), 3
+    )
+    model, theirs = (
+        be.Binomial("incidence ~ period + (1 | herd)", n="size"),
+        "p(incidence, size) ~ period + (1 | herd)",
+    )
     against_bambi("Binomial intercepts, cbpp", model, (theirs, "binomial"), lme4_data("cbpp"), 2)
     formula, frame = "y ~ service + (1 | s) + (1 | d)", lme4_data("InstEval")
     fit = partial(be.Normal(formula).fit, frame, estimators="ml")
@@ -197,7 +204,9 @@ def families():
     theirs = formula.replace("y", "censored(y, status)", 1), "weibull"
     against_bambi("Censored Weibull, 10,000 x 5", be.Weibull(formula), theirs, frame, 5, event="event")
     frame["y"] = rng.poisson(np.exp(1 + frame["x0"] / 2) * rng.gamma(2, 0.5, len(frame)))
-    against_bambi("Negative binomial, 10,000 x 5", be.NegativeBinomial(formula), (formula, "negativebinomial"), frame, 5)
+    against_bambi(
+        "Negative binomial, 10,000 x 5", be.NegativeBinomial(formula), (formula, "negativebinomial"), frame, 5
+    )
 
 
 def survival():
@@ -208,7 +217,13 @@ def survival():
         return skipped(work, "lifelines")
     from lifelines import WeibullAFTFitter
 
-    row(work, "lifelines", seconds(fit), seconds(lambda: WeibullAFTFitter().fit(frame, "y", "event"), 1, False), 2)
+    row(
+        work,
+        "lifelines",
+        seconds(fit),
+        seconds(lambda: WeibullAFTFitter().fit(frame, "y", "event"), 1, False),
+        2,
+    )
 
 
 def replicates():
@@ -216,10 +231,16 @@ def replicates():
     design, truth = frame.drop(columns="y"), {"coef": [0, 1, -1, 0.5]}
     options = {"reps": 1000, "progressbar": False}
     model = be.Bernoulli(formula, prior="Jeffreys")
-    firth = partial(be.compare_estimators, model, truth=truth, n=50, design=design, estimators=["map"], **options)
+    firth = partial(
+        be.compare_estimators, model, truth=truth, n=50, design=design, estimators=["map"], **options
+    )
     draw = "d$y <- rbinom(50, 1, plogis(d$x0 - d$x1 + d$x2 / 2))"
-    loop = f'for (i in 1:1000) {{ {draw}; glm({formula}, binomial, d, method = "brglmFit", type = "AS_mean") }}'
-    against_r("Firth's estimate, 50 x 3, per replicate", lambda: firth().table, "brglm2", loop, frame, 10, 1000)
+    loop = (
+        f'for (i in 1:1000) {{ {draw}; glm({formula}, binomial, d, method = "brglmFit", type = "AS_mean") }}'
+    )
+    against_r(
+        "Firth's estimate, 50 x 3, per replicate", lambda: firth().table, "brglm2", loop, frame, 10, 1000
+    )
     study = partial(
         be.compare_estimators,
         be.Weibull(alpha="Gamma(2, 1)", beta="Gamma(2, 0.1)"),
@@ -368,7 +389,9 @@ def learning():
 
 
 QUICK = known, command, nuts, own, groups, studies, replicates, learning, mixed, survival
-SECTIONS = {each.__name__: each for each in (*QUICK, linear, logistic, families, long_intercepts, long_slopes)}
+SECTIONS = {
+    each.__name__: each for each in (*QUICK, linear, logistic, families, long_intercepts, long_slopes)
+}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

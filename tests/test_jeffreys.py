@@ -281,3 +281,13 @@ def test_existence_is_judged_as_for_any_prior(model, data, lacking):
 def test_where_there_is_no_such_prior_the_error_says_why(attempt, message):
     with pytest.raises(be.ModelError, match=message):
         attempt()
+
+
+@pytest.mark.thorough
+def test_a_shape_whose_tail_is_followed_to_infinity_leaves_a_proper_posterior():
+    """The prior of alpha falls as its square, so it has a median and no mean."""
+    with pytest.warns(be.EstimateWarning, match="alpha"):
+        fit = be.NegativeBinomial("y ~ 1", **J).fit(
+            {"y": COUNTS}, estimators="bayes", draws=200, random_seed=1
+        )
+    assert fit.summary()["median"].notna().all() and np.isnan(fit.bayes["alpha"])

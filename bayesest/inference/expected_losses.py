@@ -83,7 +83,7 @@ class TailPaths:
 
 def _beyond_abyss(target: Target, rows: Array, path: tails.Path, centres: Array, offsets: Array) -> Array:
     """A path's points. Too far down to search, the others keep their last trend or stand still."""
-    each, ended = np.arange(len(rows)), np.isneginf(path.densities)
+    each, ended = np.arange(len(rows)), np.asarray(path.densities == -np.inf)
     last: Array = np.where(ended.any(1), ended.argmax(1), offsets.shape[1] - 1)
     points, reached = np.hstack([centres[:, None], path.points]), np.pad(offsets, ((0, 0), (1, 0)))
     trend = (points[each, last + 1] - points[each, last]) / np.diff(reached)[each, last, None]

@@ -104,6 +104,7 @@ def mass_falls(target: Target, centre: Array, basis: Array, index: Array, sign: 
     rows = np.zeros(count, dtype=int)
     density = marginal_path(target, rows, centres, bases, index, sign[:, None] * reach).densities
     falls = -np.diff(density + np.where(curved, 0, logs)) / np.diff(logs)
+    falls[np.diff(logs) < _DOUBLINGS[0]] = np.nan  # A step that an end cut short shows only rounding.
     falls[np.isneginf(density[:, 1:])] = np.inf
     last = falls.shape[1] - 1 - np.isnan(falls)[:, ::-1].argmin(1)[:, None]
     before, final = (np.take_along_axis(falls, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
