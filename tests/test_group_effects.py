@@ -312,3 +312,14 @@ def test_too_many_crossed_levels_are_refused():
     )
     with pytest.raises(be.DataError, match=r"5,500 effects.*5,000"):
         be.Normal("y ~ (1 | a) + (1 | b)").fit(frame, estimators="ml")
+
+
+@pytest.mark.thorough
+def test_laplace_rows_have_the_posterior_of_a_grid_and_no_ml():
+    frame = grouped()
+    fit = be.Laplace("y ~ (1 | g)", coef={"Intercept": 0}, b=1, sd="HalfNormal(2)").fit(frame, **QUIET)
+    effects, sds = np.linspace(-12, 12, 4001), np.linspace(0.02, 8, 400)
+    levels = np.exp(-np.abs(frame["y"].to_numpy().reshape(8, 5, 1) - effects).sum(1))
+    weights = (levels @ stats.norm.pdf(effects[:, None], 0, sds)).prod(0) * stats.norm.pdf(sds, 0, 2)
+    within_errors(fit.summary(), np.average(sds, weights=weights))
+    assert "corner" in fit.problems["ml"] and np.isnan(fit.loglik(sd_g=[1]))

@@ -36,9 +36,10 @@ class MixedRecord(FamilyRecord):
         sizes = ", ".join(
             f"{len(self.sample.labels[g.dims[0]]):,} of {g.name}" for g in self.problem.groupings
         )
+        method = self.problem.latent.method
         return [
             *super().notes(),
-            f"Levels: {sizes}. ML and MAP integrate their effects out {self.problem.latent.method}.",
+            f"Levels: {sizes}." + (method and f" ML and MAP integrate their effects out {method}."),
         ]
 
     def predicting(self, estimator: str) -> Array | None:

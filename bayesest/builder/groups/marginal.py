@@ -73,7 +73,7 @@ class Marginal:
             self.groupings, self.integral.design.factors, slope.covariances, strict=True
         ):
             named |= grouping.gradients(values, factor.whitening.T @ own @ factor.whitening)
-        return value, np.column_stack([0 * value, *(named[name] for name in values)])
+        return value, np.column_stack([0 * value, *(named.get(name, 0 * x) for name, x in values.items())])
 
 
 def _by_handle(vectors: Array, gradient: bool) -> tuple[Array, Array]:

@@ -28,6 +28,10 @@ _NO_SD, _PERFECT = 1e-4, 1e-10
 """An sd below the first, in units of what all the rows could measure, is 0. The second is a correlation's from 1."""
 _OTHER_SIZES = (0.03, 4)
 """The multiples of the starting sds that are tried as well, where that is quick."""
+_CORNERS = (
+    "The likelihood has a corner at every row, so the effects cannot be integrated out to the accuracy that a "
+    "maximum needs. Use the Bayes estimate, or a smooth family such as StudentT."
+)
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,9 @@ class MixedProblem(FamilyProblem):
         sharp = " Where a row's likelihood has a sharp edge, its effects cannot be integrated out accurately."
         return super().edge_hint + sharp * self.family.family.has_other_paths  # type: ignore[attr-defined]
 
+    def loglik_at(self, values: Arrays) -> Array:
+        return super().loglik_at(values) * (1 if self.latent.method else np.nan)
+
     def undefined(self, packed: Array) -> Array:
         """The columns of one estimate that are correlations of an effect that does not vary."""
         values = self.unpack(packed)
@@ -191,6 +198,8 @@ class MixedProblem(FamilyProblem):
 
     def existence(self, objective: str = "posterior density") -> Existence:
         found = super().existence(objective)
+        if not self.latent.method:
+            found.no_mode[:] = _CORNERS
         if reason := confounded(self):
             found.no_mode[:], found.improper[:] = reason, reason
         for name in (name for name in self._correlations if self.priors[name].geometry.at_lower < 0):

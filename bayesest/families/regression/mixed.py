@@ -70,12 +70,10 @@ class Mixed(Linked):
             fixed += "".join(f" - `{name}`" for group in groups for name in group.by)
         self._set(plain=kind(maker, f"{left} ~ {fixed}", **arguments), groups=groups)
         super().__init__(maker, formula, **arguments)
-        if self.family.kinked == self.main or self.main in self.family.bounds(
-            {"least": np.inf, "most": -np.inf}
-        ):
+        if self.main in self.family.bounds({"least": np.inf, "most": -np.inf}):
             raise ModelError(
-                f"The likelihood of {self.family_name} has a corner or a jump in {self.main} at every row, so group "
-                "effects cannot be integrated out of it. Use a smooth family, such as StudentT or LogNormal."
+                f"The main parameter of {self.family_name} is an end of its support, and such an end takes no group "
+                "terms: the likelihood jumps to 0 at every row. Use a smooth family, such as LogNormal."
             )
         written = {name: _priors_in(x) for name, x in {"sd": sd, "corr": corr}.items() if x is not None}
         self._set(_group_priors={}, written=self.written | written)

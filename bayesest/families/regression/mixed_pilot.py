@@ -13,7 +13,7 @@ from bayesest.core.errors import DataError, listed
 from bayesest.core.sample import Sample
 from bayesest.families.regression.least_squares import factorise
 from bayesest.inference.latent.design import Design, Factor
-from bayesest.inference.latent.gaussian import GaussianIntegral
+from bayesest.inference.latent.gaussian import GaussianIntegral, StandIn
 from bayesest.inference.latent.integral import Integral
 from bayesest.inference.latent.laplace import LaplaceIntegral, QuadratureIntegral
 from bayesest.inference.search import inside
@@ -139,6 +139,11 @@ def _integral(
         jacobian = -weights @ y if model.family_name == "LogNormal" else 0
         spread = ("", 0) if name in sample.given else noise
         return GaussianIntegral(design, x, y - offset, weights, precisions, spread, jacobian, unit)
+    if model.kinked == model.main:
+        noise, ones = (model.family.parameters[1].name, 2), np.ones(sample.rows)
+        if noise[0] not in start:  # It varies from row to row.
+            noise, ones = ("", 0), ones / unit**2
+        return StandIn(design, x, sample.y[0] - offset, sample.frequencies[0], ones, noise, 0, unit)
     kind = QuadratureIntegral if design.size == design.first.levels else LaplaceIntegral
     others = {name: value for name, value in start.items() if name != "coef"}
     return kind(design, x, offset, model.rows(sample), x @ start["coef"][0] + offset + shift, others, unit)

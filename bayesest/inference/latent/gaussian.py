@@ -77,3 +77,14 @@ class GaussianIntegral(Integral):
     def mode(self, point: Point) -> tuple[Array, Precision]:
         _, _, white, precision = self._solved(point)
         return precision.colour(white), precision
+
+
+class StandIn(GaussianIntegral):
+    """For rows with a corner, which no rule integrates smoothly: Gaussian rows, only to show NUTS where to start."""
+
+    method, is_exact = "", False
+
+    @property
+    def step(self) -> float:
+        """Wide enough to see the corners as curvature."""
+        return self.unit

@@ -32,7 +32,7 @@ class Integral(ABC):
 
     design: Design
     method: str
-    """How it is found, to follow "integrated out"."""
+    """How it is found, to follow "integrated out". Empty if it is not the rows' own."""
     is_exact: bool
     cost: int
     """Roughly how many numbers one point takes."""

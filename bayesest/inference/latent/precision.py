@@ -7,7 +7,8 @@ other factors is dense. As in Bates and others (2015) the effects are Lu, so the
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import lapack
 
 from bayesest.backends.evaluator import cholesky
 from bayesest.core.arrays import Array, apply, chunks
@@ -84,11 +85,7 @@ class Precision:
         self._schur = self._both_sides(self._transposed, products.rest - gram.reshape(count, size, size))
         root = cholesky(self._schur + np.eye(size))
         self.log_root = self.log_root + np.log(np.diagonal(root, 0, 1, 2)).sum(1)
-        valid = np.isfinite(self.log_root)[:, None, None]
-        inverse = linalg.inv(
-            np.where(valid, root, np.eye(size)), assume_a="lower triangular", check_finite=False
-        )
-        self._inverse = np.where(valid, inverse, np.nan)
+        self._inverse = np.array([lapack.dtrtri(each, lower=True)[0] for each in root])
 
     def _both_sides(self, roots: list[Array], symmetric: Array) -> Array:
         return self.design.times(roots, self.design.times(roots, symmetric, skip=1).mT, skip=1)
@@ -121,12 +118,8 @@ class Precision:
 
     @cached_property
     def _rest_covariance(self) -> Array:
-        if len(self._inverse) > 1:
-            return self._inverse.mT @ self._inverse
-        lower = linalg.lapack.dlauum(self._inverse[0], lower=True)[
-            0
-        ]  # A sixth of the work, which counts if it is large.
-        return (lower + np.tril(lower, -1).T)[None]
+        lower = np.array([lapack.dlauum(each, lower=True)[0] for each in self._inverse])
+        return lower + np.tril(lower, -1).mT
 
     @cached_property
     def _through_rest(self) -> tuple[Array, Array, Array]:
