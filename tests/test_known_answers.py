@@ -152,7 +152,8 @@ def test_fractional_counts_are_refused():
 )
 def test_what_does_not_exist_is_nan_with_a_reason(lacking, model, data):
     fit = fit_lacking(lacking, model, data)
-    assert all(reason in " ".join(repr(fit).split()) for reason in fit.problems.values())
+    printed = " ".join(repr(fit).split())
+    assert all(printed.count(reason.partition(", so ")[0]) == 1 for reason in fit.problems.values())
     assert fit.plot().axes
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from bayesest.cli.arguments import numbers
 from bayesest.core.options import estimator_names
 from bayesest.reporting.numbers import estimates
-from bayesest.reporting.result import lines_of
+from bayesest.reporting.tables import lines_of
 
 
 def asked_in(options: dict[str, Any]) -> dict[str, list[Any]]:

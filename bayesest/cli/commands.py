@@ -55,7 +55,7 @@ def fit(
     check_targets(file, plot=plot, report=report, save=save)
     from bayesest.cli import answers, arguments, inputs, toolbox
     from bayesest.core.losses import as_loss
-    from bayesest.reporting.result import lines_of
+    from bayesest.reporting.tables import lines_of
 
     model, asked = arguments.parse_model(text), answers.asked_in(options)
     rules = [*map(as_loss, losses)]

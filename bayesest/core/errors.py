@@ -32,6 +32,27 @@ def listed(names: Iterable[object], most: int = 40) -> str:
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
 
 
+def either(names: Iterable[str]) -> str:
+    *rest, last = names
+    return f"{', '.join(rest)} or {last}" if rest else last
+
+
+def cause_of(reason: str) -> str:
+    """A reason reads "Cause, so consequence. Cure."."""
+    return reason.partition(", so ")[0]
+
+
+def merged(reasons: list[str]) -> str:
+    """Reasons with one cause as one: the first and last consequence, and the last cure, which asks the most."""
+    first, (last, _, cure) = (
+        reasons[0].partition(", so ")[2].partition(". ")[0],
+        reasons[-1].partition(", so ")[2].partition(". "),
+    )
+    if first == last or not cure:
+        return reasons[-1]
+    return f"{cause_of(reasons[0])}, so {first}, and {last}. {cure}"
+
+
 def unknown(what: str, name: object, choices: Iterable[object]) -> str:
     """The message for a name that is not among the choices."""
     texts = {str(choice).lower(): str(choice) for choice in choices}

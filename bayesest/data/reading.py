@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.errors import DataError, ModelError, listed, unknown
+from bayesest.core.errors import DataError, ModelError, listed
+from bayesest.core.foreign_options import unknown_keyword
 from bayesest.core.options import choice
 from bayesest.core.support import Support
 from bayesest.data.columns import (
@@ -45,7 +46,7 @@ def read(
     choice("value of missing", missing, ("error", "drop"))
     options = {name: value for name, value in options.items() if value is not None}
     for name in options.keys() - {"weights", *OBSERVATION}:
-        raise ModelError(unknown("option", name, ("column", "weights", *OBSERVATION, "missing")))
+        raise ModelError(unknown_keyword("option", name, ("column", "weights", *OBSERVATION, "missing")))
     if "censored" in options and "event" in options:
         raise ModelError("event= is the opposite of censored=. Give only one of them.")
     extras, sources, used = _extras(frame, options)

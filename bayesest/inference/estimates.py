@@ -1,10 +1,12 @@
 """What the estimators found for a batch, as packed arrays, and its summary."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
 from bayesest.core.arrays import Array, Arrays, no_reasons
+from bayesest.core.errors import cause_of, either, merged
 from bayesest.core.options import ESTIMATORS, TITLES, Settings
 from bayesest.inference import diagnostics
 from bayesest.inference.draws import MOMENTS, SUMMARY, PosteriorDraws
@@ -128,13 +130,17 @@ class Estimates:
     def problems(self, row: int = 0) -> dict[str, str]:
         return {name: str(reasons[row]) for name, reasons in self.reasons.items() if reasons[row]}
 
-    def sentences(self, row: int = 0) -> list[str]:
-        partly = {
-            name: "" if np.isnan(x[row]).all() else " of some parameters" for name, x in self.values.items()
-        }
+    def sentences(self, row: int = 0, what: str = "", among: Collection[str] = ESTIMATORS) -> list[str]:
+        """The problems, with each cause explained once. They are why there is no estimate, or no `what`."""
+        shared: dict[tuple[str, str], dict[str, str]] = {}
+        for name, reason in self.problems(row).items():
+            lacking = what or "estimate" + " of some parameters" * (
+                not np.isnan(self.values[name][row]).all()
+            )
+            if name in among:
+                shared.setdefault((lacking, cause_of(reason)), {})[TITLES[name]] = reason
         return [
-            f"No {TITLES[name]} estimate{partly[name]}. {reason}"
-            for name, reason in self.problems(row).items()
+            f"No {either(own)} {lacking}. {merged([*own.values()])}" for (lacking, _), own in shared.items()
         ]
 
     def summary(self, intervals: Intervals, prob: float) -> Arrays:

@@ -23,6 +23,7 @@ from bayesest.learning.discriminants import log_joint
 from bayesest.learning.family_classes import by_feature, fit_families
 from bayesest.learning.gaussian_classes import fit_gaussians
 from bayesest.priors.special import numeric
+from bayesest.reporting.reports import Section
 from bayesest.results.check import Check, Drawing, Tests, normal_quantiles
 from bayesest.results.large_sample import normal_tails
 from bayesest.results.statistics import normality
@@ -313,10 +314,14 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return ClassifierReport(self).plot()
 
-    def report(self, path: FilePath) -> None:
-        """Write the classes, their estimates and the figure as one self-contained HTML file."""
+    def report(self, path: FilePath, title: str | None = None, include: Any = ()) -> None:
+        """Write the classes, their estimates and the figure as one self-contained HTML file, as `Fit.report` does."""
         check_is_fitted(self)
-        ClassifierReport(self).report(path)
+        ClassifierReport(self).report(path, title, include)
+
+    def _section(self, heading: str = "") -> Section:
+        check_is_fitted(self)
+        return ClassifierReport(self)._section(heading)  # noqa: SLF001
 
 
 def _distribution(family: Any) -> Distribution:

@@ -10,6 +10,7 @@ from scipy import special
 
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import DataError, ModelError, listed, warn
+from bayesest.core.foreign_options import checks_options
 from bayesest.core.options import ESTIMATORS, TITLES, Seed, choice, seed_of
 from bayesest.core.sample import Sample
 from bayesest.core.threads import few_threads
@@ -150,6 +151,7 @@ class CrossValidation(Result):
         )
 
 
+@checks_options
 def cross_validate(
     models: Mapping[Any, Any],
     data: Any = None,

@@ -11,7 +11,8 @@ import numpy as np
 from bayesest.builder import incomplete
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.errors import ModelError, listed, unknown
+from bayesest.core.errors import ModelError, listed
+from bayesest.core.foreign_options import checks_options, unknown_keyword
 from bayesest.core.labels import are_positions
 from bayesest.core.options import ESTIMATORS, Seed, Settings, probability, seed_of
 from bayesest.core.prior import FLAT, Prior, Priors, text_of
@@ -57,7 +58,7 @@ class Model(Reader, metaclass=jeffreys.TakesJeffreys):
                 f'The prior= of {cls.__name__} takes only "Jeffreys". Use {listed(names)} for others.'
             )
         for name in kwargs.keys() - set(names):
-            raise ModelError(unknown(f"parameter of {cls.__name__}", name, names))
+            raise ModelError(unknown_keyword(f"parameter of {cls.__name__}", name, names))
         if len(args) >= code.co_argcount or kwargs.keys() & set(names[: len(args)]):
             raise ModelError(f"{cls.__name__} has too many arguments. Give them by name: {', '.join(names)}.")
         return super().__new__(cls)
@@ -146,6 +147,7 @@ class Model(Reader, metaclass=jeffreys.TakesJeffreys):
         with np.errstate(all="ignore"):
             return jeffreys.resolved(with_defaults(problem, self.coefficient_defaults(stats)))
 
+    @checks_options
     def fit(
         self,
         data: Any = None,

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 
 from bayesest.core.errors import ModelError, listed
+from bayesest.core.foreign_options import checks_options
 from bayesest.core.options import (
     ESTIMATORS,
     Seed,
@@ -161,6 +162,7 @@ class WrappedModel:
         observed = [Observed(name, x, x.dtype.kind != "f") for name, x in data.items()]
         return PriorPredictive(self, problem.variables, packed, observed, prob, seed)
 
+    @checks_options
     def fit(
         self,
         *,

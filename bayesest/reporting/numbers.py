@@ -26,6 +26,19 @@ def number(value: Any, uncertainty: float = math.nan) -> str:
     return f"{value:.{min(16, max(4, reach, whole if whole <= 10 else 0))}g}"
 
 
+def estimate(value: float, uncertainty: float) -> str:
+    """To the uncertainty's second digit, with at least three significant ones, or two if it is the smaller."""
+    if not (math.isfinite(value) and value and 0 < uncertainty < math.inf):
+        return number(value)
+    order = math.floor(math.log10(abs(value)))
+    reach = order - math.floor(math.log10(uncertainty)) + 2
+    digits = min(16, max(reach, 3 if abs(value) > uncertainty else 2))
+    if not -5 <= order < max(digits, 10):
+        return f"{value:.{digits - 1}e}"
+    decimals = digits - 1 - order
+    return f"{round(value, decimals):.{max(decimals, 0)}f}"
+
+
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     return table.astype(object).map(number)
 
@@ -42,13 +55,13 @@ def estimates(summary: pd.DataFrame, estimators: tuple[str, ...], prob: float) -
     rows = []
     for row in summary.to_dict("records"):
         scale = np.fmin(row["sd"], row["ml_se"])
-        cells = {TITLES[name]: number(row[name], scale) for name in estimators}
+        cells = {TITLES[name]: estimate(row[name], scale) for name in estimators}
         if "bayes" in estimators and np.isnan(row["bayes"]) and not np.isnan(row["median"]):
-            cells["Bayes"] = f"{number(row['median'], scale)} (median)"
+            cells["Bayes"] = f"{estimate(row['median'], scale)} (median)"
         for name in (name for name in estimators if name != "map"):
             ends, centre = (row[f"{name}_lb"], row[f"{name}_ub"]), row["ml" if name == "ml" else "median"]
             # A limit far out in a long tail needs no more digits than its distance gives it.
-            lower, upper = (number(end, np.fmax(scale, abs(end - centre) / _MOST_ERRORS)) for end in ends)
+            lower, upper = (estimate(end, np.fmax(scale, abs(end - centre) / _MOST_ERRORS)) for end in ends)
             interval = "" if np.isnan(ends).all() else f"[{lower}, {upper}]"
             cells[f"{TITLES[name]} {100 * prob:g}%"] = interval
         if prior := row.get("prior"):

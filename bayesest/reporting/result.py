@@ -1,25 +1,21 @@
 """What every result can do: print in a terminal and a notebook, plot, and write a report."""
 
-import base64
-import io
 import textwrap
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.metadata import version
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayesest.core.files import FilePath, replacing
-from bayesest.reporting import markup
-from bayesest.reporting.numbers import as_text
+from bayesest.core.errors import ModelError
+from bayesest.core.files import FilePath
+from bayesest.reporting import markup, reports
+from bayesest.reporting.reports import Image, Section
+from bayesest.reporting.tables import MOST_ROWS, flat, lines_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_MOST_ROWS = 60
-"""Longer tables are cut in a terminal or a notebook, but not in a report."""
 
 
 @dataclass(frozen=True)
@@ -39,34 +35,6 @@ class Page:
     """What its report opens with."""
     sections: dict[str, list[str]] = field(default_factory=dict)
     """Its report's account of the method, by heading."""
-
-
-@cache
-def _template(name: str) -> Any:
-    import jinja2
-
-    loader = jinja2.PackageLoader("bayesest.reporting")
-    return jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
-    ).get_template(name)
-
-
-def _flat(table: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
-    """The table as text, with a meaningful index moved into columns."""
-    text = as_text(table.iloc[:most])
-    if isinstance(table.index, pd.RangeIndex):
-        return text
-    return text.reset_index(names=[name or "" for name in table.index.names], allow_duplicates=True).map(str)
-
-
-def lines_of(table: pd.DataFrame) -> list[str]:
-    text = _flat(table, _MOST_ROWS)
-    rows = [[str(name) for name in text.columns], *text.to_numpy().tolist()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
-    ]
-    return lines + ([f"... and {len(table) - _MOST_ROWS:,} more rows"] if len(table) > _MOST_ROWS else [])
 
 
 class Result(ABC):
@@ -97,9 +65,7 @@ class Result(ABC):
         return "\n".join(lines + ([""] if remarks else []) + remarks)
 
     def _repr_html_(self) -> str:
-        page = self._page()
-        tables = [(caption, _flat(table, _MOST_ROWS), len(table)) for caption, table in page.tables.items()]
-        return _template("notebook.html").render(page=page, tables=tables)
+        return reports.template("notebook.html").render(page=self._page(), most=MOST_ROWS)
 
     def to_latex(self) -> str:
         """The printed tables as LaTeX, which needs the packages booktabs and, for over 40 rows, longtable."""
@@ -112,26 +78,56 @@ class Result(ABC):
     def _captioned(self) -> dict[str, pd.DataFrame]:
         page = self._page()
         return {
-            caption if i else f"{page.title}. {caption}": _flat(table)
+            caption if i else f"{page.title}. {caption}": flat(table)
             for i, (caption, table) in enumerate(page.tables.items())
         }
 
-    def report(self, path: FilePath) -> None:
-        """Write one self-contained HTML file: the question, model, tables, figures, problems, seed and versions."""
+    def _goodness_of_fit(self) -> list[Section]:
+        """The part of its report that says whether the model suits the data."""
+        return []
+
+    def _images(self) -> list[Image]:
         import matplotlib.pyplot as plt
 
-        page, images = self._page(), []
+        images = []
         for figure in self._figures():
-            figure.savefig(buffer := io.BytesIO(), format="png", dpi=130)
-            images.append((base64.b64encode(buffer.getvalue()).decode(), round(96 * figure.get_figwidth())))
+            images.append(Image.of(figure))
             plt.close(figure)
-        tables, details = (
-            [(caption, _flat(t), len(t)) for caption, t in each.items()]
-            for each in (page.tables, self._details())
+        return images
+
+    def _section(self, heading: str = "") -> Section:
+        """Itself as a part of another result's report."""
+        page = self._page()
+        remarks = [page.title] * bool(heading) + page.conclusion + page.notes
+        remarks += [f"Random seed {page.seed}."] * (page.seed is not None)
+        return Section(heading or page.title, remarks, page.tables, self._images(), page.problems)
+
+    def report(self, path: FilePath, title: str | None = None, include: Any = ()) -> None:
+        """Write one self-contained HTML file: the question, model, tables, figures, problems, seed and versions.
+
+        A fit's report has its goodness of fit too.
+
+        Parameters
+        ----------
+        path : str or Path
+        title : str, optional
+        include : list, optional
+            What to add, in order: text, tables such as `derive`'s, Matplotlib figures, other results, and dicts from
+            a heading to any of those. Text at the start opens the report, and the rest follows the results.
+            Text is shown as it is written, never as HTML, and a blank line starts a paragraph.
+        """
+        if not isinstance(title, str | None):
+            raise ModelError(f"title must be text, not {title!r:.60}. Tables and results go in include=.")
+        items = list(include) if isinstance(include, list | tuple) else [] if include is None else [include]
+        texts = list(takewhile(lambda item: isinstance(item, str), items))
+        opening = [paragraph for section in reports.sections_of(texts) for paragraph in section.paragraphs]
+        sections = [*reports.sections_of(items[len(texts) :]), *self._goodness_of_fit()]
+        reports.write(
+            path,
+            title=title,
+            opening=opening,
+            page=self._page(),
+            images=self._images(),
+            sections=sections,
+            details=self._details(),
         )
-        versions = {name: version(name) for name in ("bayesest", "pymc", "arviz", "nutpie", "numpy", "scipy")}
-        html = _template("report.html").render(
-            page=page, tables=tables, details=details, images=images, versions=versions
-        )
-        with replacing(path) as scratch:
-            scratch.write_text(html, encoding="utf-8")

@@ -17,6 +17,7 @@ from bayesest.core.sample import Sample
 from bayesest.core.threads import few_threads
 from bayesest.inference import bands
 from bayesest.inference.problem import Intervals
+from bayesest.reporting.tables import EstimateTable
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.record import Record, derived_notes
 
@@ -144,7 +145,7 @@ def _found(
         )
     if notes := _notes(record, what, found):
         warn(" ".join(notes))
-    return found
+    return EstimateTable.of(found, record.settings)
 
 
 def _checked(what: str, values: Any) -> pd.Index:
@@ -205,12 +206,12 @@ def _ceiling(values: Array) -> Array:
 def _notes(record: FamilyRecord, what: str, found: pd.DataFrame) -> list[str]:
     """Why anything that was asked for is NaN."""
     names = np.array([f"the {what}" if key == what else f"the {what} at {key}" for key in found.index])
-    notes, reasons = [], record.estimates.problems()
+    notes, lacking = [], []
     for estimator in record.settings.estimators:
         is_bayes = estimator == "bayes"
         if not record.has_draws if is_bayes else np.isnan(record.value(estimator)).any():
-            notes.append(f"No {TITLES[estimator]} {what}. {reasons.get(estimator, '')}")
+            lacking.append(estimator)
         elif lost := listed(names[found["median" if is_bayes else estimator].isna()], 5):
             where = "over the posterior" if is_bayes else f"at the {TITLES[estimator]} estimate"
             notes.append(f"The population leaves {lost} undefined {where}.")
-    return notes + derived_notes(found, names)
+    return record.estimates.sentences(what=what, among=lacking) + notes + derived_notes(found, names)

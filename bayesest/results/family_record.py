@@ -30,6 +30,8 @@ from bayesest.results import export, saved_table
 from bayesest.results.functions import broadcast_values, in_order
 from bayesest.results.record import Record, lacking_limits, warn_of_infinite
 
+_EVENT_FAMILIES = ("Bernoulli", "Binomial", "BetaBinomial", "Poisson")
+
 
 def checked_problem(model: Specification, sample: Sample, settings: Settings | None = None) -> FamilyProblem:
     """The model's problem, if there is something to estimate and room for its draws."""
@@ -84,10 +86,24 @@ class FamilyRecord(Record):
     def sizes(self) -> tuple[float, float]:
         return self.sample.trials[0], self.n
 
+    def _tallies(self) -> dict[str, float]:
+        """An event is a success, a counted occurrence, or a time that was seen to end."""
+        sample = self.sample
+        tallies = {"trial": sample.trials[0]} if "n" in sample.given else {}
+        if sample.censored is not None:
+            tallies["censored"] = sample.total(sample.censored)[0]
+            if (sample.censored == sample.right_censored).all() and not self.model.discrete:
+                tallies["event"] = self.n - tallies["censored"]
+        elif self.model.family_name in _EVENT_FAMILIES:
+            tallies["event"] = sample.total(sample.y)[0]
+        return tallies
+
     def title(self) -> str:
         counts = [f"{self.n:,} observation{'s' * (self.n != 1)}"]
-        if self.sample.censored is not None:
-            counts.append(f"{self.sample.total(self.sample.censored)[0]:,.0f} censored")
+        counts += [
+            f"{count:,.0f} {name}{'s' * bool(count != 1 and name != 'censored')}"
+            for name, count in self._tallies().items()
+        ]
         if self.sample.is_truncated:
             counts.append(f"{self.sample.total(np.isfinite(self.sample.window).any(0))[0]:,.0f} truncated")
         if self.table.dropped:

@@ -15,7 +15,9 @@ from bayesest.core.errors import DataError, ModelError, warn
 from bayesest.core.files import FilePath
 from bayesest.core.variables import scalar_names, split
 from bayesest.reporting import numbers
+from bayesest.reporting.reports import Section
 from bayesest.reporting.result import Page, Result
+from bayesest.reporting.tables import EstimateTable
 from bayesest.results import effects, figures, model_check, residuals, storage
 from bayesest.results.answers import Population
 from bayesest.results.check import Check, check
@@ -231,7 +233,7 @@ class Fit(Population, Toolbox, Result):
         )
         if notes:
             warn(" ".join(notes))
-        return table
+        return EstimateTable.of(table, record.settings)
 
     @cached_property
     def _ratios(self) -> RatioTable:
@@ -255,7 +257,7 @@ class Fit(Population, Toolbox, Result):
         table = self._ratios.summary()
         if notes := derived_notes(table, np.array([f"the {kind} for {term}" for kind, term in table.index])):
             warn(" ".join(notes))
-        return table
+        return EstimateTable.of(table, self.record.settings)
 
     def effects(self, factor: str | None = None) -> pd.DataFrame:
         """A grouping factor's effects, in `derive`'s table, by ``level`` and ``term``.
@@ -269,7 +271,9 @@ class Fit(Population, Toolbox, Result):
         >>> fit.effects("trial")["ml"].round(4).tolist()[::2]
         [-2.5, 2.5]
         """
-        return effects.table(self.record, effects.named(self.record, factor))
+        return EstimateTable.of(
+            effects.table(self.record, effects.named(self.record, factor)), self.record.settings
+        )
 
     def logpdf(self, x: Any, estimator: str = "bayes") -> Any:
         """The log density of new, uncensored observations: plug-in, or for ``"bayes"`` averaged over the posterior.
@@ -379,12 +383,35 @@ class Fit(Population, Toolbox, Result):
             if not (self._ratios.index.empty or np.isnan(record.typical()).all()):
                 tables["Ratios"] = shown(self._ratios.summary(means=False))
         more, remarks = described(record)
-        tables, notes = tables | more, record.notes() + remarks
+        tables, notes = tables | more, record.notes() + self._criteria() + remarks
         problems = record.estimates.sentences()
         problems += dict.fromkeys(
             text for key, text in self.problems.items() if key not in record.estimates.problems()
         )
         return Page(record.title(), QUESTION, tables, notes, problems, [repr(self.model)], self.random_seed)
+
+    def _criteria(self) -> list[str]:
+        if (
+            self.record.problem is None
+            or np.isnan(self.record.value("ml")).all()
+            or not np.isfinite(self.loglik())
+        ):
+            return []
+        return [
+            f"At the ML estimate, the log-likelihood is {self.loglik():z,.2f} and AIC is {self.aic:z,.2f}."
+        ]
+
+    def _goodness_of_fit(self) -> list[Section]:
+        try:
+            return [self.check()._section("Goodness of fit")]  # noqa: SLF001
+        except ModelError as error:
+            reason = "there is no ML fit" if "ml" in self.record.estimates.problems() else ""
+            return [
+                Section(
+                    "Goodness of fit",
+                    [f"It was not tested, since {reason}." if reason else f"It was not tested. {error}"],
+                )
+            ]
 
     def _details(self) -> dict[str, pd.DataFrame]:
         columns = ["ml_se", "sd", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]

@@ -17,7 +17,9 @@ from bayesest.data.table import Table
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.intervals import intervals
 from bayesest.reporting import numbers, panels, style
+from bayesest.reporting.reports import Section
 from bayesest.reporting.result import Page, Result
+from bayesest.reporting.tables import EstimateTable
 from bayesest.results import group_functions
 from bayesest.results.family_record import FamilyRecord, prior_texts
 from bayesest.results.fit import QUESTION, Fit
@@ -25,6 +27,9 @@ from bayesest.results.group_functions import GroupFunction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MOST_CHECKED = 20
+"""Each group's check refits hundreds of simulated data sets."""
 
 
 class Groups(Result, Mapping[Hashable, Fit]):
@@ -137,7 +142,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
         ]
         if notes := dict.fromkeys(note for _, lacking in found for note in lacking):
             warn(" ".join(notes))
-        return pd.concat(table for table, _ in found)
+        return EstimateTable.of(pd.concat(table for table, _ in found), self._settings)
 
     def prob(self, function: Callable[..., Any]) -> float:
         """The posterior probability of a statement about the groups, which is written as for `derive`.
@@ -158,6 +163,19 @@ class Groups(Result, Mapping[Hashable, Fit]):
             panels.forest(ax, [", ".join(map(str, key[:-1])) for key in table.index], table)
             ax.set_xlabel(style.plain(name))
         return style.finish(figure, f"{self.model}, by {listed(self._by)}")
+
+    def _goodness_of_fit(self) -> list[Section]:
+        rows = {}
+        for key in list(self)[:_MOST_CHECKED]:
+            try:
+                verdict = self[key].check().verdict
+            except ModelError:
+                verdict = "It was not tested, since there is no ML fit."
+            rows[key] = self[key].loglik(), self[key].aic, verdict
+        index = pd.Index(list(rows), name=listed(self._by), tupleize_cols=False)
+        table = pd.DataFrame(list(rows.values()), index, ["log-likelihood", "AIC", "check"])
+        cut = [f"These are the first {_MOST_CHECKED} of {len(self):,} groups."] * (len(self) > _MOST_CHECKED)
+        return [Section("Goodness of fit", cut, {"": table})]
 
     def _page(self) -> Page:
         shown = numbers.estimates(self._summary, self._settings.estimators, self._settings.ci_prob)

@@ -13,7 +13,8 @@ from bayesest.builder import information
 from bayesest.builder.family import Family
 from bayesest.builder.specification import Ratios
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
-from bayesest.core.errors import DataError, ModelError, unknown
+from bayesest.core.errors import DataError, ModelError
+from bayesest.core.foreign_options import unknown_keyword
 from bayesest.core.parameter import Parameter
 from bayesest.core.sample import Sample
 from bayesest.core.support import Support
@@ -58,7 +59,7 @@ class Linked(Regression):
         own += [form.precision.name] if form else []
         for name in arguments.keys() - set(own):
             raise ModelError(
-                unknown(f"parameter of {maker.__name__} with a formula", name, [*own, "coef", "link"])
+                unknown_keyword(f"parameter of {maker.__name__} with a formula", name, [*own, "coef", "link"])
             )
         varied = {name: found for name, value in arguments.items() if (found := varying(value))}
         fixed = {name: value for name, value in arguments.items() if name not in varied}
