@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import bayesest as be
+
 ROOT = Path(__file__).parents[1]
 pytestmark = pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning", "ignore:.*non-interactive")
 
@@ -29,6 +31,11 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, capsys):
         assert not output or capsys.readouterr().out.split() == output.split()
     for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / link).exists()
+
+
+def test_the_reference_has_every_public_name():
+    pages = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("docs/reference/*.md"))
+    assert set(re.findall(r"^::: bayesest\.(\w+)$", pages, re.MULTILINE)) == set(be.__all__)
 
 
 @pytest.mark.parametrize("notebook", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
