@@ -234,12 +234,24 @@ def _weighed(found: Findings, scenario: Scenario, weights: Any) -> Findings:
     return replace(found, series=series, holds=holds, weights=weights, **point)  # type: ignore[arg-type]
 
 
+def _is_sampled(member: Member, methods: Methods) -> bool:
+    """Whether an exact study takes anything from draws of the member's posterior."""
+    if not (methods.posterior or member.decision):
+        return False
+    known, further = member.problem.closed_posterior(), bool(member.functions or member.decision)
+    return bool(member.problem.candidates or member.problem.width > 1) and (
+        further or not (known and known.marginals)
+    )
+
+
 def _protocol(
     plan: Plan, scenarios: list[Scenario], labels: list[Hashable], labelled: bool, threshold: float | None
 ) -> Protocol:
     first, notes = scenarios[0], []
     if plan.format < FORMAT:
         notes.append("These results are those that an earlier version of bayesest left in the checkpoint.")
+    if not plan.reps and any(_is_sampled(member, plan.methods) for member in first.members):
+        notes.append("Each outcome's posterior was sampled, which leaves errors of 1% to 2% of its sd.")
     variables = [v for member in first.members for v in (*member.variables, *member.estimands.variables)]
     vectors: dict[str, list[str]] = {}
     for v in (v for v in variables if v.shape):
