@@ -1,7 +1,7 @@
 """Build the manual as a site, in ``site/``: ``uv run --group docs python docs/build.py``.
 
-Pages are written to be read in the repository, and link to files outside ``docs/``. This gathers them all in one folder,
-points the links at the copies, and runs Zensical, which fails on a link that leads nowhere.
+Pages are written to be read in the repository, and link to files outside ``docs/``. This gathers them all in one
+folder, points the links at the copies, and runs Zensical, which fails on a link that leads nowhere.
 """
 
 import posixpath
