@@ -344,7 +344,7 @@ def profile_curve(problem: Problem, anchor: Array, column: int, grid: Array) -> 
     target, (lower, upper) = coordinates.target(), (limit[0, column] for limit in problem.supports)
     if (inside := (grid >= lower) & (grid <= upper)).sum() < 2:
         return None
-    knots = np.linspace(grid[inside][0], grid[inside][-1], 120 if target.length < 1000 else 20)
+    knots = np.quantile(grid[inside], np.linspace(0, 1, 120 if target.length < 1000 else 20))
     packed = np.where(np.arange(len(anchor)) == column, knots[:, None], anchor)
     point = np.clip(coordinates.of(packed), target.lower, target.upper)
     basis, rows = (

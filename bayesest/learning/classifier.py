@@ -24,7 +24,8 @@ from bayesest.learning.family_classes import by_feature, fit_families
 from bayesest.learning.gaussian_classes import fit_gaussians
 from bayesest.priors.special import numeric
 from bayesest.reporting.reports import Section
-from bayesest.results.check import Check, Drawing, Tests, normal_quantiles
+from bayesest.reporting.style import Drawing
+from bayesest.results.check import Check, Tests, normal_quantiles
 from bayesest.results.large_sample import normal_tails
 from bayesest.results.statistics import normality
 
@@ -306,13 +307,13 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
             "the Gaussian class densities", tests, drawings or [lambda ax: ax.set_axis_off()], notes
         )
 
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw densities, posteriors and thresholds for one feature, or decision regions for two.
 
         With more, draw how surely the training rows are classified, and the regions of the best two features.
         """
         check_is_fitted(self)
-        return ClassifierReport(self).plot()
+        return ClassifierReport(self).plot(ax=ax)
 
     def report(self, path: FilePath, title: str | None = None, include: Any = ()) -> None:
         """Write the classes, their estimates and the figure as one self-contained HTML file, as `Fit.report` does."""

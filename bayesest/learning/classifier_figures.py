@@ -1,6 +1,7 @@
 """A fitted classifier's figure and report."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class ClassifierReport(Result):
         cut = f" (the first {_MOST_ESTIMATES:,} of {len(table):,})" if len(table) > _MOST_ESTIMATES else ""
         return {f"Estimates by class{cut}": table[:_MOST_ESTIMATES]}
 
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         classifier, family = self.classifier, self.classifier.family_
         names, used = classifier.features_, classifier.densities_.used
         measured = family is None or not any(
@@ -65,20 +66,22 @@ class ClassifierReport(Result):
         )
         measured &= classifier.shown_[0].dtype.kind in "biuf"
         if measured and len(used) == 1:
-            figure, axes = style.panels(2, columns=1, size=(6, 2.2))
-            _one_feature(axes[0], axes[1], classifier, used[0])
-        elif measured and len(used) == 2:
-            figure, axes = style.panels(1, size=(5.5, 4))
-            _regions(axes[0], classifier, used, [names[j] for j in used])
-        else:
-            free = classifier.family is None or not (family is None or isinstance(family, Vector))
-            pair = _best_pair(classifier) if measured and free and len(used) else None
-            figure, axes = style.panels(2 if pair else 1, size=(4.4, 3.6))
-            _margins(axes[0], classifier)
-            if pair:
-                _regions(axes[1], pair[0], [0, 1], [names[j] for j in pair[1]])
-                axes[1].set_title("refitted to these two features alone", fontsize=10)
-        return style.finish(figure, self._title())
+            drawings = [
+                partial(_one_feature, classifier=classifier, j=used[0], posterior=each)
+                for each in (False, True)
+            ]
+            return style.draw(drawings, self._title(), ax, columns=1, size=(6, 2.4))
+        if measured and len(used) == 2:
+            regions = partial(_regions, classifier=classifier, columns=used, names=[names[j] for j in used])
+            return style.draw([regions], self._title(), ax, size=(5.5, 4))
+        drawings = [partial(_margins, classifier=classifier)]
+        free = classifier.family is None or not (family is None or isinstance(family, Vector))
+        if measured and free and len(used) and (pair := _best_pair(classifier)):
+            title, pair_names = "refitted to these two features alone", [names[j] for j in pair[1]]
+            drawings.append(
+                partial(_regions, classifier=pair[0], columns=[0, 1], names=pair_names, title=title)
+            )
+        return style.draw(drawings, self._title(), ax, size=(4.4, 3.6))
 
 
 def _look(classifier: Any, k: int) -> dict[str, str]:
@@ -103,24 +106,24 @@ def _scores(classifier: Any, columns: Any, count: int) -> tuple[list[Array], Arr
     return grids, log_joint(classifier, points)
 
 
-def _one_feature(top: Any, bottom: Any, classifier: Any, j: int) -> None:
+def _one_feature(ax: Any, classifier: Any, j: int, posterior: bool) -> None:
     [grid], scores = _scores(classifier, [j], 600)
     with np.errstate(invalid="ignore"):
-        posteriors = special.softmax(scores, axis=0)
+        heights = special.softmax(scores, axis=0) if posterior else np.exp(scores)
     dots = {"marker": "o", "markersize": 4} if len(grid) < 40 else {}
     for k, rows in enumerate(classifier.shown_):
         look = _look(classifier, k)
-        top.plot(grid, np.exp(scores[k]), **look, **dots)
-        top.plot(rows[:, j], np.zeros(len(rows)), "|", color=look["color"], alpha=0.5)
-        bottom.plot(grid, posteriors[k], **look, **dots)
+        ax.plot(grid, heights[k], **look, **dots)
+        ax.plot(rows[:, j], np.zeros(len(rows)), "|", color=look["color"], alpha=0.5)
     for i in np.flatnonzero(np.diff(scores.argmax(0))):
-        for ax in (top, bottom):
-            ax.axvline(grid[i : i + 2].mean(), color=style.GREY, linestyle=":", label="threshold")
-    top.set_ylabel("p(x | class) P(class)")
-    bottom.set(xlabel=style.plain(classifier.features_[j]), ylabel="P(class | x)")
+        ax.axvline(grid[i : i + 2].mean(), color=style.GREY, linestyle=":", label="threshold")
+    ax.set(
+        xlabel=style.plain(classifier.features_[j]),
+        ylabel="P(class | x)" if posterior else "p(x | class) P(class)",
+    )
 
 
-def _regions(ax: Any, classifier: Any, columns: Any, names: list[str]) -> None:
+def _regions(ax: Any, classifier: Any, columns: Any, names: list[str], title: str = "") -> None:
     from matplotlib.colors import to_rgba_array
 
     drawn = classifier.estimator == "bayes" and classifier.family is not None
@@ -131,6 +134,7 @@ def _regions(ax: Any, classifier: Any, columns: Any, names: list[str]) -> None:
     for k, rows in enumerate(classifier.shown_):
         ax.plot(*rows[:, columns].T, _marker(k), markersize=3.5, alpha=0.8, **_look(classifier, k))
     ax.set(xlabel=style.plain(names[0]), ylabel=style.plain(names[1]))
+    ax.set_title(title, fontsize=10)
 
 
 def _best_pair(classifier: Any) -> tuple[Any, Array] | None:

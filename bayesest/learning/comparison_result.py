@@ -89,16 +89,15 @@ class Comparison(Result):
                 close = gaps < _CLOSE / 2
             yield title, gaps, margins, finite & close
 
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw the fits over the data, and how far each is behind the best. Models that tie for best are hollow."""
         curves, height = self._curves(), 1.4 + 0.5 * min(len(self.table), 30)
-        figure, axes = (
-            style.panels(2, size=(5, max(height, 3.2))) if curves else style.panels(1, 1, (6, height))
+        if not curves:
+            return style.draw([self._draw_standings], "Comparison of models", ax, size=(6, height))
+        fits = partial(data_panels.fitted, fit=_widest([curve.fit for curve in curves]), curves=curves)
+        return style.draw(
+            [fits, self._draw_standings], "Comparison of models", ax, size=(5, max(height, 3.2))
         )
-        if curves:
-            data_panels.fitted(axes[0], _widest([curve.fit for curve in curves]), curves)
-        self._draw_standings(axes[-1])
-        return style.finish(figure, "Comparison of models")
 
     def _curves(self) -> list[Curve]:
         """The first estimate of each fit that can share one panel, for as many as there are colours."""

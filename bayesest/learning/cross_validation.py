@@ -93,9 +93,11 @@ class CrossValidation(Result):
         """
         return self._alone(self._leaders()[2])
 
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw each model's error and standard error, and mark the best, or a tie, and the simplest."""
-        figure, [ax] = style.panels(1, size=(6, 3.4))
+        return style.draw([self._draw], self._title(), ax, size=(6, 3.4))
+
+    def _draw(self, ax: Any) -> None:
         error, se = (self.table[name].where(np.isfinite).to_numpy() for name in ("error", "se"))
         ax.errorbar(range(len(error)), error, se, **style.look(self.estimator, marker=True))
         best, tied, simplest = self._leaders()
@@ -116,7 +118,6 @@ class CrossValidation(Result):
                 ax.set_yscale("log")
         ax.set_ylabel(self.measure)
         candidates.label_axis(ax, self.models)
-        return style.finish(figure, self._title())
 
     def _title(self) -> str:
         return f"{self.scores.shape[1]}-fold cross-validation of the {TITLES[self.estimator]} fits"

@@ -10,7 +10,7 @@ from scipy import linalg
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError
-from bayesest.core.options import Seed, Settings, seed_of
+from bayesest.core.options import Seed, Settings, choice, seed_of
 from bayesest.core.threads import few_threads
 from bayesest.data.table import Table
 from bayesest.families.gaussian import decompose
@@ -25,6 +25,9 @@ from bayesest.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MOST_NAMED = 15
+"""The paths of the largest coefficients are named."""
 
 
 def _root(rows: Array) -> Array:
@@ -107,24 +110,57 @@ class Penalty(Result):
             FamilyRecord.fitted(self.model, self._data, Settings(random_seed=self.random_seed))
         )
 
-    def plot(self) -> "Figure":
-        """Draw the error and the coefficients against gamma."""
-        figure, (left, right) = style.panels(2, size=(4.2, 3.2))
+    def plot(self, kind: str = "auto", *, ax: Any = None) -> "Figure":
+        """Draw the held-out ``"error"`` or the coefficients' ``"path"`` against gamma. By default, both."""
+        drawings = {"error": [self._draw_error], "path": [self._draw_path]}
+        drawings["auto"] = [self._draw_error, self._draw_path]
+        return style.draw(
+            drawings[choice("kind of plot", kind, drawings)], self._title(), ax, size=(4.8, 3.4)
+        )
+
+    def _draw_error(self, ax: Any) -> None:
         gammas, error, se = (self.table[name].to_numpy() for name in ("gamma", "error", "se"))
-        left.plot(gammas, error, **style.look("map") | {"label": "held-out error, with 1 se"})
-        left.fill_between(gammas, error - se, error + se, color=style.PALETTE[1], alpha=0.2, linewidth=0)
-        slopes = self.path.drop(columns=INTERCEPT, errors="ignore")
-        for i, (term, values) in enumerate(slopes.items()):
-            named = {"color": style.OTHERS[i], "label": style.plain(term, 24)} if slopes.shape[1] < 7 else {}
-            right.plot(gammas, values, **{"color": style.GREY, "linewidth": 1} | named)
-        for ax, name in ((left, "mean squared error"), (right, "coefficient")):
-            ax.axvline(self.gamma, color=style.GREY, linestyle=":", label="chosen gamma")
-            if gammas.all():
-                ax.set_xscale("log")
-            else:
-                ax.set_xscale("symlog", linthresh=gammas[1] if len(gammas) > 1 else 1)
-            ax.set(xlabel="gamma", ylabel=name)
-        return style.finish(figure, self._title())
+        ax.plot(gammas, error, **style.look("map") | {"label": "held-out error, with 1 se"})
+        ax.fill_between(gammas, error - se, error + se, color=style.PALETTE[1], alpha=0.2, linewidth=0)
+        self._gamma_axis(ax, "mean squared error")
+
+    def _draw_path(self, ax: Any) -> None:
+        """Names stand at the left, where the paths are furthest apart, evenly spaced and in the paths' order."""
+        slopes = self.path.drop(columns=INTERCEPT, errors="ignore").dropna()
+        named = slopes.iloc[0][slopes.abs().max().nlargest(_MOST_NAMED).index].sort_values()
+        room = 0.1 + 0.014 * min(max(map(len, named.index)), 30)  # As a share of the axes' width.
+        for _, values in slopes.drop(columns=named.index).items():
+            ax.plot(values, color=style.LIGHT, linewidth=1)
+        for i, (term, colour) in enumerate(zip(named.index, style.level_colours(len(named)), strict=True)):
+            ax.plot(slopes[term], color=colour, linewidth=1.2)
+            ax.annotate(
+                style.plain(term, 30),
+                (slopes.index[0], named[term]),
+                (room - 0.06, (i + 0.5) / len(named)),
+                textcoords="axes fraction",
+                arrowprops={"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (1, 0.5)},
+                color=colour,
+                fontsize=8,
+                ha="right",
+                va="center",
+            )
+        self._gamma_axis(ax, "coefficient")
+        gammas = self.table["gamma"]
+        ax.set_xticks(
+            [tick for tick in ax.get_xticks() if gammas.min() <= tick <= gammas.max()] or [self.gamma]
+        )
+        scale = ax.xaxis.get_transform()
+        left, right = scale.transform(np.array(ax.get_xlim()))
+        ax.set_xlim(scale.inverted().transform(np.array([right - (right - left) / (1 - room), right])))
+
+    def _gamma_axis(self, ax: Any, name: str) -> None:
+        gammas = self.table["gamma"].to_numpy()
+        ax.axvline(self.gamma, color=style.GREY, linestyle=":", label="chosen gamma")
+        if gammas.all():
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=gammas[1] if len(gammas) > 1 else 1)
+        ax.set(xlabel="penalty gamma", ylabel=name)
 
     def _title(self) -> str:
         return f"Penalty gamma = {self.gamma:.4g}, by {self.cv}-fold cross-validation of {self.model.formula}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,23 +48,24 @@ class Tradeoff(Result):
     average: int
     random_seed: int
 
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw the error and its parts against the model, with a panel for each estimator."""
         groups = self.table.groupby("estimator", sort=False)
-        figure, axes = style.panels(len(groups), size=(4, 3.3))
+        drawings = [partial(self._draw, estimator=estimator, rows=rows) for estimator, rows in groups]
+        return style.draw(drawings, self._title(), ax, size=(4, 3.3))
+
+    def _draw(self, ax: Any, estimator: str, rows: pd.DataFrame) -> None:
         looks = ("s--", "^-.", ":", "o-"), (*style.OTHERS[:2], style.GREY, "black")
         top, least = self.table["error"].max(), self.table["error"].min()
-        for ax, (estimator, rows) in zip(axes, groups, strict=True):
-            for (part, name), line, colour in zip(_PARTS.items(), *looks, strict=True):
-                ax.plot(rows[part].to_numpy(), line, color=colour, markersize=4.5, label=name)
-            if top > 20 * least > 0:
-                ax.set(yscale="log", ylim=(max(least / 300, top / 1e12), 2 * top))
-            elif top > 0:
-                ax.set_ylim(0, 1.05 * top)
-            ax.set_title(options.TITLES[estimator], fontsize=10)
-            candidates.label_axis(ax, self.models)
-        axes[0].set_ylabel("mean squared error")
-        return style.finish(figure, self._title())
+        for (part, name), line, colour in zip(_PARTS.items(), *looks, strict=True):
+            ax.plot(rows[part].to_numpy(), line, color=colour, markersize=4.5, label=name)
+        if top > 20 * least > 0:
+            ax.set(yscale="log", ylim=(max(least / 300, top / 1e12), 2 * top))
+        elif top > 0:
+            ax.set_ylim(0, 1.05 * top)
+        ax.set_title(options.TITLES[estimator], fontsize=10)
+        ax.set_ylabel("mean squared error")
+        candidates.label_axis(ax, self.models)
 
     def _title(self) -> str:
         bagged = f", {self.average} fits averaged" if self.average > 1 else ""

@@ -8,13 +8,17 @@ import pandas as pd
 
 from bayesest.core.arrays import Array
 from bayesest.core.options import ESTIMATORS, TITLES
-from bayesest.reporting.style import GREY, LIGHT, PALETTE, look, plain, some_rows, spread
+from bayesest.reporting.style import GREY, LIGHT, PALETTE, log_axis, look, plain, some_rows, spread
 
 _CURVES: dict[str, dict[str, Any]] = {
     "prior": {"color": GREY, "linestyle": ":"},
     "likelihood": {"color": PALETTE[0], "linewidth": 1.2, "zorder": 2.5},
     "posterior": {"color": PALETTE[2], "linewidth": 1.2},
 }
+_LEAST_SHARE = 1 / 20
+"""An interval that is less of its axis than this gets another."""
+_MOST_SCALES = 6
+_ENDS = ["ml", "map", "median", "ml_lb", "ml_ub", "bayes_lb", "bayes_ub"]
 
 
 def _mark_estimates(ax: Any, estimates: Mapping[str, float]) -> None:
@@ -75,9 +79,56 @@ def forest(
     ax.set_ylim(len(labels) - 0.5, -0.5)
 
 
-def scatter(ax: Any, x: Array, y: Array, label: str | None = "data") -> None:
+def coefficients(ax: Any, table: pd.DataFrame) -> None:
+    """A forest plot with a line at zero. Rows of unlike size get axes of their own, in the place of this one."""
+    scales = _scales(table) if ax.get_subplotspec() else [list(range(len(table)))]
+    axes = [ax]
+    if len(scales) > 1:
+        heights = [len(rows) + 0.5 for rows in scales]
+        gap = {} if ax.get_figure(root=True).get_layout_engine() else {"hspace": 0.5}
+        cells = ax.get_subplotspec().subgridspec(len(scales), 1, height_ratios=heights, **gap)
+        ax.set_subplotspec(cells[0])
+        axes += [ax.figure.add_subplot(cells[i]) for i in range(1, len(scales))]
+    for each, rows in zip(axes, scales, strict=True):
+        each.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+        forest(each, table.index[rows], table.iloc[rows])
+        each.spines[["top", "right"]].set_visible(False)
+        each.tick_params(labelsize=9)
+        each.locator_params("x", nbins=5)
+
+
+def _scales(table: pd.DataFrame) -> list[list[int]]:
+    """The rows that can share an axis which holds zero, from the largest down."""
+    ends = table[_ENDS].where(np.isfinite)
+    lower, upper = (end.fillna(0).to_numpy() for end in (ends.min(axis=1), ends.max(axis=1)))
+    reach, scales = np.maximum(upper, -lower), list[list[int]]()
+    for row in np.argsort(-reach, kind="stable").tolist():
+        for rows in scales:
+            span = max(upper[rows].max(), upper[row], 0) - min(lower[rows].min(), lower[row], 0)
+            if upper[row] - lower[row] > _LEAST_SHARE * span or not 0 < reach[row] < reach[rows[0]] / 3:
+                rows.append(row)
+                break
+        else:
+            if len(scales) < _MOST_SCALES:
+                scales.append([])
+            scales[-1].append(row)
+    return [sorted(rows) for rows in scales]
+
+
+def groups(ax: Any, labels: Sequence[object], table: pd.DataFrame, name: str) -> None:
+    """A forest plot of one parameter in several groups."""
+    forest(ax, labels, table)
+    ends = table[_ENDS].where(np.isfinite).stack()
+    if name.startswith("coef["):
+        ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    elif ends.max() > 20 * ends.min() > 0:
+        log_axis(ax)
+    ax.set_xlabel(plain(name))
+
+
+def scatter(ax: Any, x: Array, y: Array, label: str | None = "data", color: Any = GREY) -> None:
     rows = some_rows(len(x))
-    ax.plot(x[rows], y[rows], ".", color=GREY, markersize=5 if len(x) < 300 else 2.5, alpha=0.6, label=label)
+    ax.plot(x[rows], y[rows], ".", color=color, markersize=5 if len(x) < 300 else 2.5, alpha=0.6, label=label)
 
 
 def bars(ax: Any, positions: Array, heights: Array, width: Array = 0.8) -> None:

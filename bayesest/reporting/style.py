@@ -1,13 +1,19 @@
 """The look that all figures share."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesest.core.errors import ModelError
 from bayesest.core.options import TITLES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+type Drawing = Callable[[Any], None]
+"""Draws one panel in the axes that it is given."""
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's colours, which colour-blind readers can tell apart. The first three are the estimators'."""
@@ -39,6 +45,16 @@ def model_look(label: object, position: int, marker: bool = False) -> dict[str, 
     return style | ({"marker": _MARKERS[position % len(_MARKERS)], "markersize": 4.5} if marker else {})
 
 
+def level_colours(count: int) -> list[Any]:
+    """For groups, or a factor's levels."""
+    from matplotlib import colormaps
+
+    if count <= len(OTHERS):
+        return list(OTHERS[:count])
+    pairs = colormaps["tab20"].colors
+    return [(pairs[::2] + pairs[1::2])[i % len(pairs)] for i in range(count)]
+
+
 def plain(label: object, most: int = 60) -> str:
     """Users' text in a form that Matplotlib neither typesets as mathematics nor hides from a legend."""
     text = str(label)
@@ -63,14 +79,75 @@ def panels(
     return figure, axes
 
 
+def draw(
+    drawings: Sequence[Drawing],
+    title: str,
+    ax: Any = None,
+    columns: int = 3,
+    size: tuple[float, float] = (3.7, 2.9),
+) -> "Figure":
+    """The panels in a new figure, or in a user's axes. A single `ax` gets the first panel."""
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        figure, axes = panels(len(drawings), columns, size)
+    else:
+        axes = list(np.ravel(np.array(ax, dtype=object)))
+        if not axes or not all(isinstance(each, Axes) for each in axes):
+            raise ModelError(f"ax must be Matplotlib axes, or a list of them, not {ax!r:.60}.")
+        if 1 < len(axes) < len(drawings):
+            raise ModelError(f"This figure has {len(drawings)} panels, and ax= has {len(axes)} axes.")
+        figure = axes[0].get_figure(root=True)
+    for each, drawing in zip(axes, drawings, strict=False):
+        drawing(each)
+    if ax is None:
+        return finish(figure, title)
+    if entries := _legend_entries(axes[: len(drawings)]):
+        axes[0].legend(entries.values(), entries, frameon=False, fontsize=8)
+    return shown_once(figure)
+
+
+def shown_once(figure: "Figure") -> "Figure":
+    """A notebook shows a cell's last value, and then every open figure. So this one closes on being shown."""
+    figure._repr_mimebundle_ = partial(_close_if_inline, figure)
+    return figure
+
+
+def _close_if_inline(figure: "Figure", **_: Any) -> dict:
+    import matplotlib.pyplot as plt
+
+    if plt.get_backend().endswith("inline"):
+        plt.close(figure)
+    return {}  # IPython goes on to its usual formats.
+
+
+def _legend_entries(axes: Sequence[Any]) -> dict[str, Any]:
+    return {
+        label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+
+
+def log_axis(ax: Any, which: str = "x") -> None:
+    """A log scale whose ticks are plain numbers where those are short. Call it once the data are drawn."""
+    from matplotlib import ticker
+
+    ax.set(**{f"{which}scale": "log"})
+    axis = getattr(ax, f"{which}axis")
+    lower, upper = axis.get_view_interval()
+    decades = np.log10(upper / lower)
+    axis.set_major_locator(
+        ticker.MaxNLocator(5)
+        if decades < 0.8
+        else ticker.LogLocator(subs=(1, 2, 5) if decades < 2.2 else (1,), numticks=6)
+    )
+    if decades < 2.2 or 1e-4 < lower < upper < 1e6:
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
 def finish(figure: "Figure", title: str = "") -> "Figure":
     """Add the title, and one legend for all the axes."""
-    entries = {
-        label: handle
-        for ax in figure.axes
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    if entries:
+    if entries := _legend_entries(figure.axes):
         columns = min(len(entries), int(figure.get_figwidth() / (0.65 + 0.065 * max(map(len, entries)))) or 1)
         columns = -(-len(entries) // -(-len(entries) // columns))  # Rows of even length.
         figure.legend(
@@ -78,7 +155,7 @@ def finish(figure: "Figure", title: str = "") -> "Figure":
         )
     if title:
         figure.suptitle(plain(title, int(11 * figure.get_figwidth())), fontsize=11)
-    return figure
+    return shown_once(figure)
 
 
 def spread(position: int, count: int, width: float = 0.5) -> float:

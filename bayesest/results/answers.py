@@ -21,7 +21,7 @@ from bayesest.reporting.tables import EstimateTable
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.record import Record, derived_notes
 
-_FORMULAS: dict[str, tuple[answers.Formula, Callable[[Array], Array]]] = {
+FORMULAS: dict[str, tuple[answers.Formula, Callable[[Array], Array]]] = {
     "quantile": (answers.quantile, np.asarray),
     "survival": (answers.loglog_survival, lambda loglog: np.exp(-np.exp(-loglog))),
     "hazard": (answers.log_hazard, np.exp),
@@ -98,7 +98,7 @@ def _table(record: Record, what: str, values: Any, new: Any) -> pd.DataFrame:
     if "cutpoint" in record.sample.labels and what in ("survival", "hazard"):
         labels = pd.Index(np.atleast_1d(values), name="x")
         return _found(record, what, labels, _positions(record, labels), rows, index)
-    if not _is_vector(record, rows):
+    if not is_vector(record, rows):
         labels = pd.Index(["mean"]) if what == "mean" else _checked(what, values)
     elif what == "mean":
         axes = record.sample.labels
@@ -126,7 +126,7 @@ def _found(
     distinct, position = distinct_rows(rows)
     quantities = Answers(
         record.population(rows.given),
-        _FORMULAS[what][0],
+        FORMULAS[what][0],
         x.repeat(len(distinct)),
         np.tile(distinct, len(x)),
         rows.given,
@@ -167,7 +167,7 @@ def _checked(what: str, values: Any) -> pd.Index:
 
 
 @np.errstate(all="ignore")
-def _is_vector(record: FamilyRecord, rows: Sample) -> bool:
+def is_vector(record: FamilyRecord, rows: Sample) -> bool:
     problem, given = record.population(rows.given), rows.select(slice(1)).given
     values = problem.unpack(np.ones((1, problem.width)))
     return np.ndim(problem.family.moments(arguments(problem.family, values, given))[0]) > 2
@@ -177,7 +177,7 @@ def _is_vector(record: FamilyRecord, rows: Sample) -> bool:
 def _summary(record: FamilyRecord, what: str, quantities: Answers, rows: Sample) -> pd.DataFrame:
     is_step = what == "quantile" and record.model.discrete
     is_share = what == "survival" or (what == "hazard" and record.model.discrete)
-    scale = _ceiling if is_step else _FORMULAS[what][1]
+    scale = _ceiling if is_step else FORMULAS[what][1]
     count, prob, tables = len(quantities.x), record.settings.ci_prob, []
     limits = np.full((2, count), np.nan)
     if not np.isnan(record.value("ml")).any():

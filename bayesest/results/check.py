@@ -1,6 +1,5 @@
 """Goodness of fit. Every statistic is of all the rows, however many there are."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,7 @@ from bayesest.core.sample import Sample
 from bayesest.inference.modes import maximum_likelihood
 from bayesest.reporting import panels, style
 from bayesest.reporting.result import Page, Result
+from bayesest.reporting.style import Drawing
 from bayesest.results import data_panels, regression_panels
 from bayesest.results.bootstrap import bootstrap_tests
 from bayesest.results.family_record import FamilyRecord
@@ -34,7 +34,6 @@ _FEWEST_LEVELS = 8
 """The normality of fewer effects is not worth a test."""
 _MOST_POINTS = 500
 """A Q-Q plot of more rows than this shows evenly spaced ranks, and the extremes."""
-type Drawing = Callable[[Any], None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,12 +80,9 @@ class Check(Result):
         failed = self.table.index[self.table["p_value"] * len(self.table) < LEVEL]
         return f"The model does not fit these data (p = {self.p_value:.2g}). It fails on {listed(failed)}."
 
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw a Q-Q plot, the counts or the residuals."""
-        figure, axes = style.panels(len(self.drawings[:12]))
-        for ax, draw in zip(axes, self.drawings, strict=False):
-            draw(ax)
-        return style.finish(figure, self.verdict.split(". ")[0])
+        return style.draw(self.drawings[:12], self.verdict.split(". ")[0], ax)
 
     def _page(self) -> Page:
         question = "Could data like these have come from the model? A p-value below 0.05 says probably not."

@@ -140,7 +140,15 @@ def _survival(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
         ax.plot(grid, 1 - _cdf(curve, grid, window), **curve.look(), **steps)
     if discrete:
         ax.locator_params("x", integer=True)
-    ax.set(ylabel="survival" + _given(window), ylim=(0, 1.03))
+    ax.set_ylabel("survival" + _given(window))
+    fit_to_survival(ax)
+
+
+def fit_to_survival(ax: Any) -> None:
+    """Where most rows outlast the study, only the top of the scale is in use."""
+    fall = 1 - ax.dataLim.ymin
+    reach = 1.1 * fall if 0 < fall < 0.6 else 1
+    ax.set_ylim(1 - reach, 1 + 0.03 * reach)
 
 
 def _shares(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:

@@ -1,5 +1,6 @@
 """A fit's figure: what the prior, the likelihood and the posterior say of each parameter."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,14 +9,16 @@ from arviz_stats.base import array_stats
 
 from bayesest.builder.prior_draws import draw_parameters
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.options import ESTIMATORS
+from bayesest.core.errors import ModelError, listed
+from bayesest.core.options import ESTIMATORS, choice
 from bayesest.core.threads import quietly
 from bayesest.inference import intervals
 from bayesest.priors.continuous import Univariate
 from bayesest.priors.reference import Power
 from bayesest.priors.special import OneOf
 from bayesest.reporting import panels, style
-from bayesest.results import data_panels, effect_panels, regression_panels
+from bayesest.reporting.style import Drawing
+from bayesest.results import data_panels, effect_panels, population_panels, regression_panels, strata
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.record import Record
 
@@ -24,46 +27,79 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 8
 """With more parameters than this, one forest plot stands in for their panels."""
+KINDS = ("auto", "data", "parameters", "coefficients", "residuals", "effects", *population_panels.KINDS)
+_MOST_DENSITIES = 24
+_SKEWED = 4
+"""A positive parameter whose range reaches this many times as far above its centre as below gets a log axis."""
+SINGLE = (6.2, 3.8)
+"""The size of a figure's only panel."""
 
 
-def family_figure(fit: FamilyRecord) -> "Figure":
-    summary, problem = fit.summary, fit.problem
-    columns = [
+def check_view(kind: str, kinds: tuple[str, ...], **options: Any) -> None:
+    """Refuse an option that this kind of plot would ignore."""
+    choice("kind of plot", kind, kinds)
+    for name in (name for name, value in options.items() if value is not None):
+        if kind not in (takers := ("return_level",) if name == "rate" else population_panels.KINDS):
+            raise ModelError(f"{name}= is for plots of the kind {listed(map(repr, takers))}, not {kind!r}.")
+
+
+def figure(record: Record, kind: str, ax: Any, new: Any, estimator: str | None, rate: Any) -> "Figure":
+    check_view(kind, KINDS, new=new, estimator=estimator, rate=rate)
+    title, columns = repr(record.model), _columns(record)
+    density = _parameter if isinstance(record, FamilyRecord) else _posterior
+    densities: list[Drawing] = [partial(density, fit=record, column=c) for c in columns[:_MOST_DENSITIES]]
+    forest = partial(panels.coefficients, table=record.summary.iloc[columns])
+    tall = 2 + 0.3 * min(len(columns), 60)
+    if kind == "auto" and not isinstance(record, FamilyRecord):
+        kind = "parameters" if len(columns) <= MOST_PANELS else "coefficients"
+    if kind == "parameters":
+        return style.draw(densities, title, ax)
+    if kind == "coefficients":
+        return style.draw([forest], title, ax, size=(SINGLE[0], tall))
+    if not isinstance(record, FamilyRecord):
+        raise ModelError(
+            'Your own PyMC model has plots of the kinds "parameters" and "coefficients", and check().plot().'
+        )
+    data: list[Drawing] = [partial(data_panels.fitted, fit=record)]
+    residuals: list[Drawing] = [partial(regression_panels.residuals, fit=record)] * record.model.conditional
+    if kind == "auto":
+        few = len(columns) <= (4 if record.model.conditional else MOST_PANELS)
+        drawings = data + (densities if few else [forest]) + residuals + effect_panels.of(record)
+        return style.draw(drawings, title, ax, size=(3.7, 2.9) if few else (4.3, tall))
+    if kind in population_panels.KINDS:
+        drawings = [population_panels.drawing(kind, strata.of(record, new), estimator, rate)]
+    else:
+        drawings = effect_panels.of(record) if kind == "effects" else data if kind == "data" else residuals
+    if not drawings:
+        needs = (
+            'an estimate of a formula with group terms, such as "y ~ (1 | g)"'
+            if kind == "effects"
+            else "a formula"
+        )
+        raise ModelError(f"A plot of the kind {kind!r} needs {needs}.")
+    return style.draw(drawings, title, ax, size=SINGLE if len(drawings) == 1 else (3.9, SINGLE[1]))
+
+
+def _columns(record: Record) -> list[int]:
+    """Those worth drawing: half of a symmetric matrix, and deterministics only while all can be labelled."""
+    if not isinstance(record, FamilyRecord):
+        return np.flatnonzero(
+            (record.summary["prior"] != "Deterministic") | (len(record.summary) <= 60)
+        ).tolist()
+    return [
         u.columns.start + i
-        for u in problem.unknowns
+        for u in record.problem.unknowns
         for i, at in enumerate(u.free)
         if len(u.shape) < 2 or at // u.shape[1] >= at % u.shape[1]
     ]
-    few = len(columns) <= (4 if fit.model.conditional else MOST_PANELS)
-    shrunken = effect_panels.of(fit)
-    count = (len(columns) if few else 1) + 1 + fit.model.conditional + len(shrunken)
-    figure, axes = style.panels(count, size=(3.7, 2.9) if few else (4.3, 1.8 + 0.2 * min(len(columns), 60)))
-    data_panels.fitted(axes.pop(0), fit)
-    for draw in reversed(shrunken):
-        draw(axes.pop())
-    if fit.model.conditional:
-        regression_panels.residuals(axes.pop(), fit)
-    if few:
-        for ax, column in zip(axes, columns, strict=True):
-            _parameter(ax, fit, column)
-    else:
-        panels.forest(axes[0], summary.index[columns], summary.iloc[columns])
-    return style.finish(figure, repr(fit.model))
 
 
-def posterior_figure(record: Record) -> "Figure":
-    summary, draws = record.summary, record.draws()
-    shown = (summary["prior"] != "Deterministic").to_numpy() | (len(summary) <= 60)  # As many as get labels.
-    summary, draws = summary[shown], draws[:, shown]
-    if len(summary) > MOST_PANELS:
-        figure, [ax] = style.panels(1, size=(6, 1.5 + 0.22 * min(len(summary), 60)))
-        panels.forest(ax, summary.index, summary)
-    else:
-        figure, axes = style.panels(len(summary))
-        for ax, (name, row), column in zip(axes, summary.iterrows(), draws.T, strict=True):
-            grid = window(row, column)
-            panels.densities(ax, name, grid, {"posterior": smoothed(column, grid)}, row)
-    return style.finish(figure, repr(record.model))
+def _posterior(ax: Any, fit: Record, column: int) -> None:
+    row, draws = fit.summary.iloc[column], fit.draws()[:, column]
+    grid, is_log = _grid(row, draws, 0 if (draws > 0).all() and row["prior"] != "Flat" else -np.inf)
+    panels.densities(ax, row.name, grid, {"posterior": _density(draws, grid, is_log)}, row)
+    if is_log:
+        style.log_axis(ax)
 
 
 def _profile(fit: FamilyRecord, anchor: Array, column: int, grid: Array) -> Array | None:
@@ -78,15 +114,27 @@ def _profile(fit: FamilyRecord, anchor: Array, column: int, grid: Array) -> Arra
     return intervals.profile_curve(problem, anchor, column, grid)
 
 
-def window(row: pd.Series, draws: Array, lower: float = -np.inf, upper: float = np.inf) -> Array:
-    """A grid that covers a parameter's estimates and intervals."""
+def _grid(row: pd.Series, draws: Array, lower: float, upper: float = np.inf) -> tuple[Array, bool]:
+    """A grid that covers a parameter's estimates and intervals, and whether it is for a log axis."""
     marks = np.r_[
         row[["ml", "map", "bayes", "ml_lb", "ml_ub"]].to_numpy(float), np.quantile(draws, [0.005, 0.995])
     ]
     marks = marks[np.isfinite(marks)] if np.isfinite(marks).any() else np.zeros(1)
-    margin = 0.2 * (np.ptp(marks) or abs(marks[0]) or 1)
-    grid = np.linspace(max(marks.min() - margin, lower), min(marks.max() + margin, upper), 302)
-    return grid[1:-1]
+    low, high, centre = marks.min(), marks.max(), marks[0] if np.isnan(row["median"]) else row["median"]
+    if lower == 0 < low and upper == np.inf and high - centre > _SKEWED * (centre - low) > 0:
+        margin = (high / low) ** 0.1
+        return np.geomspace(low / margin, high * margin, 300), True
+    margin = 0.2 * ((high - low) or abs(low) or 1)
+    return np.linspace(max(low - margin, lower), min(high + margin, upper), 302)[1:-1], False
+
+
+def _density(draws: Array, grid: Array, is_log: bool) -> Array:
+    """On a log axis too it is the parameter's own density, so that it peaks where MAP does."""
+    return (
+        smoothed(np.log(draws[draws > 0]), np.log(grid)) * np.mean(draws > 0) / grid
+        if is_log
+        else smoothed(draws, grid)
+    )
 
 
 def smoothed(draws: Array, grid: Array) -> Array:
@@ -110,7 +158,7 @@ def _parameter(ax: Any, fit: FamilyRecord, column: int) -> None:
         table = fit.candidates().assign(likelihood=lambda t: np.exp(t["loglik"] - t["loglik"].max()))
         table = table.groupby(row.name).agg({"prior": "sum", "likelihood": "max", "posterior": "sum"})
         return panels.masses(ax, row.name, table.index.to_numpy(), dict((table / table.sum()).items()), row)
-    grid = window(row, draws, unknown.parameter.domain.lower, unknown.parameter.domain.upper)
+    grid, is_log = _grid(row, draws, unknown.parameter.domain.lower, unknown.parameter.domain.upper)
     curves: Arrays = {}
     if isinstance(prior, Power):
         height = np.where(grid > 0, np.exp(prior.logpdf(np.abs(grid))), 0)
@@ -121,7 +169,7 @@ def _parameter(ax: Any, fit: FamilyRecord, column: int) -> None:
         curves["prior"] = np.exp(prior.logpdf(grid))
     elif all(each.is_proper for each in problem.priors.values()):
         drawn = problem.pack(draw_parameters(problem, np.random.default_rng(0), 20_000), (20_000,))
-        curves["prior"] = smoothed(drawn[:, column], grid)
+        curves["prior"] = _density(drawn[:, column], grid, is_log)
     anchors = [
         x for x in (*map(fit.value, ESTIMATORS), np.median(fit.draws(), axis=0)) if not np.isnan(x).any()
     ]
@@ -140,5 +188,10 @@ def _parameter(ax: Any, fit: FamilyRecord, column: int) -> None:
                 :, unknown.free[column - unknown.columns.start]
             ]
         else:
-            curves["posterior"] = smoothed(draws, grid)
+            curves["posterior"] = _density(draws, grid, is_log)
+    if is_log and "likelihood" in curves:  # Its area is in the far tail, which the axis squeezes.
+        peak = np.nan_to_num(curves.get("posterior", curves["likelihood"])).max()
+        curves["likelihood"] *= peak / curves["likelihood"].max() if peak > 0 else 1
     panels.densities(ax, row.name, grid, curves, row)
+    if is_log:
+        style.log_axis(ax)

@@ -352,13 +352,33 @@ class Fit(Population, Toolbox, Result):
             return model_check.check(self.record)
         return check(self._family("check"))
 
-    def plot(self) -> "Figure":
-        """Draw each parameter's posterior with its estimates; for a family, with its prior, likelihood and data."""
-        return (
-            figures.family_figure(self.record)
-            if isinstance(self.record, FamilyRecord)
-            else figures.posterior_figure(self.record)
-        )
+    def plot(
+        self,
+        kind: str = "auto",
+        *,
+        ax: Any = None,
+        new: Any = None,
+        estimator: str | None = None,
+        rate: float | None = None,
+    ) -> "Figure":
+        """Draw the fit, and return the Matplotlib figure.
+
+        Parameters
+        ----------
+        kind : str
+            ``"auto"`` is an overview. Its parts are ``"data"``, ``"parameters"`` (prior, likelihood and posterior),
+            ``"coefficients"``, ``"residuals"`` and ``"effects"``. ``"survival"``, ``"probability"`` and
+            ``"return_level"`` draw the population, with limits.
+        ax : Matplotlib axes or a list of them, optional
+            Where to draw. A single one gets the first panel.
+        new : frame, optional
+            For the last three, a regression's predictors: a curve for each row. By default, for each level of a factor.
+        estimator : {"ml", "map", "bayes"}, optional
+            For the last three. By default all, or the first that exists where there are several curves.
+        rate : float, optional
+            For return levels, the observations in a unit of time, such as the exceedances in a year.
+        """
+        return figures.figure(self.record, kind, ax, new, estimator, rate)
 
     def power_scale(self) -> pd.DataFrame:
         """ArviZ's check of how far each posterior moves when the prior, or the likelihood, is raised to a power.

@@ -20,10 +20,11 @@ from bayesest.reporting import numbers, panels, style
 from bayesest.reporting.reports import Section
 from bayesest.reporting.result import Page, Result
 from bayesest.reporting.tables import EstimateTable
-from bayesest.results import group_functions
+from bayesest.results import figures, group_functions, population_panels, strata
 from bayesest.results.family_record import FamilyRecord, prior_texts
 from bayesest.results.fit import QUESTION, Fit
 from bayesest.results.group_functions import GroupFunction
+from bayesest.results.typical_rows import MOST_LEVELS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -155,14 +156,47 @@ class Groups(Result, Mapping[Hashable, Fit]):
         """
         return GroupFunction(function, self).run(group_functions.prob)
 
-    def plot(self) -> "Figure":
-        """Draw a forest plot for each parameter."""
-        tables = list(self._summary.groupby(level=-1, sort=False))[:12]
-        figure, axes = style.panels(len(tables), size=(3.9, 1.2 + 0.3 * min(len(self), 60)))
-        for ax, (name, table) in zip(axes, tables, strict=True):
-            panels.forest(ax, [", ".join(map(str, key[:-1])) for key in table.index], table)
-            ax.set_xlabel(style.plain(name))
-        return style.finish(figure, f"{self.model}, by {listed(self._by)}")
+    def plot(
+        self,
+        kind: str = "estimates",
+        *,
+        ax: Any = None,
+        new: Any = None,
+        estimator: str | None = None,
+        rate: float | None = None,
+    ) -> "Figure":
+        """Draw a forest plot for each parameter, or each group's population in one panel.
+
+        `kind` is ``"estimates"``, ``"survival"``, ``"probability"`` or ``"return_level"``.
+        The rest is as for `Fit.plot`.
+        """
+        figures.check_view(
+            kind, ("estimates", *population_panels.KINDS), new=new, estimator=estimator, rate=rate
+        )
+        title = f"{self.model}, by {listed(self._by)}"
+        if kind == "estimates":
+            drawings = [
+                partial(
+                    panels.groups, labels=[listed(key[:-1]) for key in table.index], table=table, name=name
+                )
+                for name, table in list(self._summary.groupby(level=-1, sort=False))[:12]
+            ]
+            return style.draw(drawings, title, ax, size=(3.9, 1.2 + 0.3 * min(len(self), 60)))
+        shown = [
+            replace(
+                stratum,
+                label=listed([*(key if isinstance(key, tuple) else [key]), *filter(None, [stratum.label])]),
+            )
+            for key in list(self)[: MOST_LEVELS + 1]
+            for stratum in strata.of(self[key].record, new)  # type: ignore[arg-type]
+        ]
+        if len(shown) > MOST_LEVELS:
+            raise ModelError(
+                f"At most {MOST_LEVELS} curves can be told apart. Plot single groups, as groups[key].plot({kind!r})."
+            )
+        return style.draw(
+            [population_panels.drawing(kind, shown, estimator, rate)], title, ax, size=figures.SINGLE
+        )
 
     def _goodness_of_fit(self) -> list[Section]:
         rows = {}

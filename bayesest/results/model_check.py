@@ -18,7 +18,8 @@ from bayesest.core.arrays import Array, Arrays, Tensor
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import within_memory
 from bayesest.reporting import panels, style
-from bayesest.results.check import LEVEL, Check, Drawing
+from bayesest.reporting.style import Drawing
+from bayesest.results.check import LEVEL, Check
 from bayesest.results.model_record import ModelRecord
 from bayesest.results.model_rows import ModelRows
 from bayesest.results.statistics import Tests

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -110,19 +110,18 @@ class PriorPredictive(Result):
         coords = {dim: prior[dim] for dim in ("chain", "draw")}
         return xr.DataTree.from_dict({"prior": prior, "prior_predictive": xr.Dataset(predicted, coords)})
 
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw some of the data sets, and how their statistics vary."""
         single = [each for each in self._observed if not each.labels][:3]
         names = [name for name in self._statistics if "(" in name or name not in (x.name for x in single)]
         names = [name for name in names if not name.startswith(("min(", "max("))][
             : _MOST_PANELS - len(single)
         ]
-        figure, axes = style.panels(len(single) + len(names))
-        for ax, observed in zip(axes, single, strict=False):
-            (self._cdfs if observed.along is None else self._band)(ax, observed)
-        for ax, name in zip(axes[len(single) :], names, strict=True):
-            self._histogram(ax, name)
-        return style.finish(figure, f"What {self.model} predicts")
+        drawings = [
+            partial(self._cdfs if each.along is None else self._band, observed=each) for each in single
+        ]
+        drawings += [partial(self._histogram, name=name) for name in names]
+        return style.draw(drawings, f"What {self.model} predicts", ax)
 
     def _cdfs(self, ax: Any, observed: Observed) -> None:
         y = observed.values.reshape(len(observed.values), -1)
