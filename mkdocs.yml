@@ -17,6 +17,7 @@ markdown_extensions:
 plugins:
   - search
   - mkdocstrings:
+      custom_templates: docs/templates
       handlers:
         python:
           paths: [.]
@@ -24,7 +25,6 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: {warnings: false}  # Types are in the signatures, and options pass through **.
-            inherited_members: true
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

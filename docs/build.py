@@ -38,7 +38,7 @@ def markdown_of(source: str) -> str:
 
 def main() -> int:
     shutil.rmtree(GATHERED, ignore_errors=True)
-    shutil.copytree(ROOT / "docs", GATHERED, ignore=shutil.ignore_patterns("*.py", "__pycache__"))
+    shutil.copytree(ROOT / "docs", GATHERED, ignore=shutil.ignore_patterns("*.py", "templates"))
     for path in (path for pattern in PAGES for path in ROOT.glob(pattern)):
         source = path.relative_to(ROOT).as_posix()
         page = GATHERED / page_of(source)
