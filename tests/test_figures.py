@@ -169,3 +169,16 @@ def test_every_plot_draws_in_a_users_axes(make):
 def test_refusals(options, message):
     with pytest.raises(be.ModelError, match=message):
         be.Exponential().fit(TIMES, **ML).plot(**options)
+
+
+def test_counts_out_of_unlike_trials_have_a_curve_each():
+    fit = be.Binomial(n=[4, 4, 12]).fit([1, 2, 7], **ML)
+    drawn = lines(fit.plot("survival").axes[0])
+    for n in (4, 12):
+        x, above = drawn[f"n = {n}"]
+        assert_allclose(above, stats.binom(n, 0.5).sf(x), atol=1e-12)
+
+
+def test_a_transformed_response_is_named_as_it_is_drawn():
+    fit = be.LinearRegression("log(y) ~ x").fit(POINTS, **ML)
+    assert fit.plot("survival").axes[0].get_xlabel() == "log(y)"

@@ -26,6 +26,7 @@ from bayesest.cli.output import check_targets, deliver, view_from
 @click.option("--sampler", type=click.Choice(["auto", "nuts"]), default="auto", help="nuts forces NUTS.")
 @shared.run
 @click.option("--save", metavar="FILE", help="Write the fit as netCDF, for bayesest.load and ArviZ.")
+@shared.kind
 @shared.reader
 def fit(
     file: str,
@@ -37,6 +38,7 @@ def fit(
     plot: str | None,
     report: str | None,
     save: str | None,
+    kind: str | None,
     **options: Any,
 ) -> None:
     """Estimate MODEL's parameters from FILE by ML, MAP and the posterior mean.
@@ -73,7 +75,8 @@ def fit(
     table = table.assign(**{name: further[name].to_numpy() for name in further})
     facts = {"model": repr(model), **facts, "ci_prob": options["ci_prob"], "problems": result.problems}
     extra = answers.table(result, asked, by)
-    deliver(result, facts, answers.below(table, extra).reset_index(allow_duplicates=True), form, plot, report)
+    table = answers.below(table, extra).reset_index(allow_duplicates=True)
+    deliver(result, facts, table, form, plot, report, {"kind": kind} if kind else {})
     if form == "table" and not further.empty:
         click.echo("\n".join(["", *lines_of(further)]))
     if form == "table" and asked:
@@ -203,10 +206,10 @@ def show(file: str, form: str, plot: str | None, report: str | None, **options: 
     result, view = be.load(file), view_from(options)
     if isinstance(result, be.Study):
         return _deliver_study(result, {}, form, plot, report, view)
-    if view:
+    if view.keys() - {"kind"}:
         raise click.UsageError(f"--{next(iter(view))} is for a study, and {file} holds a fit.")
     facts = {"model": repr(result.model), "seed": result.random_seed, "problems": result.problems}
-    deliver(result, facts, result.summary().rename_axis("parameter").reset_index(), form, plot, report)
+    deliver(result, facts, result.summary().rename_axis("parameter").reset_index(), form, plot, report, view)
 
 
 @click.command(short_help="See how far the prior moves the answer.")

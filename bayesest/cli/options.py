@@ -67,12 +67,16 @@ study = _together(
     click.option("--threshold", type=float, help="The probability at which the decision is yes."),
 )
 
+kind = click.option(
+    "--kind", metavar="NAME", help="Of --plot, such as survival for a fit, or zip for a study."
+)
+
 view = _together(
     click.option(
         "--measure", metavar="NAME", multiple=True, help="For --plot, LaTeX and Markdown. Repeatable."
     ),
     click.option("--parameter", metavar="NAME", multiple=True, help="Likewise, which parameter. Repeatable."),
-    click.option("--kind", metavar="NAME", help="Of --plot, such as zip or densities."),
+    kind,
 )
 
 data = _together(

@@ -275,7 +275,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         with np.errstate(all="ignore"), _as_data_errors():
             if several:
                 families = by_feature(family, list(getattr(reader, "feature_names_in_", range(x.shape[1]))))
-                scaled = [
+                scaled: list[Array] = [
                     f.gaussian_scale(x[:, j].astype(float)) for j, f in enumerate(families) if _is_gaussian(f)
                 ]
                 x = np.column_stack(scaled) if scaled else None

@@ -51,7 +51,7 @@ def level_colours(count: int) -> list[Any]:
 
     if count <= len(OTHERS):
         return list(OTHERS[:count])
-    pairs = colormaps["tab20"].colors
+    pairs = [colormaps["tab20"](i) for i in range(20)]
     return [(pairs[::2] + pairs[1::2])[i % len(pairs)] for i in range(count)]
 
 
@@ -109,7 +109,7 @@ def draw(
 
 def shown_once(figure: "Figure") -> "Figure":
     """A notebook shows a cell's last value, and then every open figure. So this one closes on being shown."""
-    figure._repr_mimebundle_ = partial(_close_if_inline, figure)
+    vars(figure)["_repr_mimebundle_"] = partial(_close_if_inline, figure)
     return figure
 
 

@@ -46,7 +46,7 @@ def check_view(kind: str, kinds: tuple[str, ...], **options: Any) -> None:
 def figure(record: Record, kind: str, ax: Any, new: Any, estimator: str | None, rate: Any) -> "Figure":
     check_view(kind, KINDS, new=new, estimator=estimator, rate=rate)
     title, columns = repr(record.model), _columns(record)
-    density = _parameter if isinstance(record, FamilyRecord) else _posterior
+    density: Any = _parameter if isinstance(record, FamilyRecord) else _posterior
     densities: list[Drawing] = [partial(density, fit=record, column=c) for c in columns[:_MOST_DENSITIES]]
     forest = partial(panels.coefficients, table=record.summary.iloc[columns])
     tall = 2 + 0.3 * min(len(columns), 60)
@@ -190,7 +190,7 @@ def _parameter(ax: Any, fit: FamilyRecord, column: int) -> None:
         else:
             curves["posterior"] = _density(draws, grid, is_log)
     if is_log and "likelihood" in curves:  # Its area is in the far tail, which the axis squeezes.
-        peak = np.nan_to_num(curves.get("posterior", curves["likelihood"])).max()
+        peak = np.nan_to_num(curves["posterior" if "posterior" in curves else "likelihood"]).max()
         curves["likelihood"] *= peak / curves["likelihood"].max() if peak > 0 else 1
     panels.densities(ax, row.name, grid, curves, row)
     if is_log:

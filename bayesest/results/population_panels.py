@@ -43,7 +43,9 @@ def drawing(kind: str, strata: list[Stratum], estimator: str | None, rate: Any) 
         raise ModelError(
             f"rate is the number of observations in a unit of time, such as a year, not {rate!r:.60}."
         )
-    return partial(_return_levels, strata=strata, estimator=estimator, rate=rate)
+    return partial(
+        _return_levels, strata=strata, estimator=estimator, rate=None if rate is None else float(rate)
+    )
 
 
 def _coloured(strata: list[Stratum]) -> Iterator[tuple[Stratum, Any]]:
@@ -106,7 +108,8 @@ def _points(ax: Any, x: Array, y: Array, colour: Any) -> None:
 
 
 def _response(strata: list[Stratum]) -> str:
-    name = strata[0].fit.table.frame.columns[0]
+    fit = strata[0].fit
+    name = (fit.model.conditional and fit.model.formula.split("~")[0].strip()) or fit.table.frame.columns[0]
     return "value" if name == 0 else plain(name)
 
 
@@ -119,7 +122,8 @@ def _survival(ax: Any, strata: list[Stratum], estimator: str | None) -> None:
     low, high, model = ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max(), strata[0].fit.model
     low = 0 if 0 <= low <= high - low or low == high > 0 else low - 0.1 * (high - low)
     grid = low + (high - low) * np.linspace(0.02, 1, _POINTS) ** 1.5  # Closer where the curve starts to fall.
-    _fitted(ax, strata, estimator, "survival", *[np.unique(np.floor(grid)) if model.discrete else grid] * 2)
+    grid = np.unique(np.floor(grid)) if model.discrete else grid
+    _fitted(ax, strata, estimator, "survival", grid, grid)
     for stratum, colour in _coloured(strata):
         if steps := stratum.steps():
             x, above = (
@@ -163,7 +167,9 @@ def _probability(ax: Any, strata: list[Stratum], estimator: str | None) -> None:
         (model.support.lower, model.support.upper) == (0, np.inf) and drawn.min() > 0 and not model.discrete
     )
     scaled, unscaled = (np.log, np.exp) if is_log else (np.asarray, np.asarray)
-    ax.set_xlim(unscaled(scaled([drawn.min(), drawn.max()]) + np.ptp(scaled(drawn)) * np.array([-0.1, 0.1])))
+    ax.set_xlim(
+        unscaled(scaled([drawn.min(), drawn.max()]) + (np.ptp(scaled(drawn)) or 1) * np.array([-0.1, 0.1]))
+    )
     if is_log:
         style.log_axis(ax)
     knots = np.linspace(lowest - 1, highest + 1, 200)

@@ -106,10 +106,11 @@ class Stratum:
 
 def of(fit: FamilyRecord, new: Any = None) -> list[Stratum]:
     """One for a plain fit. A regression has one for each row of `new`, each setting, or each level of a factor."""
-    if not fit.model.conditional:
-        found = [
-            Stratum("", fit, fit.population_rows(new)[0], fit.sample if fit.sample.y.ndim == 2 else None)
-        ]
+    sample = fit.sample
+    if not fit.model.conditional and "n" in sample.given and sample.y.ndim == 2:
+        found = _by_trials(fit, new)
+    elif not fit.model.conditional:
+        found = [Stratum("", fit, fit.population_rows(new)[0], sample)]
     else:
         predictors, frame = Predictors(fit), fit.table.frame
         new, named = _settings(predictors) if new is None else (as_frame(new), predictors.shown)
@@ -131,6 +132,25 @@ def of(fit: FamilyRecord, new: Any = None) -> list[Stratum]:
     if is_vector(fit, found[0].row) or "category" in fit.sample.labels:
         raise ModelError(f'{fit.model.family_name} observations are not single numbers. Use kind="data".')
     return found
+
+
+def _by_trials(fit: FamilyRecord, new: Any) -> list[Stratum]:
+    """Counts out of unlike numbers of trials come from unlike populations."""
+    trials = fit.sample.given["n"][0]
+    sizes = np.unique(
+        np.quantile(trials, np.linspace(0, 1, _FEW_SETTINGS), method="nearest")
+        if new is None
+        else fit.population_rows(new)[0].given["n"]
+    )
+    return [
+        Stratum(
+            f"n = {n:g}",
+            fit,
+            fit.population_rows(int(n))[0],
+            fit.sample.select(trials == n) if n in trials else None,
+        )
+        for n in sizes[:MOST_LEVELS]
+    ]
 
 
 def _is_experiment(predictors: Predictors) -> bool:
