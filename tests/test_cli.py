@@ -255,3 +255,9 @@ def test_group_effects_keep_their_levels_as_written(run):
     # The variance between the trials is 6 - 1, so each keeps five sixths of its distance from 0.
     rows = [f"effects_trial[{level}, Intercept]" for level in ("3.1", "3.10", "007")]
     assert found[rows].tolist() == pytest.approx([-2.5, 0, 2.5], abs=1e-8)
+
+
+def test_a_fits_figure_has_kinds(run):
+    command = "fit", "flips.csv", "Bernoulli()", "--plot", "figure.svg", "--kind"
+    assert run(*command, "parameters")[0] == 0 and "<!-- share -->" not in Path("figure.svg").read_text()
+    assert run(*command, "data")[0] == 0 and "<!-- share -->" in Path("figure.svg").read_text()

@@ -132,5 +132,14 @@ def test_a_report_holds_what_was_added_in_order_and_as_text(fit, tmp_path):
 def test_a_report_of_groups_has_each_ones_fit(tmp_path):
     groups = be.Poisson().fit_groups({"g": list("aaabbb"), "y": [1, 2, 3, 0, 0, 90]}, by="g", random_seed=1)
     groups.report(path := tmp_path / "report.html")
-    assert f"{stats.poisson(2).logpmf([1, 2, 3]).sum():.4g}" in (page := path.read_text())
+    assert f"{stats.poisson(2).logpmf([1, 2, 3]).sum():.2f}" in (page := path.read_text())
     assert page.count("does not fit") == page.count("No evidence against") == 1
+
+
+def test_printed_groups_count_their_events():
+    frame = {"g": list("aabb"), "y": [1, 3, 2, 2], "c": [0, 1, 0, 0]}
+    printed = " ".join(
+        repr(be.Exponential().fit_groups(frame, by="g", censored="c", estimators="ml")).split()
+    )
+    assert f"n censored events log-likelihood AIC a 2 1 1 {np.log(1 / 4) - 1:.2f}" in printed
+    assert f"b 2 0 2 {2 * np.log(2 / 4) - 2:.2f}" in printed

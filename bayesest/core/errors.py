@@ -44,13 +44,13 @@ def cause_of(reason: str) -> str:
 
 def merged(reasons: list[str]) -> str:
     """Reasons with one cause as one: the first and last consequence, and the last cure, which asks the most."""
-    first, (last, _, cure) = (
-        reasons[0].partition(", so ")[2].partition(". ")[0],
-        reasons[-1].partition(", so ")[2].partition(". "),
-    )
-    if first == last or not cure:
+    cause, _, rest = reasons[0].partition(", so ")
+    first = rest.partition(". ")[0]
+    last, _, cure = reasons[-1].partition(", so ")[2].partition(". ")
+    if not cure:
         return reasons[-1]
-    return f"{cause_of(reasons[0])}, so {first}, and {last}. {cure}"
+    repeats = last.replace("posterior density", "likelihood") == first or last == first
+    return f"{cause}, so {first}{'' if repeats else ', and ' + last}. {cure}"
 
 
 def unknown(what: str, name: object, choices: Iterable[object]) -> str:

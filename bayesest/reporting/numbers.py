@@ -27,12 +27,12 @@ def number(value: Any, uncertainty: float = math.nan) -> str:
 
 
 def estimate(value: float, uncertainty: float) -> str:
-    """To the uncertainty's second digit, with at least three significant ones, or two if it is the smaller."""
+    """To the uncertainty's second digit, with at least three significant ones, or two if it is far smaller."""
     if not (math.isfinite(value) and value and 0 < uncertainty < math.inf):
         return number(value)
     order = math.floor(math.log10(abs(value)))
     reach = order - math.floor(math.log10(uncertainty)) + 2
-    digits = min(16, max(reach, 3 if abs(value) > uncertainty else 2))
+    digits = min(16, max(reach, 3 if abs(value) > uncertainty / 10 else 2))
     if not -5 <= order < max(digits, 10):
         return f"{value:.{digits - 1}e}"
     decimals = digits - 1 - order

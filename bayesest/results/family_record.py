@@ -86,7 +86,7 @@ class FamilyRecord(Record):
     def sizes(self) -> tuple[float, float]:
         return self.sample.trials[0], self.n
 
-    def _tallies(self) -> dict[str, float]:
+    def tallies(self) -> dict[str, float]:
         """An event is a success, a counted occurrence, or a time that was seen to end."""
         sample = self.sample
         tallies = {"trial": sample.trials[0]} if "n" in sample.given else {}
@@ -102,7 +102,7 @@ class FamilyRecord(Record):
         counts = [f"{self.n:,} observation{'s' * (self.n != 1)}"]
         counts += [
             f"{count:,.0f} {name}{'s' * bool(count != 1 and name != 'censored')}"
-            for name, count in self._tallies().items()
+            for name, count in self.tallies().items()
         ]
         if self.sample.is_truncated:
             counts.append(f"{self.sample.total(np.isfinite(self.sample.window).any(0))[0]:,.0f} truncated")

@@ -29,8 +29,8 @@ from bayesest.results.typical_rows import MOST_LEVELS
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_CHECKED = 20
-"""Each group's check refits hundreds of simulated data sets."""
+_MOST_DETAILED = 20
+"""Only so many groups get a log-likelihood or a check, each of which needs the group's own fit."""
 
 
 class Groups(Result, Mapping[Hashable, Fit]):
@@ -198,18 +198,19 @@ class Groups(Result, Mapping[Hashable, Fit]):
             [population_panels.drawing(kind, shown, estimator, rate)], title, ax, size=figures.SINGLE
         )
 
+    def _by_group(self, caption: str, columns: Callable[[Any], dict[str, Any]]) -> dict[str, pd.DataFrame]:
+        keys = list(self)[:_MOST_DETAILED]
+        caption += f" (the first {len(keys)} of {len(self):,})" * (len(keys) < len(self))
+        index = pd.Index(keys, name=listed(self._by), tupleize_cols=False)
+        table = pd.DataFrame([columns(self[key]) for key in keys], index, dtype=object)
+        if "censored" in table:  # In a group with no censored row, every time was seen to end.
+            if "events" in table and not self.model.discrete:
+                table["events"] = table["events"].mask(table["censored"].isna(), table["n"])
+            table["censored"] = table["censored"].fillna(0)
+        return {caption: table.fillna("")}
+
     def _goodness_of_fit(self) -> list[Section]:
-        rows = {}
-        for key in list(self)[:_MOST_CHECKED]:
-            try:
-                verdict = self[key].check().verdict
-            except ModelError:
-                verdict = "It was not tested, since there is no ML fit."
-            rows[key] = self[key].loglik(), self[key].aic, verdict
-        index = pd.Index(list(rows), name=listed(self._by), tupleize_cols=False)
-        table = pd.DataFrame(list(rows.values()), index, ["log-likelihood", "AIC", "check"])
-        cut = [f"These are the first {_MOST_CHECKED} of {len(self):,} groups."] * (len(self) > _MOST_CHECKED)
-        return [Section("Goodness of fit", cut, {"": table})]
+        return [Section("Goodness of fit", tables=self._by_group("Each group's check", _verdict))]
 
     def _page(self) -> Page:
         shown = numbers.estimates(self._summary, self._settings.estimators, self._settings.ci_prob)
@@ -223,9 +224,24 @@ class Groups(Result, Mapping[Hashable, Fit]):
         return Page(
             title,
             f"{QUESTION} Each group is fitted on its own.",
-            {"Estimates": numbers.with_roles(shown, self.model.parameters)},
+            {"Estimates": numbers.with_roles(shown, self.model.parameters)}
+            | self._by_group("Groups", _counts_and_criteria),
             self._notes,
             problems,
             [repr(self.model)],
             self._settings.random_seed,
         )
+
+
+def _counts_and_criteria(fit: Any) -> dict[str, Any]:
+    counts = {name + "s" * (name != "censored"): round(count) for name, count in fit.record.tallies().items()}
+    if np.isnan(fit.record.value("ml")).all():
+        return {"n": fit.n} | counts
+    return {"n": fit.n} | counts | {"log-likelihood": f"{fit.loglik():z,.2f}", "AIC": f"{fit.aic:z,.2f}"}
+
+
+def _verdict(fit: Fit) -> dict[str, Any]:
+    try:
+        return {"verdict": fit.check().verdict}
+    except ModelError:
+        return {"verdict": "It was not tested, since there is no ML fit."}
