@@ -323,3 +323,35 @@ def test_laplace_rows_have_the_posterior_of_a_grid_and_no_ml():
     weights = (levels @ stats.norm.pdf(effects[:, None], 0, sds)).prod(0) * stats.norm.pdf(sds, 0, 2)
     within_errors(fit.summary(), np.average(sds, weights=weights))
     assert "corner" in fit.problems["ml"] and np.isnan(fit.loglik(sd_g=[1]))
+
+
+@pytest.mark.parametrize(
+    ("sd", "finite"), [(None, 0), ("HalfNormal(2)", 0), ("HalfNormal(0.7)", 1), (1.5, 2)]
+)
+def test_a_new_levels_moments_under_a_log_link_exist_only_for_light_priors(sd, finite):
+    fit = be.Poisson("count ~ (1 | g)", sd=sd).fit(
+        grouped(sds=(0.5, 0)), estimators="bayes", draws=250, **QUIET
+    )
+    row = fit.predict({"g": [99]}).iloc[0]
+    assert row[["mean", "sd"]].notna().sum() == finite
+    if sd == 1.5:
+        mean, square = (
+            np.exp(k * fit.idata.posterior["coef"].values + (1.5 * k) ** 2 / 2).mean() for k in (1, 2)
+        )
+        assert_allclose(row[["mean", "sd"]], [mean, np.sqrt(mean + square - mean**2)], rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("levels", "typed"),
+    [
+        (pd.date_range("2020-01-01", periods=8), ["2020-01-02", pd.Timestamp("2020-01-02").date()]),
+        (np.arange(8, dtype="float32") / 10, [0.1, "0.1"]),
+        (np.arange(8).astype(str), [1, 1.0]),
+    ],
+)
+def test_a_level_is_known_however_it_is_typed(levels, typed):
+    fit = be.Normal("y ~ (1 | g)").fit(grouped().assign(g=levels.repeat(5)), estimators="ml")
+    for label in typed:
+        assert_allclose(
+            fit.predict({"g": [label]}, "ml")["mean"], fit.ml["coef"].item() + fit.effects()["ml"].iloc[1]
+        )

@@ -38,6 +38,7 @@ def test_beta_effects_give_the_beta_binomial():
     fit = be.from_pymc(model).fit(estimators="ml")
     best = optimize.minimize(lambda x: -stats.betabinom.logpmf(hits, 20, *np.exp(x)).sum(), [0, 0], tol=1e-12)
     assert_allclose([fit.ml["a"], fit.ml["b"], fit.loglik()], [*np.exp(best.x), -best.fun], rtol=1e-5)
+    assert (fit.summary()["ml_lb"] > 0).all()
 
 
 def test_a_missing_predictor_is_integrated_out():
@@ -78,3 +79,26 @@ def test_a_bad_latent_is_refused(latent, words):
         pm.Normal("y", pm.Normal("z", pm.Normal("mu"), shape=2), observed=[1, 2])
     with pytest.raises(be.ModelError, match=words):
         be.from_pymc(model, latent=latent)
+
+
+def test_scales_that_only_multiply_each_other_have_no_ml():
+    x = np.random.default_rng(0).normal(size=(30, 3))
+    with pm.Model() as model:
+        coef = pm.Normal("z", shape=3) * pm.HalfCauchy("local", 1, shape=3) * pm.HalfCauchy("overall", 1)
+        pm.Normal("y", x @ coef, 1, observed=2 * x[:, 0])
+    assert "local only as scaled by overall" in be.from_pymc(model).fit(estimators="ml").problems["ml"]
+
+
+@pytest.mark.thorough
+def test_laplace_effects_have_the_ml_of_a_grid():
+    y, grid = grouped()["y"].to_numpy().reshape(8, 5), np.linspace(-12, 12, 4801)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Laplace("a", pm.Flat("mu"), pm.HalfFlat("b"), shape=(8, 1)), 1, observed=y)
+
+    def loss(x):
+        return -np.log(
+            stats.norm.pdf(y[..., None], x[0] + grid).prod(1) @ stats.laplace.pdf(grid, 0, x[1])
+        ).sum()
+
+    fit = be.from_pymc(model).fit(estimators="ml")
+    assert_allclose([fit.ml["mu"], fit.ml["b"]], optimize.minimize(loss, [0, 1]).x, atol=1e-4)

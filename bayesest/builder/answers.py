@@ -64,6 +64,11 @@ def log_hazard(family: Family, args: Arrays, x: Array) -> Array:
     return density - np.where(has_mass, np.logaddexp(density, beyond), beyond)
 
 
+def is_bounded(family: Family, given: Arrays) -> bool:
+    """Whether every row's values lie between two finite ends."""
+    return all(np.isfinite(end).all() for end in family.ends(given))
+
+
 def distinct_rows(sample: Sample) -> tuple[Array, Array]:
     """In one data set: a row for each distinct thing that rows are given, and each row's place among those."""
     columns = [array[0].reshape(sample.rows, -1) for array in sample.given.values()]

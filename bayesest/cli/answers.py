@@ -13,7 +13,8 @@ from bayesest.reporting.tables import lines_of
 def asked_in(options: dict[str, Any]) -> dict[str, list[Any]]:
     """Take these options out of a command's. Returns the arguments for each method of a fit that is asked for."""
     values = {name: numbers(f"--{name}", options.pop(name)) for name in ("quantile", "survival", "hazard")}
-    asked = {name: [x] for name, x in values.items() if x} | ({"mean": []} if options.pop("mean") else {})
+    asked: dict[str, list[Any]] = {name: [x] for name, x in values.items() if x}
+    asked |= {"mean": []} if options.pop("mean") else {}
     return asked | ({"effects": list(factors)} if (factors := options.pop("effects")) else {})
 
 

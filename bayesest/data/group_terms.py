@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError
-from bayesest.data.columns import positions
+from bayesest.core.labels import plain
+from bayesest.data.columns import EXACT, positions
 from bayesest.data.formula import Coding, Terms, pieces_of
 from bayesest.data.predictors import used_levels
 
 MAX_TERMS = 12
 """The most effects that one level may have."""
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NAME = re.compile(r"(?:(?:C|factor|as\.factor)\()?(?:`([^`]+)`|((?![0-9.]+\)?$)[\w.]+))\)?")
 
 
@@ -67,7 +71,7 @@ class GroupTerms:
         """Each row's level, which is -1 if it is not among those of `like`; the terms; and the coding."""
         columns = like.columns if like else tuple(used_levels(frame[name]) for name in self.by)
         cells = pd.MultiIndex.from_arrays(
-            [positions(frame[n], labels) for n, labels in zip(self.by, columns, strict=True)]
+            [_positions(frame[n], labels) for n, labels in zip(self.by, columns, strict=True)]
         )
         earlier = like.codings if like else [None] * len(self.blocks)
         designs, codings = zip(
@@ -100,6 +104,27 @@ class GroupTerms:
                 f"{self.name} has two sets of correlated effects. Join them, or write one with ||."
             )
         return tuple(labels.get_indexer(pd.Index(joint[0])).tolist()) if joint else ()
+
+
+def _positions(column: pd.Series, labels: tuple) -> Array:
+    """A value that is no level's would pass for a new level, so dates and numbers match however they are typed."""
+    if (found := positions(column, labels)).min(initial=0) >= 0:
+        return found
+    which, distinct = pd.factorize(column)
+    given = plain(distinct)
+    as_numbers = not all(isinstance(label, str) for label in (*labels, *given))
+    keys = pd.Index([_key(label, as_numbers) for label in labels], dtype=object)
+    places = {key: i for i, key in enumerate(keys)} if keys.is_unique else {}
+    return np.where(found >= 0, found, np.array([places.get(_key(x, as_numbers), -1) for x in given])[which])
+
+
+def _key(label: Any, as_number: bool) -> Any:
+    with suppress(ValueError, OverflowError):
+        if isinstance(label, str) and _DATE.match(label):
+            return pd.Timestamp(label)
+        if as_number and abs(number := float(label)) < EXACT:
+            return number if number.is_integer() else float(np.float32(number))
+    return label
 
 
 def has_groups(text: str) -> bool:

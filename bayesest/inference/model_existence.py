@@ -31,7 +31,7 @@ def no_mode_reason(problem: Problem, ambiguous: Sequence[str]) -> str:
             f"The potential {ambiguous[0]} reads no data, so it may be a prior. Say which it is, with "
             f'from_pymc(model, potentials={{"{ambiguous[0]}": "prior"}}) or "likelihood".'
         )
-    for scale, effects in non_centred(problem, []):
+    for scale, effects in non_centred(problem, [], signed=False):
         return (
             f"The likelihood sees {effects} only as scaled by {scale}, as in a non-centred hierarchy. Only the "
             f"prior of {effects} tells the two apart, so it cannot be made flat. {_INSTEAD}"

@@ -36,7 +36,10 @@ _START_SIZES = (1, 0.1, 0.001, *2.0 ** np.arange(1, 12))
 """A chain starts within the first of these numbers of sds that will do."""
 _LEVEL = 1e-10
 """A gradient below this, per sd, may be 0 but for rounding."""
-_FAILED = "The sampler failed even when tried harder ({}). Give the parameters firmer priors, or add data."
+_FAILED = (
+    "The sampler failed even when tried harder ({}). "
+    "Give the parameters firmer priors, add data, or ask for more draws."
+)
 _STATS = {
     "diverging": "diverging",
     "energy": "energy",

@@ -15,7 +15,7 @@ _MOST_SINGLY, _MOST_SEARCHES = 30, 200
 """Caps on the coordinates that jump to their priors' centres alone, and on the searches for one member."""
 _STEPS_AMONG_KINKS = 8
 """A sampler wants the overall curvature, so its search ignores kinks, and would circle one for ever."""
-_STEPS_WITH_EFFECTS = 40
+_STEPS_WITH_EFFECTS = 60
 """Each takes many integrals, and a search that needs more has left the region where those are accurate."""
 _MOST_IMAGES = 6
 _SMALL_STEP = 1e-3

@@ -72,7 +72,8 @@ def group_spreads(small: FamilyRecord, large: FamilyRecord) -> Ranges | None:
     inner, outer = (
         {g.name: g for g in getattr(record.problem, "groupings", ())} for record in (small, large)
     )
-    values, found = small.problem.unpack(np.full(small.problem.width, np.nan)), {}
+    values = small.problem.unpack(np.full(small.problem.width, np.nan))
+    found: Ranges = {}
     if inner.keys() - outer.keys():
         return None
     for name, g in outer.items():

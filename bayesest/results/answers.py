@@ -177,6 +177,9 @@ def is_vector(record: FamilyRecord, rows: Sample) -> bool:
 def _summary(record: FamilyRecord, what: str, quantities: Answers, rows: Sample) -> pd.DataFrame:
     is_step = what == "quantile" and record.model.discrete
     is_share = what == "survival" or (what == "hazard" and record.model.discrete)
+    is_bounded = is_share or (what != "hazard" and answers.is_bounded(record.model, rows.given))
+    # The mean of the population's mean is that of a new observation.
+    is_infinite = what == "mean" and (record.predictive_orders(rows) <= 1).any()
     scale = _ceiling if is_step else FORMULAS[what][1]
     count, prob, tables = len(quantities.x), record.settings.ci_prob, []
     limits = np.full((2, count), np.nan)
@@ -185,10 +188,10 @@ def _summary(record: FamilyRecord, what: str, quantities: Answers, rows: Sample)
     for part in chunks(count, max(len(record.draws()), 2 * record.problem.width), _BLOCK):
         which = np.arange(part.start, part.stop)[None]
         function = lambda packed: scale(quantities(packed, which))  # noqa: B023, E731
-        found = record.derived_estimates(function, which.size)
-        if what == "mean" and (record.predictive_orders(rows) <= 1).any():  # The two means are one integral.
+        found = record.derived_estimates(function, which.size, follow=not (is_bounded or is_infinite))
+        if is_infinite:
             found.orders[:], found.values["bayes"][:] = 0, np.nan
-        if is_share and record.has_draws:  # However skewed, it is bounded, so it has every moment.
+        if is_bounded and record.has_draws:  # However skewed, it has every moment.
             bayes, drawn = found.values["bayes"], found.draws.mean((1, 2))
             found.orders[:], found.values["bayes"] = np.inf, np.where(np.isnan(bayes), drawn, bayes)
         ml = found.values["ml"]

@@ -98,16 +98,33 @@ class MarginalRecord(ModelRecord):
         fixed = np.zeros((len(alone), own.shape[1]))
         return _merged(self.marginal, np.vstack([own, fixed]), np.vstack([following, alone]))
 
-    def _around(self, ml: Array, se: Array) -> Array:
-        margin = special.ndtri((1 + self.settings.ci_prob) / 2) * se
-        return np.array([se, ml - margin, ml + margin])
+    @np.errstate(all="ignore")
+    def _moved(self, steps: Array) -> Array:
+        """The ML values after steps to either side, taken along logs and logits so that they keep to their ranges."""
+        ml, (lower, upper) = self.value("ml")[: self.problem.width], self.problem.supports
+        above, below = ml - lower, upper - ml
+        steps = np.multiply.outer(
+            [-1, 1], special.ndtri((1 + self.settings.ci_prob) / 2) * np.nan_to_num(steps)
+        )
+        growth = np.exp(steps * (1 / above + 1 / below))
+        between = ml + above * below * (growth - 1) / (above * growth + below)
+        bounded = [np.isfinite(above + below), np.isfinite(above), np.isfinite(below)]
+        moved = np.select(bounded, [between, lower + above * growth, upper - below / growth], ml + steps)
+        return np.where(steps == 0, ml, moved)
 
     def free_intervals(self) -> Intervals:
-        found = self._around(
-            self.value("ml")[: self.problem.width], np.linalg.norm(self._covariance_root, axis=0)
-        )
-        found[:, self.marginal.own] = np.array(self._own_intervals)[:, 0]
-        return Intervals(*found[:, None])
+        se = np.linalg.norm(self._covariance_root, axis=0, keepdims=True)
+        found = np.array([se, *self._moved(se)])
+        found[..., self.marginal.own] = self._own_intervals
+        return Intervals(*found)
+
+    def _predicted(self, function: Callable[[Array], Array]) -> Array:
+        """The errors of a function of the effects, and its values where it has moved fastest by so many of those."""
+        ml, root = self.value("ml")[: self.problem.width], self._covariance_root
+        slopes = np.subtract(*(function(self.extended(ml + x * root)) for x in (_STEP, -_STEP))) / (2 * _STEP)
+        se = np.linalg.norm(slopes, axis=0)
+        ends = [function(self.extended(side)).diagonal() for side in self._moved((slopes / se).T @ root)]
+        return np.array([se, *np.sort(ends, axis=0)])
 
     @cached_property
     def correlation_root(self) -> Array:
@@ -126,12 +143,8 @@ class MarginalRecord(ModelRecord):
         probes = np.vstack([self.marginal.latent.probes, self._own.values["ml"]])
         moved = modes * 0.9 + np.random.default_rng(0).uniform(0, 0.1, (len(probes), modes.size))
         alone = np.isclose(of_own(probes), of_own(probes, moved), rtol=0, atol=0, equal_nan=True).all(0)
-        found = self._around(
-            ml,
-            np.where(
-                alone, self.derived_errors(function, se), self.derived_errors(function, np.nan_to_num(se))
-            ),
-        )
+        found = self._predicted(function)
+        found[0, alone] = self.derived_errors(function, se)[alone]
         if alone.any():
             found[1:, alone] = intervals.function_limits(
                 self.marginal, self._own, lambda packed: of_own(packed)[:, alone], self.settings.ci_prob

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesest.builder import answers
+from bayesest.builder.family import Family
+from bayesest.builder.groups.population import Averaged
 from bayesest.builder.groups.problem import MixedProblem
 from bayesest.builder.predictive import Predictive
 from bayesest.core.arrays import Array, Arrays
@@ -13,6 +16,12 @@ from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import generator_for
 from bayesest.core.sample import Sample
 from bayesest.results.family_record import FamilyRecord
+from bayesest.results.record import warn_of_infinite
+
+
+def _raw_moment(family: Family, args: Arrays, power: Array) -> Array:
+    mean, variance = family.moments(args)
+    return np.where(power == 1, mean, variance + mean**2)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,13 +65,44 @@ class MixedRecord(FamilyRecord):
             family = self.problem.averaged(packed, rows.given)
         return Predictive(family.limiting(values), values)
 
+    @property
+    def _is_exponential(self) -> bool:
+        """Whether the mean grows as the exponential of the linear predictor."""
+        model: Any = self.model
+        return model.equations[0].link == "log" or model.family_name in ("LogNormal", "Geometric")
+
     def predictive_orders(self, rows: Sample) -> Array:
         """A new level's effect has the tails of its sd."""
         own, columns = self.estimates.orders[0], self.problem.columns
-        orders = [[own[columns.get(g.sd.name, slice(0))].min(initial=np.inf)] for g in self.problem.groupings]
+        sds = [[own[columns.get(g.sd.name, slice(0))].min(initial=np.inf)] for g in self.problem.groupings]
+        orders = np.where(self.problem.is_new(rows.given), sds, np.inf).min(0)
+        if self._is_exponential:
+            orders = np.minimum(orders, self.problem.exponential_orders(rows.given))
         return np.minimum(
-            np.where(self.problem.is_new(rows.given), orders, np.inf).min(0), super().predictive_orders(rows)
+            np.inf if answers.is_bounded(self.model, rows.given) else orders, super().predictive_orders(rows)
         )
+
+    def predict(self, new: Any, estimator: str) -> pd.DataFrame:
+        """A new level's exponential moments owe too much to rare effects and sds for one effect a draw to show them."""
+        table, (rows, _) = (
+            super().predict(new, estimator),
+            self.model.encode_new(new, self.table, self.sample, False),
+        )
+        wanted = self.problem.is_new(rows.given).all(0) & (self.predictive_orders(rows) > 1)
+        if estimator != "bayes" or not (self._is_exponential and self.has_draws and wanted.any()):
+            return table
+        distinct, position = answers.distinct_rows(own := rows.select(wanted))
+        problem = replace(self.problem, family=Averaged(self.problem.family, 0))
+        powers = answers.Answers(
+            problem, _raw_moment, np.repeat([1, 2], len(distinct)), np.tile(distinct, 2), own.given
+        )
+        every = np.arange(len(powers.x))[None]
+        found = self.derived_estimates(lambda packed: powers(packed, every), every.size).values["bayes"]
+        mean, square = found.reshape(2, -1)[:, position]
+        sd = np.where(self.predictive_orders(own) > 2, np.sqrt(square - mean**2), np.nan)
+        table.loc[wanted, ["mean", "sd"]] = np.column_stack([mean, sd])
+        warn_of_infinite(table, "fit.mean()")
+        return table
 
     def _with_limits(self, table: pd.DataFrame, rows: Sample, estimator: str) -> pd.DataFrame:
         """Only where every level is new is the mean a function of the parameters alone, with ML limits."""

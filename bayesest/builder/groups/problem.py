@@ -20,6 +20,7 @@ from bayesest.builder.groups.population import Averaged
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.cache import compiled
 from bayesest.core.parameter import CORRELATION
+from bayesest.core.prior import Prior
 from bayesest.core.variables import split
 from bayesest.inference.graph import ModelGraph
 from bayesest.inference.problem import Existence
@@ -28,6 +29,8 @@ _NO_SD, _PERFECT = 1e-4, 1e-10
 """An sd below the first, in units of what all the rows could measure, is 0. The second is a correlation's from 1."""
 _OTHER_SIZES = (0.03, 4)
 """The multiples of the starting sds that are tried as well, where that is quick."""
+_FAR = 1e12
+"""A prior has its limiting tail this many of its own sizes out."""
 _CORNERS = (
     "The likelihood has a corner at every row, so the effects cannot be integrated out to the accuracy that a "
     "maximum needs. Use the Bayes estimate, or a smooth family such as StudentT."
@@ -74,6 +77,20 @@ class MixedProblem(FamilyProblem):
     def is_new(self, given: Arrays) -> Array:
         """By factor and row, whether its level is not among those that were fitted."""
         return np.array([given[g.level][0] < 0 for g in self.groupings])
+
+    def exponential_orders(self, given: Arrays) -> Array:
+        """By row, the order below which the exponential of its new levels' effects has posterior moments.
+
+        Given an sd they are lognormal's, and the likelihood falls only as a power of that sd. So the prior's
+        tail decides, and must be that of a narrow normal or lighter.
+        """
+        factors = []
+        for g, is_new in zip(self.groupings, self.is_new(given), strict=True):
+            widths = [_gaussian_width(self.priors[g.sd.name].part(i)) for i in range(g.terms)]
+            z = given[g.z][0] * is_new[:, None]
+            reach = np.where(z == 0, 0, np.abs(z) * np.minimum(widths, 1e150))
+            factors.append(np.linalg.norm(reach, axis=1) if g.correlated else reach.max(1))
+        return 1 / np.max(factors, axis=0).clip(1e-150)
 
     def as_new(self, given: Arrays) -> Arrays:
         return given | {g.level: np.full_like(given[g.level], -1) for g in self.groupings}
@@ -208,3 +225,15 @@ class MixedProblem(FamilyProblem):
                 "unbounded. Use the Bayes estimate, or an eta of at least 1."
             )
         return found
+
+
+def _gaussian_width(prior: Prior) -> float:
+    """The sd of the normal whose far tail the prior's matches: 0 if it is bounded, and huge if it is heavier."""
+    geometry = prior.geometry
+    if prior.is_known or np.isfinite(geometry.upper):
+        return 0
+    if geometry.tail < np.inf:
+        return np.inf
+    far = _FAR * (geometry.scale + max(geometry.centres))
+    with np.errstate(all="ignore"):
+        return far / np.sqrt(-2 * prior.logpdf(np.array([far]))[0])

@@ -16,8 +16,8 @@ _ROUNDING = 1e-11
 """The share of its size that a log density may lose in a step."""
 _HERMITE, _STRETCHED = (9, 15, 27), (64, 160, 400)
 """The sizes of the rules of two kinds. Each is tried until one is accurate."""
-_REACH = 10
-"""A stretched rule spans this many sds of the effects' own distribution, however narrow their mode is."""
+_REACH, _OWN_REACH = 10, 40
+"""A stretched rule spans the first in a standard normal's sds and, for an exponential tail, the second in the mode's."""
 _ACCURATE, _FOR_SEARCHES, _FOR_WEIGHTS = 1e-6, 1e-5, 1e-2
 """The error in a log-likelihood that a rule should stay within, and those that the last rule must."""
 _NEGLIGIBLE = 1e-25
@@ -70,7 +70,7 @@ def _hermite(count: int, sd: Array) -> tuple[Array, Array]:
 
 def _stretched(count: int, sd: Array) -> tuple[Array, Array]:
     """Likewise for the trapezoid rule after a sinh, which suits a cliff on one side and a long slope on the other."""
-    reach = np.arcsinh(_REACH / np.minimum(sd, 1))
+    reach = np.arcsinh(np.maximum(_REACH / sd, _OWN_REACH))
     even = np.linspace(-1, 1, count)[:, None] * reach
     return np.sinh(even), np.log(np.cosh(even) * 2 * reach / (count - 1) / np.sqrt(2 * np.pi))
 

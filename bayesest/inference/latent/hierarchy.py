@@ -47,11 +47,13 @@ def checked(problem: Problem, names: str | Iterable[str]) -> list[str]:
     return latent
 
 
-def non_centred(problem: Problem, besides: list[str]) -> list[tuple[str, str]]:
-    """Scales and real vectors, such that doubling the one and halving the other leaves the likelihood alone."""
+def non_centred(problem: Problem, besides: list[str], signed: bool = True) -> list[tuple[str, str]]:
+    """Scales and vectors, real ones if `signed`, such that doubling the one and halving the other changes nothing."""
     columns = {name: at for name, at in problem.columns.items() if name not in besides}
     real = np.isinf(problem.supports).all(axis=(0, 1))
-    vectors = [name for name, at in columns.items() if at.stop - at.start > 1 and real[at].all()]
+    vectors = [
+        name for name, at in columns.items() if at.stop - at.start > 1 and (real[at].all() or not signed)
+    ]
     if not vectors or len(columns) < 2:
         return []
     # Effects tend to start at 0, where their scale has no bearing.

@@ -21,6 +21,8 @@ type Placing = Callable[[Tensor, slice, Tensor, Tensor], Tensor]
 
 _LOCATION_SCALE = ("normal", "lognormal", "t", "laplace", "logistic", "cauchy", "gumbel")
 """PyTensor's names for the distributions whose last two arguments are those, or the log's."""
+_JITTER = 1e-13
+"""Variances are raised by this share, so that a singular covariance has a Cholesky factor."""
 
 
 class Integrand:
@@ -74,7 +76,18 @@ class Integrand:
         if usual and kind in (*_LOCATION_SCALE, "multivariate_normal"):
             *others, location, scale = graph_replace(graph.of(op.dist_params(rv.owner)), known, strict=False)
             if kind == "multivariate_normal":
-                return u, location + (pt.linalg.cholesky(scale) * u[..., None, :]).sum(-1), 1.0, None
+                return (
+                    u,
+                    location
+                    + (pt.linalg.cholesky(scale * (1 + _JITTER * pt.eye(u.shape[-1]))) * u[..., None, :]).sum(
+                        -1
+                    ),
+                    1.0,
+                    None,
+                )
+            if kind == "laplace":  # Through its quantiles, since no rule integrates across its corner.
+                side = pt.switch(u > 0, 1, -1)
+                return u, location - scale * side * pt.log(pt.erfc(side * u / np.sqrt(2))), scale, None
             u = placing(u, self._spans[name], location, scale) if placing and kind != "lognormal" else u
             value = pt.exp(location + scale * u) if kind == "lognormal" else location + scale * u
             is_normal = kind in ("normal", "lognormal")

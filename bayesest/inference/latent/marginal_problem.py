@@ -16,6 +16,7 @@ from bayesest.inference.latent.integrand import Integrand
 from bayesest.inference.latent.model_effects import ModelEffects
 from bayesest.inference.model_copies import with_density
 from bayesest.inference.model_problem import ModelProblem
+from bayesest.priors.correlation import pairs_of
 
 MAX_EFFECTS, MAX_PROBED, MAX_WORK = 3_000, 10**8, 10**8
 """The most effects, the most of them times rows, and the most numbers in one Newton step."""
@@ -48,6 +49,22 @@ class MarginalProblem(ModelProblem):
     @property
     def latent(self) -> ModelEffects:
         return self._effects
+
+    @property
+    def edge_hint(self) -> str:
+        return (
+            " If the model has a corner or a jump in its effects, they cannot be integrated out accurately."
+        )
+
+    @property
+    def log_gaps(self) -> Array:
+        """The diagonal of an ``LKJCholeskyCov`` closes where the covariance is singular, as an ML estimate may be."""
+        gaps = super().log_gaps
+        for name, at in self.columns.items():
+            if getattr(self._model.rvs_to_transforms[self._model[name]], "name", "") == "cholesky-cov-packed":
+                size = pairs_of(at.stop - at.start).max()
+                gaps[at] = np.equal(*np.tril_indices(size))
+        return gaps
 
     def too_large(self) -> str:
         """Why the effects are not integrated out after all, if so."""
