@@ -88,7 +88,11 @@ def log_prior(model, data, points):
 
 
 @pytest.mark.every(3)
-@pytest.mark.parametrize(("model", "data", "distribution", "first", "second"), CASES, ids=repr)
+@pytest.mark.parametrize(
+    ("model", "data", "distribution", "first", "second"),
+    CASES,
+    ids=lambda x: repr(x) if hasattr(x, "parameters") else "",
+)
 def test_the_prior_is_the_root_of_the_information(model, data, distribution, first, second):
     expected = [log_root(distribution, np.array(at), model.discrete) for at in (first, second)]
     assert np.diff(log_prior(model, data, [first, second])) == pytest.approx(np.diff(expected), abs=2e-4)
@@ -199,7 +203,11 @@ def test_a_covariance_gets_the_determinants_power():
 
 @pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning")
-@pytest.mark.parametrize(("model", "data", "distribution"), [case[:3] for case in CASES], ids=repr)
+@pytest.mark.parametrize(
+    ("model", "data", "distribution"),
+    [case[:3] for case in CASES],
+    ids=lambda x: repr(x) if hasattr(x, "parameters") else "",
+)
 def test_the_posterior_agrees_with_quadrature(model, data, distribution):
     """The quartiles of the draws are those of the likelihood times the prior, which the first test checks."""
     fit = model.fit(data, random_seed=1)

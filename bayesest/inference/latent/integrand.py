@@ -87,7 +87,12 @@ class Integrand:
                 )
             if kind == "laplace":  # Through its quantiles, since no rule integrates across its corner.
                 side = pt.switch(u > 0, 1, -1)
-                return u, location - scale * side * pt.log(pt.erfc(side * u / np.sqrt(2))), scale, None
+                return (
+                    u,
+                    location - scale * side * (pt.log(pt.erfcx(side * u / np.sqrt(2))) - u**2 / 2),
+                    scale,
+                    None,
+                )
             u = placing(u, self._spans[name], location, scale) if placing and kind != "lognormal" else u
             value = pt.exp(location + scale * u) if kind == "lognormal" else location + scale * u
             is_normal = kind in ("normal", "lognormal")
