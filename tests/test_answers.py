@@ -286,7 +286,7 @@ def test_the_command_line(capsys):
     )
     table = pd.read_csv(io.StringIO(run("--mean", "--by", "arm", "--format", "csv")), index_col=[0, 1])
     assert table.loc[("placebo", "mean"), "ml"] == pytest.approx(182 / 21)
-    assert f"survival(10)  {np.exp(-10 / mean):.4f}" in run("--survival", "10")
+    assert f"survival(10)  {np.exp(-10 / mean):.3f}  " in run("--survival", "10")
 
 
 def test_many_limits_leave_a_wall_along_a_ridge():

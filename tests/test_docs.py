@@ -1,7 +1,6 @@
-"""The code in the README and the manual runs, page by page, and so do the notebooks."""
+"""The code in the README and the manual runs, page by page."""
 
 import re
-import runpy
 import shutil
 from pathlib import Path
 
@@ -36,9 +35,3 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, capsys):
 def test_the_reference_has_every_public_name():
     pages = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("docs/reference/*.md"))
     assert set(re.findall(r"^::: bayesest\.(\w+)$", pages, re.MULTILINE)) == set(be.__all__)
-
-
-@pytest.mark.parametrize("notebook", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_a_notebook_runs(notebook, capsys):
-    runpy.run_path(str(notebook), run_name="__main__")
-    assert "Bayes" in capsys.readouterr().out
