@@ -123,7 +123,7 @@ def test_any_label_stays_in_its_cell(label):
 
 def test_every_result_has_both_tables():
     fit = be.Poisson().fit([3, 5, 4], random_seed=1)
-    assert cells(fit.to_markdown())["ML"].tolist() == ["4"]
+    assert cells(fit.to_markdown())["ML"].tolist() == ["4.00"]
     groups = be.Poisson().fit_groups({"g": ["a_1", "b&c"], "x": [1, 3]}, by="g")
     assert r"a\_1 & " in groups.to_latex()
     assert r"b\&c & " in groups.to_latex()
