@@ -17,7 +17,7 @@ _ROUNDING = 1e-11
 _HERMITE, _STRETCHED = (9, 15, 27), (64, 160, 400)
 """The sizes of the rules of two kinds. Each is tried until one is accurate."""
 _REACH, _OWN_REACH = 10, 40
-"""A stretched rule spans the first in a standard normal's sds and, for an exponential tail, the second in the mode's."""
+"""A stretched rule spans the first in u and, for an exponential tail, the second in the mode's own sds."""
 _ACCURATE, _FOR_SEARCHES, _FOR_WEIGHTS = 1e-6, 1e-5, 1e-2
 """The error in a log-likelihood that a rule should stay within, and those that the last rule must."""
 _NEGLIGIBLE = 1e-25
