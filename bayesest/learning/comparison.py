@@ -270,7 +270,8 @@ def _pointwise(fit: Fit) -> tuple[Pointwise | None, Pointwise | None]:
         at_ml = Pointwise(logs, *_rows(fit))
     if len(fit.record.draws()) >= _LEAST_DRAWS:
         draws = fit.record.predicting("bayes")
-        logs, shapes = map(np.concatenate, zip(*map(smoothed, _logliks(fit, draws)), strict=True))
+        blocks = (smoothed(block, fit.n) for block in _logliks(fit, draws))
+        logs, shapes = map(np.concatenate, zip(*blocks, strict=True))
         left_out = Pointwise(logs, *_rows(fit), np.fmax.reduce(shapes))
     return at_ml, left_out
 
