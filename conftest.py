@@ -7,6 +7,7 @@ from collections import Counter
 import matplotlib
 import numpy as np
 import pytest
+from hypothesis.internal.conjecture import providers
 
 import bayesest as be
 
@@ -15,6 +16,8 @@ os.environ.setdefault(
     "OPENBLAS_THREAD_TIMEOUT", "1"
 )  # The workers' idle BLAS threads would spin on each other's cores.
 gc.set_threshold(100_000)  # Graphs are many small objects, and collecting them often slows the tests.
+# Hypothesis tries the constants of whichever modules are loaded, so a seeded test would vary with the tests' order.
+providers.is_local_module_file = lambda path: False
 
 
 def pytest_addoption(parser):

@@ -6,7 +6,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import statsmodels.formula.api as smf
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -66,6 +66,8 @@ def test_elpd_differences_equal_arviz_and_a_tie_is_a_tie():
 
 @settings(max_examples=3, derandomize=True, deadline=None, database=None)
 @given(st.integers(0, 99))
+@example(69)  # One of its rows sways the cubic, which is rightly flagged, and has no bearing on the pairing.
+@pytest.mark.filterwarnings("ignore:.*Pareto k")
 def test_rows_are_paired_whatever_their_order_and_weights(seed):
     """The tolerance is for the noise of the draws. Rows paired wrongly make the error 1.5 times as large."""
     rng = np.random.default_rng(seed)

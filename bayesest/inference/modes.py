@@ -120,7 +120,9 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
     values = values_at(problem, target, best)
     reasons = no_reasons(problem.size)
     for row in np.flatnonzero(np.isnan(values).any(1)).tolist():
-        reasons[row] = _FAILURES[best.status[row]] + _undetermined(coordinates, best, row) + problem.edge_hint
+        reasons[row] = (
+            _FAILURES[best.status[row]] + _undetermined(coordinates, target, best, row) + problem.edge_hint
+        )
     reasons[tied] = _TIED
     reasons = np.where(run_off == "", reasons, run_off)
     if probing:
@@ -130,13 +132,21 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
     return values, np.array([reason.replace("{}", objective) for reason in reasons], dtype=object)
 
 
-def _undetermined(coordinates: Coordinates, best: Maxima, row: int) -> str:
-    """A sentence that names the coefficients, if there are any, that a failed search left far vaguer than at first."""
-    problem = coordinates.problem
-    first = np.linalg.norm(first_basis(coordinates, problem.starts()[0])[row], axis=1)
-    vague = (np.linalg.norm(best.basis[row], axis=1) > _VAGUE * first) & (coordinates.kinds == FREE)
+def _undetermined(coordinates: Coordinates, target: Target, best: Maxima, row: int) -> str:
+    """A sentence that names the coefficients, if there are any, that a failed search left on a plateau.
+
+    Their errors have grown far beyond the first guess, or the density is as high that much further out.
+    """
+    problem, point = coordinates.problem, best.point[row]
+    if not problem.is_own_code:
+        return ""
+    start = problem.starts()[0]
+    far = _VAGUE * np.linalg.norm(first_basis(coordinates, start)[row], axis=1)
+    beyond = point + np.diag(np.copysign(far, point - coordinates.of(start)[row]))
+    level = target.logp(beyond[None], np.array([row]))[0] > best.logp[row] - _BETTER
+    vague = (level | (np.linalg.norm(best.basis[row], axis=1) > far)) & (coordinates.kinds == FREE)
     names = listed(np.array(problem.scalar_names())[coordinates.columns[vague]], 12)
-    return names and f" The data set no limit on {names}." if problem.is_own_code else ""
+    return names and f" The data set no limit on {names}."
 
 
 def _at_corner(cornered: Cornered, objective: str) -> tuple[Array, Array]:

@@ -19,6 +19,8 @@ from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
 from bayesest.results.model_record import ModelRecord
 
+_ROUNDING = 1e-13
+"""A difference below this share of a total comes from the order of its sum, and is shown as 0."""
 _MOST_K = 0.7
 """Above this Pareto k, importance sampling cannot leave an observation out."""
 _LEAST_DRAWS = 100
@@ -149,7 +151,9 @@ def _behind_best(losses: Array, scores: tuple[Pointwise | None, ...]) -> tuple[A
     first = np.where(np.isfinite(losses), losses, np.inf).argmin()
     best = scores[first]
     errors = [rows.paired_se(best) if rows and best else np.nan for rows in scores]
-    return losses - losses[first], np.array(errors)
+    both = np.array([losses - losses[first], errors])
+    gaps, paired = np.where(both < _ROUNDING * abs(losses[first]), 0, both)
+    return gaps, paired
 
 
 def _best_first(table: pd.DataFrame) -> Array:
