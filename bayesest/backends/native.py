@@ -22,6 +22,7 @@ from numba import carray, types
 from numba.core.errors import TypingError
 from nutpie.compile_pymc import CompiledPyMCModel
 from pymc.pytensorf import compile as compile_graph
+from pytensor.compile.mode import get_mode
 from pytensor.graph import ancestors, graph_replace
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
@@ -31,6 +32,8 @@ from bayesest.core.arrays import Array, Tensor, Tensors
 from bayesest.core.threads import building_graphs, quietly
 
 _DOUBLES = types.CPointer(types.double)
+_MODE = get_mode("NUMBA").excluding("BlasOpt", "inplace")
+"""On data this short those rewrites gain nothing, and their code takes a third of the time to compile."""
 
 
 class Graph(Protocol):
@@ -71,7 +74,7 @@ def _jit(density: Graph) -> Any:
         header, start = header + variable.ndim, stop
     logp = graph_replace(density.logp, swap, strict=False)
     outputs = [logp, pt.grad(logp, z)]
-    return compile_graph([z, buffer], outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+    return compile_graph([z, buffer], outputs, mode=_MODE, on_unused_input="ignore").vm.jit_fn
 
 
 def _evaluate(count: Any, z: Any, gradient: Any, log_density: Any, data: Any) -> int:
