@@ -228,6 +228,10 @@ class BoundFamily:
         """The name of each packed column."""
         return [self.name_of(u.name, i) for u in self.unknowns for i in u.free]
 
+    def scalar_parameters(self) -> list[Parameter]:
+        """The parameter of each packed column."""
+        return [u.parameter for u in self.unknowns for _ in u.free]
+
     def scalar_priors(self) -> list[Prior]:
         """The prior of each packed column."""
         return [self.priors[u.name].part(i) for u in self.unknowns for i in u.free]

@@ -5,12 +5,13 @@ a vanishing probability then gives the likelihood's power.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
 from bayesest.builder.boundary_paths import EQUAL, FEW, BoundaryPath, Limit
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, weight_up_to
 from bayesest.core.prior import Prior, Priors
 from bayesest.core.sample import Sample
 
@@ -150,12 +151,9 @@ def _highest_spike(
     if not sites.size:
         return -np.inf, 0
 
-    def below(values: Array, counts: Array, side: Any = "left") -> Array:
-        order = np.argsort(values)
-        return np.r_[0, counts[order].cumsum()][np.searchsorted(values[order], sites, side)]
-
-    powers = below(lower, weights * exact, "right") - below(lower, weights * exact)
-    left_out = below(upper, weights), weights.sum() - below(lower, weights, "right")
+    below, up_to = (partial(weight_up_to, points=sites, inclusive=each) for each in (False, True))
+    powers = up_to(lower, weights * exact) - below(lower, weights * exact)
+    left_out = below(upper, weights), weights.sum() - up_to(lower, weights)
     for count, tail in zip(left_out, (lower_tail[0], upper_tail[0]), strict=True):
         powers = powers - count * np.where(count > 0, tail, 0)
     return powers.max(), sites[powers.argmax()]

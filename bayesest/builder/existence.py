@@ -145,8 +145,8 @@ def _judge_path(found: Existence, problem: BoundFamily, path: BoundaryPath, obje
 def _judge_spikes(found: Existence, problem: BoundFamily) -> None:
     """A prior that is infinite at an end of its own, inside the domain, leaves no mode."""
     lower, upper = problem.supports
-    domains = [u.parameter for u in problem.unknowns for _ in u.free]
-    for column, (prior, parameter) in enumerate(zip(problem.scalar_priors(), domains, strict=True)):
+    pairs = zip(problem.scalar_priors(), problem.scalar_parameters(), strict=True)
+    for column, (prior, parameter) in enumerate(pairs):
         geometry, domain = prior.geometry, parameter.domain
         for end, power, limit in (
             (geometry.lower, geometry.at_lower, lower),

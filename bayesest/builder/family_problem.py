@@ -72,10 +72,9 @@ class FamilyProblem(BoundFamily, Problem):
 
     @cached_property
     def domains(self) -> tuple[Array, Array]:
-        domains = [u.parameter.domain for u in self.unknowns for _ in u.free]
-        return np.array([d.lower for d in domains], dtype=float), np.array(
-            [d.upper for d in domains], dtype=float
-        )
+        ends = np.array([(p.domain.lower, p.domain.upper) for p in self.scalar_parameters()], dtype=float)
+        lower, upper = ends.reshape(-1, 2).T
+        return lower, upper
 
     @cached_property
     def geometries(self) -> list[Geometry]:
@@ -108,7 +107,7 @@ class FamilyProblem(BoundFamily, Problem):
 
     @property
     def may_be_infinite(self) -> Array:
-        return np.array([np.inf in u.parameter.endpoints for u in self.unknowns for _ in u.free])
+        return np.array([np.inf in p.endpoints for p in self.scalar_parameters()])
 
     @property
     def log_gaps(self) -> Array:
@@ -256,7 +255,7 @@ class FamilyProblem(BoundFamily, Problem):
             ends,
         ) in self.kinks.items():  # The end of the outermost interval takes the place of a value.
             on_data[column] |= (ml[:, [column]] == ends).any(1).all()
-        return walled | on_data & [u.name in self._thresholds for u in self.unknowns for _ in u.free]
+        return walled | on_data & [p.name in self._thresholds for p in self.scalar_parameters()]
 
     def log_prior_mass(self, rng: np.random.Generator) -> LogIntegral:
         return log_prior_mass(self, rng)

@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayesest.builder.family import Family
-from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, under_prefix
 from bayesest.core.sample import Sample
 
 _NARROW = 1e-3
@@ -152,10 +152,7 @@ def is_complete(stats: Arrays) -> bool:
 
 def loglik(family: Family, values: Tensors, stats: Tensors) -> Tensor:
     """From what `reduce` gave."""
-    exact, censored, truncated = (
-        {name.removeprefix(f"{part} "): x for name, x in stats.items() if name.startswith(f"{part} ")}
-        for part in _PARTS
-    )
+    exact, censored, truncated = (under_prefix(f"{part} ", stats) for part in _PARTS)
 
     def total(rows: Tensors) -> Tensor:
         given = {name: x for name, x in rows.items() if name not in ("weights", "lower", "upper")}

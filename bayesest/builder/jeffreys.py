@@ -12,7 +12,7 @@ from bayesest.builder import information
 from bayesest.builder.bound_family import BoundFamily
 from bayesest.builder.boundary_paths import BoundaryPath
 from bayesest.builder.family import Family
-from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks, under_prefix
 from bayesest.core.cache import compiled
 from bayesest.core.parameter import ORDERED, POSITIVE, UNIT
 
@@ -23,10 +23,7 @@ _FAR = np.array([1e5, 1e6])
 
 
 def log_density(family: Family, values: Tensors, stats: Tensors) -> Tensor:
-    rows, directions = (
-        {name.removeprefix(prefix): x for name, x in stats.items() if name.startswith(prefix)}
-        for prefix in (ROWS, ALONG)
-    )
+    rows, directions = under_prefix(ROWS, stats), under_prefix(ALONG, stats)
     counts, held = rows.pop("counts"), family.arguments(values, rows)
     return information.log_root(
         lambda at: family.information(family.arguments(at, rows), held), values, directions, counts

@@ -12,7 +12,7 @@ from bayesest.builder.cells import Ends, between, places
 from bayesest.builder.family import Family
 from bayesest.builder.inverse_cdf import quantile_at_odds
 from bayesest.builder.observation import simulate
-from bayesest.core.arrays import Array, Arrays, chunks
+from bayesest.core.arrays import Array, Arrays, chunks, weight_up_to
 from bayesest.core.sample import Sample
 
 _CERTAIN = 50.0
@@ -79,13 +79,6 @@ def _cells(sample: Sample, step: bool) -> Ends:
         np.where(censored & (lower <= start), -np.inf, lower - step)[0],
         np.where(censored & (upper >= stop), np.inf, upper)[0],
     )
-
-
-def weight_up_to(values: Array, weights: Array, points: Array, inclusive: bool = True) -> Array:
-    """The total weight of the values up to each point."""
-    order = np.argsort(values)
-    counts = np.searchsorted(values[order], points, "right" if inclusive else "left")
-    return np.r_[0, weights[order].cumsum()][counts]
 
 
 def _cumulative_hazard(shares: Array) -> Array:

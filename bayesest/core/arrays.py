@@ -4,7 +4,7 @@ A batch is a set of data sets fitted at once: replicates, groups or features. An
 is the same for the whole batch has a leading axis of length one.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,24 @@ def chunks(count: int, cost: int, budget: int = CACHE_SIZED) -> Iterator[slice]:
 def apply(matrix: Array, vector: Array) -> Array:
     """Matrix times vector, over any batch axes."""
     return (matrix @ vector[..., None])[..., 0]
+
+
+def over_batch(function: Callable[[Array], Array], values: Array) -> Array:
+    """A function of the rows of a matrix, applied to vectors with any leading axes."""
+    found = function(values.reshape(-1, values.shape[-1]))
+    return found.reshape(*values.shape[:-1], *found.shape[1:])
+
+
+def under_prefix[T](prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
+    """The entries whose names start with `prefix`, under the rest of their names."""
+    return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
+
+
+def weight_up_to(values: Array, weights: Array, points: Array, inclusive: bool = True) -> Array:
+    """The total weight of the values up to each point."""
+    order = np.argsort(values)
+    counts = np.searchsorted(values[order], points, "right" if inclusive else "left")
+    return np.r_[0, weights[order].cumsum()][counts]
 
 
 def no_reasons(count: int) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesest.core.arrays import Array, apply, members
+from bayesest.core.arrays import Array, apply, members, over_batch
 from bayesest.inference import bands, intervals, rivals
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.newton import Maxima
@@ -17,12 +17,6 @@ _DIFFERENCE = 1e-4
 """The step, in standard errors, for a function's derivatives."""
 _PROBES = np.array([0.3, 0.6, 0.8, 0.95])
 """At these shares of the way to each limit, and of the opposite way, no other limit may be exceeded."""
-
-
-def over_batch(function: Function, values: Array) -> Array:
-    """A function of rows of packed values, at values with any leading axes."""
-    found = function(values.reshape(-1, values.shape[-1]))
-    return found.reshape(*values.shape[:-1], *found.shape[1:])
 
 
 @np.errstate(all="ignore")

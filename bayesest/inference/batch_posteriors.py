@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from bayesest.core.arrays import Array, chunks, take
+from bayesest.core.arrays import Array, chunks, over_batch, take
 from bayesest.core.losses import Absolute, Exponential, GeneralEntropy, Loss
 from bayesest.inference import quadrature, tails
-from bayesest.inference.batch_limits import Function, over_batch
+from bayesest.inference.batch_limits import Function
 from bayesest.inference.draws import LEAST_ORDER, weighted_moments
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.expected_losses import TailPaths, beyond_orders
@@ -207,7 +207,7 @@ class Summaries:
                 (np.arange(len(rows))[part], modes.centres[part, 0], modes.bases[part, 0]),
             )
             if not bounded:
-                orders[some, width:] = tails.members_orders(
+                orders[some, width:] = tails.moment_orders(
                     target, *around, self.function, orders[some, :width]
                 )
             if not losses:

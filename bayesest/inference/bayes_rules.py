@@ -5,12 +5,12 @@ draws, the posterior is tilted towards it and sampled again.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from bayesest.core.arrays import Array, no_reasons
+from bayesest.core.arrays import Array, no_reasons, over_batch
 from bayesest.core.losses import Absolute, Exponential, GeneralEntropy, Loss
 from bayesest.inference import diagnostics, far_moments, quadrature
 from bayesest.inference.coordinates import Coordinates
@@ -107,8 +107,7 @@ class _Tilted(Target):
     exponent: Callable[[Array], Array]
 
     def _tilt(self, points: Array, rows: Array) -> Array:
-        values = self.values(points, rows)
-        return self.exponent(values.reshape(-1, values.shape[2])).reshape(points.shape[:2])
+        return over_batch(self.exponent, self.values(points, rows))
 
     def logp(self, points: Array, rows: Array) -> Array:
         logp = super().logp(points, rows) + self._tilt(points, rows)
@@ -143,8 +142,8 @@ class _Tails:
 
     def estimate(self, loss: Exponential, column: int, rng: np.random.Generator) -> float:
         """From the ratio of the tilted density's integral to its own. NaN if either cannot be measured."""
-        own, logs = {each.name: getattr(self.target, each.name) for each in fields(self.target)}, []
-        tilted = _Tilted(exponent=lambda packed: loss.exponent(self.columns(packed)[:, column]), **own)
+        tilted = _Tilted.like(self.target, exponent=lambda x: loss.exponent(self.columns(x)[:, column]))
+        logs = []
         for target in (tilted, self.target):
             top = maximize(target, ONLY, self.centre[None], self.basis[None], tolerance=1e-3)
             modes = LocalModes(top.point[None], top.basis[None], 1 * top.converged)

@@ -165,9 +165,8 @@ def natural_target(problem: Problem, with_priors: bool = False, outputs: Sequenc
             point, graph.data, _log_density(problem, values, with_priors), packed, problem.is_own_code
         )
 
-    end = np.full(problem.width, np.inf)
     density = _built(problem, ("natural", with_priors, *outputs), build)
-    return Target(density, problem.data, -end[None], end[None], -end, end, np.empty((1, problem.width, 0)))
+    return Target.unbounded(density, problem.data, problem.width)
 
 
 def _built[T](problem: Problem, key: Hashable, build: Callable[[], T]) -> T:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesest.core.arrays import Array, apply
+from bayesest.core.arrays import Array, apply, over_batch
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.newton import Status
 from bayesest.inference.problem import Problem
@@ -193,8 +193,12 @@ class Cornered:
         `cutoff` is twice the drop in the log-likelihood, for all the columns or for each.
         """
         target, size, start = self.target, len(self.basis), self.coordinates.of(self.anchor)
+
+        def at_points(points: Array) -> Array:
+            return function(target.values_at(points))
+
         steps = _DIFFERENCE * np.vstack([np.zeros(size), self.basis.T, -self.basis.T])
-        sds = np.ptp(function(target.values_at(start + steps)), axis=0) / (2 * _DIFFERENCE)
+        sds = np.ptp(at_points(start + steps), axis=0) / (2 * _DIFFERENCE)
         count, whiten = len(sds), np.linalg.inv(self.basis) / (2 * _DIFFERENCE)
         units = np.outer([-1, 1], np.where(sds > 0, sds, 1)).ravel()
         level = np.tile(self.problem.loglik(self.anchor) - np.broadcast_to(cutoff, count) / 2, 2)
@@ -203,8 +207,8 @@ class Cornered:
             logp, gradient = self._logp(points)
             value = np.full(len(points), -np.inf)
             if (within := np.flatnonzero(logp >= level[which])).size:
-                around = function(target.values_at((points[within, None] + steps).reshape(-1, size)))
-                own = around.reshape(len(within), -1, count)[np.arange(len(within)), :, which[within] % count]
+                around = over_batch(at_points, points[within, None] + steps)
+                own = around[np.arange(len(within)), :, which[within] % count]
                 own = own / units[which[within], None]
                 value[within], gradient[within] = own[:, 0], (own[:, 1 : size + 1] - own[:, -size:]) @ whiten
             return value, gradient

@@ -9,7 +9,7 @@ from bayesest.inference.problem import Uniforms
 
 MOMENTS = ("bayes", "sd", "mcse_mean")
 SUMMARY = (*MOMENTS, "bayes_lb", "bayes_ub")
-_LEAST_UNIFORM, _MOST_UNIFORM = 1e-300, 1 - 1e-16
+UNIFORM_ENDS = (1e-300, 1 - 1e-16)
 """Quantiles at 0 and 1 may be infinite."""
 _MOST_ERRORS, _FEWEST_JUDGED = 5, 100
 """The mean of at least this many draws is normal enough never to be this many standard errors out by chance."""
@@ -105,7 +105,7 @@ def stratified(rng: np.random.Generator, size: int, batch: int) -> Uniforms:
             half = np.where(rng.random(half.shape) < 0.5, half, size - 1 - half)
             strata = np.full(shape, size // 2)
             strata[: size - 1 : 2], strata[1::2] = half, size - 1 - half
-        return np.clip((strata + rng.random(shape)) / size, _LEAST_UNIFORM, _MOST_UNIFORM)
+        return np.clip((strata + rng.random(shape)) / size, *UNIFORM_ENDS)
 
     return uniforms
 

@@ -1,11 +1,11 @@
 """The posterior mean and sd of any function of the parameters, where they exist."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, over_batch
 from bayesest.inference import diagnostics, far_moments, importance, metropolis, tails
 from bayesest.inference.draws import corrections, long_tailed, plain_moments, weighted_moments
 from bayesest.inference.posterior import located
@@ -25,8 +25,7 @@ class _Derived(Target):
     function: Callable[[Array], Array]
 
     def values(self, points: Array, rows: Array) -> Array:
-        packed = super().values(points, rows)
-        return self.function(packed.reshape(-1, packed.shape[2])).reshape(*packed.shape[:2], -1)
+        return over_batch(self.function, super().values(points, rows))
 
 
 @np.errstate(all="ignore")
@@ -48,8 +47,9 @@ def moments(
     centre, basis = modes.centres[0, 0], modes.bases[0, 0]
     found = np.vstack([drawn.mean(0), np.full((2, drawn.shape[1]), np.nan)])
     seen = diagnostics.tail_orders(drawn)
-    orders = seen if problem.is_periodic else tails.moment_orders(target, centre, basis, function, own_orders)
-
+    orders = seen
+    if not problem.is_periodic:
+        [orders] = tails.moment_orders(target, ONLY, centre[None], basis[None], function, own_orders[None])
     # Wild draws come from a tail, which has been followed, or from a pole, as where a divisor is near 0.
     wildest = coordinates.of(draws[np.abs(drawn - np.median(drawn, axis=0)).argmax(0)])
     rays = centre + _OUTWARDS[:, None, None] * (wildest - centre)
@@ -72,9 +72,7 @@ def moments(
     if dear or problem.is_local[0]:
         return orders, found
 
-    derived = _Derived(
-        function=function, **{each.name: getattr(target, each.name) for each in fields(target)}
-    )
+    derived = _Derived.like(target, function=function)
     so_far = np.where(orders > 2, np.where(np.isnan(found), plain_moments(drawn[None]), found), np.nan)
     suspect = long_tailed(drawn[None], orders > 2) | (modes.counts > 1)
     better = far_moments.measure(derived, modes, ONLY, so_far, suspect, 2, rng)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, over_batch
 from bayesest.core.losses import Exponential, GeneralEntropy, Loss
 from bayesest.inference import tails
 from bayesest.inference.coordinates import JOINT, Coordinates
@@ -53,8 +53,7 @@ class TailPaths:
         depth = _DEPTH * (30 + max(coordinates.problem.counts.max(), target.length))
         path = tails.marginal_path(target, rows, centres[self.each], bases[self.each], index, offsets, depth)
         points = _beyond_abyss(target, rows, path, centres[self.each], offsets)
-        values = target.values(points, rows)
-        self.values = columns(values.reshape(-1, values.shape[2])).reshape(*logs.shape, -1)
+        self.values = over_batch(columns, target.values(points, rows))
         # Where the others have no maximum, the density at the point reached still bounds the mass from below.
         heights = target.logp(points, rows)
         self.widths = np.where(np.isfinite(path.densities), path.densities - heights, np.nan)
@@ -70,13 +69,12 @@ class TailPaths:
         rises = np.diff(self.mass[..., None] + sizes, axis=1) + np.nan_to_num(np.diff(self.widths))[..., None]
         slopes = rises / np.diff(self.logs)[..., None]
         known = np.isfinite(slopes)
-        last = slopes.shape[1] - 1 - known[:, ::-1].argmax(1)[:, None]
-        before, final = (np.take_along_axis(slopes, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
+        before, final = tails.at_step(slopes, last := tails.last_known(known))
         # A likelihood that falls as a power of a log has a slope that halves with each step.
-        easing = self.curved & (last[:, 0] == slopes.shape[1] - 1) & (final > before)
+        easing = self.curved & (last == slopes.shape[1] - 1) & (final > before)
         growth = np.diff(sizes, axis=1)
         easing &= growth[:, -1] > _DOUBLING * growth[:, -2]  # It still outruns a loss that is one too.
-        grows = np.take_along_axis(growth, last, 1)[:, 0] > tails.GROWING
+        grows = tails.at_step(growth, last)[1] > tails.GROWING
         found = (np.where(easing, 2 * final - before, final) > -_LEVEL) & known.any(1) & grows
         return found.reshape(len(estimates), -1, found.shape[1]).any(1)
 

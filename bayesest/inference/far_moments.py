@@ -104,11 +104,8 @@ def _components(target: Target, modes: LocalModes, rows: Array, rays: Array) -> 
     farthest = _reach(target, basis)[np.arange(len(each)), index]
     offsets = sign[:, None] * np.geomspace(np.minimum(_NEAREST * sd, farthest / _STEPS), farthest, _STEPS).T
     path = tails.marginal_path(target, each, centre, basis, index, offsets)
-    # A proposal reaches back along the path by half a step, and across it as far as the posterior does.
-    along = np.diff(path.points, axis=1, prepend=centre[:, None]) / 2
-    spans = np.nan_to_num(np.concatenate([path.roots, along[..., None]], axis=3))
-    dimension = centre.shape[1]
-    bases = np.linalg.qr(spans.mT, mode="r").mT.reshape(len(rows), -1, dimension, dimension)
+    half_steps, dimension = np.diff(path.points, axis=1, prepend=centre[:, None]) / 2, centre.shape[1]
+    bases = path.bases(half_steps).reshape(len(rows), -1, dimension, dimension)
     usable = np.isfinite(path.densities.reshape(len(rows), -1) + np.linalg.slogdet(bases)[1])
     return (
         np.hstack([modes.centres[rows, :count], path.points.reshape(len(rows), -1, dimension)]),

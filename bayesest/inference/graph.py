@@ -100,6 +100,10 @@ class ModelGraph:
         read = set(graph_inputs(outputs))
         return [name for name, value in self.values.items() if value in read]
 
+    def prior_parents(self, name: str) -> set[str]:
+        """The other free variables on which one's prior depends."""
+        return set(self.parents([self.log_priors[name]])) - {name}
+
     def _joint(self, rv: Tensor, transform: Transform, value: Tensor) -> JointTransform:
         unconstrained, inputs = _tensor_like(value), rv.owner.inputs
         typed = value.type.filter_variable(unconstrained)

@@ -44,6 +44,12 @@ class LocalModes:
     bases: Array
     counts: Array
 
+    @classmethod
+    def among(cls, centres: Array, bases: Array, kept: Array) -> "LocalModes":
+        """Each member's `kept` ones, moved to the front in the same order."""
+        at = np.arange(len(kept))[:, None], np.argsort(~kept, axis=1, kind="stable")
+        return cls(centres[at], bases[at], kept.sum(1))
+
 
 @np.errstate(all="ignore")
 def distinct_modes(search: Search) -> LocalModes:
@@ -65,12 +71,7 @@ def distinct_modes(search: Search) -> LocalModes:
         gap = distance(bases[:, i : i + 1], centres[:, i + 1 :] - centres[:, i : i + 1])
         slight = mass[:, i + 1 :] - mass[:, :1] + 2 * np.log1p(gap) < np.log(_SLIGHT) if i == 0 else False
         keep[:, i + 1 :] &= ~(keep[:, i : i + 1] & ((gap < _SAME_MODE) | slight))
-    order = np.argsort(~keep, axis=1, kind="stable")
-    return LocalModes(
-        np.take_along_axis(centres, order[..., None], 1),
-        np.take_along_axis(bases, order[..., None, None], 1),
-        keep.sum(1),
-    )
+    return LocalModes.among(centres, bases, keep)
 
 
 def _standard_points(size: int, dimension: int, rng: np.random.Generator) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import PchipInterpolator
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, over_batch
 from bayesest.inference import metropolis, plateaus, profile, rivals
 from bayesest.inference.coordinates import BELOW, JOINT, Coordinates
 from bayesest.inference.corners import Cornered
@@ -80,7 +80,7 @@ def _among_candidates(problem: Problem, found: Array, logliks: Array, prob: floa
         lower[rows], upper[rows] = np.minimum(lower[rows], lb), np.maximum(upper[rows], ub)
         best, others = (
             logliks[rows].argmax(1) == i,
-            np.isnan(problem.adopt(candidate, np.full(candidate.width, np.nan))),
+            problem.columns_free_in(candidate),
         )
         result[0, rows[best]] = np.where(others, se[best], np.nan)
     result[1:, found] = lower[found], upper[found]
@@ -196,7 +196,7 @@ def correlation_root(problem: Problem, ml: Array) -> Array:
     if np.isnan(ml).any() or not len(ml):
         return unknown
     for candidate, _ in problem.candidates:  # Like the errors, it is the best candidate's.
-        own = np.isnan(problem.adopt(candidate, np.full(candidate.width, np.nan)))
+        own = problem.columns_free_in(candidate)
         if np.array_equal(problem.adopt(candidate, ml[own]), ml):
             unknown[:, own] = 0
             unknown[np.ix_(own, own)] = correlation_root(candidate, ml[own])
@@ -272,9 +272,7 @@ def carried_limits(ml: Array, lb: Array, ub: Array, function: Callable[[Array], 
     The result has the axes (side, member, function's column).
     """
 
-    def at(values: Array) -> Array:
-        return function(values.reshape(-1, ml.shape[1])).reshape(len(values), len(ml), -1)
-
+    at = partial(over_batch, function)
     found, steps = np.full((2, *function(ml).shape), np.nan), _GRID[:, None, None]
     lower, upper = np.nan_to_num([lb, ub], nan=np.nan, posinf=1e300, neginf=-1e300)
     grid = np.vstack([[lb], (ml + steps * (lower - ml))[-2:0:-1], ml + steps[:-1] * (upper - ml), [ub]])

@@ -24,7 +24,7 @@ def no_mode_reason(problem: Problem, ambiguous: Sequence[str]) -> str:
     if not problem.is_flat:
         return ""
     if problem.is_hierarchy:
-        dependent = [name for name in names if graph.parents([graph.log_priors[name]]) not in ([name], [])]
+        dependent = [name for name in names if graph.prior_parents(name)]
         return f"The prior of {listed(dependent)} depends on other variables, so it cannot be made flat. {_INSTEAD}"
     if ambiguous:
         return (

@@ -112,7 +112,7 @@ class ModelProblem(Problem):
         potentials = [term for name, term in graph.log_priors.items() if name not in names]
         needed = set(graph.parents([*graph.log_likelihoods.values(), *potentials]))
         for name in reversed(names):
-            parents = set(graph.parents([graph.log_priors[name]])) - {name}
+            parents = graph.prior_parents(name)
             if name in needed or not (parents or name.endswith("_unobserved")):
                 needed |= {name, *parents}
         return [name for name in names if name in needed]
@@ -218,14 +218,7 @@ class ModelProblem(Problem):
     @cached_property
     def is_hierarchy(self) -> bool:
         direct = self.graph.parents(list(self.graph.log_likelihoods.values()))
-        priors = [self.graph.log_priors[name] for name in self._estimated]
-        parents = {
-            p
-            for name, x in zip(self._estimated, priors, strict=True)
-            for p in self.graph.parents([x])
-            if p != name
-        }
-        return not parents <= set(direct)
+        return any(self.graph.prior_parents(name).difference(direct) for name in self._estimated)
 
     @property
     def is_flat(self) -> bool:

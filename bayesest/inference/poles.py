@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, over_batch
 
 _GRID, _ZOOMS = np.linspace(0, 1, 33), 7
 _GROWTH = 1e4
@@ -19,7 +19,7 @@ def unbounded(function: Callable[[Array], Array], centre: Array, ends: Array) ->
 
     def along(first: Array, last: Array) -> tuple[Array, Array]:
         points = first[:, None] + _GRID[:, None] * (last - first)[:, None]
-        return points, function(points.reshape(-1, points.shape[2])).reshape(*points.shape[:2], -1)
+        return points, over_batch(function, points)
 
     def steps(values: Array) -> Array:
         return np.nan_to_num(np.abs(np.diff(values, axis=1)), posinf=0)

@@ -349,7 +349,7 @@ class _Sampler:
                 scores[rows, i] = np.where(part.reasons == _NOWHERE, -np.inf, part.evidence + log_prior)
                 drawn[rows], found.sampler[rows] = np.nan_to_num(part.result), "importance"
                 own[rows] = np.where(np.isnan(part.moments), plain_moments(drawn[rows]), part.moments)
-                shared = np.ix_(rows, np.isnan(problem.adopt(candidate, np.full(candidate.width, np.nan))))
+                shared = np.ix_(rows, problem.columns_free_in(candidate))
                 found.orders[shared] = np.minimum(found.orders[shared], part.orders)
                 found.no_mean[rows] = np.where(part.no_mean == "", found.no_mean[rows], part.no_mean)
             parts.append(problem.adopt(candidate, drawn))

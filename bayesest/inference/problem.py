@@ -376,6 +376,10 @@ class Problem(ABC):
         """A candidate's packed values in this problem's columns."""
         raise NotImplementedError
 
+    def columns_free_in(self, candidate: Any) -> Array:
+        """Which of this problem's columns a candidate still estimates."""
+        return np.isnan(self.adopt(candidate, np.full(candidate.width, np.nan)))
+
     def information_roots(self, packed: Array) -> Arrays:
         """For real variables, a matrix R such that R'R is roughly the information at these values."""
         return {}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesest.core.arrays import Array, apply, chunks, members
+from bayesest.core.arrays import Array, apply, chunks, members, over_batch
 from bayesest.inference.newton import Maxima, maximize
 from bayesest.inference.poles import unbounded
 from bayesest.inference.target import ONLY, Target
@@ -251,9 +251,7 @@ def function_limits(region: Region, function: Callable[[Array], Array]) -> Array
     def direction(live: Array, points: Array) -> Array:
         rises = np.empty((len(live), size))
         for part in chunks(len(live), 2 * size * len(centre), 2**22):
-            around = quantities((points[part, None] + steps).reshape(-1, size)).reshape(
-                -1, 2, size, len(centre)
-            )
+            around = over_batch(quantities, points[part, None] + steps).reshape(-1, 2, size, len(centre))
             ahead, behind = around[np.arange(len(around)), :, :, which[live[part]]].swapaxes(0, 1)
             rises[part] = side[live[part], None] * (ahead - behind)
         return rises

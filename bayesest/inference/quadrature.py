@@ -9,6 +9,7 @@ from scipy.stats import qmc
 
 from bayesest.core.arrays import Array
 from bayesest.core.threads import quietly
+from bayesest.inference.draws import UNIFORM_ENDS
 from bayesest.inference.importance import distinct_modes
 from bayesest.inference.posterior import located
 from bayesest.inference.problem import Posterior, Problem
@@ -21,7 +22,6 @@ _REACH, _BEND = 20.0, 6.0
 _BISECTIONS = 40
 _GRID = np.sinh(np.linspace(-14, 14, 8001))
 """Where, in sds from a mode, a density with no closed form is summed. Its quantiles are then right to 1e-5 sds."""
-_LEAST_UNIFORM, _MOST_UNIFORM = 1e-300, 1 - 1e-16
 
 
 def nodes(count: int, members: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -98,7 +98,7 @@ def sobol_draws(
         points = np.transpose([next(columns) for _ in np.ndindex(shape)])[:, None]
         deviates = special.ndtri((points + rng.random((problem.size, points.shape[2]))) % 1)
         log_weights[:] += (1 - stretch**2) / 2 * (deviates**2).sum(2)
-        return special.ndtr(stretch * deviates).clip(_LEAST_UNIFORM, _MOST_UNIFORM).reshape(count, -1, *shape)
+        return special.ndtr(stretch * deviates).clip(*UNIFORM_ENDS).reshape(count, -1, *shape)
 
     with np.errstate(over="ignore", divide="ignore"):
         values = problem.pack(known.draw(uniforms), log_weights.shape)

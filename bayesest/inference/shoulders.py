@@ -46,22 +46,14 @@ def with_shoulders(coordinates: Coordinates, target: Target, modes: LocalModes) 
         return modes
     own = np.arange(modes.centres.shape[1]) < modes.counts[:, None]
     centres, bases, kept = map(np.hstack, zip((modes.centres, modes.bases, own), *parts, strict=True))
-    kept &= own[:, :1]
-    order = np.argsort(~kept, axis=1, kind="stable")
-    return LocalModes(
-        np.take_along_axis(centres, order[..., None], 1),
-        np.take_along_axis(bases, order[..., None, None], 1),
-        kept.sum(1),
-    )
+    return LocalModes.among(centres, bases, kept & own[:, :1])
 
 
 def _walk(target: Target, modes: LocalModes, index: int, offsets: Array) -> tuple[Array, Array, Array]:
     """At offsets from the first mode: the points, their bases, and the log mass of each step's stretch."""
     centre, basis = modes.centres[:, 0], modes.bases[:, 0]
     path = tails.marginal_path(target, np.arange(len(centre)), centre, basis, index, offsets)
-    along = np.gradient(path.points, axis=1) / 2
-    spans = np.nan_to_num(np.concatenate([path.roots, along[..., None]], axis=3))
-    bases = np.linalg.qr(spans.mT, mode="r").mT
+    bases = path.bases(np.gradient(path.points, axis=1) / 2)
     masses = path.densities + np.log(np.abs(np.gradient(offsets, axis=1)) / np.sqrt(2 * np.pi))
     return path.points, bases, np.where(np.isfinite(masses + np.linalg.slogdet(bases)[1]), masses, -np.inf)
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, over_batch
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.newton import maximize
 from bayesest.inference.problem import Guard
-from bayesest.inference.target import ONLY, Target
+from bayesest.inference.target import Target
 
 _LOG_REACH = np.arange(0, 13, 2.0)
 """A tail is followed until the parameter has grown by e to these powers."""
@@ -56,6 +56,11 @@ class Path(NamedTuple):
     roots: Array
     """Of the other coordinates' covariance."""
 
+    def bases(self, along: Array) -> Array:
+        """For proposals that are as wide as the posterior across the path, and have the sds `along` it."""
+        spans = np.nan_to_num(np.concatenate([self.roots, along[..., None]], axis=3))
+        return np.linalg.qr(spans.mT, mode="r").mT
+
 
 def marginal_path(
     target: Target,
@@ -87,6 +92,17 @@ def marginal_path(
     return Path(densities, points, roots)
 
 
+def last_known(known: Array) -> Array:
+    """The last step along axis 1 that is `known`, or the very last if none is."""
+    return known.shape[1] - 1 - known[:, ::-1].argmax(1)
+
+
+def at_step(values: Array, step: Array) -> tuple[Array, Array]:
+    """The values along axis 1 just before this step, and at it."""
+    before, final = (np.take_along_axis(values, np.maximum(at, 0)[:, None], 1) for at in (step - 1, step))
+    return before[:, 0], final[:, 0]
+
+
 @np.errstate(all="ignore")
 def mass_falls(target: Target, centre: Array, basis: Array, index: Array, sign: Array, grows: Array) -> Array:
     """For each coordinate and direction, the power of the parameter at which the mass falls far out. NaN if unknown.
@@ -106,26 +122,14 @@ def mass_falls(target: Target, centre: Array, basis: Array, index: Array, sign: 
     falls = -np.diff(density + np.where(curved, 0, logs)) / np.diff(logs)
     falls[np.diff(logs) < _DOUBLINGS[0]] = np.nan  # A step that an end cut short shows only rounding.
     falls[np.isneginf(density[:, 1:])] = np.inf
-    last = falls.shape[1] - 1 - np.isnan(falls)[:, ::-1].argmin(1)[:, None]
-    before, final = (np.take_along_axis(falls, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
-    halving = (
-        grows & curved[:, 0] & (last[:, 0] > 1) & (final + 1 < _HALVING * (before + 1)) & (before < np.inf)
-    )
-    return (
-        np.where(halving, -1, np.where(last[:, 0] > 1, final, np.where(final > _STEEP, final, np.nan)))
-        - _ROUNDING
-    )
-
-
-def moment_orders(
-    target: Target, centre: Array, basis: Array, function: Callable[[Array], Array], own_orders: Array
-) -> Array:
-    """For one data set, `members_orders`."""
-    return members_orders(target, ONLY, centre[None], basis[None], function, own_orders[None])[0]
+    before, final = at_step(falls, last := last_known(~np.isnan(falls)))
+    halving = grows & curved[:, 0] & (last > 1) & (final + 1 < _HALVING * (before + 1)) & (before < np.inf)
+    settled = (last > 1) | (final > _STEEP)
+    return np.select([halving, settled], [-1, final], np.nan) - _ROUNDING
 
 
 @np.errstate(all="ignore")
-def members_orders(
+def moment_orders(
     target: Target,
     members: Array,
     centres: Array,
@@ -138,7 +142,7 @@ def members_orders(
     That is the power at which the mass falls against the function's size, at the end of the worst path.
     No parameter's tail counts as lighter than its `own_orders` say.
     """
-    size, steps = centres.shape[1], len(_LOG_REACH)
+    size = centres.shape[1]
     each, index, side = np.indices((len(members), size, 2)).reshape(3, -1)
     curved, rows, sign = target.curved[index, None], members[each], 2 * side[:, None] - 1
     sds = np.linalg.norm(bases[each, index], axis=1)[:, None]
@@ -150,17 +154,16 @@ def members_orders(
     walked = np.eye(size, dtype=bool)[index, None] if values.shape[2] == size else True
     grows = ((growth := _growth(values)) > GROWING) & walked
     fall = np.minimum(fall, np.where(grows, own_orders[each, None] * growth, np.inf).min(2))
-    along = function(values.reshape(len(rows) * steps, -1)).reshape(len(rows), steps, -1)
+    along = over_batch(function, values)
     middle = function(target.values(centres[:, None], members)[:, 0])
     middle = np.nan_to_num(middle, posinf=0, neginf=0)[each, None]
     growth = _growth(np.abs(middle) + np.abs(along - middle))  # Passing through 0 must not look like a leap.
     orders = np.where(growth > GROWING, fall[..., None] / growth, np.inf)
     # Judge at the last step at which both are known. An order that is still tumbling there goes to 0.
     orders = np.where(np.isnan(growth + fall[..., None]), np.nan, orders)
-    last = steps - 2 - np.isnan(orders)[:, ::-1].argmin(1)[:, None]
-    before, final = (np.take_along_axis(orders, np.maximum(at, 0), 1)[:, 0] for at in (last - 1, last))
+    before, final = at_step(orders, last := last_known(~np.isnan(orders)))
     # A linear function that is only now outgrowing its constant term seems to tumble, and then settles.
-    grown, earlier = (np.take_along_axis(growth, np.maximum(at, 0), 1)[:, 0] for at in (last, last - 1))
+    earlier, grown = at_step(growth, last)
     linear = (grown > GROWING) & (grown < _LOG_REACH[1] + _ROUNDING)
     tumbling = (_TUMBLING * final * np.where(linear, grown / earlier, 1) < before) & (before < np.inf)
     by_path = np.where(tumbling, 0, final).reshape(len(members), 2 * size, -1)

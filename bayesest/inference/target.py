@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pytensor.tensor as pt
@@ -129,6 +129,17 @@ class Target:
 
     scales: Array = field(default=np.nan, kw_only=True)
     """Likewise: a rough error for a coordinate along which the curvature changes within a few of those, or NaN."""
+
+    @classmethod
+    def unbounded(cls, density: Density, arrays: Arrays, size: int) -> "Target":
+        """Over `size` plain coordinates, with no box and no kinks."""
+        end = np.full(size, np.inf)
+        return cls(density, arrays, -end[None], end[None], -end, end, np.empty((1, size, 0)))
+
+    @classmethod
+    def like(cls, target: "Target", **own: Any) -> Self:
+        """A subclass's copy of a target, given the subclass's `own` fields."""
+        return cls(**{each.name: getattr(target, each.name) for each in fields(target)}, **own)
 
     @property
     def curved(self) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesest.builder import information, jeffreys
+from bayesest.builder.answers import distinct_rows
 from bayesest.builder.bound_family import Unknown
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.arrays import Array, Arrays
@@ -152,8 +153,7 @@ def _distinct_rows(sample: Sample) -> Arrays:
     weights = np.ones((1, sample.rows)) if sample.weights is None else sample.weights
     if any(len(x) > 1 for x in sample.given.values()):
         return sample.given | {"counts": weights}
-    table = np.column_stack([x[0] for x in sample.given.values()])
-    _, first, which = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    first, which = distinct_rows(sample)
     counts = np.array([np.bincount(which, each) for each in weights])
     return {name: x[:, first] for name, x in sample.given.items()} | {"counts": counts}
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesest.builder.cells import Ends
-from bayesest.builder.replicates import weight_up_to
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, weight_up_to
 from bayesest.core.sample import Sample
 
 _MOST_EDGES = 300

@@ -80,6 +80,5 @@ class JointDensity(Density):
 def joint_target(density: Density, marginal: Target, row: int, arrays: Arrays, effects: int) -> Target:
     """For one member of the marginal's batch, with further `arrays` that have no batch axis."""
     arrays = dict(zip(marginal.density.inputs, marginal.member(row), strict=True)) | arrays
-    end = np.full(density.whitened + effects, np.inf)
     batch = {name: np.asarray(array, dtype=float)[None] for name, array in arrays.items()}
-    return Target(density, batch, -end[None], end[None], -end, end, np.empty((1, len(end), 0)))
+    return Target.unbounded(density, batch, density.whitened + effects)

@@ -11,10 +11,6 @@ _UNCHANGED = 1e-9
 """A change in the log-likelihood that is less than this share of another is rounding error."""
 
 
-def _parents(problem: Problem, name: str) -> set[str]:
-    return set(problem.graph.parents([problem.graph.log_priors[name]])) - {name}
-
-
 def found_in(problem: Problem) -> list[str]:
     """The imputed values that other variables read, and the effects of a centred or a non-centred hierarchy."""
     if problem.discrete:
@@ -22,7 +18,7 @@ def found_in(problem: Problem) -> list[str]:
     graph, latent = problem.graph, [name for name in problem.columns if name.endswith("_unobserved")]
     direct = set(graph.parents(list(graph.log_likelihoods.values())))
     for v in problem.variables:
-        parents = _parents(problem, v.name)
+        parents = graph.prior_parents(v.name)
         if parents & set(latent) or (parents - direct and np.prod(v.shape) > 1):
             latent.append(v.name)
     latent += [effects for _, effects in non_centred(problem, latent)]
@@ -38,7 +34,7 @@ def checked(problem: Problem, names: str | Iterable[str]) -> list[str]:
     if discrete := [name for name in latent if name in problem.discrete]:
         raise ModelError(f"latent= takes continuous variables, and {listed(discrete)} is discrete.")
     for name in (name for name in problem.columns if name not in latent):
-        if parents := _parents(problem, name) & set(latent):
+        if parents := problem.graph.prior_parents(name) & set(latent):
             raise ModelError(
                 f"The prior of {name} depends on {listed(sorted(parents))}, so latent= must name it too."
             )
