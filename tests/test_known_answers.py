@@ -304,3 +304,20 @@ def test_a_limit_does_not_settle_on_another_parameters_plateau():
     alpha, upper = np.geomspace(5, 1e4, 2000)[:, None], fit.summary().loc["mu", "ml_ub"]
     profile = (stats.nbinom.logpmf(counts, alpha, alpha / (alpha + upper)) @ seen).max()
     assert 2 * (fit.loglik() - profile) == pytest.approx(stats.chi2.isf(0.05, 1), abs=1e-4)
+
+
+@pytest.mark.parametrize("cov", [[[1, 0.9], [0.9, 1]], None])
+def test_a_known_mean_narrows_the_limits_of_a_correlated_one(cov):
+    """With the first mean known to be 0, the second is the intercept of a regression on the first column."""
+    rows = np.random.default_rng(0).multivariate_normal([0, 1], [[1, 0.9], [0.9, 1]], 40)
+    (x, y), n, cutoff = rows.T, len(rows), stats.chi2.ppf(0.95, 1)
+    if cov:
+        centre, se = np.mean(y - 0.9 * x), np.sqrt((1 - 0.9**2) / n)
+        margin = se * np.sqrt(cutoff)
+    else:
+        line = stats.linregress(x, y)
+        centre, se = line.intercept, line.intercept_stderr * np.sqrt((n - 2) / n)
+        margin = se * np.sqrt(n * np.expm1(cutoff / n))
+    row = be.MvNormal(mu=[0, "Flat"], cov=cov).fit(rows, estimators="ml").summary().loc["mu[1]"]
+    found = row[["ml", "ml_se", "ml_lb", "ml_ub"]].astype(float)
+    assert_allclose(found, [centre, se, centre - margin, centre + margin], rtol=1e-4)

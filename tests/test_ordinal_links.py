@@ -111,3 +111,18 @@ def test_the_posterior_under_a_link_is_that_of_quadrature(link):
     shares = LATENT[link].cdf(ends[rows["y"] + 1] - eta) - LATENT[link].cdf(ends[rows["y"]] - eta)
     expected = np.average(points, axis=1, weights=shares.clip(0).prod(0))
     assert (np.abs(table["bayes"] - expected) < Z * table["mcse_mean"]).all()
+
+
+@pytest.mark.parametrize("levels", [[1, 2, 3, 4], [10, 20, 40, 80]])
+def test_intervals_and_truncation_with_a_formula_are_in_the_levels_own_numbers(levels):
+    levels, y, index = np.array(levels), ROWS["y"].to_numpy(), np.arange(len(ROWS))
+    merged = np.isin(y, (1, 2)) & (index % 3 == 0)
+    lower, upper = np.where(merged, 1, y), np.where(merged, 2, y)
+    top = np.where((upper <= 2) & (index % 2 == 0), 2, 3)
+    data = pd.DataFrame({"x": ROWS["x"], "low": levels[lower], "high": levels[upper], "top": levels[top]})
+    fit = be.OrderedLogistic("~ x").fit(data, interval=("low", "high"), truncated=(None, "top"), **ML)
+    edges = np.r_[-np.inf, fit.ml["cutpoints"], np.inf]
+    below, within, recordable = (
+        stats.logistic.cdf(edges[at] - fit.ml["coef"]["x"] * ROWS["x"]) for at in (lower, upper + 1, top + 1)
+    )
+    assert_allclose(fit.loglik(), np.log((within - below) / recordable).sum())

@@ -68,3 +68,9 @@ def test_angles_that_balance_have_no_direction():
 def test_degrees_are_refused():
     with pytest.raises(be.DataError, match="radians"):
         be.VonMises().fit([10, 350, 5])
+
+
+def test_censored_angles_beyond_pi_are_refused_with_a_formula_too():
+    data = {"angle": AROUND_PI % (2 * np.pi), "x": np.arange(30), "lost": np.arange(30) < 5}
+    with pytest.raises(be.DataError, match="from -pi to pi"):
+        be.VonMises("angle ~ x").fit(data, censored="lost", estimators="ml")

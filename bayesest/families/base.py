@@ -61,7 +61,12 @@ class Distribution(Model):
     def possible(self, sample: Sample) -> Array:
         return self.support.holds(sample.y[0])
 
+    def within_intervals(self, table: Table) -> Table:
+        """The table, with a value that the family can take standing for each row that is an interval."""
+        return table
+
     def encode(self, table: Table) -> Sample:
+        table = self.within_intervals(table)
         return self.observed(self.numbers(table.frame, None), table)
 
     def encode_new(self, data: Any, table: Table, sample: Sample, response: bool) -> tuple[Sample, Any]:

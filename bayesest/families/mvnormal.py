@@ -12,7 +12,7 @@ from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, apply
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import COVARIANCE, REAL, Parameter
-from bayesest.core.prior import FLAT, Priors, known_values
+from bayesest.core.prior import FLAT, Prior, Priors, known_values
 from bayesest.core.sample import Sample
 from bayesest.families.base import Vector
 from bayesest.families.covariance import (
@@ -44,6 +44,11 @@ def _normal_posterior(mean: Array, root: Array, cov: Array) -> Posterior:
         lambda given: Elliptical(mean[0], cov + root[0] @ root[0].T),
         logpdf=logpdf,
     )
+
+
+def _is_partly_known(mu: Prior) -> bool:
+    """The known elements then inform the others through their correlations, which no closed form here allows for."""
+    return not mu.is_known and any(part.is_known for part in mu.parts)
 
 
 class MvNormal(Vector):
@@ -238,7 +243,7 @@ class MvNormal(Vector):
     def joint_profile(self, stats: Arrays, priors: Priors, index: int, grid: Array) -> Array | None:
         """The limits at each cutoff trace the profile out."""
         count, cov = stats["count"][0], self._scatter(stats, priors)[0] / stats["count"][0]
-        if is_singular(cov):
+        if is_singular(cov) or _is_partly_known(priors["mu"]):
             return None
         pair, drops = list(divmod(index, len(cov))), np.linspace(0, 6, 40) ** 2
         lower, upper = covariance_limits(np.tile(cov[np.ix_(pair, pair)], (40, 1, 1)), drops / count)
@@ -247,6 +252,8 @@ class MvNormal(Vector):
     def intervals(
         self, stats: Arrays, priors: Priors, ml: Arrays, prob: float
     ) -> dict[str, Intervals] | None:
+        if _is_partly_known(priors["mu"]):
+            return None
         count, cov = stats["count"][:, None], ml["cov"]
         variances, cutoff = np.diagonal(cov, 0, 1, 2), special.chdtri(1, 1 - prob) / count
         margin = np.sqrt(variances * (cutoff if priors["cov"].is_known else np.expm1(cutoff)))

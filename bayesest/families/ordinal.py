@@ -77,15 +77,16 @@ class Ordinal(Distribution):
             said[name] = np.where(np.isfinite(said[name]), inwards(_positions(found, said[name])), said[name])
         return bounded(sample, replace(table, observed=said), (0, len(found) - 1), True, False)
 
-    def encode(self, table: Table) -> Sample:
-        """A row in an interval is read as its upper end, since its midpoint may be no level."""
+    def within_intervals(self, table: Table) -> Table:
+        """An interval's upper end stands for it, since its midpoint may be no level."""
         if "upper" not in table.observed:
-            return super().encode(table)
+            return table
         lower, upper, column = table.observed["lower"], table.observed["upper"], table.frame.iloc[:, 0]
         ends = [pd.Series(np.where(np.isnan(end), column, end), column.index) for end in (lower, upper)]
-        found = self._levels(pd.concat(ends))
-        y = [codes(end, found) for end in ends][1]
-        return self.observed(Sample(y[None].astype(float), labels=_labels(found)), table)
+        found, frame = self._levels(pd.concat(ends)), table.frame.copy(deep=False)
+        _, highest = (codes(end, found) for end in ends)  # Both ends must be levels.
+        frame[column.name] = pd.Categorical.from_codes(highest, found, ordered=True)
+        return replace(table, frame=frame)
 
     def for_groups(self, table: Table) -> Table:
         if "upper" in table.observed:

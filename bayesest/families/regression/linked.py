@@ -154,6 +154,9 @@ class Linked(Regression):
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return self.family.log_survival(args, y)
 
+    def tail_terms(self, args: Arrays) -> int:
+        return self.family.tail_terms(args)
+
     def information(self, args: Tensors, held: Tensors) -> information.Terms:
         return self.family.information(args, held)
 
@@ -248,6 +251,15 @@ class Linked(Regression):
         if "n" in given:
             own.insert(1, "trials", given["n"][0], allow_duplicates=True)
         return self.family.numbers(own, like)
+
+    def encode(self, table: Table) -> Sample:
+        return super().encode(self.family.within_intervals(table))
+
+    def observed(self, sample: Sample, table: Table) -> Sample:
+        """The family knows what censoring and truncation mean on its scale."""
+        if table.observed:
+            table = replace(table, frame=self.response_in(table.frame).to_frame())
+        return self.family.observed(sample, table)
 
     def response_template(self, truth: Mapping[str, Any]) -> Sample | None:
         if not (vectors := [p.name for p in self.family.parameters if p.dims]):
