@@ -201,19 +201,17 @@ class BoundFamily:
     def supports(self) -> tuple[Array, Array]:
         """The packed lower and upper limits that the domains, the data and the priors leave."""
         bounds = self.family.bounds(self.stats)
+        floors = self.family.floors(self.stats, self.maximizing)
+        ceilings = self.family.ceilings(self.stats, self.maximizing)
         lower, upper = {}, {}
         for u in self.unknowns:
-            geometries = [part.geometry for part in self.priors[u.name].parts]
+            domain, geometries = u.parameter.domain, [part.geometry for part in self.priors[u.name].parts]
             shape = u.shape if len(geometries) > 1 else ()
+            least = np.reshape([max(o.lower, domain.lower) for o in geometries], shape)
+            most = np.reshape([min(o.upper, domain.upper) for o in geometries], shape)
             low, high = bounds.get(u.name, (-np.inf, np.inf))
-            low = np.maximum(low, self.family.floors(self.stats, self.maximizing).get(u.name, -np.inf))
-            high = np.minimum(high, self.family.ceilings(self.stats, self.maximizing).get(u.name, np.inf))
-            lower[u.name] = np.maximum(
-                low, np.reshape([max(o.lower, u.parameter.domain.lower) for o in geometries], shape)
-            )
-            upper[u.name] = np.minimum(
-                high, np.reshape([min(o.upper, u.parameter.domain.upper) for o in geometries], shape)
-            )
+            lower[u.name] = np.maximum(np.maximum(low, floors.get(u.name, -np.inf)), least)
+            upper[u.name] = np.minimum(np.minimum(high, ceilings.get(u.name, np.inf)), most)
         return self.pack(lower), self.pack(upper)
 
     def name_of(self, name: str, index: int | None) -> str:

@@ -109,15 +109,12 @@ def _judge_path(found: Existence, problem: BoundFamily, path: BoundaryPath, obje
     if path.end == "exact":
         found.exact |= density > _TIE
     else:
-        cure = (
-            f"Use MAP or Bayes with a proper prior on {names}"
-            if objective == "likelihood"
-            else (f"Give {names} a proper prior that falls away there")
-        )
-        if path.cure and objective == "likelihood":
-            cure = f"{cure}, or with {path.cure}"
-        elif path.cure:
-            cure = f"{cure}, or use {path.cure}"
+        if objective == "likelihood":
+            cure = f"Use MAP or Bayes with a proper prior on {names}"
+            cure += path.cure and f", or with {path.cure}"
+        else:
+            cure = f"Give {names} a proper prior that falls away there"
+            cure += path.cure and f", or use {path.cure}"
         explain(found.no_mode, density > _TIE, f"the {objective} is unbounded. {cure}, or add data.")
         if path.end == "open":
             explain(
@@ -129,15 +126,11 @@ def _judge_path(found: Existence, problem: BoundFamily, path: BoundaryPath, obje
     for limit, correction in growing:
         order = (edge - mass - correction) / limit.rate
         unknown = next(u for u in problem.unknowns if u.name == limit.name)
-        columns = np.arange(problem.width)[unknown.columns][
-            slice(None) if limit.index is None else unknown.free == limit.index
-        ]
+        elements = slice(None) if limit.index is None else unknown.free == limit.index
+        columns = np.arange(problem.width)[unknown.columns][elements]
         found.orders[:, columns] = np.fmin(found.orders[:, columns], order[:, None])
-        explain(
-            found.no_mean,
-            order <= 1,
-            f"{problem.name_of(limit.name, limit.index)} has no finite posterior mean. {cure}",
-        )
+        name = problem.name_of(limit.name, limit.index)
+        explain(found.no_mean, order <= 1, f"{name} has no finite posterior mean. {cure}")
     if path.spread:
         found.predictive_order = np.minimum(found.predictive_order, (edge - mass) / path.spread)
 

@@ -184,11 +184,8 @@ class FamilyProblem(BoundFamily, Problem):
 
     @np.errstate(all="ignore")
     def closed_posterior(self) -> Posterior | None:
-        return (
-            self.family.posterior(self.stats, self.priors)
-            if self.is_complete and not (self.candidates or self.has_jeffreys)
-            else None
-        )
+        closed = self.is_complete and not (self.candidates or self.has_jeffreys)
+        return self.family.posterior(self.stats, self.priors) if closed else None
 
     @np.errstate(all="ignore")
     def closed_intervals(self, ml: Array, prob: float) -> Intervals | None:
@@ -199,11 +196,9 @@ class FamilyProblem(BoundFamily, Problem):
 
     @np.errstate(all="ignore")
     def cutoff(self, ml: Array, prob: float) -> Array:
-        return (
-            self.family.cutoff(self.stats, self.priors, prob)
-            if self.is_complete
-            else super().cutoff(ml, prob)
-        )
+        if self.is_complete:
+            return self.family.cutoff(self.stats, self.priors, prob)
+        return super().cutoff(ml, prob)
 
     @cached_property
     def kinks(self) -> dict[int, Array]:
@@ -250,10 +245,7 @@ class FamilyProblem(BoundFamily, Problem):
         if "least" not in self.stats:
             return walled
         on_data = ((ml == self.stats["least"][:, None]) | (ml == self.stats["most"][:, None])).all(0)
-        for (
-            column,
-            ends,
-        ) in self.kinks.items():  # The end of the outermost interval takes the place of a value.
+        for column, ends in self.kinks.items():  # The outermost interval's end takes the place of a value.
             on_data[column] |= (ml[:, [column]] == ends).any(1).all()
         return walled | on_data & [p.name in self._thresholds for p in self.scalar_parameters()]
 
@@ -290,11 +282,8 @@ class FamilyProblem(BoundFamily, Problem):
         for parameter in self.family.parameters:
             value = values[parameter.name]
             allowed = allowed & parameter.allows(value)
-            if (
-                parameter.domain is POSITIVE
-                and not parameter.dims
-                and (edge := np.isnan(total) & (value == 0)).any()
-            ):
+            is_scale = parameter.domain is POSITIVE and not parameter.dims
+            if is_scale and (edge := np.isnan(total) & (value == 0)).any():
                 near = self.loglik_at(values | {parameter.name: np.maximum(value, 1e-100)})
                 total[edge] = np.copysign(np.inf, near[edge])
         missing = sum(np.isnan(value).reshape(len(value), -1).any(1) for value in values.values())

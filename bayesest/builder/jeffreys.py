@@ -35,10 +35,8 @@ def log_density_at(family: Family, values: Arrays, stats: Arrays) -> Array:
     own = {name: np.asarray(x[0], dtype=float) for name, x in stats.items() if name.startswith((ROWS, ALONG))}
 
     def build() -> Evaluator:
-        one, fixed = (
-            {name: symbol(name, x.ndim - 1) for name, x in values.items()},
-            {name: symbol(name, x.ndim) for name, x in own.items()},
-        )
+        one = {name: symbol(name, x.ndim - 1) for name, x in values.items()}
+        fixed = {name: symbol(name, x.ndim) for name, x in own.items()}
         many = {x: symbol(name, x.ndim + 1) for name, x in one.items()}
         logs = vectorize_graph(unchecked([log_density(family, one, fixed)]), many)
         return Evaluator([*many.values(), *fixed.values()], logs)
@@ -52,15 +50,9 @@ def log_density_at(family: Family, values: Arrays, stats: Arrays) -> Array:
 def unit_values(bound: BoundFamily) -> Array:
     """Packed values of ordinary size, whatever the data."""
     middles = {POSITIVE: 1.0, UNIT: 0.5}
-    return bound.pack(
-        {
-            u.name: np.arange(*u.shape)
-            if u.parameter.domain is ORDERED
-            else middles.get(u.parameter.domain, 0)
-            for u in bound.unknowns
-        },
-        (1,),
-    )
+    values: Arrays = {u.name: middles.get(u.parameter.domain, 0) for u in bound.unknowns}
+    values |= {u.name: np.arange(*u.shape) for u in bound.unknowns if u.parameter.domain is ORDERED}
+    return bound.pack(values, (1,))
 
 
 def power_along(bound: BoundFamily, path: BoundaryPath, start: Array) -> float:
@@ -75,7 +67,6 @@ def power_along(bound: BoundFamily, path: BoundaryPath, start: Array) -> float:
         ends = {"grows": (limit.side or 1) * size, "to_lower": domain.lower + 1 / size}
         points[:, scalars[limit.name].columns.start] = ends.get(limit.kind, domain.upper - 1 / size)
     with np.errstate(all="ignore"):
-        [power] = np.diff(log_density_at(bound.family, bound.unpack(points), bound.stats)) / np.diff(
-            np.log(times)
-        )
+        logs = log_density_at(bound.family, bound.unpack(points), bound.stats)
+        [power] = np.diff(logs) / np.diff(np.log(times))
     return round(4 * power) / 4 if np.isfinite(power) else 0.0

@@ -107,10 +107,8 @@ def _summary(family: Family, args: Arrays, count: int, levels: Array) -> Array:
     with np.errstate(all="ignore"):
         means, variances = family.moments(args)
         means = np.sort(np.broadcast_to(means, (len(means), count)).T, axis=1)
-        mean, sd = (
-            means.mean(1),
-            np.sqrt(np.mean(variances, axis=0) + (means.var(1) if means.shape[1] > 1 else 0)),
-        )
+        mean = means.mean(1)
+        sd = np.sqrt(np.mean(variances, axis=0) + (means.var(1) if means.shape[1] > 1 else 0))
     curve = means[:, np.round(levels[1:] * (means.shape[1] - 1)).astype(int)].T
     found = np.broadcast_to(mean, (3, count)).copy()
     certain = (sd == 0) | (np.isinf(mean) & (means.shape[1] == 1))

@@ -141,14 +141,8 @@ def split_groups(text: str) -> tuple[str, list[GroupTerms]]:
             continue
         bar, last = term.index("|"), len(term) - term[::-1].index("|")
         depths = np.cumsum([(piece == "(") - (piece == ")") for piece in term])
-        if (
-            sign == "-"
-            or term[0] != "("
-            or depths[:-1].min() < 1
-            or depths[bar] > 1
-            or last - bar > 2
-            or bar == 1
-        ):
+        bracketed = term[0] == "(" and depths[:-1].min() >= 1 and depths[bar] == 1
+        if sign == "-" or not bracketed or last - bar > 2 or bar == 1:
             raise ModelError(
                 f'A group term stands in its own brackets and is added to the others, as in "y ~ x + (1 + x | g)", '
                 f"unlike in {text!r:.100}."

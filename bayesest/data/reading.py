@@ -139,10 +139,8 @@ def _column_and_labels(frame: pd.DataFrame, value: Any) -> list | None:
         [value] = value.items()
     if not (isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str)):
         return None
-    if len(frame) == 2 and folded(value[0]) not in map(
-        folded, frame.columns
-    ):  # They are the two rows' flags.
-        return None
+    if len(frame) == 2 and folded(value[0]) not in map(folded, frame.columns):
+        return None  # They are the two rows' flags.
     return [find(frame, value[0]), _labels(value[1])]
 
 

@@ -10,13 +10,7 @@ import pandas as pd
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import DataError
 from bayesest.core.labels import are_positions, plain
-from bayesest.data.columns import as_frame as frame_of
-from bayesest.data.columns import (
-    codes,
-    find,
-    label_order,
-    levels,
-)
+from bayesest.data.columns import as_frame, codes, find, label_order, levels
 
 EXACT: Arrays = {
     "censored": False,
@@ -94,7 +88,7 @@ def beside(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
     """A column of the frame by name, or values given separately, one per row. A Series is aligned."""
     if isinstance(values, str):
         return frame[find(frame, values)]
-    given = frame_of(values)
+    given = as_frame(values)
     if given.shape != (len(frame), 1):
         raise DataError(
             f"{what} must have one value for each of the {len(frame)} rows, but has {given.size}."

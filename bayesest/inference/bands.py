@@ -164,11 +164,9 @@ class _Band:
 
         The edge is interpolated between some exact limits, which are doubled until the new ones bear it out.
         """
-        facing, anchors, size = (
-            _unit(self._gradient(starts, side, which)),
-            np.empty(0, dtype=int),
-            _FIRST_ANCHORS,
-        )
+        facing = _unit(self._gradient(starts, side, which))
+        anchors = np.empty(0, dtype=int)
+        size = _FIRST_ANCHORS
         found, nearest = np.full(starts.shape, np.nan), np.zeros(len(starts), dtype=int)
         closeness, edge = np.where(np.isnan(facing).any(1), np.inf, -np.inf), None
         while size <= min(_MOST_ANCHORS, len(starts) // 2):

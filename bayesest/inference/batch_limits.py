@@ -69,9 +69,9 @@ def _searched(target: Target, maxima: Maxima, cutoff: Array, function: Function,
 
     def drop_at(points: Array, live: Array) -> tuple[Array, Array]:
         some = rows[live]
-        at = coordinates(points[:, None], some)
-        logp, gradient = (x[:, 0] for x in target.logp_and_gradient(at, some))
-        inside = ((at[:, 0] > members(target.lower, some)) & (at[:, 0] < members(target.upper, some))).all(1)
+        at = coordinates(points[:, None], some)[:, 0]
+        logp, gradient = target.logp_and_gradient_each(at, some)
+        inside = ((at > members(target.lower, some)) & (at < members(target.upper, some))).all(1)
         return np.where(inside, 2 * (maxima.logp[some] - logp), np.inf), apply(maxima.root[some].mT, gradient)
 
     def rise_at(points: Array, live: Array) -> Array:

@@ -120,10 +120,8 @@ class Summaries:
         if columns.stop is None:
             self._wild[rows] = wild
             for i in np.flatnonzero(wild.any((1, 2))):
-                self._rays[rows[i]] = (
-                    values[i, heaviest[i]],
-                    values[i, np.unique(second[i].argmax(0)[wild[i]])],
-                )
+                extreme = np.unique(second[i].argmax(0)[wild[i]])
+                self._rays[rows[i]] = values[i, heaviest[i]], values[i, extreme]
 
     @np.errstate(all="ignore")
     def finish(self, estimates: Estimates, draws: int, precise: bool, rng: np.random.Generator) -> None:
@@ -202,10 +200,8 @@ class Summaries:
         for name, at in problem.columns.items():
             lower[:, at] = 0 if name in problem.unconstrained_shapes else problem.supports[0][:, at]
         for part in chunks(len(rows), 20 * width * (width**2 + orders.shape[1]), _BLOCK):
-            some, around = (
-                rows[part],
-                (np.arange(len(rows))[part], modes.centres[part, 0], modes.bases[part, 0]),
-            )
+            some = rows[part]
+            around = np.arange(len(rows))[part], modes.centres[part, 0], modes.bases[part, 0]
             if not bounded:
                 orders[some, width:] = tails.moment_orders(
                     target, *around, self.function, orders[some, :width]
@@ -240,10 +236,8 @@ def _quantiles(values: Array, weights: Array, levels: Array) -> Array:
     for level in levels:
         pair = (middles < level).sum(2, keepdims=True).clip(1, order.shape[2] - 1) + np.array([-1, 0])
         ends = np.take_along_axis(columns, np.take_along_axis(order, pair, 2), 2)
-        (low, high), (before, after) = (
-            np.moveaxis(ends, 2, 0),
-            np.moveaxis(np.take_along_axis(middles, pair, 2), 2, 0),
-        )
+        low, high = np.moveaxis(ends, 2, 0)
+        before, after = np.moveaxis(np.take_along_axis(middles, pair, 2), 2, 0)
         between = low + (high - low) * np.clip((level - before) / (after - before), 0, 1)
         found.append(np.where(np.isfinite(between), between, high))
     return np.where(np.isnan(columns).any(2), np.nan, found)

@@ -70,10 +70,8 @@ class Coordinates:
         """The joint ones alone, which are the same for every member."""
         problem, point = self.problem, np.full((len(packed), len(self.kinds)), np.nan)
         for name in problem.unconstrained_shapes:
-            inputs, forward = (
-                [problem.graph.values[v.name] for v in problem.variables],
-                problem.graph.transforms[name].forward,
-            )
+            inputs = [problem.graph.values[v.name] for v in problem.variables]
+            forward = problem.graph.transforms[name].forward
             function = _built(problem, ("forward", name), lambda: Evaluator(inputs, [forward.ravel()]))  # noqa: B023
             rows = [function(*split(problem.variables, row).values())[0] for row in packed]
             point[:, self.spans[name]] = np.nan_to_num(rows, posinf=LOG_END, neginf=-LOG_END)

@@ -141,15 +141,9 @@ class Cornered:
         problem, rng, size = self.problem, np.random.default_rng(0), len(self.basis)
         starts = np.vstack([self.coordinates.of(inside(problem, start)) for start in problem.starts()])
         centres = [(*geometry.centres, np.nan)[0] for geometry in problem.geometries]
-        central = self.coordinates.of(
-            np.array([centres])
-        )  # A prior with heavy tails may have a peak of its own.
-        starts, top = (
-            np.vstack(
-                [starts, np.where(np.isfinite(central), central, starts[0]), self._on_faces(starts[0])]
-            ),
-            -np.inf,
-        )
+        central = self.coordinates.of(np.array([centres]))  # A heavy-tailed prior may add a mode there.
+        central = np.where(np.isfinite(central), central, starts[0])
+        starts, top = np.vstack([starts, central, self._on_faces(starts[0])]), -np.inf
         for _ in range(_ROUNDS):
             around = starts[0] + _SCATTER * rng.standard_normal((_STARTS, size)) @ self.basis.T
             points, logps, status = _ellipsoid(self._logp, np.vstack([starts, around]), self.basis, _AT_MODE)
@@ -172,11 +166,8 @@ class Cornered:
         tilts = _TILT * np.outer([1, -1], np.cos(np.arange(len(point))) @ whiten)
         middle = self._tilted(point, tilts, _AT_MODE).mean(0)
         level = (self._logp(np.vstack([middle, (middle + rivals) / 2]))[0] > least).all()
-        return (
-            self._on_marks(middle),
-            Status.CONVERGED,
-            not level or bool(self.problem.walls and self.problem.walls.ends.size),
-        )
+        has_walls = bool(self.problem.walls and self.problem.walls.ends.size)
+        return self._on_marks(middle), Status.CONVERGED, has_walls or not level
 
     def _on_marks(self, point: Array) -> Array:
         target = self.target
@@ -216,8 +207,7 @@ class Cornered:
         points, found, status = _ellipsoid(quantity, start.repeat(2 * count, axis=0), self.basis, _AT_LIMIT)
         for guard in self.problem.guards:  # The search was stopped there, short of a limit.
             index = self.coordinates.index(guard.column)
-            status[np.abs(points[:, index] - guard.at) < _APART * np.linalg.norm(self.basis[index])] = (
-                Status.STALLED
-            )
+            stopped = np.abs(points[:, index] - guard.at) < _APART * np.linalg.norm(self.basis[index])
+            status[stopped] = Status.STALLED
         found = np.select([status == Status.CONVERGED, status == Status.DIVERGING], [found, np.inf], np.nan)
         return (units * found).reshape(2, count)

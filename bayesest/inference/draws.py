@@ -125,9 +125,8 @@ def faithful(values: Array, weights: Array, measured: Array, size: int, rng: np.
     """`resample`, but NaN for a member whose draws miss a `measured` weighted mean by more than they admit."""
     drawn = resample(values, weights, size, rng)
     error = np.abs(weights[:, None] @ (values - drawn.mean(1, keepdims=True)))[:, 0]
-    drawn[
-        (measured & (error > _MOST_ERRORS * drawn.std(1) / np.sqrt(size))).any(1) & (size >= _FEWEST_JUDGED)
-    ] = np.nan
+    missed = (measured & (error > _MOST_ERRORS * drawn.std(1) / np.sqrt(size))).any(1)
+    drawn[missed & (size >= _FEWEST_JUDGED)] = np.nan
     return drawn
 
 
@@ -160,7 +159,6 @@ def summarise(values: Array, weights: Array, prob: float) -> Array:
     order = np.argsort(columns, axis=2)
     total = np.cumsum(np.take_along_axis(weights[:, None], order, 2), axis=2)
     picks = np.stack([(total < level).sum(2) for level in ((1 - prob) / 2, (1 + prob) / 2)], axis=2)
-    limits = np.take_along_axis(
-        columns, np.take_along_axis(order, picks.clip(max=order.shape[2] - 1), 2), 2
-    ).mT
+    picks = np.take_along_axis(order, picks.clip(max=order.shape[2] - 1), 2)
+    limits = np.take_along_axis(columns, picks, 2).mT
     return np.hstack([weighted_moments(values, weights), limits])

@@ -13,22 +13,11 @@ from bayesest.inference.draws import MOMENTS, SUMMARY, PosteriorDraws
 from bayesest.inference.modes import Modes
 from bayesest.inference.problem import Intervals
 
+_ML_ERRORS = ("ml_se", "ml_lb", "ml_ub")
 _DIAGNOSTICS = ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")
 _INDEPENDENT, _MOST_DIAGNOSED = ("direct", "importance"), 300
 """These samplers' draws are no chains. In a table of more rows than this, they are not diagnosed as if they were."""
-COLUMNS = (
-    "ml",
-    "ml_se",
-    "ml_lb",
-    "ml_ub",
-    "map",
-    "bayes",
-    "median",
-    "sd",
-    "bayes_lb",
-    "bayes_ub",
-    *_DIAGNOSTICS,
-)
+COLUMNS = ("ml", *_ML_ERRORS, "map", "bayes", "median", "sd", "bayes_lb", "bayes_ub", *_DIAGNOSTICS)
 
 
 @dataclass
@@ -104,10 +93,8 @@ class Estimates:
 
     def record_posterior(self, found: PosteriorDraws, settings: Settings) -> None:
         self.orders, self.predictive_order = found.orders, found.predictive_order
-        self.samplers, self.probabilities = (
-            np.where(found.reasons == "", found.sampler, "none"),
-            found.probabilities,
-        )
+        self.samplers = np.where(found.reasons == "", found.sampler, "none")
+        self.probabilities = found.probabilities
         self.reasons["bayes"] = np.where(found.reasons == "", found.no_mean, found.reasons)
         if settings.keep_draws:
             self.draws = found.result.reshape(len(found.result), settings.chains, settings.draws, -1)
@@ -134,9 +121,8 @@ class Estimates:
         """The problems, with each cause explained once. They are why there is no estimate, or no `what`."""
         shared: dict[tuple[str, str], dict[str, str]] = {}
         for name, reason in self.problems(row).items():
-            lacking = what or "estimate" + " of some parameters" * (
-                not np.isnan(self.values[name][row]).all()
-            )
+            has_none = np.isnan(self.values[name][row]).all()
+            lacking = what or ("estimate" if has_none else "estimate of some parameters")
             if name in among:
                 shared.setdefault((lacking, cause_of(reason)), {})[TITLES[name]] = reason
         return [
@@ -146,7 +132,7 @@ class Estimates:
     def summary(self, intervals: Intervals, prob: float) -> Arrays:
         """The `COLUMNS`, each with the axes (member, column). ArviZ supplies the diagnostics."""
         columns = {name: np.full(self.orders.shape, np.nan) for name in COLUMNS}
-        columns |= self.values | dict(zip(("ml_se", "ml_lb", "ml_ub"), intervals, strict=True))
+        columns |= self.values | dict(zip(_ML_ERRORS, intervals, strict=True))
         for row in np.flatnonzero(self.samplers != "none") if self.draws is not None else ():
             draws = self.draws[row]
             independent = self.samplers[row] in _INDEPENDENT and self.orders.size > _MOST_DIAGNOSED
@@ -158,9 +144,8 @@ class Estimates:
                     else diagnostics.measures(draws)
                 )
                 quantiles = _quantiles(draws.reshape(-1, draws.shape[-1]), prob)
-            for name, values in (
-                found | dict(zip(("bayes_lb", "median", "bayes_ub"), quantiles, strict=True))
-            ).items():
+            found |= dict(zip(("bayes_lb", "median", "bayes_ub"), quantiles, strict=True))
+            for name, values in found.items():
                 columns[name][row] = values
         for name, values in self.measures.items():
             columns[name] = np.where(np.isnan(values), columns[name], values)

@@ -35,9 +35,7 @@ def find_map(problem: Problem, start: Array) -> Array:
                 compile_kwargs={"mode": numpy_mode()},
                 maxiter=_MOST_ITERATIONS,
             )["posterior"]
-        except (
-            Exception
-        ):  # It raises for a start of no density, and for any step that a model's code rejects.
+        except Exception:  # It raises for a start of zero density, or a step that the model rejects.
             return start
     ended = np.concatenate([found[name].values.ravel() for name in initvals])[None]
     return ended if np.isfinite(ended).all() else start

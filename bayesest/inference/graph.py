@@ -16,6 +16,9 @@ from pytensor.tensor.random.type import RandomGeneratorType
 from bayesest.backends.evaluator import guarded, unchecked
 from bayesest.core.arrays import Tensor
 
+TRANSFORM_ENDS = {"log": (0, np.inf), "logodds": (0, 1), "circular": (-np.pi, np.pi)}
+"""The range of a variable under each of PyMC's transforms that has fixed ends."""
+
 
 class JointTransform(NamedTuple):
     """PyMC's map to a variable whose elements constrain each other, or whose limits depend on others."""
@@ -124,8 +127,4 @@ def _is_elementwise(rv: Tensor, transform: Transform, model: pm.Model) -> bool:
     if isinstance(transform, IntervalTransform):
         ends = [pt.as_tensor(end) for end in transform.get_a_and_b(rv.owner.inputs)[:2]]
         return set(model.free_RVs).isdisjoint(ancestors(ends))
-    return isinstance(transform, LogTransform | LogOddsTransform) or transform.name in (
-        "log",
-        "logodds",
-        "circular",
-    )
+    return isinstance(transform, LogTransform | LogOddsTransform) or transform.name in TRANSFORM_ENDS

@@ -81,9 +81,8 @@ def _standard_points(size: int, dimension: int, rng: np.random.Generator) -> Arr
     parts = []
     for share, df, scale in _COMPONENTS:
         count = round(size * share) // 2
-        uniforms = qmc.Sobol(dimension + 1, bits=52, rng=rng).random_base2(int(np.ceil(np.log2(count))))[
-            :count
-        ]
+        sobol = qmc.Sobol(dimension + 1, bits=52, rng=rng)
+        uniforms = sobol.random_base2(int(np.ceil(np.log2(count))))[:count]
         half = scale * special.ndtri(uniforms[:, 1:]) / np.sqrt(special.chdtri(df, uniforms[:, :1]) / df)
         parts += [half, -half]
     return np.concatenate(parts)
@@ -119,14 +118,11 @@ def _passes(values: Array, weights: Array, log_weights: Array, least_ess: float)
     """The gate: enough effective draws, overall and for each mean, and a Pareto k below 0.7."""
     squares = (values - weights[:, None] @ values) ** 2
     variance, error = (weights[:, None] @ squares)[:, 0], (weights[:, None] ** 2 @ squares)[:, 0]
-    passed = (1 / (weights**2).sum(1) >= least_ess) & (variance >= _LEAST_PRECISION * least_ess * error).all(
-        1
-    )
+    precise = (variance >= _LEAST_PRECISION * least_ess * error).all(1)
+    passed = (1 / (weights**2).sum(1) >= least_ess) & precise
     for row in np.flatnonzero(passed & (weights.max(1) * weights.shape[1] > _SMALL_WEIGHT)):
-        passed[row] = (
-            array_stats.psislw(-np.maximum(log_weights[row], log_weights[row].max() - _LOG_RANGE))[1]
-            < _MOST_PARETO_K
-        )
+        _, k = array_stats.psislw(-np.maximum(log_weights[row], log_weights[row].max() - _LOG_RANGE))
+        passed[row] = k < _MOST_PARETO_K
     return passed
 
 
@@ -161,10 +157,8 @@ def sample(
         rows = np.flatnonzero(modes.counts == count)
         centres, bases = modes.centres[rows, :count], modes.bases[rows, :count]
         for growth in _GROWTH:
-            standard, failed = (
-                _standard_points(size * growth, dimension, rng),
-                np.zeros(len(rows), dtype=bool),
-            )
+            standard = _standard_points(size * growth, dimension, rng)
+            failed = np.zeros(len(rows), dtype=bool)
             for part in chunks(len(rows), len(standard) * dimension * count**2):
                 with np.errstate(all="ignore"):
                     points, proposals = _propose(standard, centres[part], bases[part], rng)
@@ -185,11 +179,8 @@ def sample(
                             points[~passed], weights[~passed], shares, centres[again], bases[again]
                         )
                 if passed.any():
-                    yield (
-                        rows[part][passed],
-                        reduce(values[passed], weights[passed], measured[rows[part][passed]]),
-                        evidence[passed],
-                    )
+                    done = rows[part][passed]
+                    yield done, reduce(values[passed], weights[passed], measured[done]), evidence[passed]
             rows, centres, bases = rows[failed], centres[failed], bases[failed]
             if not rows.size:
                 break

@@ -47,9 +47,8 @@ def _intervals(problem: Problem, ml: Array, exact: Array, logliks: Array, prob: 
     result[0, exact & found], result[1:, exact & found] = 0, ml[exact & found]
     rows, singly = np.flatnonzero(found & ~exact), not problem.has_rules or problem.unconstrained_shapes
     for part in rows[:, None] if singly else [rows] if rows.size else ():
-        result[:, part] = (_at_corner if problem.walls else _from_likelihood)(
-            problem.take(part), ml[part], prob
-        )
+        method = _at_corner if problem.walls else _from_likelihood
+        result[:, part] = method(problem.take(part), ml[part], prob)
     return Intervals(*result)
 
 
@@ -78,10 +77,8 @@ def _among_candidates(problem: Problem, found: Array, logliks: Array, prob: floa
                 )
         se, lb, ub = problem.adopt(candidate, own)
         lower[rows], upper[rows] = np.minimum(lower[rows], lb), np.maximum(upper[rows], ub)
-        best, others = (
-            logliks[rows].argmax(1) == i,
-            problem.columns_free_in(candidate),
-        )
+        best = logliks[rows].argmax(1) == i
+        others = problem.columns_free_in(candidate)
         result[0, rows[best]] = np.where(others, se[best], np.nan)
     result[1:, found] = lower[found], upper[found]
     return Intervals(*result)
@@ -151,15 +148,11 @@ def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
         values = target.values(points.reshape(len(ml), -1, points.shape[-1]), np.arange(len(ml)))
         for guard in problem.guards:  # The search was stopped there, short of a limit.
             values[guard.stops(values)] = np.nan
-        found = values.reshape(len(ml), 2, len(plain), -1)[
-            ..., np.arange(len(plain)), coordinates.columns[plain]
-        ]
-        limits[..., coordinates.columns[plain]] = np.where(
-            coordinates.kinds[plain] == BELOW, found[:, ::-1], found
-        ).swapaxes(0, 1)
-    if (
-        joint := np.setdiff1d(np.arange(problem.width), coordinates.columns[coordinates.kinds != JOINT])
-    ).size:
+        columns, decreasing = coordinates.columns[plain], coordinates.kinds[plain] == BELOW
+        found = values.reshape(len(ml), 2, len(plain), -1)[..., np.arange(len(plain)), columns]
+        limits[..., columns] = np.where(decreasing, found[:, ::-1], found).swapaxes(0, 1)
+    joint = np.setdiff1d(np.arange(problem.width), coordinates.columns[coordinates.kinds != JOINT])
+    if joint.size:
         limits[:, 0, joint] = _joint_limits(problem, Region(target, maxima, cutoff), joint)
         free = problem.undefined(limits[0, 0])  # Where some lower limit is reached, these may be anything.
         limits[:, 0, free] = np.array(problem.domains)[:, free]
@@ -321,11 +314,9 @@ def region(problem: Problem, ml: Array, cutoff: Array) -> Region | None:
         return None
     coordinates, target, maxima = maxima_at(problem, ml)
     lost = problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - _LOST
-    if (
-        lost
-        or _on_corner(problem, maxima)
-        or rivals.in_pieces(coordinates, target, maxima, np.sqrt(cutoff))[0]
-    ):
+    if lost or _on_corner(problem, maxima):
+        return None
+    if rivals.in_pieces(coordinates, target, maxima, np.sqrt(cutoff))[0]:
         return None
     return Region(target, maxima, np.sqrt(_at_jump(cutoff) if problem.jumps(ml).all() else cutoff))
 
@@ -345,10 +336,8 @@ def profile_curve(problem: Problem, anchor: Array, column: int, grid: Array) -> 
     knots = np.quantile(grid[inside], np.linspace(0, 1, 120 if target.length < 1000 else 20))
     packed = np.where(np.arange(len(anchor)) == column, knots[:, None], anchor)
     point = np.clip(coordinates.of(packed), target.lower, target.upper)
-    basis, rows = (
-        first_basis(coordinates, anchor[None]).repeat(len(knots), axis=0),
-        np.zeros(len(knots), dtype=int),
-    )
+    basis = first_basis(coordinates, anchor[None]).repeat(len(knots), axis=0)
+    rows = np.zeros(len(knots), dtype=int)
     logps = maximize(target, rows, point, basis, coordinates.columns == column, 1e-4, 25).logp
     if not np.isfinite(logps).any():
         return None

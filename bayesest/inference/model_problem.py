@@ -22,7 +22,7 @@ from bayesest.core.threads import building_graphs, quietly
 from bayesest.core.variables import Variable
 from bayesest.inference import model_priors
 from bayesest.inference.coordinates import ROUGH_INFINITY, Coordinates, natural_target
-from bayesest.inference.graph import ModelGraph
+from bayesest.inference.graph import TRANSFORM_ENDS, ModelGraph
 from bayesest.inference.model_copies import copied, with_flat_priors
 from bayesest.inference.model_existence import no_mode_reason
 from bayesest.inference.posterior import MAX_COORDINATES
@@ -39,7 +39,6 @@ _JUST_BEYOND = 1e-6
 """A maximum at a jump is located to well within this share of its size."""
 _MIRRORED = 1e-13
 """Log-likelihoods that differ by this share are equal but for the order of a sum."""
-_ENDS = {"log": (0, np.inf), "logodds": (0, 1), "circular": (-np.pi, np.pi)}
 
 
 class ModelProblem(Problem):
@@ -185,7 +184,7 @@ class ModelProblem(Problem):
         for name in self._estimated:
             rv = self._model[name]
             transform = None if name in self.graph.transforms else self._model.rvs_to_transforms[rv]
-            ends = _ENDS.get(getattr(transform, "name", ""), (-np.inf, np.inf))
+            ends = TRANSFORM_ENDS.get(getattr(transform, "name", ""), (-np.inf, np.inf))
             if isinstance(transform, IntervalTransform):
                 tensors = [pt.as_tensor(end) for end in transform.get_a_and_b(rv.owner.inputs)[:2]]
                 ends = tuple(Evaluator([], self.graph.of(tensors))())
@@ -258,10 +257,8 @@ class ModelProblem(Problem):
         drawn = np.repeat(start, count, axis=0)
         for name, prior in self.priors.items():
             if prior and prior.is_proper and name not in self.graph.transforms:
-                draws = prior.draw(rng, count).reshape(count, -1)
-                drawn[:, self.columns[name]] = draws[
-                    :, np.arange(drawn[:, self.columns[name]].shape[1]) % draws.shape[1]
-                ]
+                draws, at = prior.draw(rng, count).reshape(count, -1), self.columns[name]
+                drawn[:, at] = draws[:, np.arange(at.stop - at.start) % draws.shape[1]]
         points = np.vstack([start, drawn, around])
         logp = natural_target(self, with_priors=not likelihood_only).logp_at(points)
         best = np.argsort(-logp, kind="stable")

@@ -124,20 +124,13 @@ def maximize(
     point = np.clip(point, lower, upper)
     point = np.where((kinks == point[..., None]).any(-1), point + target.nudge(point), point)
     pinned, sds = np.broadcast_to(pinned, point.shape), np.linalg.norm(basis, axis=2)
-    logp, gradient = (array[:, 0] for array in target.logp_and_gradient(point[:, None], rows))
+    logp, gradient = target.logp_and_gradient_each(point, rows)
     if (out := np.flatnonzero(np.isneginf(logp) & pinned.any(1) & ~pinned.all(1))).size:
         point[out], logp[out], gradient[out] = _feasible(
             target, rows[out], point[out], (sds * ~pinned)[out], lower[out], upper[out]
         )
-    maxima = Maxima(
-        point,
-        logp,
-        gradient,
-        basis.copy(),
-        basis.copy(),
-        pinned.copy(),
-        np.full(len(rows), Status.INFEASIBLE),
-    )
+    status = np.full(len(rows), Status.INFEASIBLE)
+    maxima = Maxima(point, logp, gradient, basis.copy(), basis.copy(), pinned.copy(), status)
     # A weaker push than this holds nothing, so that a ridge along a wall is seen for what it is.
     slack = _WEAKEST_PUSH / sds
     ties = members(np.atleast_2d(target.tie_breaks), rows)
@@ -168,9 +161,8 @@ def maximize(
         done = regular & ((decrement < tolerance) | stalled) & (far < max(_SETTLED, tolerance**0.5 * 10))
         step /= np.maximum(1, far / _LONGEST)[:, None]
         # Long steps that gain nothing lead to an endpoint, so go straight there.
-        step[((decrement < _NO_GAIN) & (least > 0))[:, None] & target.curved & (np.abs(step) > 0.5)] *= (
-            _MOST_STRETCH
-        )
+        no_gain = (decrement < _NO_GAIN) & (least > 0)
+        step[no_gain[:, None] & target.curved & (np.abs(step) > 0.5)] *= _MOST_STRETCH
         # No gradient leads off a saddle, but the direction of most negative curvature does.
         step += root[..., 0] / 2 * ((decrement < _SURE) & (least < _SADDLE))[:, None]
 
@@ -203,8 +195,7 @@ def _feasible(
     trials = np.clip(point[:, None] + moves * sds[:, None], lower[:, None], upper[:, None])
     logps = target.logp(trials, rows)
     best = np.where(np.isfinite(logps).any(1)[:, None], trials[np.arange(len(rows)), logps.argmax(1)], point)
-    logp, gradient = target.logp_and_gradient(best[:, None], rows)
-    return best, logp[:, 0], gradient[:, 0]
+    return best, *target.logp_and_gradient_each(best, rows)
 
 
 def _level(
@@ -246,24 +237,21 @@ def _piece(
     crossing = _pushed(point, maxima.gradient[live], *walls(point)) & (point > lower) & (point < upper)
     crossing &= np.abs(maxima.gradient[live]) > slack
     if crossing.any():
-        nearest = np.take_along_axis(
-            kinks, np.nan_to_num(np.abs(kinks - point[..., None]), nan=np.inf).argmin(-1)[..., None], -1
-        )[..., 0]
+        gaps = np.nan_to_num(np.abs(kinks - point[..., None]), nan=np.inf)
+        nearest = np.take_along_axis(kinks, gaps.argmin(-1)[..., None], -1)[..., 0]
         beyond = nearest + np.sign(nearest - point) * target.nudge(nearest)
         # All at once, and where the density jumps down on the way, one at a time.
         for columns in (True, *np.eye(point.shape[1], dtype=bool)[crossing.any(0)]):
             if not (some := np.flatnonzero((crossing & columns).any(1))).size:
                 continue
             trial, before = np.where(crossing & columns, beyond, point)[some], maxima.logp[live[some]]
-            logp, gradient = (x[:, 0] for x in target.logp_and_gradient(trial[:, None], rows[some]))
+            logp, gradient = target.logp_and_gradient_each(trial, rows[some])
             kept = logp >= before - _SURE * (1 + np.abs(before))
             point[some[kept]], crossing[some[kept]] = trial[kept], (crossing & ~np.array(columns))[some[kept]]
             taken = live[some[kept]]
-            maxima.point[taken], maxima.logp[taken], maxima.gradient[taken] = (
-                trial[kept],
-                logp[kept],
-                gradient[kept],
-            )
+            maxima.point[taken] = trial[kept]
+            maxima.logp[taken] = logp[kept]
+            maxima.gradient[taken] = gradient[kept]
     return walls(point)
 
 
@@ -288,17 +276,12 @@ def _curvature(
 ) -> tuple[Array, ...]:
     """The next basis, the root of the inverse curvature, whether that is regular, and its least eigenvalue."""
     size = point.shape[1]
-    basis = (
-        basis * np.fmax(1, 50 * np.spacing(np.abs(point)) / np.abs(basis).max(2))[..., None]
-    )  # Above rounding.
+    rounding = np.spacing(np.abs(point))
+    basis = basis * np.fmax(1, 50 * rounding / np.abs(basis).max(2))[..., None]
     projector = _projector(basis, held)
     free = (basis @ projector) * ~held[..., None]
     reach = np.abs(free).max(2)
-    delta = np.clip(
-        (32 * np.spacing(np.abs(point)) / reach).max(1, where=reach > 0, initial=0),
-        least_delta,
-        _WIDEST_DIFFERENCE,
-    )
+    delta = (32 * rounding / reach).max(1, where=reach > 0, initial=0).clip(least_delta, _WIDEST_DIFFERENCE)
     delta = np.minimum(delta, ((high - low) / (4 * reach)).min(1))[:, None, None]
     centre = np.clip(point, low + delta[:, 0] * reach, high - delta[:, 0] * reach)[:, None]
     # Rounding must not take a difference across a jump.
@@ -349,24 +332,20 @@ def _advance(
 ) -> Array:
     """Take as much of each step as goes uphill, down to a `shortest` share. A `sure` one is too small to judge."""
     start, moved = maxima.point[live], np.zeros(len(live), dtype=bool)
-    to_wall = (
-        np.where(step == 0, np.inf, (np.where(step > 0, high, low) - start) / step).min(1, initial=np.inf)
-        * _PAST_WALL
-    )
+    room = np.where(step > 0, high, low) - start
+    to_wall = np.where(step == 0, np.inf, room / step).min(1, initial=np.inf) * _PAST_WALL
     length, trying = np.ones(len(live)), np.arange(len(live))
     for _ in range(40):
         if not trying.size:
             break
         point = np.clip(start[trying] + length[trying, None] * step[trying], low[trying], high[trying])
-        logp, gradient = (array[:, 0] for array in target.logp_and_gradient(point[:, None], rows[trying]))
+        logp, gradient = target.logp_and_gradient_each(point, rows[trying])
         before = maxima.logp[live[trying]]
         better = logp >= before - np.where(sure[trying], _SURE_LOSS, 0) - _ROUNDING * np.abs(before)
         taken = live[trying[better]]
-        maxima.point[taken], maxima.logp[taken], maxima.gradient[taken] = (
-            point[better],
-            logp[better],
-            gradient[better],
-        )
+        maxima.point[taken] = point[better]
+        maxima.logp[taken] = logp[better]
+        maxima.gradient[taken] = gradient[better]
         moved[trying[better]] = (point != start[trying]).any(1)[better]
         trying = trying[~better]
         length = np.where((length > to_wall) & (length / 4 < to_wall), to_wall, length / 4)

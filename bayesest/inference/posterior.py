@@ -296,9 +296,7 @@ class _Sampler:
         by_chains((modes.counts > 0) & ~tried & (found.reasons != ""))
         # Proposals that could not cover the mass within the walls could not measure it either.
         measurable = "metropolis" not in found.sampler
-        if (
-            latent
-        ):  # Following a tail takes thousands of integrals, so only those known to be long are followed.
+        if latent:  # Following a tail takes thousands of integrals, so follow only the heavy ones.
             measurable = latent.is_cheap and ((orders < _LIGHT).any() or (modes.counts > 1).any())
         if problem.dimension <= far_moments.MAX_COORDINATES and measurable:
             self.beyond_draws(found, target, peaks, np.where(problem.is_local[:, None], 0, orders))
@@ -329,18 +327,14 @@ class _Sampler:
 
     def among_candidates(self, problem: Problem) -> PosteriorDraws:
         """Weigh the candidates of a `OneOf` by their evidence."""
-        found, size = (
-            self.empty(problem),
-            self.settings.size if self.settings.keep_draws else self.settings.summary_draws // 2,
-        )
+        found = self.empty(problem)
+        size = self.settings.size if self.settings.keep_draws else self.settings.summary_draws // 2
         weighing = _Sampler(Settings(draws=size, chains=1), self.rng)
         moments = np.zeros((problem.size, len(problem.candidates), len(MOMENTS), problem.width))
         parts, scores = [], np.full((problem.size, len(problem.candidates)), -np.inf)
         for i, (candidate, log_prior) in enumerate(problem.candidates):
-            existence, drawn = (
-                candidate.existence(),
-                np.zeros((problem.size, size if candidate.width else 1, candidate.width)),
-            )
+            existence = candidate.existence()
+            drawn = np.zeros((problem.size, size if candidate.width else 1, candidate.width))
             own = np.zeros((problem.size, len(MOMENTS), candidate.width))
             if not candidate.width:
                 scores[:, i] = candidate.loglik(drawn[:, 0]) + log_prior
@@ -354,9 +348,8 @@ class _Sampler:
                 found.no_mean[rows] = np.where(part.no_mean == "", found.no_mean[rows], part.no_mean)
             parts.append(problem.adopt(candidate, drawn))
             moments[:, i] = problem.adopt(candidate, own)
-            moments[:, i, 1:] -= problem.adopt(
-                candidate, np.zeros(candidate.width)
-            )  # Known values have no spread.
+            # Known values have no spread.
+            moments[:, i, 1:] -= problem.adopt(candidate, np.zeros(candidate.width))
         top = scores.max(1, keepdims=True)
         found.reasons[:] = np.select([np.isnan(top[:, 0]), np.isinf(top[:, 0])], [_UNWEIGHED, _NOWHERE], "")
         with np.errstate(invalid="ignore"):

@@ -78,9 +78,8 @@ def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple
         last, before = -np.diff(found.logp)
         levelling = min(last, before) > -_NOISE and last < before / 2 + _NOISE
         rising = levelling and boxed.upper[0, index] == boxed.ceiling[index]
-        certain = (
-            abs(found.logp[0]) < _NOISE
-        )  # A likelihood that tends to 1 has no distribution as its limit.
+        # A likelihood that tends to 1 has no distribution as its limit.
+        certain = abs(found.logp[0]) < _NOISE
         if rising and highest and found.converged[0] and not certain:
             return boxed, found[ONLY]
     return target, best
@@ -127,10 +126,8 @@ def _spikes(coordinates: Coordinates, target: Target, best: Maxima) -> Array:
     observed, counts = np.unique(problem.observations, return_counts=True)
     if not (scales.size and places.size and observed.size):
         return found
-    density, sites = (
-        natural_target(problem, not problem.is_flat),
-        observed[np.array([0, counts.argmax(), -1])],
-    )
+    density = natural_target(problem, not problem.is_flat)
+    sites = observed[np.array([0, counts.argmax(), -1])]
     moved = np.arange(len(mode)) == places[:_MOST_PROBED, None]
     trials = np.where(moved, sites[:, None, None], mode).reshape(-1, 1, len(mode))
     for index in scales[:_MOST_PROBED]:
@@ -167,16 +164,12 @@ def corner(coordinates: Coordinates, target: Target) -> tuple[Array, Array] | No
         inside = ((x >= target.lower) & (x <= target.upper)).all()
         return min(-target.logp_at(x[None])[0], _WORST_LOSS) if inside else _WORST_LOSS
 
-    if (
-        size := len(target.curved)
-    ) > _MOST_FOR_CORNERS or coordinates.problem.latent:  # An integral has none.
+    size = len(target.curved)
+    if size > _MOST_FOR_CORNERS or coordinates.problem.latent:  # A marginal likelihood is smooth.
         return None
     first = np.clip(coordinates.of(coordinates.problem.starts()[0]), target.lower, target.upper)
-    trials = (
-        first
-        + np.random.default_rng(0).uniform(-1, 1, (60, size))
-        * np.r_[0, np.geomspace(1, _NEAREST_TRIAL, 59)][:, None]
-    )
+    distances = np.r_[0, np.geomspace(1, _NEAREST_TRIAL, 59)][:, None]
+    trials = first + np.random.default_rng(0).uniform(-1, 1, (len(distances), size)) * distances
     if len(points := trials[[loss(x) < _WORST_LOSS for x in trials]][:3]) < 3:
         return None
     tiny = _ROUNDING * np.abs(target.values_at(points)).max(0)
@@ -205,26 +198,18 @@ def checked_posterior(
     orders = np.full(problem.width, np.nan)
     if not best.converged[0]:
         if found := corner(coordinates, target):
-            return (
-                "",
-                LocalModes(
-                    found[0][None, None], np.eye(len(found[0]))[None, None] / 5, np.ones(1, dtype=int)
-                ),
-                orders,
-            )
-        suspect = (
-            any(geometry.tail <= 1 for geometry in problem.geometries) or best.status[0] == Status.DIVERGING
-        )
+            point, basis = found[0], np.eye(len(found[0])) / 5
+            return "", LocalModes(point[None, None], basis[None, None], np.ones(1, dtype=int)), orders
+        improper_prior = any(geometry.tail <= 1 for geometry in problem.geometries)
+        suspect = improper_prior or best.status[0] == Status.DIVERGING
         return IMPROPER.format("in every direction") * bool(suspect), None, orders
     if _switches_labels(target, modes := distinct_modes(searched)):
         return _LABELS, None, orders
     geometries = [problem.geometries[column] for column in coordinates.columns]
     heavy = np.array([geometry.tail < np.inf for geometry in geometries])
     grows = np.array([heavy & (coordinates.kinds == FREE), heavy & np.isin(coordinates.kinds, (FREE, ABOVE))])
-    side, index = np.nonzero(
-        grows
-        | [target.curved & [geometry.at_lower < np.inf for geometry in geometries], [False] * len(geometries)]
-    )
+    shrinks = target.curved & [geometry.at_lower < np.inf for geometry in geometries]
+    side, index = np.nonzero([grows[0] | shrinks, grows[1]])
     chosen = np.isin(index, np.unique(index)[:_MOST_PROBED])
     side, index = side[chosen], index[chosen]
     falls = tails.mass_falls(target, best.point[0], best.basis[0], index, 2 * side - 1, grows[side, index])

@@ -98,7 +98,7 @@ def _times(matrices: Array, rows: Array, vectors: Array) -> Array:
 def _at(target: Target, points: Array, rows: Array) -> tuple[Array, Array]:
     if (rows == rows[0]).all():
         return tuple(x[0] for x in target.logp_and_gradient(points[None], rows[:1]))
-    return tuple(x[:, 0] for x in target.logp_and_gradient(points[:, None], rows))
+    return target.logp_and_gradient_each(points, rows)
 
 
 def coordinate_limits(target: Target, maxima: Maxima, indices: Array, cutoff: Array) -> Array:
@@ -149,9 +149,8 @@ def _bracketed(
     """Newton's method on the root of twice the profile's drop, which is nearly linear. A bracket keeps it safe."""
     pinned = np.arange(maxima.point.shape[1]) == which[:, None]
     origin, basis, root = maxima.point[pinned], maxima.basis.copy(), maxima.root
-    room = side * (
-        np.where(side[:, None] > 0, members(target.upper, rows), members(target.lower, rows))[pinned] - origin
-    )
+    wall = np.where(side[:, None] > 0, members(target.upper, rows), members(target.lower, rows))[pinned]
+    room = side * (wall - origin)
     spread = _spreads(maxima)[pinned]
     endless = np.isinf(room) & target.density.own_code
     room = np.where(endless, _PLATEAU * spread, room)
@@ -305,10 +304,8 @@ def _constrained(
     best, basis = values.max(), maxima.basis[0]
     if not np.isfinite(best) or not (scale := np.ptp(values[np.isfinite(values)]) or abs(best)):
         return np.nan if np.isnan(quantity(seeds)).all() else best
-    start, level = (
-        np.clip(seeds[values.argmax()], target.lower[0], target.upper[0]),
-        maxima.logp[0] - np.squeeze(cutoff) ** 2 / 2,
-    )
+    start = np.clip(seeds[values.argmax()], target.lower[0], target.upper[0])
+    level = maxima.logp[0] - np.squeeze(cutoff) ** 2 / 2
     centre, root = maxima.point[0], maxima.root[0]
     if (~target.curved & (np.abs(start - centre) > _PLATEAU / 2 * _spreads(maxima)[0])).any():
         # No search can start so far along a plateau, but a quantity may have run off there, or died away.
@@ -335,9 +332,7 @@ def _constrained(
     ][: 1 + bool(len(normals))]
     search = partial(minimize, loss, jac=True, method="SLSQP", constraints=constraints)
     found = search(0 * start, options={"ftol": 1e-11, "maxiter": 200})
-    if (
-        found.status == _NO_DESCENT
-    ):  # Rounding can stall it at the limit itself, which a fresh start confirms.
+    if found.status == _NO_DESCENT:  # Rounding can stall it at the limit, which a fresh start confirms.
         found = search(found.x, options={"ftol": _SETTLED**2, "maxiter": 200})
     value = -found.fun * scale
     if surplus(found.x) > -_UNFINISHED and value > best + _UNBOUNDED * max(scale, abs(best)):

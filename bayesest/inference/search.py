@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -112,10 +113,8 @@ def inside(problem: Problem, packed: Array) -> Array:
 
 def _start_point(coordinates: Coordinates, target: Target, packed: Array) -> Array:
     """The coordinates of a start. Only a search for a mode may start at an endpoint of the domain."""
-    point, moved = (
-        coordinates.of(packed),
-        coordinates.scalar(inside(coordinates.problem, packed)[:, coordinates.columns]),
-    )
+    point = coordinates.of(packed)
+    moved = coordinates.scalar(inside(coordinates.problem, packed)[:, coordinates.columns])
     reachable = np.where(point > 0, target.upper == target.ceiling, target.lower == target.floor)
     keep = (np.isinf(point) & reachable & (not coordinates.sampling)) | (coordinates.kinds == JOINT)
     return np.clip(np.where(keep, point, moved), target.lower, target.upper)
@@ -154,47 +153,47 @@ def _conflicts(coordinates: Coordinates, packed: Array) -> list[tuple[Array, Arr
     return conflicts
 
 
+def _search_from(
+    coordinates: Coordinates,
+    target: Target,
+    tolerance: float,
+    rows: Array,
+    point: Array,
+    basis: Array,
+    pinned: Array,
+) -> Maxima:
+    """Maximise over the coordinates that are not pinned, and then over all of them."""
+    problem, sampling = coordinates.problem, coordinates.sampling
+    if (some := pinned.any(1) & ~pinned.all(1)).any():
+        point[some] = maximize(target, rows[some], point[some], basis[some], pinned[some], _ROUGH, 30).point
+    steps = {"steps": _STEPS_AMONG_KINKS} if sampling and problem.kinks else {}
+    steps = {"steps": _STEPS_WITH_EFFECTS} if problem.latent else steps
+    maxima = maximize(target, rows, point, basis, tolerance=tolerance, **steps)
+    if not (sampling or problem.is_flat) and (at := np.flatnonzero(maxima.status == Status.SINGULAR)).size:
+        again = maximize(target, rows[at], maxima.point[at], basis[at], steps=60, delta=_FINE_DIFFERENCE)
+        maxima[at[again.converged]] = again[again.converged]
+    maxima = maxima if problem.has_rules else maxima.without_ridges()
+    if sampling:
+        # A funnel has mass but no mode, and the start is nearer to that mass than the search's end is.
+        maxima.status[(np.abs(maxima.point) >= -target.floor).any(1)] = Status.DIVERGING
+        lost = ~maxima.converged
+        maxima.point[lost], maxima.basis[lost] = point[lost], basis[lost]
+        # A prior's kink has no curvature, and a mode on it would seem far wider and heavier than it is.
+        widths = np.array([problem.geometries[column].scale for column in coordinates.columns])
+        excess = np.linalg.norm(maxima.basis, axis=2) / (_KINK_WIDTH * widths)
+        on_kink = maxima.held & (coordinates.kinds == FREE)
+        maxima.basis /= np.where(on_kink, np.fmax(excess, 1), 1)[..., None]
+    return maxima
+
+
 def search(coordinates: Coordinates, target: Target, starts: list[Array], tolerance: float = EXACT) -> Search:
     """Search from every packed start, from the priors' centres and, with no rules, from mirror images."""
-    problem, everyone, sampling = (
-        coordinates.problem,
-        np.arange(coordinates.problem.size),
-        coordinates.sampling,
-    )
+    problem, sampling = coordinates.problem, coordinates.sampling
+    everyone = np.arange(problem.size)
     points = [_start_point(coordinates, target, start) for start in starts]
     bases = [first_basis(coordinates, target.values(x[:, None], everyone)[:, 0]) for x in points]
     free = np.zeros(points[0].shape, dtype=bool)
-
-    def run(rows: Array, point: Array, basis: Array, pinned: Array) -> Maxima:
-        """Let the other coordinates settle around the pinned ones, then let those go."""
-        if (some := pinned.any(1) & ~pinned.all(1)).any():
-            point[some] = maximize(
-                target, rows[some], point[some], basis[some], pinned[some], _ROUGH, 30
-            ).point
-        steps = {"steps": _STEPS_AMONG_KINKS} if sampling and problem.kinks else {}
-        steps = {"steps": _STEPS_WITH_EFFECTS} if problem.latent else steps
-        maxima = maximize(target, rows, point, basis, tolerance=tolerance, **steps)
-        if (
-            not (sampling or problem.is_flat)
-            and (at := np.flatnonzero(maxima.status == Status.SINGULAR)).size
-        ):
-            again = maximize(target, rows[at], maxima.point[at], basis[at], steps=60, delta=_FINE_DIFFERENCE)
-            maxima[at[again.converged]] = again[again.converged]
-        maxima = maxima if problem.has_rules else maxima.without_ridges()
-        if (
-            sampling
-        ):  # A funnel has mass but no mode. The start is a better guide to it than where the search ended.
-            maxima.status[(np.abs(maxima.point) >= -target.floor).any(1)] = Status.DIVERGING
-            lost = ~maxima.converged
-            maxima.point[lost], maxima.basis[lost] = point[lost], basis[lost]
-            # A prior's kink has no curvature, and a mode on it would seem far wider and heavier than it is.
-            widths = np.array([problem.geometries[column].scale for column in coordinates.columns])
-            excess = np.linalg.norm(maxima.basis, axis=2) / (_KINK_WIDTH * widths)
-            maxima.basis /= np.where(maxima.held & (coordinates.kinds == FREE), np.fmax(excess, 1), 1)[
-                ..., None
-            ]
-        return maxima
-
+    run = partial(_search_from, coordinates, target, tolerance)
     trials = [(everyone, point, basis, free) for point, basis in zip(points, bases, strict=True)]
     conflicts = _conflicts(coordinates, starts[0])
     for centres, apart, singly in conflicts:
@@ -216,20 +215,13 @@ def search(coordinates: Coordinates, target: Target, starts: list[Array], tolera
         maxima.logp[_lost_in_rounding(target, maxima)] = -np.inf
         best = maxima[np.where(maxima.converged, maxima.logp, -np.inf).argmax(keepdims=True)]
         images = coordinates.of(_symmetric_images(problem, target.values_at(best.point)[0]))
-        images = images[(target.logp_at(images) > best.logp - _FAR_BELOW) & (images != best.point).any(1)][
-            :_MOST_IMAGES
-        ]
+        plausible = (target.logp_at(images) > best.logp - _FAR_BELOW) & (images != best.point).any(1)
+        images = images[plausible][:_MOST_IMAGES]
         if (count := len(images)) and not problem.is_local.all():  # Or its own starts have chosen the labels.
-            found = run(
-                np.zeros(count, dtype=int),
-                images,
-                best.basis.repeat(count, axis=0),
-                free.repeat(count, axis=0),
-            )
-            maxima, rows = maxima.joined(found), np.r_[rows, [0] * count]
-    if (
-        problem.resolution.any()
-    ):  # Such coordinates reach the same values at several points, which are one peak.
+            first_member = np.zeros(count, dtype=int)
+            found = run(first_member, images, best.basis[first_member], free[first_member])
+            maxima, rows = maxima.joined(found), np.r_[rows, first_member]
+    if problem.resolution.any():  # Such coordinates give the same values at several points: one mode.
         own = coordinates.of_joint(target.values(maxima.point[:, None], rows)[:, 0])
         maxima.point = np.where(coordinates.kinds == JOINT, own, maxima.point)
     if problem.guards and not sampling:  # A maximum on one counts only if there is no other.

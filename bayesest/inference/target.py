@@ -88,10 +88,8 @@ class Density:
 
         # Not every operation can be vectorised, and those that cannot fail in many ways.
         with suppress(Exception):
-            many, trial = (
-                self._vectorized(output, gradient),
-                np.random.default_rng(0).uniform(0.1, 0.9, (2, 3, *self.point.type.shape)),
-            )
+            many = self._vectorized(output, gradient)
+            trial = np.random.default_rng(0).uniform(0.1, 0.9, (2, 3, *self.point.type.shape))
             pairs = zip(many(trial), loop(trial), strict=True)
             if all(a.shape == b.shape and np.allclose(a, b, equal_nan=True) for a, b in pairs):
                 return many
@@ -180,15 +178,19 @@ class Target:
         if not defined.all() and (lost := np.isfinite(logp) & ~defined & (abs(points) < _NEAR).any(-1)).any():
             beside = np.copysign(np.maximum(abs(points[lost]), _NEAR), points[lost])[:, None]
             gradient = gradient.copy()
-            gradient[lost] = self._run(self.density.gradients, beside, rows[lost.nonzero()[0]], self.length)[
-                1
-            ][:, 0]
+            _, found = self._run(self.density.gradients, beside, rows[lost.nonzero()[0]], self.length)
+            gradient[lost] = found[:, 0]
             defined = np.isfinite(logp) & np.isfinite(gradient).all(-1)
         return np.where(defined, logp, -np.inf), np.where(defined[..., None], gradient, 0)
 
     def values(self, points: Array, rows: Array) -> Array:
         """The packed values at the points."""
         return self._run(self.density.packed, points, rows, 1)[0]
+
+    def logp_and_gradient_each(self, points: Array, rows: Array) -> tuple[Array, Array]:
+        """At one point for each row."""
+        logp, gradient = self.logp_and_gradient(points[:, None], rows)
+        return logp[:, 0], gradient[:, 0]
 
     def logp_at(self, points: Array) -> Array:
         """For the first member, at points with the axes (point, coordinate)."""

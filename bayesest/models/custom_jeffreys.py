@@ -47,9 +47,8 @@ def _family_of(rv: Tensor, shape: tuple[int, ...], free: list[Tensor]) -> tuple[
         while x.owner and isinstance(x.owner.op, DimShuffle):
             [x] = x.owner.inputs
         if key == "p" and x.owner and x.owner.op == pt.sigmoid and x.ndim in (0, len(shape)):
-            args["logit p"] = (
-                np.ones(shape) * x.owner.inputs[0]
-            ).ravel()  # A probability rounds to 1 long before.
+            # The logit keeps its digits where the probability has rounded to 1.
+            args["logit p"] = (np.ones(shape) * x.owner.inputs[0]).ravel()
     if name == "NegativeBinomial":
         args["mu"] = args["alpha"] * (1 - args["p"]) / args["p"]
     unknown = [key for key, x in args.items() if not set(free).isdisjoint(ancestors([x]))]
@@ -79,11 +78,9 @@ def with_jeffreys(problem: ModelProblem) -> pm.Model:
     ]
     if not set(source.observed_RVs).isdisjoint(ancestors(x for _, args in parts for x in args.values())):
         raise _refuse("one observed variable depends on another")
-    model, own, values = (
-        pm.Model(coords=source.coords, model=None),
-        {v.name: source[v.name] for v in variables},
-        {},
-    )
+    model = pm.Model(coords=source.coords, model=None)
+    own = {v.name: source[v.name] for v in variables}
+    values = {}
     for v in variables:
         transform = transform_for(*(ends[0, problem.columns[v.name]] for ends in problem.supports))
         dims = source.named_vars_to_dims.get(v.name)

@@ -80,10 +80,8 @@ def _model_record(saved: storage.Saved) -> ModelRecord:
 
 
 def _family_record(saved: storage.Saved) -> FamilyRecord:
-    model, table = (
-        parse_model(saved.facts["model"], math.inf),
-        saved_table.unpack_table(saved.facts, saved.arrays),
-    )
+    model = parse_model(saved.facts["model"], math.inf)
+    table = saved_table.unpack_table(saved.facts, saved.arrays)
     if saved.format == 1 and model.conditional and not model.curved:
         table = replace(table, frame=numerals_as_numbers(table.frame))
     sample = model.encode(table)

@@ -71,10 +71,8 @@ class Simulator:
         within_memory("The simulated data", n, "Ask for fewer rows.")
         if design is not None:
             design = design.iloc[np.arange(n) % len(design)].reset_index(drop=True)
-            if (
-                isinstance(design.columns, pd.RangeIndex)
-                and len(getattr(model, "inputs", ())) == design.shape[1]
-            ):
+            unnamed = isinstance(design.columns, pd.RangeIndex)
+            if unnamed and len(getattr(model, "inputs", ())) == design.shape[1]:
                 design = design.set_axis(model.inputs, axis=1)
         self.model, self.design = model, design
         self.rows: Sample = model.template(n, truth, design)
@@ -119,17 +117,13 @@ class Simulator:
 
     def data(self, y: Array) -> Any:
         """One data set, in the form that ``fit`` takes."""
-        y, name, labels = (
-            y.astype(int if self.model.discrete else float),
-            response_name(self.model),
-            self.labels,
-        )
+        y = y.astype(int if self.model.discrete else float)
+        name = response_name(self.model)
+        labels = self.labels
         if labels != tuple(range(len(labels))):
-            y = (
-                pd.DataFrame(y, columns=labels)
-                if y.ndim > 1
-                else pd.Categorical.from_codes(y, labels, ordered=True)
-            )
+            if y.ndim > 1:
+                return pd.DataFrame(y, columns=labels)
+            y = pd.Categorical.from_codes(y, labels, ordered=True)
         if self.design is None or y.ndim > 1:
             return np.asarray(y) if isinstance(y, pd.Categorical) else y
         if name.startswith("log(") and (inner := name[4:-1]).isidentifier():

@@ -71,13 +71,9 @@ class GroupEffects(Latent):
         point, integral = self._point(packed), self.marginal.integral
         at = integral.design.names.index(factor)
         free = np.eye(integral.design.factors[at].terms)[None] * (_UNPOOLED * integral.unit) ** 2
+        before, after = point.covariances[:at], point.covariances[at + 1 :]
         (found, sds), (_, wider) = (
-            self._modes(
-                point._replace(
-                    covariances=[*point.covariances[:at], size * free, *point.covariances[at + 1 :]]
-                )
-            )
-            for size in (1, 4)
+            self._modes(point._replace(covariances=[*before, size * free, *after])) for size in (1, 4)
         )
         return np.where(wider < 1.1 * sds, found, np.nan)
 

@@ -29,8 +29,8 @@ def confounded(problem: Any) -> str:
     design, weights = problem.latent.marginal.integral.design, problem.sample.frequencies[0]
     names, bases = [], []
     for g, factor in zip(problem.latent.marginal.groupings, design.factors, strict=True):
-        flat = [(a, a) for a in range(g.terms) if problem.priors[g.sd.name].part(a).geometry.tail <= 1]
-        flat = [(a, a) for a, _ in flat if not problem.priors[g.sd.name].part(a).is_known]
+        priors = [problem.priors[g.sd.name].part(a) for a in range(g.terms)]
+        flat = [(a, a) for a, prior in enumerate(priors) if prior.geometry.tail <= 1 and not prior.is_known]
         if g.correlated and problem.priors[g.corr.name].is_flat:
             flat += [(a, b) for a, b in g.pairs.T if (a, a) in flat and (b, b) in flat]
         columns = factor.whitening.T

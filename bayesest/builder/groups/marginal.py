@@ -45,10 +45,8 @@ class Marginal:
 
     def split(self, vector: Any) -> dict[str, Any]:
         """The parameters in the input of `loglik`: a tensor, or an array with a leading axis."""
-        spans, lead = (
-            slices({"": 1} | {n: math.prod(s) for n, s in self.shapes.items()}),
-            (-1,) * (vector.ndim - 1),
-        )
+        spans = slices({"": 1} | {n: math.prod(s) for n, s in self.shapes.items()})
+        lead = (-1,) * (vector.ndim - 1)
         return {
             name: vector[..., spans[name]].reshape((*lead, *shape))
             for name, shape in self.shapes.items()
