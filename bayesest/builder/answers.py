@@ -13,10 +13,9 @@ from bayesest.builder.family import Family
 from bayesest.builder.inverse_cdf import continuous_quantile, count_quantile
 from bayesest.builder.observation import arguments, log_of
 from bayesest.builder.quantiles import MOST_COUNT
-from bayesest.core.arrays import Array, Arrays
+from bayesest.core.arrays import TINY, Array, Arrays
 from bayesest.core.sample import Sample
 from bayesest.inference.coordinates import ROUGH_INFINITY
-from bayesest.inference.target import TINY
 
 type Formula = Callable[[Family, Arrays, Array], Array]
 

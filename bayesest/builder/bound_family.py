@@ -22,6 +22,8 @@ from bayesest.priors.reference import Jeffreys
 from bayesest.priors.special import OneOf
 
 MAX_CANDIDATES = 10_000
+LARGEST_VALUE = 1e200
+"""Stands in for an infinite parameter in a family's density, with room to multiply it by the data."""
 
 
 @dataclass(frozen=True)

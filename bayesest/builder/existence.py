@@ -16,6 +16,8 @@ _TIE = 1e-3
 """Powers this close to zero are zero: priors' powers are measured to about four digits."""
 _NEAR_ZERO = (1e-40, 1e-60)
 """A likelihood that is the same at both of these has a limit at 0."""
+_SAME_VALUE = 1e-14
+"""A known value within this share of an observed one equals it but for rounding."""
 
 
 def _first(reasons: Array, others: Array) -> Array:
@@ -62,7 +64,8 @@ def _powers(limit: Limit, prior: Prior, problem: BoundFamily) -> tuple[Array, Ar
         low, high = np.atleast_2d(limit.at)[[0, -1]]
         if prior.is_known:
             value = prior["value"] if limit.index is None or not prior.shape else prior["value"][limit.index]
-            return np.where(np.isclose(value, np.clip(value, low, high), rtol=1e-14, atol=0), 0, -np.inf), 0
+            reached = np.isclose(value, np.clip(value, low, high), rtol=_SAME_VALUE, atol=0)
+            return np.where(reached, 0, -np.inf), 0
         reached = (geometry.lower <= high) & (low <= geometry.upper)
         return np.where(reached, 0, -np.inf), np.where(low < high, 0, -rate)
     if prior.is_known or (limit.side and np.isfinite(geometry.upper if limit.side > 0 else geometry.lower)):

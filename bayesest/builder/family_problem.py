@@ -9,7 +9,7 @@ from pytensor.graph import vectorize_graph
 
 from bayesest.backends.evaluator import Evaluator, symbol, unchecked
 from bayesest.builder import incomplete, pymc_model
-from bayesest.builder.bound_family import BoundFamily
+from bayesest.builder.bound_family import LARGEST_VALUE, BoundFamily
 from bayesest.builder.existence import judge, judge_poles
 from bayesest.builder.prior_draws import log_prior_mass
 from bayesest.core.arrays import Array, Arrays, chunks, take
@@ -26,6 +26,8 @@ _INTO_SPIKE = 1e-3
 """A search into a spike of the likelihood starts with its scale at this share of the prior's centre."""
 _ON_WALL = 1e-6
 """An estimate is on a wall if its distance is within this share of that from the farthest."""
+_NEAR_ZERO = 1e-100
+"""At a scale of 0 the log-likelihood is infinite, with the sign that it has at this scale."""
 
 
 class FamilyProblem(BoundFamily, Problem):
@@ -258,7 +260,7 @@ class FamilyProblem(BoundFamily, Problem):
     def loglik_at(self, values: Arrays) -> Array:
         """The same for every parameter by name, the known ones too."""
         names = [*self.stats, *(f"value {name}" for name in values)]
-        finite = [np.clip(value, -1e200, 1e200) for value in values.values()]
+        finite = [np.clip(value, -LARGEST_VALUE, LARGEST_VALUE) for value in values.values()]
         arrays = [np.asarray(array, dtype=float) for array in (*self.stats.values(), *finite)]
 
         def build() -> Evaluator:
@@ -284,7 +286,7 @@ class FamilyProblem(BoundFamily, Problem):
             allowed = allowed & parameter.allows(value)
             is_scale = parameter.domain is POSITIVE and not parameter.dims
             if is_scale and (edge := np.isnan(total) & (value == 0)).any():
-                near = self.loglik_at(values | {parameter.name: np.maximum(value, 1e-100)})
+                near = self.loglik_at(values | {parameter.name: np.maximum(value, _NEAR_ZERO)})
                 total[edge] = np.copysign(np.inf, near[edge])
         missing = sum(np.isnan(value).reshape(len(value), -1).any(1) for value in values.values())
         return np.where(missing, np.nan, np.where(allowed, total, -np.inf))

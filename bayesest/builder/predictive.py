@@ -11,11 +11,14 @@ from bayesest.builder.observation import arguments, log_of
 from bayesest.builder.quantiles import quantiles
 from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.sample import Sample
+from bayesest.core.support import MAX_INTEGER
 from bayesest.inference.diagnostics import tail_orders
 from bayesest.inference.problem import Posterior
 
 MEASURES = ("mean", "median", "sd", "lb", "ub", "mean_lb", "mean_ub")
 _BLOCK = 2**20
+_SAME_VALUE = 1e-12
+"""An observation within this share of an exact fit's prediction equals it but for rounding."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,10 @@ class Predictive:
         """The log ``"density"`` or the ``"cdf"`` at one data set's rows, of which some are `possible` values."""
         y, result = new.y[0], np.full(new.rows, -np.inf)
         if what == "cdf":
-            possible, result = np.abs(y) < (2**53 if self.family.discrete else np.inf), (y > 0).astype(float)
+            possible, result = (
+                np.abs(y) < (MAX_INTEGER if self.family.discrete else np.inf),
+                (y > 0).astype(float),
+            )
             new = replace(new, y=np.floor(new.y)) if self.family.discrete else new
         if not possible.any():
             return result
@@ -95,11 +101,10 @@ def _select(given: Arrays, rows: slice) -> Arrays:
 
 def _point_masses(what: str, mean: Array, variance: Array, y: Array, logs: Array) -> Array:
     """An exact fit predicts one value, which PyMC's densities do not allow for."""
-    certain = (
-        np.where(np.isclose(y, mean, rtol=1e-12, atol=0), np.inf, -np.inf)
-        if what == "density"
-        else np.where(y >= mean, 0, -np.inf)
-    )
+    if what == "density":
+        certain = np.where(np.isclose(y, mean, rtol=_SAME_VALUE, atol=0), np.inf, -np.inf)
+    else:
+        certain = np.where(y >= mean, 0, -np.inf)
     return np.where(variance == 0, certain, logs)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesest.builder import jeffreys
 from bayesest.builder.bound_family import BoundFamily
-from bayesest.core.arrays import Array, Arrays, apply
+from bayesest.core.arrays import HUGE, Array, Arrays, apply
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.prior import Prior
 from bayesest.inference.problem import LogIntegral
@@ -41,7 +41,7 @@ def log_prior_mass(problem: BoundFamily, rng: np.random.Generator) -> LogIntegra
         )
     total = sum(problem.priors[u.name].log_total for u in problem.unknowns)
     if all(
-        problem.family.admits(problem.unpack(np.full((1, problem.width), far)))[0] for far in (-1e300, 1e300)
+        problem.family.admits(problem.unpack(np.full((1, problem.width), far)))[0] for far in (-HUGE, HUGE)
     ):
         return LogIntegral(total)
     with np.errstate(divide="ignore"):

@@ -18,7 +18,7 @@ from bayesest.builder import incomplete, jeffreys
 from bayesest.builder.bound_family import BoundFamily, Unknown
 from bayesest.builder.distributions import MixedIntervals, ScaledCholesky, incomplete_variable
 from bayesest.builder.groups.covariance import PartialCorrelations
-from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.arrays import HUGE, Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import CORRELATION, COVARIANCE, ORDERED, SIMPLEX
 from bayesest.core.prior import Each, Prior, each
 from bayesest.core.threads import building_graphs
@@ -175,7 +175,7 @@ def _with_candidates(u: Unknown, prior: Prior, lower: Array, upper: Array, start
 
 
 def transform_for(lower: Array, upper: Array) -> Any:
-    if np.ptp(np.nan_to_num([lower, upper], posinf=1e300, neginf=-1e300), axis=1).any():
+    if np.ptp(np.nan_to_num([lower, upper], posinf=HUGE, neginf=-HUGE), axis=1).any():
         return MixedIntervals(lower, upper)
     ends, usual = (lower[0], upper[0]), {(-np.inf, np.inf): None, (0, np.inf): log, (0, 1): logodds}
     return usual[ends] if ends in usual else Interval(*(end if np.isfinite(end) else None for end in ends))

@@ -19,6 +19,11 @@ type Tensors = dict[str, Tensor]
 CACHE_SIZED = 2**17
 """The number of elements worked on at once: enough to hide Python, few enough to stay in cache."""
 
+TINY = 1e-150
+"""Stands in for 0 where its square must not underflow."""
+HUGE = 1e300
+"""Stands in for infinity where the difference of two such values must stay finite."""
+
 
 def take(array: Array, rows: Array | slice) -> Array:
     """The given members of a batch."""

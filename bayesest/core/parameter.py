@@ -6,6 +6,9 @@ import numpy as np
 
 from bayesest.core.arrays import Array
 
+ROUNDING = 1e-8
+"""Probabilities must sum to 1, and a correlation matrix be symmetric, to within this."""
+
 
 @dataclass(frozen=True)
 class Domain:
@@ -59,7 +62,7 @@ class Parameter:
         """Whether each value, with the parameter's own axes last, is in the domain."""
         inside = (value > self.domain.lower) & (value < self.domain.upper) | np.isin(value, self.endpoints)
         if self.domain is SIMPLEX:
-            inside &= np.abs(value.sum(-1, keepdims=True) - 1) < 1e-8
+            inside &= np.abs(value.sum(-1, keepdims=True) - 1) < ROUNDING
         if self.domain is ORDERED:
             inside &= value == np.maximum.accumulate(value, axis=-1)
         if self.domain is COVARIANCE:
@@ -68,6 +71,6 @@ class Parameter:
                 correlation = np.nan_to_num(
                     value / scale[..., None] / scale[..., None, :], posinf=2, neginf=2
                 )
-            inside &= np.abs(correlation - correlation.mT) < 1e-8
+            inside &= np.abs(correlation - correlation.mT) < ROUNDING
             inside &= np.linalg.eigvalsh(correlation)[..., :1, None] > 0
         return inside.all(axis=tuple(range(-len(self.dims), 0)))

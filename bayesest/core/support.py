@@ -7,6 +7,9 @@ import numpy as np
 
 from bayesest.core.arrays import Array
 
+MAX_INTEGER = 2**53
+"""Floats hold every whole number up to this."""
+
 
 @dataclass(frozen=True)
 class Support:
@@ -17,7 +20,7 @@ class Support:
 
 
 def is_count(values: Array, least: int = 0) -> Array:
-    return (values >= least) & (values <= 2**53) & (values == np.floor(values))
+    return (values >= least) & (values <= MAX_INTEGER) & (values == np.floor(values))
 
 
 REALS = Support("finite", np.isfinite)

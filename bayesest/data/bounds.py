@@ -9,7 +9,7 @@ from bayesest.core.errors import DataError
 from bayesest.core.sample import Sample
 from bayesest.core.support import Support
 from bayesest.data.columns import numbers, require
-from bayesest.data.table import EXACT, Table
+from bayesest.data.table import FULLY_OBSERVED, Table
 
 
 def informative(table: Table, support: Support) -> Table:
@@ -27,14 +27,14 @@ def bounded(sample: Sample, table: Table, ends: tuple[Array, Array], discrete: b
     sample = replace(sample, weights=None if table.weights is None else table.weights[None])
     if not table.observed:
         return sample
-    said, y, column = EXACT | table.observed, sample.y[0], table.frame.iloc[:, 0]
+    observed, y, column = FULLY_OBSERVED | table.observed, sample.y[0], table.frame.iloc[:, 0]
     least, most = (np.broadcast_to(end, (1, len(y)))[0] for end in ends)
-    start, stop = (np.broadcast_to(said[name], len(y)) for name in ("truncated_lower", "truncated_upper"))
+    start, stop = (np.broadcast_to(observed[name], len(y)) for name in ("truncated_lower", "truncated_upper"))
     if discrete:
         start, stop = np.ceil(start), np.floor(stop)
-    between = ~np.isnan(np.broadcast_to(said["lower"], len(y)))
-    lower = np.select([said["left_censored"], between], [-np.inf, said["lower"]], y)
-    upper = np.select([said["censored"], between], [np.inf, said["upper"]], y)
+    between = ~np.isnan(np.broadcast_to(observed["lower"], len(y)))
+    lower = np.select([observed["left_censored"], between], [-np.inf, observed["lower"]], y)
+    upper = np.select([observed["censored"], between], [np.inf, observed["upper"]], y)
     censored = lower < upper
 
     room = start <= stop if discrete else start < stop

@@ -11,10 +11,8 @@ import pyarrow as pa
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, unknown
 from bayesest.core.labels import plain
-from bayesest.core.support import is_count
+from bayesest.core.support import MAX_INTEGER, is_count
 
-EXACT = 2**53
-"""Floats hold every whole number up to this."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TRUTH = dict.fromkeys(("1", "true", "yes", "y", "t"), 1.0) | dict.fromkeys(
     ("0", "false", "no", "n", "f"), 0.0
@@ -66,7 +64,7 @@ def from_arrow(data: Any) -> pd.DataFrame:
 
 
 def _may_be_rounded(column: pd.Series) -> bool:
-    return column.dtype.kind == "f" and bool((column.abs() >= EXACT).any())
+    return column.dtype.kind == "f" and bool((column.abs() >= MAX_INTEGER).any())
 
 
 def _inferred(cells: pd.DataFrame) -> pd.DataFrame:
@@ -107,7 +105,7 @@ def _from_array(data: Any) -> pd.DataFrame:
         return pd.DataFrame(array)
     if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
         array = np.array(data, dtype=object)  # NumPy would turn a NaN among labels into text.
-    if array.dtype.kind == "f" and isinstance(data, list | tuple) and (abs(array) >= EXACT).any():
+    if array.dtype.kind == "f" and isinstance(data, list | tuple) and (abs(array) >= MAX_INTEGER).any():
         array = np.array(data, dtype=object)  # NumPy would round long ids into one.
     if array.ndim > 2:
         raise DataError(f"The data have {array.ndim} axes, but may have only rows and columns.")

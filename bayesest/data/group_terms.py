@@ -12,7 +12,8 @@ import pandas as pd
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError
 from bayesest.core.labels import plain
-from bayesest.data.columns import EXACT, positions
+from bayesest.core.support import MAX_INTEGER
+from bayesest.data.columns import positions
 from bayesest.data.formula import Coding, Terms, pieces_of
 from bayesest.data.predictors import used_levels
 
@@ -122,7 +123,7 @@ def _key(label: Any, as_number: bool) -> Any:
     with suppress(ValueError, OverflowError):
         if isinstance(label, str) and _DATE.match(label):
             return pd.Timestamp(label)
-        if as_number and abs(number := float(label)) < EXACT:
+        if as_number and abs(number := float(label)) < MAX_INTEGER:
             return number if number.is_integer() else float(np.float32(number))
     return label
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bayesest.data.columns import EXACT, codes, levels, numbers, require, truth_values
+from bayesest.core.support import MAX_INTEGER
+from bayesest.data.columns import codes, levels, numbers, require, truth_values
 
 FEW = 3
 """Up to this many numbers among words are labels like the rest, as in 1, 2, 3 and "4+"."""
@@ -65,7 +66,7 @@ def predictor(column: pd.Series, labels: tuple | None, as_category: bool) -> pd.
             name=column.name,
         )
     values = numbers(column)
-    if as_category and (np.abs(values) >= EXACT).any():
+    if as_category and (np.abs(values) >= MAX_INTEGER).any():
         values = np.array(column.tolist())  # Long ids would merge as floats.
     elif as_category and (values == values.round()).all():
         values = values.astype(int)

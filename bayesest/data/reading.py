@@ -23,7 +23,7 @@ from bayesest.data.columns import (
     require_single,
     truth_values,
 )
-from bayesest.data.table import EXACT, Table, beside
+from bayesest.data.table import FULLY_OBSERVED, Table, beside
 
 FLAGS = ("censored", "event", "left_censored")
 OBSERVATION = (*FLAGS, "interval", "truncated")
@@ -232,5 +232,5 @@ def _observed(extras: dict[str, pd.Series]) -> Arrays:
     return {
         name: array
         for name, array in found.items()
-        if not np.array_equal(array, np.full(len(array), EXACT[name]), equal_nan=True)
+        if not np.array_equal(array, np.full(len(array), FULLY_OBSERVED[name]), equal_nan=True)
     }

@@ -12,7 +12,7 @@ from bayesest.core.errors import DataError
 from bayesest.core.labels import are_positions, plain
 from bayesest.data.columns import as_frame, codes, find, label_order, levels
 
-EXACT: Arrays = {
+FULLY_OBSERVED: Arrays = {
     "censored": False,
     "left_censored": False,
     "lower": np.nan,
@@ -20,7 +20,7 @@ EXACT: Arrays = {
     "truncated_lower": -np.inf,
     "truncated_upper": np.inf,
 }
-"""What can be said of how a row was observed, with what is said of an exact and untruncated one."""
+"""The fields that say how a row was observed, with their values for an exact, untruncated row."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Table:
     frame: pd.DataFrame
     weights: Array | None = None
     observed: Arrays = field(default_factory=dict)
-    """Those of `EXACT` in which some row differs from an exact one."""
+    """Those of `FULLY_OBSERVED` in which some row differs from an exact one."""
     dropped: int = 0
     """How many rows were left out for missing values."""
     sources: dict[str, Any] = field(default_factory=dict)
@@ -67,7 +67,7 @@ class Table:
                 frame[name] = _joined_levels(self.frame[name], added[name])
         observed = {
             name: joined
-            for name, usual in EXACT.items()
+            for name, usual in FULLY_OBSERVED.items()
             if (joined := join(self.observed.get(name), other.observed.get(name), usual)) is not None
         }
         weights = join(self.weights, other.weights, 1.0)

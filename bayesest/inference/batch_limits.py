@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesest.core.arrays import Array, apply, members, over_batch
+from bayesest.core.arrays import TINY, Array, apply, members, over_batch
 from bayesest.inference import bands, intervals, rivals
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.newton import Maxima
 from bayesest.inference.problem import Intervals, Problem
-from bayesest.inference.target import TINY, Target
+from bayesest.inference.target import Target
 
 type Function = Callable[[Array], Array]
 

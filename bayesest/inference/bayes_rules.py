@@ -17,7 +17,7 @@ from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.evidence import by_importance
 from bayesest.inference.expected_losses import TailPaths, beyond_orders
 from bayesest.inference.importance import LocalModes
-from bayesest.inference.newton import maximize
+from bayesest.inference.newton import ROUGH_MODE, maximize
 from bayesest.inference.problem import Problem
 from bayesest.inference.target import ONLY, Target
 
@@ -33,6 +33,9 @@ _EDGE_SHARE = 1e-6
 _LEAST_EFFECTIVE = 0.25
 """Draws serve an exponential loss if its weights leave this share of them effective."""
 _DIFFERENCE = 1e-5
+"""The step, in coordinates, for the gradient of a loss's exponent."""
+_LEAST_EIGENVALUE = 1e-12
+"""The draws' correlation matrix is kept this far from singular, so that its root can be inverted."""
 
 
 @np.errstate(all="ignore")
@@ -132,7 +135,7 @@ class _Tails:
         points = points.clip(*np.quantile(points, [0.01, 0.99], axis=0))
         self.centre, sds = np.median(points, axis=0), points.std(0)
         values, vectors = np.linalg.eigh(np.nan_to_num(np.atleast_2d(np.corrcoef(points.T))))
-        self.basis = sds[:, None] * vectors * np.sqrt(values.clip(1e-12))
+        self.basis = sds[:, None] * vectors * np.sqrt(values.clip(_LEAST_EIGENVALUE))
 
     def diverges(self, loss: Loss, estimates: Array) -> Array:
         paths = TailPaths(
@@ -145,7 +148,7 @@ class _Tails:
         tilted = _Tilted.like(self.target, exponent=lambda x: loss.exponent(self.columns(x)[:, column]))
         logs = []
         for target in (tilted, self.target):
-            top = maximize(target, ONLY, self.centre[None], self.basis[None], tolerance=1e-3)
+            top = maximize(target, ONLY, self.centre[None], self.basis[None], tolerance=ROUGH_MODE)
             modes = LocalModes(top.point[None], top.basis[None], 1 * top.converged)
             logs.append(by_importance(target, modes, self.width, rng).value)
         return loss.value_at(logs[0] - logs[1])

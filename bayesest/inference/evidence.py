@@ -6,7 +6,7 @@ The bridge is Meng and Wong's (1996), and its error is Frühwirth-Schnatter's (2
 import numpy as np
 from scipy import special, stats
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import TINY, Array
 from bayesest.core.options import Settings
 from bayesest.core.variables import split
 from bayesest.inference import diagnostics, far_moments, importance, shoulders
@@ -14,7 +14,7 @@ from bayesest.inference.coordinates import LOG_END, Coordinates, natural_target
 from bayesest.inference.posterior import located, posterior
 from bayesest.inference.problem import LogIntegral, Posterior, Problem
 from bayesest.inference.search import inside
-from bayesest.inference.target import TINY, Target
+from bayesest.inference.target import Target
 
 MOST_ERROR = 0.1
 """With a larger Monte Carlo error than this, about 10% of the evidence, there is none."""
@@ -27,7 +27,8 @@ _STRAIGHT = 3
 """Beyond this many sds a coordinate is drawn in towards its log, so that a normal can cover a heavy tail."""
 _ON_END, _MOST_ON_END = 1e-14, 1e-3
 """If more than the second share of the draws is within the first of an end, mass beyond them has been rounded away."""
-_ROUNDS = 100
+_ROUNDS, _SETTLED = 100, 1e-10
+"""The bridge's iteration stops after this many rounds, or when its log estimate moves by less than this."""
 NEEDS_DRAWS = f'It needs at least {_FEWEST_DRAWS} posterior draws. Include "bayes" in estimators=.'
 _TOO_ROUGH = (
     "Its Monte Carlo error is {:.2g} on the log scale, and the limit is {}. "
@@ -171,7 +172,7 @@ def _bridge(own: Array, proposed: Array) -> tuple[float, float]:
     for _ in range(_ROUNDS):
         towards, back = special.expit(proposed - value + odds), special.expit(value - own - odds)
         value += (step := np.log(towards.mean() / back.mean()) - odds)
-        if not abs(step) > 1e-10:
+        if not abs(step) > _SETTLED:
             break
     if not np.isfinite(value):
         return np.nan, np.inf

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import PchipInterpolator
 
-from bayesest.core.arrays import Array, over_batch
+from bayesest.core.arrays import HUGE, Array, over_batch
 from bayesest.inference import metropolis, plateaus, profile, rivals
 from bayesest.inference.coordinates import BELOW, JOINT, Coordinates
 from bayesest.inference.corners import Cornered
@@ -26,6 +26,10 @@ _AT_END = 1e-7
 """A search stops within this share of an interval's width of an end that its coordinates pass through."""
 _GRID = np.linspace(0, 1, 33)
 """Where, from an estimate to a limit, a function is checked to be monotone."""
+_AT_MAXIMUM, _ON_CURVE = 1e-12, 1e-4
+"""Newton decrements: for the curvature at an estimate, and for a point of a profile that is only drawn."""
+_DIFFERENCE = 1e-6
+"""The relative step for the delta method's Jacobian."""
 
 
 def intervals(problem: Problem, estimates: Estimates, prob: float) -> Intervals:
@@ -90,7 +94,7 @@ def maxima_at(problem: Problem, ml: Array) -> tuple[Coordinates, Target, Maxima]
     target = coordinates.target(within_supports=problem.has_rules or problem.is_own_code)
     point = np.clip(coordinates.of(ml), target.lower, target.upper)
     basis, pinned = first_basis(coordinates, ml), (point >= target.ceiling) & (not problem.has_rules)
-    maxima = maximize(target, np.arange(problem.size), point, basis, pinned, 1e-12, 30)
+    maxima = maximize(target, np.arange(problem.size), point, basis, pinned, _AT_MAXIMUM, 30)
     if problem.kinks and problem.jumps(ml).all():  # The width of a row's interval is no scale for the limits.
         maxima.basis = basis
     return coordinates, target, maxima
@@ -100,7 +104,7 @@ def value_root(target: Target, maxima: Maxima) -> Array:
     """By the delta method, R such that R'R is the covariance of the packed values. NaN off a proper maximum."""
     point, size = maxima.point[:, None], maxima.point.shape[1]
     scales = np.where(target.curved, 10, np.abs(maxima.point) + np.abs(maxima.basis).max(2))
-    steps = 1e-6 * scales[:, None] * np.eye(size)
+    steps = _DIFFERENCE * scales[:, None] * np.eye(size)
     values = target.values(np.concatenate([point + steps, point - steps], axis=1), np.arange(len(point)))
     jacobian = (values[:, :size] - values[:, size:]) / (2 * steps.sum(2, keepdims=True))
     return np.where(maxima.converged[:, None, None], maxima.root.mT @ jacobian, np.nan)
@@ -267,7 +271,7 @@ def carried_limits(ml: Array, lb: Array, ub: Array, function: Callable[[Array], 
 
     at = partial(over_batch, function)
     found, steps = np.full((2, *function(ml).shape), np.nan), _GRID[:, None, None]
-    lower, upper = np.nan_to_num([lb, ub], nan=np.nan, posinf=1e300, neginf=-1e300)
+    lower, upper = np.nan_to_num([lb, ub], nan=np.nan, posinf=HUGE, neginf=-HUGE)
     grid = np.vstack([[lb], (ml + steps * (lower - ml))[-2:0:-1], ml + steps[:-1] * (upper - ml), [ub]])
     columns = np.eye(ml.shape[1], dtype=bool)[:, None]
     moves = at(np.where(columns, lower, ml)) != at(np.where(columns, upper, ml))
@@ -338,7 +342,7 @@ def profile_curve(problem: Problem, anchor: Array, column: int, grid: Array) -> 
     point = np.clip(coordinates.of(packed), target.lower, target.upper)
     basis = first_basis(coordinates, anchor[None]).repeat(len(knots), axis=0)
     rows = np.zeros(len(knots), dtype=int)
-    logps = maximize(target, rows, point, basis, coordinates.columns == column, 1e-4, 25).logp
+    logps = maximize(target, rows, point, basis, coordinates.columns == column, _ON_CURVE, 25).logp
     if not np.isfinite(logps).any():
         return None
     return np.where(inside, PchipInterpolator(knots, np.maximum(logps, logps.max() - 100))(grid), -np.inf)

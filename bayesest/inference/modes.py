@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesest.core.arrays import Array, no_reasons
+from bayesest.core.arrays import TINY, Array, no_reasons
 from bayesest.core.errors import listed
 from bayesest.inference import plateaus, probes
 from bayesest.inference.coordinates import FREE, Coordinates
@@ -13,7 +13,7 @@ from bayesest.inference.find_map import find_map
 from bayesest.inference.newton import Maxima, Status
 from bayesest.inference.problem import Problem
 from bayesest.inference.search import first_basis, inside, search
-from bayesest.inference.target import TINY, Target
+from bayesest.inference.target import Target
 
 _CURE = "Give the parameters proper priors, fix one of them, or add data."
 _NOT_FOUND = (

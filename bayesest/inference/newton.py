@@ -27,8 +27,8 @@ _SADDLE = -0.25
 """A whitened curvature below this is clearly negative."""
 _MOST_LOG_VOLUME = 2000
 """A basis whose log determinant is beyond this has been rescaled without end, and the search is given up."""
-EXACT = 1e-20
-"""The Newton decrement, in squared sds, at which a maximum has all the digits that it can have."""
+EXACT_MODE, ROUGH_MODE = 1e-20, 1e-3
+"""Newton decrements, in squared sds: for all the digits that a mode can have, and for a sampler's centre."""
 _NO_GAIN, _NEARLY_LEVEL = 1e-10, 1e-3
 """Decrements below which a long step leads to an endpoint, and an irregular curvature is a ridge's."""
 _SETTLED = 1e-5
@@ -111,7 +111,7 @@ def maximize(
     point: Array,
     basis: Array,
     pinned: Array = False,
-    tolerance: float = EXACT,
+    tolerance: float = EXACT_MODE,
     steps: int = 300,
     delta: float = _DIFFERENCE,
 ) -> Maxima:

@@ -26,6 +26,7 @@ from bayesest.inference.draws import (
     summarise,
 )
 from bayesest.inference.importance import LocalModes, distinct_modes
+from bayesest.inference.newton import ROUGH_MODE
 from bayesest.inference.problem import Posterior, Problem
 from bayesest.inference.search import Search, search
 from bayesest.inference.target import Target
@@ -35,8 +36,6 @@ type Watcher = Callable[[Array, Array, Array], None]
 
 MAX_COORDINATES = 300
 """Modes are checked against a dense Hessian, which costs two gradients per coordinate."""
-_ROUGH = 1e-3
-"""Samplers need their centre only to this many squared sds."""
 _BLOCK = 2**22
 """The most drawn numbers that are worked on at once."""
 _FEWEST_EFFECTIVE = 512
@@ -95,7 +94,7 @@ def located(problem: Problem) -> tuple[Coordinates, Target, Search]:
     """The density that samplers see, and its local modes."""
     coordinates = Coordinates(problem, sampling=True)
     target = coordinates.target()
-    return coordinates, target, search(coordinates, target, problem.starts(), _ROUGH)
+    return coordinates, target, search(coordinates, target, problem.starts(), ROUGH_MODE)
 
 
 def _judge_defaults(

@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import HUGE, Array
 from bayesest.core.errors import listed
 from bayesest.inference import tails
 from bayesest.inference.coordinates import ABOVE, FREE, Coordinates, natural_target
@@ -24,7 +24,7 @@ _MOST_FOR_CORNERS = 6
 """A search without gradients is dependable only in a few dimensions."""
 _NOISE = 1e-4
 """The rounding error that PyMC's log densities may have where a shape parameter is huge."""
-_HUGE, _LEVEL_SD = 1e3, 10
+_LARGE, _LEVEL_SD = 1e3, 10
 """A value above the first, whose log has an sd above the second, may be on its way to infinity."""
 _FINE, _ROUGH = 1e-12, 1e-3
 """Newton decrements for log densities that are compared to within `_NOISE`, and to within 1."""
@@ -44,8 +44,6 @@ _SIMPLEX_TOLERANCES = {"xatol": 1e-12, "fatol": 1e-14}
 """Near the limit of precision, since no Newton step polishes the result."""
 _NEAREST_TRIAL = 1e-3
 """Starts are tried ever nearer the first, down to this distance, in case the feasible region is narrow."""
-_WORST_LOSS = 1e300
-"""Stands for an infinite loss, which Nelder-Mead could not subtract from another."""
 _SWAPPED, _MOVED = 1e-2, 5e-2
 """A value has changed places if it is within the first share of another, and beyond the second of its own."""
 _NEGLIGIBLE, _PLATEAU_STEPS = 1e-9, 2.0 ** np.arange(1, 11)
@@ -66,7 +64,7 @@ _LABELS = (
 def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple[Target, Maxima]:
     """The maximum at infinity, in place of `best`, if the density levels off there at a proper distribution's."""
     doubtful = ~best.converged[0] | (np.linalg.norm(best.root[0], axis=1) > _LEVEL_SD)
-    far = (coordinates.kinds == ABOVE) & doubtful & (best.point[0] > np.log(_HUGE))
+    far = (coordinates.kinds == ABOVE) & doubtful & (best.point[0] > np.log(_LARGE))
     for index in np.flatnonzero(far)[:_MOST_PROBED]:
         infinite = np.arange(coordinates.problem.width) == coordinates.columns[index]
         boxed = Coordinates(coordinates.problem, False, infinite).target()
@@ -161,8 +159,9 @@ def corner(coordinates: Coordinates, target: Target) -> tuple[Array, Array] | No
     """
 
     def loss(x: Array) -> float:
+        """Finite, since Nelder-Mead subtracts one loss from another."""
         inside = ((x >= target.lower) & (x <= target.upper)).all()
-        return min(-target.logp_at(x[None])[0], _WORST_LOSS) if inside else _WORST_LOSS
+        return min(-target.logp_at(x[None])[0], HUGE) if inside else HUGE
 
     size = len(target.curved)
     if size > _MOST_FOR_CORNERS or coordinates.problem.latent:  # A marginal likelihood is smooth.
@@ -170,7 +169,7 @@ def corner(coordinates: Coordinates, target: Target) -> tuple[Array, Array] | No
     first = np.clip(coordinates.of(coordinates.problem.starts()[0]), target.lower, target.upper)
     distances = np.r_[0, np.geomspace(1, _NEAREST_TRIAL, 59)][:, None]
     trials = first + np.random.default_rng(0).uniform(-1, 1, (len(distances), size)) * distances
-    if len(points := trials[[loss(x) < _WORST_LOSS for x in trials]][:3]) < 3:
+    if len(points := trials[[loss(x) < HUGE for x in trials]][:3]) < 3:
         return None
     tiny = _ROUNDING * np.abs(target.values_at(points)).max(0)
     for i, step in itertools.product(range(3), _SIMPLEX_SIZES):

@@ -49,6 +49,10 @@ _FAR_LOG = 3
 """A profile that is level along a log or a logit, this far from the estimate, is near its asymptote."""
 _PLATEAU = 1e9
 """A profile that has not dropped this many sds out never will, and farther out it is lost in rounding."""
+_AT_END = 1e-9
+"""A log or a logit this near the stand-in for the end of its domain has reached it."""
+_SLSQP_TOLERANCE, _LEAST_SURPLUS = 1e-11, -1e10
+"""On a quantity scaled by its range; and a finite stand-in, for SLSQP, for a log density of -inf."""
 
 
 class Region(NamedTuple):
@@ -204,9 +208,8 @@ def _bracketed(
         unfinished[live] &= ~at_wall
         live = live[~((usable & (np.abs(signed - goal) < _SETTLED)) | at_wall | (offset[live] == tried))]
     limit = origin + side * offset
-    ends = (offset >= room) & (
-        endless | (limit <= target.floor[which] + 1e-9) | (limit >= target.ceiling[which] - 1e-9)
-    )
+    at_end = (limit <= target.floor[which] + _AT_END) | (limit >= target.ceiling[which] - _AT_END)
+    ends = (offset >= room) & (endless | at_end)
     point += trend * (limit - point[pinned])[:, None]
     point[pinned] = np.where(ends, side * np.inf, limit)
     point[live], point[unfinished] = np.nan, np.nan
@@ -322,7 +325,7 @@ def _constrained(
         return around[-1], np.subtract(*around[:-1].reshape(2, -1)) / (2 * _DIFFERENCE)
 
     def surplus(z: Array) -> Array:
-        return max(target.logp_at(point(z)[None])[0] - level, -1e10)
+        return max(target.logp_at(point(z)[None])[0] - level, _LEAST_SURPLUS)
 
     walls = np.r_[start - target.lower[0], target.upper[0] - start]
     normals = np.vstack([basis, -basis])[np.isfinite(walls)]
@@ -331,7 +334,7 @@ def _constrained(
         {"type": "ineq", "fun": lambda z: walls[np.isfinite(walls)] + normals @ z, "jac": lambda _: normals},
     ][: 1 + bool(len(normals))]
     search = partial(minimize, loss, jac=True, method="SLSQP", constraints=constraints)
-    found = search(0 * start, options={"ftol": 1e-11, "maxiter": 200})
+    found = search(0 * start, options={"ftol": _SLSQP_TOLERANCE, "maxiter": 200})
     if found.status == _NO_DESCENT:  # Rounding can stall it at the limit, which a fresh start confirms.
         found = search(found.x, options={"ftol": _SETTLED**2, "maxiter": 200})
     value = -found.fun * scale

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesest.core.arrays import Array, apply
 from bayesest.inference.coordinates import FREE, JOINT, ROUGH_INFINITY, Coordinates
-from bayesest.inference.newton import EXACT, Maxima, Status, maximize
+from bayesest.inference.newton import EXACT_MODE, Maxima, Status, maximize
 from bayesest.inference.problem import Problem
 from bayesest.inference.target import Target
 
@@ -186,7 +186,9 @@ def _search_from(
     return maxima
 
 
-def search(coordinates: Coordinates, target: Target, starts: list[Array], tolerance: float = EXACT) -> Search:
+def search(
+    coordinates: Coordinates, target: Target, starts: list[Array], tolerance: float = EXACT_MODE
+) -> Search:
     """Search from every packed start, from the priors' centres and, with no rules, from mirror images."""
     problem, sampling = coordinates.problem, coordinates.sampling
     everyone = np.arange(problem.size)

@@ -13,19 +13,19 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Constant, ancestors, vectorize_graph
 
 from bayesest.backends.evaluator import Evaluator
-from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks, members
+from bayesest.core.arrays import TINY, Array, Arrays, Tensor, Tensors, chunks, members
 from bayesest.core.threads import building_graphs
 
 type ArrayFunction = Callable[..., list[Array]]
 
 ONLY = np.zeros(1, dtype=int)
 """The rows of a batch of one."""
-TINY = 1e-150
-"""As good as 0, yet its square does not underflow."""
 _NEAR = 1e-16
 """Some gradients are 0 / 0 at or very near 0, as a SkewNormal's is. They are then taken this far aside."""
 _DIFFERENCE = 1e-5
 """The relative step that stands in for a missing gradient: about the cube root of the rounding error."""
+_LOG_ROUNDING = 2e-15
+"""A change in a log or a logit that is sure to change the value: a few units in its last place."""
 
 
 class Density:
@@ -203,5 +203,5 @@ class Target:
         """A distance that takes a point just clear of a wall or a kink, whatever the rounding."""
         return np.maximum(
             8 * np.spacing(np.abs(np.nan_to_num(coordinates, posinf=0, neginf=0))),
-            np.where(self.curved, 2e-15, TINY),
+            np.where(self.curved, _LOG_ROUNDING, TINY),
         )

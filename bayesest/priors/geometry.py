@@ -9,6 +9,10 @@ from bayesest.core.prior import Geometry, Prior
 
 _STEPS = 2.0 ** np.arange(-200, 200, 1 / 8)
 """Distances at which a density is tabulated: any units, and close enough for five-point quadrature."""
+_NEAR_END = 1e-8
+"""A power at an end other than 0 is read within this share of that end, which leaves digits for the distance."""
+_SAME_POWER = 1e-3
+"""A density follows a power if two successive estimates of that power agree to within this."""
 
 
 def tabulate(prior: Prior, lower: float, upper: float) -> tuple[Array, Array]:
@@ -64,7 +68,7 @@ def _power_at_end(prior: Prior, end: float, inward: float) -> float:
         return 0.0
     if end == 0:
         return _power(prior, end, inward, -20)
-    return _power(prior, end, np.copysign(abs(end), inward) * 1e-8, -2)
+    return _power(prior, end, np.copysign(abs(end), inward) * _NEAR_END, -2)
 
 
 def _power(prior: Prior, origin: float, unit: float, decades: int) -> float:
@@ -72,4 +76,6 @@ def _power(prior: Prior, origin: float, unit: float, decades: int) -> float:
     points = origin + unit * 10.0 ** (decades * np.arange(1, 4))
     with np.errstate(all="ignore"):
         first, second = np.diff(prior.logpdf(points)) / np.diff(np.log(np.abs(points - origin)))
-    return round(float(second), 4) if abs(second - first) < 1e-3 else float(np.copysign(np.inf, -decades))
+    if abs(second - first) < _SAME_POWER:
+        return round(float(second), 4)
+    return float(np.copysign(np.inf, -decades))

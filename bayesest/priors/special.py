@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
-from bayesest.core.parameter import COVARIANCE, Parameter
+from bayesest.core.parameter import COVARIANCE, ROUNDING, Parameter
 from bayesest.core.prior import LIGHT_TAILED, Prior, check_values
 from bayesest.priors.labelled import TakesLabels
 
@@ -66,7 +66,7 @@ class OneOf(TakesLabels, Prior):
             raise ModelError(f"The values of OneOf must all differ, and {values!r:.100} do not.")
         if probs is not None:
             probs = args["probs"] = numeric("The probs of OneOf", probs, (1,))
-            if len(probs) != len(args["values"]) or probs.min() < 0 or abs(probs.sum() - 1) > 1e-8:
+            if len(probs) != len(args["values"]) or probs.min() < 0 or abs(probs.sum() - 1) > ROUNDING:
                 raise ModelError(
                     f"OneOf needs one probability per value, none negative and summing to 1, not {probs.tolist()}."
                 )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import TINY, Array
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.variables import scalar_names
 from bayesest.inference import diagnostics, intervals
@@ -16,7 +16,6 @@ from bayesest.inference.estimates import Estimates
 from bayesest.inference.latent.marginal_problem import MarginalProblem
 from bayesest.inference.model_problem import ModelProblem
 from bayesest.inference.problem import Intervals
-from bayesest.inference.target import TINY
 from bayesest.results.functions import broadcast_values
 from bayesest.results.model_record import ModelRecord
 

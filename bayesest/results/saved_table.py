@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.labels import plain
-from bayesest.data.table import EXACT, Table
+from bayesest.data.table import FULLY_OBSERVED, Table
 
 type Form = dict[str, Any]
 """What JSON holds about a column, beside its array."""
@@ -135,7 +135,7 @@ def unpack_table(facts: dict[str, Any], arrays: Arrays) -> Table:
         frame.index, frame.columns = (_unpack_axis(facts[key], arrays) for key in ("index", "header"))
     else:
         frame = _format_1_frame(facts, arrays)
-    observed = {name: arrays[name] for name in EXACT if name in arrays}
+    observed = {name: arrays[name] for name in FULLY_OBSERVED if name in arrays}
     terms = {dim: tuple(labels) for dim, labels in dict(facts.get("terms", {})).items()}
     return Table(frame, arrays.get("weights"), observed, facts["dropped"], facts["sources"], terms)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayesest.backends.evaluator import symbol
-from bayesest.builder.bound_family import BoundFamily
+from bayesest.builder.bound_family import LARGEST_VALUE, BoundFamily
 from bayesest.builder.groups.marginal import BLOCK, Marginal
 from bayesest.builder.groups.rows import PredictedRows
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
@@ -46,7 +46,7 @@ class GroupEffects(Latent):
         )
 
     def _point(self, packed: Array) -> Point:
-        return self.marginal.point(self.problem.unpack(np.minimum(packed, 1e200)))
+        return self.marginal.point(self.problem.unpack(np.minimum(packed, LARGEST_VALUE)))
 
     def _packed(self, by_factor: Arrays) -> Array:
         names = {g.effects: g.name for g in self.marginal.groupings}

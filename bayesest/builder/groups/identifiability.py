@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import TINY, Array
 from bayesest.core.errors import listed
 from bayesest.inference.latent.design import Factor
 
@@ -44,7 +44,7 @@ def confounded(problem: Any) -> str:
     if noise := problem.family.free_noise(problem):
         traces = np.concatenate([((f.z.T * weights) @ f.z).ravel() for f in design.factors]) @ basis
         gram, names = np.block([[gram, traces[:, None]], [traces, weights.sum()]]), [*names, ""]
-    sizes = np.sqrt(np.diag(gram)).clip(1e-150)
+    sizes = np.sqrt(np.diag(gram)).clip(TINY)
     values, vectors = np.linalg.eigh(gram / sizes / sizes[:, None])
     involved = dict.fromkeys(
         np.array(names)[(vectors[:, values < _DEPENDENT] ** 2).sum(1) > _INVOLVED].tolist()

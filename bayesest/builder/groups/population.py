@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 
 from bayesest.builder.family import Family
 from bayesest.builder.observation import evaluated
-from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.arrays import HUGE, Array, Arrays, Tensor, Tensors
 
 _REACH = 10
 """In sds. Under a log link the mean owes most to effects that are several sds out."""
@@ -51,7 +51,7 @@ class Averaged(Family):
 
     def _mixed(self, what: str, args: Tensors, y: Tensor) -> Tensor:
         logs = getattr(self.mixed, what)(self._at_nodes(args), y) + self._log_weights
-        top = pt.maximum(logs.max(0), -1e300)
+        top = pt.maximum(logs.max(0), -HUGE)
         return top + pt.log(pt.exp(logs - top).sum(0))
 
     def log_density(self, args: Tensors, y: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from bayesest.builder.groups.effects import GroupEffects
 from bayesest.builder.groups.identifiability import confounded
 from bayesest.builder.groups.marginal import Marginal
 from bayesest.builder.groups.population import Averaged
-from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.arrays import TINY, Array, Arrays, Tensor, Tensors
 from bayesest.core.cache import compiled
 from bayesest.core.parameter import CORRELATION
 from bayesest.core.prior import Prior
@@ -88,9 +88,9 @@ class MixedProblem(FamilyProblem):
         for g, is_new in zip(self.groupings, self.is_new(given), strict=True):
             widths = [_gaussian_width(self.priors[g.sd.name].part(i)) for i in range(g.terms)]
             z = given[g.z][0] * is_new[:, None]
-            reach = np.where(z == 0, 0, np.abs(z) * np.minimum(widths, 1e150))
+            reach = np.where(z == 0, 0, np.abs(z) * np.minimum(widths, 1 / TINY))
             factors.append(np.linalg.norm(reach, axis=1) if g.correlated else reach.max(1))
-        return 1 / np.max(factors, axis=0).clip(1e-150)
+        return 1 / np.max(factors, axis=0).clip(TINY)
 
     def as_new(self, given: Arrays) -> Arrays:
         return given | {g.level: np.full_like(given[g.level], -1) for g in self.groupings}
