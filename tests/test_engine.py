@@ -13,7 +13,7 @@ from specimens import Z
 import bayesest as be
 from bayesest.backends import native
 from bayesest.backends.evaluator import Evaluator
-from bayesest.inference import importance, tails
+from bayesest.inference import default_tails, importance
 from bayesest.inference.newton import Status, maximize
 from bayesest.inference.target import ONLY, Density, Target
 
@@ -116,7 +116,9 @@ def test_a_default_prior_decides_the_mean_of_whatever_runs_off_along_its_tail(dr
         lambda x: -(x[0] ** 2) / 18 - (x[1] - drift(x[0])) ** 2 / 2 - 4 * pt.softplus(-x[0]), 2
     )
     mode = climbed(target, [1, 0])
-    orders = tails.orders_under_default(target, mode.point, mode.root, 0, 0, np.zeros(1), np.full(1, 3))
+    orders = default_tails.orders_under_default(
+        target, mode.point, mode.root, 0, 0, np.zeros(1), np.full(1, 3)
+    )
     assert orders[0, 1] == expected
 
 

@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from bayesest.core.arrays import Array, apply, chunks
-from bayesest.inference import intervals, profile
+from bayesest.inference import derived_limits, profile, profile_functions
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Problem
-from bayesest.inference.profile import Region
+from bayesest.inference.profile_functions import Region
 from bayesest.inference.target import ONLY
 
 type Quantities = Callable[[Array, Array], Array]
@@ -48,7 +48,7 @@ def limits(problem: Problem, estimates: Estimates, quantities: Quantities, count
     found, flat = np.full((2, count), np.nan), problem.flat()
     ml = estimates.values["ml"][:, : problem.width]
     if not (flat.candidates or estimates.exact[0]):
-        region = intervals.region(flat, ml, flat.cutoff(ml, prob))
+        region = derived_limits.region(flat, ml, flat.cutoff(ml, prob))
         # A limit may lie off a wall that holds the estimate, and the safe search is surer to find it.
         few_at_wall = region and region.maxima.held.any() and problem.width > 1 and count <= _SAFE_BLOCK
         if region and region.maxima.converged.all() and not few_at_wall:
@@ -56,7 +56,7 @@ def limits(problem: Problem, estimates: Estimates, quantities: Quantities, count
     rest = np.flatnonzero(np.isnan(found).any(0))
     for part in chunks(len(rest), 1, _SAFE_BLOCK) if rest.size else ():
         function = lambda packed: quantities(packed, rest[None, part])  # noqa: B023, E731
-        found[:, rest[part]] = intervals.function_limits(problem, estimates, function, prob)
+        found[:, rest[part]] = derived_limits.function_limits(problem, estimates, function, prob)
     return found
 
 
@@ -84,7 +84,7 @@ class _Band:
         lower, upper = found = found.reshape(2, count)
 
         # A point of the region with a value beyond the limits shows another hump, or a pole.
-        seeds = self.region.target.values_at(profile.seeds_in(self.region))
+        seeds = self.region.target.values_at(profile_functions.seeds_in(self.region))
         slack = _INTERPOLATION_ERROR * (upper - lower) + self.size * _LEVEL * np.abs(centre[:count])
         slack = np.nan_to_num(slack, posinf=0)
         for part in chunks(count, len(seeds)):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesest.core.arrays import TINY, Array, apply, members, over_batch
-from bayesest.inference import bands, intervals, rivals
+from bayesest.inference import bands, derived_limits, intervals, rivals
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.newton import Maxima
 from bayesest.inference.problem import Intervals, Problem
@@ -31,7 +31,7 @@ def function_intervals(
         return Intervals(*result)
     if not flat.unconstrained_shapes:
         lb, ub = (np.where(np.isinf(end), np.nan, end)[rows] for end in (own.lb, own.ub))
-        result[1:, rows] = intervals.carried_limits(ml[rows], lb, ub, function)
+        result[1:, rows] = derived_limits.carried_limits(ml[rows], lb, ub, function)
     roots = np.tile(np.eye(problem.width), (len(ml), 1, 1))
     joint = np.flatnonzero(np.isnan(result[1]).any(1) & ~np.isnan(centre).all(1) & ~estimates.exact)
     if joint.size and problem.width > 1:
@@ -52,7 +52,9 @@ def function_intervals(
     result[0] = np.hypot.reduce(rises, axis=1, initial=0) / (2 * _DIFFERENCE)
     for row in np.flatnonzero((lacking := np.isnan(result[1]) & ~np.isnan(centre)).any(1)).tolist():
         rest = lambda packed: function(packed)[:, lacking[row]]  # noqa: B023, E731
-        found = intervals.function_limits(problem.take(np.array([row])), estimates.member(row), rest, prob)
+        found = derived_limits.function_limits(
+            problem.take(np.array([row])), estimates.member(row), rest, prob
+        )
         result[1:, row, lacking[row]] = found
     return Intervals(*result)
 

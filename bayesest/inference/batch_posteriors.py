@@ -15,8 +15,8 @@ from bayesest.inference.estimates import Estimates
 from bayesest.inference.expected_losses import TailPaths, beyond_orders
 from bayesest.inference.importance import distinct_modes
 from bayesest.inference.poles import unbounded
-from bayesest.inference.posterior import located
 from bayesest.inference.problem import Problem
+from bayesest.inference.search import located
 
 _BLOCK = 2**20
 """The most drawn numbers that are worked on at once."""

@@ -24,6 +24,9 @@ _UNMEASURED = (
     "Use the median and the interval, or priors with lighter tails."
 )
 
+BLOCK = 2**22
+"""The most drawn numbers that are worked on at once."""
+
 
 @dataclass
 class PosteriorDraws:

@@ -11,9 +11,9 @@ from bayesest.core.options import Settings
 from bayesest.core.variables import split
 from bayesest.inference import diagnostics, far_moments, importance, shoulders
 from bayesest.inference.coordinates import LOG_END, Coordinates, natural_target
-from bayesest.inference.posterior import located, posterior
+from bayesest.inference.posterior import posterior
 from bayesest.inference.problem import LogIntegral, Posterior, Problem
-from bayesest.inference.search import inside
+from bayesest.inference.search import inside, located
 from bayesest.inference.target import Target
 
 MOST_ERROR = 0.1

@@ -8,8 +8,8 @@ import numpy as np
 from bayesest.core.arrays import Array, over_batch
 from bayesest.inference import diagnostics, far_moments, importance, metropolis, tails
 from bayesest.inference.draws import corrections, long_tailed, plain_moments, weighted_moments
-from bayesest.inference.posterior import located
 from bayesest.inference.problem import Problem
+from bayesest.inference.search import located
 from bayesest.inference.target import ONLY, Target
 
 _PROPOSALS = 2**14

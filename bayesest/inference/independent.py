@@ -8,12 +8,12 @@ import numpy as np
 from scipy import linalg, special
 
 from bayesest.core.arrays import Array
-from bayesest.inference import intervals, profile
+from bayesest.inference import derived_limits, profile_functions
+from bayesest.inference.derived_limits import Branch
 from bayesest.inference.estimates import Estimates
-from bayesest.inference.intervals import Branch
 from bayesest.inference.newton import Maxima
 from bayesest.inference.problem import Problem
-from bayesest.inference.profile import Region
+from bayesest.inference.profile_functions import Region
 from bayesest.inference.target import Target
 
 
@@ -23,7 +23,7 @@ def function_limits(
 ) -> Array:
     """The lower and upper limits of each column of a function of the fits' packed values, side by side."""
     limits, cutoff = [], special.chdtri(1, 1 - prob)
-    for branches in itertools.product(*(intervals.branches(*fit, prob) for fit in fits)):
+    for branches in itertools.product(*(derived_limits.branches(*fit, prob) for fit in fits)):
         if (left := cutoff - sum(branch.drop for branch in branches)) >= 0:
             limits.append(_limits(branches, function, left, prob))
     return np.array([np.min(limits, axis=0)[0], np.max(limits, axis=0)[1]])
@@ -44,12 +44,12 @@ def _limits(
     centre = function(np.hstack([branch.whole(branch.ml) for branch in branches])).repeat(2, axis=0)
     if not free:
         return centre
-    found = (intervals.region(b.problem, b.ml, b.problem.cutoff(b.ml, prob)) for b in free.values())
+    found = (derived_limits.region(b.problem, b.ml, b.problem.cutoff(b.ml, prob)) for b in free.values())
     if len(regions := [region for region in found if region]) < len(free):
         return centre * np.nan
     # A fit with a cutoff of its own, as least squares has, is weighted so that alone it would keep its limits.
     weights = np.array([special.chdtri(1, 1 - prob) / np.squeeze(region.cutoff) ** 2 for region in regions])
-    return profile.function_limits(_joint(regions, weights, np.sqrt(left)), of_free)
+    return profile_functions.function_limits(_joint(regions, weights, np.sqrt(left)), of_free)
 
 
 def _joint(regions: Sequence[Region], weights: Array, cutoff: float) -> Region:

@@ -1,31 +1,25 @@
-"""Standard errors and profile-likelihood limits of ML estimates, and of functions of them."""
-
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+"""Standard errors and profile-likelihood limits of ML estimates."""
 
 import numpy as np
 from scipy import special
 from scipy.interpolate import PchipInterpolator
 
-from bayesest.core.arrays import HUGE, Array, over_batch
-from bayesest.inference import metropolis, plateaus, profile, rivals
+from bayesest.core.arrays import Array
+from bayesest.inference import metropolis, plateaus, profile, profile_functions, rivals
 from bayesest.inference.coordinates import BELOW, JOINT, Coordinates
 from bayesest.inference.corners import Cornered
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.modes import modes, snapped
 from bayesest.inference.newton import Maxima, maximize
 from bayesest.inference.problem import Intervals, Problem
-from bayesest.inference.profile import Region
+from bayesest.inference.profile_functions import Region
 from bayesest.inference.search import first_basis
 from bayesest.inference.target import Target
 
-_LOST = 0.01
-"""A search that ends this far below the ML estimate's log-likelihood could not represent it."""
+LOGP_SLACK = 0.01
+"""Two searches whose log-likelihoods differ by less than this have found the same maximum."""
 _AT_END = 1e-7
 """A search stops within this share of an interval's width of an end that its coordinates pass through."""
-_GRID = np.linspace(0, 1, 33)
-"""Where, from an estimate to a limit, a function is checked to be monotone."""
 _AT_MAXIMUM, _ON_CURVE = 1e-12, 1e-4
 """Newton decrements: for the curvature at an estimate, and for a point of a profile that is only drawn."""
 _DIFFERENCE = 1e-6
@@ -56,7 +50,7 @@ def _intervals(problem: Problem, ml: Array, exact: Array, logliks: Array, prob: 
     return Intervals(*result)
 
 
-def _kept(problem: Problem, logliks: Array, prob: float) -> Array:
+def kept_candidates(problem: Problem, logliks: Array, prob: float) -> Array:
     """The candidates that a likelihood-ratio test keeps."""
     with np.errstate(invalid="ignore"):
         return 2 * (logliks.max(1, keepdims=True) - logliks) <= Problem.cutoff(problem, logliks, prob)
@@ -67,7 +61,7 @@ def _among_candidates(problem: Problem, found: Array, logliks: Array, prob: floa
     result = np.full((3, problem.size, problem.width), np.nan)
     left = Problem.cutoff(problem, logliks, prob) - 2 * (logliks.max(1, keepdims=True) - logliks)
     lower, upper = np.full(result.shape[1:], np.inf), np.full(result.shape[1:], -np.inf)
-    counted = _kept(problem, logliks, prob) & found[:, None]
+    counted = kept_candidates(problem, logliks, prob) & found[:, None]
     for i, (candidate, _) in enumerate(problem.candidates):
         if not (rows := np.flatnonzero(counted[:, i])).size:
             continue
@@ -116,7 +110,7 @@ def _standard_errors(root: Array) -> Array:
     return np.where(se > 0, se, np.nan)
 
 
-def _on_corner(problem: Problem, maxima: Maxima) -> bool:
+def on_corner(problem: Problem, maxima: Maxima) -> bool:
     """Whether the maximum is on a kink, along which no gradient can follow the other parameters."""
     return not problem.has_rules and not maxima.converged.all() and problem.dimension > 1
 
@@ -131,16 +125,16 @@ def _beaten(coordinates: Coordinates, target: Target, maxima: Maxima, points: Ar
     pinned, limits = np.arange(size) == indices[which, None], points.reshape(-1, size)
     trials = np.vstack([np.where(pinned, limits, coordinates.of(start)[rows]) for start in starts])
     each = np.tile(np.arange(len(rows)), len(starts))
-    found = maximize(target, rows[each], trials, maxima.basis[rows[each]], pinned[each], _LOST, 10)
+    found = maximize(target, rows[each], trials, maxima.basis[rows[each]], pinned[each], LOGP_SLACK, 10)
     highest = np.where(found.converged, found.logp, -np.inf).reshape(len(starts), -1).max(0)
     own = target.logp(np.clip(limits, target.floor, target.ceiling)[:, None], rows)[:, 0]
-    return ((highest > own + _LOST) & np.isfinite(limits[pinned])).reshape(points.shape[:-1])
+    return ((highest > own + LOGP_SLACK) & np.isfinite(limits[pinned])).reshape(points.shape[:-1])
 
 
 def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     coordinates, target, maxima = maxima_at(problem, ml)
     cutoff, limits = np.sqrt(problem.cutoff(ml, prob)), np.full((2, *ml.shape), np.nan)
-    if _on_corner(problem, maxima):
+    if on_corner(problem, maxima):
         return Intervals(limits[0], *limits)
     jumps = problem.jumps(ml)[coordinates.columns]
     for at_jump in np.unique(jumps[coordinates.kinds != JOINT]):
@@ -173,7 +167,7 @@ def _joint_limits(problem: Problem, region: Region, columns: Array) -> Array:
     """An sd that is the length of some coordinates has a corner at 0, where its square has none."""
     folded = problem.resolution[0, columns] > 0
     power = np.where(folded & (problem.domains[0][columns] == 0), 2, 1)
-    limits = profile.function_limits(region, lambda packed: packed[:, columns] ** power)
+    limits = profile_functions.function_limits(region, lambda packed: packed[:, columns] ** power)
     ends = np.array(problem.domains)[:, columns]
     reached = folded & (np.abs(limits - ends) < _AT_END * np.ptp(limits, axis=0))
     return np.where(reached, ends, limits) ** (1 / power)
@@ -182,7 +176,7 @@ def _joint_limits(problem: Problem, region: Region, columns: Array) -> Array:
 def _at_corner(problem: Problem, ml: Array, prob: float) -> Intervals:
     """A corner has no curvature, so the width of the limits stands in for it. A jump has no standard error."""
     cutoff, jumps = problem.cutoff(ml, prob), problem.jumps(ml)
-    limits = Cornered(problem, ml).limits(np.asarray, np.where(jumps, _at_jump(cutoff), cutoff))
+    limits = Cornered(problem, ml).limits(np.asarray, np.where(jumps, cutoff_at_jump(cutoff), cutoff))
     se = np.ptp(limits, axis=0, keepdims=True) / (2 * np.sqrt(cutoff))
     return Intervals(np.where(jumps | np.isinf(se), np.nan, se), *(snapped(problem, x[None]) for x in limits))
 
@@ -213,119 +207,7 @@ def correlation_root(problem: Problem, ml: Array) -> Array:
     return root[0] / _standard_errors(root)
 
 
-class Branch(NamedTuple):
-    """A likelihood with its own maximum: a problem's, or that of one of its candidates."""
-
-    problem: Problem
-    ml: Array
-    exact: bool
-    drop: float
-    """Twice the distance of its highest log-likelihood from the highest of all."""
-    whole: Callable[[Array], Array]
-    """From its packed values to the whole problem's."""
-
-    @property
-    def is_fixed(self) -> bool:
-        return self.exact or not self.problem.width
-
-
-def branches(problem: Problem, estimates: Estimates, prob: float) -> list[Branch]:
-    """For one data set with an ML estimate, those that reach into the confidence region."""
-    problem, found = problem.flat(), []
-    if not problem.candidates:
-        return [
-            Branch(problem, estimates.values["ml"][:, : problem.width], estimates.exact[0], 0, np.asarray)
-        ]
-    drops = 2 * (estimates.logliks.max() - estimates.logliks[0])
-    for i in np.flatnonzero(_kept(problem, estimates.logliks, prob)[0]):
-        candidate = problem.candidates[i][0]
-        mode = modes(candidate, "likelihood")
-        found.append(
-            Branch(candidate, mode.values, mode.exact[0], drops[i], partial(problem.adopt, candidate))
-        )
-    return found
-
-
-def function_limits(
-    problem: Problem, estimates: Estimates, function: Callable[[Array], Array], prob: float
-) -> Array:
-    """For one data set with an ML estimate, the lower and upper limits of each column of a function of the values."""
-    each = branches(problem, estimates, prob)
-    if not problem.candidates:
-        [only] = each
-        found = _from_closed_limits(only.problem, only.ml, function, prob)
-        if (rest := np.isnan(found).any(0)).any():
-            others = lambda packed: function(packed)[:, rest]  # noqa: E731
-            found[:, rest] = _function_limits(only, others, only.problem.cutoff(only.ml, prob))
-        return found
-    limits = [_function_limits(b, function, Problem.cutoff(problem, b.ml, prob) - b.drop) for b in each]
-    return np.array([np.min(limits, axis=0)[0], np.max(limits, axis=0)[1]])
-
-
-@np.errstate(all="ignore")
-def carried_limits(ml: Array, lb: Array, ub: Array, function: Callable[[Array], Array]) -> Array:
-    """A monotone function of a single column takes that column's limits with it. Others' are NaN.
-
-    The result has the axes (side, member, function's column).
-    """
-
-    at = partial(over_batch, function)
-    found, steps = np.full((2, *function(ml).shape), np.nan), _GRID[:, None, None]
-    lower, upper = np.nan_to_num([lb, ub], nan=np.nan, posinf=HUGE, neginf=-HUGE)
-    grid = np.vstack([[lb], (ml + steps * (lower - ml))[-2:0:-1], ml + steps[:-1] * (upper - ml), [ub]])
-    columns = np.eye(ml.shape[1], dtype=bool)[:, None]
-    moves = at(np.where(columns, lower, ml)) != at(np.where(columns, upper, ml))
-    for alone in columns[(moves & (moves.sum(0) == 1)).any((1, 2))]:
-        values, *elsewhere = (at(np.where(alone, grid, others)) for others in (ml, grid, grid[::-1]))
-        rises = np.diff(values, axis=0)
-        monotone = ((rises >= 0).all(0) | (rises <= 0).all(0)) & (values[0] != values[-1])
-        carried = monotone & (values == elsewhere).all((0, 1))
-        found[:, carried] = np.sort(values[[0, -1]], axis=0)[:, carried]
-    return found
-
-
-def _from_closed_limits(
-    problem: Problem, ml: Array, function: Callable[[Array], Array], prob: float
-) -> Array:
-    own = problem.closed_intervals(ml, prob) if problem.width and not problem.unconstrained_shapes else None
-    if own is None:
-        return np.full((2, function(ml).shape[1]), np.nan)
-    return carried_limits(ml, own.lb, own.ub, function)[:, 0]
-
-
-def _function_limits(branch: Branch, function: Callable[[Array], Array], cutoff: Array) -> Array:
-    centre = function(branch.whole(branch.ml)).repeat(2, axis=0)
-    if branch.is_fixed:
-        return centre
-    if (found := region(branch.problem, branch.ml, cutoff)) is None and not branch.problem.walls:
-        return centre * np.nan
-    # The error at a jump is of a smaller order than the others', so it counts only where they have no part.
-    jumps = branch.problem.jumps(branch.ml)
-    alone = (function(branch.whole(np.where(jumps, branch.ml, branch.ml / 2))) == centre).all(0) & jumps.any()
-    if found is None:
-        cutoffs = np.where(alone, _at_jump(cutoff), cutoff)
-        return Cornered(branch.problem, branch.ml).limits(lambda x: function(branch.whole(x)), cutoffs)
-    limits = profile.function_limits(found, lambda packed: function(branch.whole(packed)))
-    if alone.any() and not jumps.all():
-        wider = found._replace(cutoff=np.sqrt(_at_jump(cutoff)))
-        limits[:, alone] = profile.function_limits(wider, lambda x: function(branch.whole(x))[:, alone])
-    return limits
-
-
-def region(problem: Problem, ml: Array, cutoff: Array) -> Region | None:
-    """Where twice the drop in one data set's log-likelihood is within the `cutoff`. None for corners or pieces."""
-    if problem.walls:
-        return None
-    coordinates, target, maxima = maxima_at(problem, ml)
-    lost = problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - _LOST
-    if lost or _on_corner(problem, maxima):
-        return None
-    if rivals.in_pieces(coordinates, target, maxima, np.sqrt(cutoff))[0]:
-        return None
-    return Region(target, maxima, np.sqrt(_at_jump(cutoff) if problem.jumps(ml).all() else cutoff))
-
-
-def _at_jump(cutoff: Array) -> Array:
+def cutoff_at_jump(cutoff: Array) -> Array:
     """At a jump that the data set, as a Uniform has, twice the drop is exponential: chi-squared with 2 df."""
     return special.chdtri(2, special.chdtrc(1, cutoff))
 

@@ -9,26 +9,35 @@ import numpy as np
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import listed
 from bayesest.core.options import Settings
-from bayesest.inference import far_moments, importance, metropolis, nuts, probes, shoulders, stretched, tails
+from bayesest.inference import (
+    direct,
+    far_moments,
+    importance,
+    metropolis,
+    nuts,
+    probes,
+    shoulders,
+    stretched,
+    tails,
+)
 from bayesest.inference.coordinates import Coordinates
+from bayesest.inference.default_tails import judge_defaults
 from bayesest.inference.diagnostics import tail_orders
 from bayesest.inference.draws import (
+    BLOCK,
     MOMENTS,
     SUMMARY,
     PosteriorDraws,
-    corrections,
     faithful,
     long_tailed,
     mixed_moments,
     plain_moments,
     resample,
-    stratified,
     summarise,
 )
 from bayesest.inference.importance import LocalModes, distinct_modes
-from bayesest.inference.newton import ROUGH_MODE
-from bayesest.inference.problem import Posterior, Problem
-from bayesest.inference.search import Search, search
+from bayesest.inference.problem import Problem
+from bayesest.inference.search import located
 from bayesest.inference.target import Target
 
 type Watcher = Callable[[Array, Array, Array], None]
@@ -36,8 +45,6 @@ type Watcher = Callable[[Array, Array, Array], None]
 
 MAX_COORDINATES = 300
 """Modes are checked against a dense Hessian, which costs two gradients per coordinate."""
-_BLOCK = 2**22
-"""The most drawn numbers that are worked on at once."""
 _FEWEST_EFFECTIVE = 512
 """Importance weights cannot be judged on fewer effective draws."""
 _LIGHT = 4.5
@@ -66,7 +73,7 @@ def posterior(
     found.predictive_order = existence.predictive_order
     proper = np.flatnonzero(found.reasons == "")
     singly = sampler.prefers_nuts or not problem.has_rules
-    for part in chunks(len(proper), _BLOCK if singly else sampler.length * problem.width, _BLOCK):
+    for part in chunks(len(proper), BLOCK if singly else sampler.length * problem.width, BLOCK):
         if (rows := proper[part]).size:
             sampler = replace(sampler, watch=watch, members=rows)
             _fill(found, rows, sampler.run(problem.take(rows), found.orders[rows]))
@@ -88,45 +95,6 @@ def _fill(found: PosteriorDraws, rows: Array, part: PosteriorDraws) -> None:
         if found.probabilities is None:
             found.probabilities = np.full((len(found.reasons), part.probabilities.shape[1]), np.nan)
         found.probabilities[rows] = part.probabilities
-
-
-def located(problem: Problem) -> tuple[Coordinates, Target, Search]:
-    """The density that samplers see, and its local modes."""
-    coordinates = Coordinates(problem, sampling=True)
-    target = coordinates.target()
-    return coordinates, target, search(coordinates, target, problem.starts(), ROUGH_MODE)
-
-
-def _judge_defaults(
-    found: PosteriorDraws, coordinates: Coordinates, target: Target, modes: LocalModes
-) -> None:
-    """Count as infinite each moment that the tail of a default prior would decide."""
-    problem, around = coordinates.problem, (target, modes.centres[:, 0], modes.bases[:, 0])
-    names, deciding = np.array(problem.scalar_names()), np.zeros(found.orders.shape, dtype=bool)
-    for column, prior in problem.default_priors.items():
-        if column in problem.levelling and not target.curved[index := coordinates.index(column)]:
-            orders = np.full(found.orders.shape, np.inf)
-            orders[:, column] = shoulders.shape_orders(target, modes, index, *prior)
-        else:
-            orders = tails.orders_under_default(*around, coordinates.index(column), column, *prior)
-        found.orders, deciding[:, column] = np.minimum(found.orders, orders), (orders <= 1).any(1)
-    for row in np.flatnonzero(deciding.any(1)):
-        found.no_mean[row] = (
-            f"The data leave {listed(names[found.orders[row] <= 1])} so long a tail that the default prior "
-            f"would decide its mean. Use the median and the interval, or give {listed(names[deciding[row]])} a prior."
-        )
-
-
-def _closed_moments(problem: Problem, known: Posterior, size: float = np.inf) -> Array:
-    """The `MOMENTS` from their formulas, or NaN. The error is the upper bound that `size` direct draws report."""
-    if known.marginals:
-        named = {name: (x.mean(), x.std()) for name, x in known.marginals.items()}
-    elif known.moments:
-        named = known.moments()
-    else:
-        return np.full((problem.size, len(MOMENTS), problem.width), np.nan)
-    mean, sd = (problem.pack({name: pair[i] for name, pair in named.items()}) for i in range(2))
-    return np.stack([mean, sd, sd / np.sqrt(size)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -160,42 +128,15 @@ class _Sampler:
         if problem.candidates:
             return self.among_candidates(problem)
         if self.settings.sampler != "nuts" and (known := problem.closed_posterior()):
-            return self.directly(problem, known)
+            return direct.sample(problem, known, self.settings, self.rng)
         return self.with_rules(problem, orders) if problem.has_rules else self.with_probes(problem)
-
-    def directly(self, problem: Problem, known: Posterior) -> PosteriorDraws:
-        found, size, prob = self.empty(problem), problem.size, self.settings.ci_prob
-        with np.errstate(all="ignore"):
-            if self.settings.keep_draws:
-                drawn = problem.pack(known.draw(stratified(self.rng, self.length, size)), (self.length, size))
-                # Stratified draws come in order, so each member needs a shuffle of its own.
-                order = self.rng.permuted(np.tile(np.arange(self.length), (size, 1)), axis=1)
-                found.result = drawn[order, np.arange(size)[:, None]]
-                if (rows := long_tailed(found.result)).any():
-                    closed = _closed_moments(problem, known, self.length)[rows]
-                    better, _ = corrections(plain_moments(found.result[rows]), closed)
-                    # Where there is no variance, the mean of draws cannot be relied on either.
-                    found.moments[rows] = np.where(np.isfinite(closed[:, 1:2]), better, closed)
-            elif known.marginals:
-                found.result[:, : len(MOMENTS)] = _closed_moments(problem, known)
-                for i, level in enumerate([(1 - prob) / 2, (1 + prob) / 2], len(MOMENTS)):
-                    found.result[:, i] = problem.pack(
-                        {name: x.ppf(level) for name, x in known.marginals.items()}
-                    )
-            else:
-                count = self.settings.summary_draws
-                drawing = _Sampler(Settings(draws=count, chains=1), self.rng)
-                for rows in chunks(size, count * problem.width, _BLOCK):
-                    drawn = drawing.run(problem.take(rows), found.orders[rows]).result
-                    found.result[rows] = summarise(drawn, np.full(drawn.shape[:2], 1 / count), prob)
-        return found
 
     def with_rules(self, problem: Problem, orders: Array) -> PosteriorDraws:
         """Sample a posterior that is known to be proper, and see how far it rests on what the user did not choose."""
         coordinates, target, searched = located(problem)
         modes, found = distinct_modes(searched), self.empty(problem)
         around = (target, modes.centres[:, 0], modes.bases[:, 0])
-        _judge_defaults(found, coordinates, target, modes)
+        judge_defaults(found, coordinates, target, modes)
         resting = {
             row: guard.reason(row, "posterior", problem.scalar_names())
             for guard in problem.guards
@@ -220,7 +161,7 @@ class _Sampler:
             if found.reasons[0]:
                 return found
             if modes:
-                _judge_defaults(found, coordinates, target, modes)
+                judge_defaults(found, coordinates, target, modes)
                 orders = np.where(np.isinf(found.orders[0]), orders, np.fmin(orders, found.orders[0]))
                 self.around_modes(
                     found, problem, target, modes, np.nan_to_num(orders[None], nan=np.inf, posinf=np.inf)
@@ -303,7 +244,7 @@ class _Sampler:
     def beyond_draws(self, found: PosteriorDraws, target: Target, modes: LocalModes, orders: Array) -> None:
         """Measure the moments again where a far tail or a slight mode may carry them."""
         drawn, keep = np.flatnonzero(found.reasons == ""), self.settings.keep_draws
-        for part in chunks(len(drawn), modes.centres.shape[2] ** 2, _BLOCK // Settings.summary_draws):
+        for part in chunks(len(drawn), modes.centres.shape[2] ** 2, BLOCK // Settings.summary_draws):
             if not (rows := drawn[part]).size:
                 return
             result, wanted = found.result[rows], orders[rows, None] > 2

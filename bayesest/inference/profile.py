@@ -1,70 +1,45 @@
-"""Profile-likelihood limits: the extremes of a quantity where the log-likelihood has dropped by a given amount.
+"""Profile-likelihood limits: the extremes of each coordinate where the log-likelihood has dropped by a given amount.
 
 `cutoff` is the root of twice that drop. A quick iteration finds most limits, and a safe one the rest.
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
-from bayesest.core.arrays import Array, apply, chunks, members, over_batch
+from bayesest.core.arrays import Array, apply, chunks, members
 from bayesest.inference.newton import Maxima, maximize
-from bayesest.inference.poles import unbounded
-from bayesest.inference.target import ONLY, Target
+from bayesest.inference.target import Target
 
 _QUICK_STEPS = 16
 _FARTHEST = 2
 """Beyond this multiple of Wald's limit, the curvature at the maximum is no guide."""
 _FARTHEST_LOG = 3
 """Nor is it this far along a log or a logit, where a vanishing gradient may only be that of a plateau."""
-_RUN_OFF = 100
-"""A quantity this many errors from its estimate, at the far end of a plateau, is on its way to infinity."""
-_SETTLED = 1e-4
+SETTLED = 1e-4
 """A step of fewer sds than this leaves an error of about its square."""
 _OFF_CENTRE = 0.01
 """Searches start this many sds aside, so that symmetry does not hold them on a saddle."""
-_DIFFERENCE = 1e-5
-"""The step, in sds, for the derivatives of a user's function."""
-_UNFINISHED = 1e-3
+UNFINISHED = 1e-3
 """A profile point that could still gain this much log-likelihood gives no limit."""
 _AT_ESTIMATE = 1e-6
 """A cliff this near the estimate is the jump on which the estimate sits."""
-_MOST_RESTARTS = 3
-_NO_DESCENT = 8
-"""SLSQP's status when its line search fails."""
 _NO_GAIN = 1e-9
 """A profile point is maximised to within this much log-likelihood."""
 _INSIDE = np.arange(-20.0, 21, 2)
 """The logs and logits to which a coordinate may jump from the end of its range."""
-_MOST_SEEDS = 30
-"""With up to this many coordinates, their own limits are where a function's safe search starts."""
-_UNBOUNDED = 1e6
-"""A limit this many times as far out as the other limits of the region lead one to expect is a pole."""
 _WALL = 1e3
 """A drop in the log-likelihood that is far beyond any cutoff."""
 _FAR_LOG = 3
 """A profile that is level along a log or a logit, this far from the estimate, is near its asymptote."""
-_PLATEAU = 1e9
+PLATEAU = 1e9
 """A profile that has not dropped this many sds out never will, and farther out it is lost in rounding."""
 _AT_END = 1e-9
 """A log or a logit this near the stand-in for the end of its domain has reached it."""
-_SLSQP_TOLERANCE, _LEAST_SURPLUS = 1e-11, -1e10
-"""On a quantity scaled by its range; and a finite stand-in, for SLSQP, for a log density of -inf."""
-
-
-class Region(NamedTuple):
-    """One member's confidence region."""
-
-    target: Target
-    maxima: Maxima
-    cutoff: Array
 
 
 @np.errstate(all="ignore")
-def _quickly(
+def venzon_moolgavkar(
     target: Target, maxima: Maxima, rows: Array, direction: Callable[[Array, Array], Array], cutoff: Array
 ) -> tuple[Array, Array]:
     """Venzon and Moolgavkar's (1988) iteration with the curvature held at the maximum's, at one gradient a step.
@@ -87,7 +62,7 @@ def _quickly(
         inside = ((point[live] > lower[live]) & (point[live] < upper[live])).all(1)
         inside &= np.linalg.norm(walked[live], axis=1) < _FARTHEST * cutoff[rows[live]]
         inside &= (np.abs(point[live] - maxima.point[rows[live]]) * target.curved < _FARTHEST_LOG).all(1)
-        settled[live] = inside & (np.linalg.norm(step, axis=1) < _SETTLED)
+        settled[live] = inside & (np.linalg.norm(step, axis=1) < SETTLED)
         if (live := live[inside & ~settled[live]]).size:
             values, gradients = _at(target, point[live], rows[live])
             logp[live], gradient[live] = values, _times(root.mT, live, gradients)
@@ -113,7 +88,7 @@ def coordinate_limits(target: Target, maxima: Maxima, indices: Array, cutoff: Ar
     count, size = maxima.point.shape
     rows, side, which = (grid.ravel() for grid in np.meshgrid(range(count), [-1, 1], indices, indexing="ij"))
     cutoff, uphill = np.broadcast_to(cutoff, count), side[:, None] * maxima.root[rows, which]
-    points, settled = _quickly(target, maxima, rows, lambda live, _: uphill[live], cutoff)
+    points, settled = venzon_moolgavkar(target, maxima, rows, lambda live, _: uphill[live], cutoff)
     rest = np.flatnonzero(~settled)
     for part in chunks(len(rest), size**2, 2**22) if rest.size else ():
         at = rest[part]
@@ -121,7 +96,7 @@ def coordinate_limits(target: Target, maxima: Maxima, indices: Array, cutoff: Ar
     return points.reshape(count, 2, len(indices), size)
 
 
-def _spreads(maxima: Maxima) -> Array:
+def spreads(maxima: Maxima) -> Array:
     """Each coordinate's standard error or, where it is held, the scale of its search."""
     return np.linalg.norm(np.where(maxima.held[..., None], maxima.basis, maxima.root), axis=2)
 
@@ -155,9 +130,9 @@ def _bracketed(
     origin, basis, root = maxima.point[pinned], maxima.basis.copy(), maxima.root
     wall = np.where(side[:, None] > 0, members(target.upper, rows), members(target.lower, rows))[pinned]
     room = side * (wall - origin)
-    spread = _spreads(maxima)[pinned]
+    spread = spreads(maxima)[pinned]
     endless = np.isinf(room) & target.density.own_code
-    room = np.where(endless, _PLATEAU * spread, room)
+    room = np.where(endless, PLATEAU * spread, room)
     offset = np.minimum(cutoff * spread, np.where(target.curved[which], np.minimum(room, 3), room))
     # The others move with the pinned coordinate. Left behind, they could be millions of sds off a narrow ridge.
     point, trend = maxima.point.copy(), np.nan_to_num(apply(root, root[pinned]) / spread[:, None] ** 2)
@@ -175,18 +150,18 @@ def _bracketed(
         kept = found & (best.converged | (maxima.logp[live] - best.logp < _WALL))
         point[live] = np.where(kept[:, None], best.point, before)
         basis[live], tried = np.where(kept[:, None, None], best.basis, maxima.basis[live]), offset[live]
-        unfinished[live] = (apply(best.root.mT, best.gradient * ~pinned[live]) ** 2).sum(1) > _UNFINISHED
+        unfinished[live] = (apply(best.root.mT, best.gradient * ~pinned[live]) ** 2).sum(1) > UNFINISHED
         signed, goal = np.sqrt(2 * np.maximum(maxima.logp[live] - best.logp, 0)), cutoff[live]
         short = signed < goal
         # On a plateau the ridge has turned from its direction at the maximum, so follow its latest stretch.
-        level = kept & (signed < goal - _SETTLED**0.5) & (tried > _FARTHEST * goal * spread[live])
+        level = kept & (signed < goal - SETTLED**0.5) & (tried > _FARTHEST * goal * spread[live])
         if (level := level & np.isinf(far[live])).any():
             moved = (best.point - before)[level]
             trend[live[level]] = np.nan_to_num(
                 moved / moved[pinned[live[level]]][:, None], posinf=0, neginf=0
             )
         trend[live] *= ~best.held | pinned[live]  # What rests on a wall stays there.
-        level = best.converged & (np.abs(best.gradient[pinned[live]]) < _UNFINISHED) & (signed > 0)
+        level = best.converged & (np.abs(best.gradient[pinned[live]]) < UNFINISHED) & (signed > 0)
         levelled[live] |= short & level & target.curved[which[live]] & (tried > _FAR_LOG)
         near[live], far[live] = np.where(short, tried, near[live]), np.where(short, far[live], tried)
         guess = tried + (signed - goal) * signed / (side[live] * best.gradient[pinned[live]])
@@ -197,16 +172,16 @@ def _bracketed(
         at_wall = short & (tried >= room[live])
         # A search may end on a cliff of rounding error and, in a user's model, stall on a kink.
         off_estimate = near[live] > _AT_ESTIMATE * (1 + abs(origin[live]))
-        unfinished[live] |= (np.abs(signed - goal) > _UNFINISHED) & off_estimate
+        unfinished[live] |= (np.abs(signed - goal) > UNFINISHED) & off_estimate
         # Along a log or a logit a gradient needs no curvature to judge it, and a lost search has none to trust.
-        sloping = (np.abs(best.gradient * (target.curved & ~best.held)) > _UNFINISHED**0.5).any(1)
+        sloping = (np.abs(best.gradient * (target.curved & ~best.held)) > UNFINISHED**0.5).any(1)
         if pinned.shape[1] > 1:
             unfinished[live] |= found & ~best.converged & (sloping | (not target.density.own_code))
         # Another coordinate may still be pushing at the stand-in for the end of its domain.
-        pushing = (best.point <= target.floor) & (best.gradient < -_UNFINISHED) & ~pinned[live]
+        pushing = (best.point <= target.floor) & (best.gradient < -UNFINISHED) & ~pinned[live]
         unfinished[live] |= pushing.any(1)
         unfinished[live] &= ~at_wall
-        live = live[~((usable & (np.abs(signed - goal) < _SETTLED)) | at_wall | (offset[live] == tried))]
+        live = live[~((usable & (np.abs(signed - goal) < SETTLED)) | at_wall | (offset[live] == tried))]
     limit = origin + side * offset
     at_end = (limit <= target.floor[which] + _AT_END) | (limit >= target.ceiling[which] - _AT_END)
     ends = (offset >= room) & (endless | at_end)
@@ -217,129 +192,3 @@ def _bracketed(
     lost = np.flatnonzero(levelled & np.isnan(point[pinned]))
     point[lost, which[lost]] = side[lost] * np.inf
     return point
-
-
-@np.errstate(all="ignore")
-def seeds_in(region: Region) -> Array:
-    """The maximum, and the points of the coordinates' own limits if they are few."""
-    target, maxima, cutoff = region
-    seeds, size = maxima.point, maxima.point.shape[1]
-    if size <= _MOST_SEEDS:
-        seeds = np.vstack(
-            [seeds, coordinate_limits(target, maxima, np.arange(size), cutoff).reshape(-1, size)]
-        )
-    # An infinite limit stands for the last point tried. Without it, the others' values need not be in the region.
-    farthest = maxima.point + np.sign(seeds) * _PLATEAU * _spreads(maxima)
-    seeds = np.where(np.isinf(seeds) & ~target.curved, farthest, seeds)
-    logps = target.logp_at(np.clip(seeds, target.floor, target.ceiling))
-    return seeds[logps >= maxima.logp - cutoff**2 / 2 - _UNFINISHED]
-
-
-@np.errstate(all="ignore")
-def function_limits(region: Region, function: Callable[[Array], Array]) -> Array:
-    """The lower and upper limits of each column of a function of the packed values."""
-    target, maxima, cutoff = region
-
-    def quantities(points: Array) -> Array:
-        return function(target.values_at(points))
-
-    [centre], size = quantities(maxima.point), maxima.point.shape[1]
-    side, which = (grid.ravel() for grid in np.meshgrid([-1, 1], range(len(centre)), indexing="ij"))
-    steps = _DIFFERENCE * np.vstack([maxima.root[0].T, -maxima.root[0].T])
-
-    def signed(i: int, points: Array) -> Array:
-        return side[i] * quantities(points)[:, which[i]]
-
-    def direction(live: Array, points: Array) -> Array:
-        rises = np.empty((len(live), size))
-        for part in chunks(len(live), 2 * size * len(centre), 2**22):
-            around = over_batch(quantities, points[part, None] + steps).reshape(-1, 2, size, len(centre))
-            ahead, behind = around[np.arange(len(around)), :, :, which[live[part]]].swapaxes(0, 1)
-            rises[part] = side[live[part], None] * (ahead - behind)
-        return rises
-
-    points, settled = _quickly(
-        target, maxima, np.zeros(len(side), dtype=int), direction, np.reshape(cutoff, 1)
-    )
-    limits = quantities(points)[np.arange(len(side)), which]
-    seeds, level = seeds_in(region), maxima.logp - cutoff**2 / 2 - _UNFINISHED
-
-    uphill = direction(np.arange(len(side)), maxima.point.repeat(len(side), axis=0))
-    reach = cutoff * np.nan_to_num(uphill / np.linalg.norm(uphill, axis=1)[:, None]) @ maxima.root[0].T
-    aside = 0.95 * seeds + 0.05 * np.roll(seeds, 1, axis=0)  # A ratio whose top is 0 has no pole on an axis.
-    ends = np.vstack(
-        [seeds, aside[target.logp_at(aside) >= level], _farthest_within(target, maxima.point, reach, level)]
-    )
-    poles = unbounded(quantities, maxima.point, np.clip(ends, target.lower, target.upper)).ravel()
-    limits[poles] = side[poles] * np.inf
-    for i in np.flatnonzero(~(poles | (settled & (side * (limits - centre[which]) > 0)))).tolist():
-        limits[i] = side[i] * _most(target, maxima, partial(signed, i), seeds, cutoff)
-    return limits.reshape(2, -1) + 0.0  # Not -0.
-
-
-def _most(
-    target: Target, maxima: Maxima, quantity: Callable[[Array], Array], seeds: Array, cutoff: Array
-) -> float:
-    """A search that starts at the end of a log or a logit stays there, so others start off those ends."""
-    found = _constrained(target, maxima, quantity, seeds, cutoff)
-    order = np.argsort(-quantity(seeds))
-    ended = ((seeds <= target.floor) | (seeds >= target.ceiling))[order]
-    others = order[(ended[0] & ~ended).any(1)][:_MOST_RESTARTS]
-    for i in others if np.isfinite(found) else ():
-        found = np.fmax(found, _constrained(target, maxima, quantity, seeds[[i]], cutoff))
-    return found
-
-
-def _farthest_within(target: Target, centre: Array, steps: Array, level: Array) -> Array:
-    """By bisection, how far each step, or up to twice that, can go with the density still at the `level`."""
-    share = np.zeros((len(steps), 1))
-    for more in 0.5 ** np.arange(8):
-        points = np.clip(centre + (share + more) * steps, target.lower, target.upper)
-        share += more * (target.logp_at(points) >= level)[:, None]
-    return centre + share * steps
-
-
-def _constrained(
-    target: Target, maxima: Maxima, quantity: Callable[[Array], Array], seeds: Array, cutoff: Array
-) -> float:
-    """The most that a quantity can be within the region, by SLSQP from the best of some points in it."""
-    values = np.nan_to_num(quantity(seeds), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
-    best, basis = values.max(), maxima.basis[0]
-    if not np.isfinite(best) or not (scale := np.ptp(values[np.isfinite(values)]) or abs(best)):
-        return np.nan if np.isnan(quantity(seeds)).all() else best
-    start = np.clip(seeds[values.argmax()], target.lower[0], target.upper[0])
-    level = maxima.logp[0] - np.squeeze(cutoff) ** 2 / 2
-    centre, root = maxima.point[0], maxima.root[0]
-    if (~target.curved & (np.abs(start - centre) > _PLATEAU / 2 * _spreads(maxima)[0])).any():
-        # No search can start so far along a plateau, but a quantity may have run off there, or died away.
-        nearby = quantity(np.vstack([centre, centre + _DIFFERENCE * root.T]))
-        error = np.linalg.norm(nearby[1:] - nearby[0]) / _DIFFERENCE
-        return np.inf if best > nearby[0] + _RUN_OFF * error else 0.0 if best == 0 else np.nan
-    steps = _DIFFERENCE * np.vstack([basis.T, -basis.T, np.zeros(len(basis))])
-
-    def point(z: Array) -> Array:
-        return np.clip(start + basis @ z, target.lower[0], target.upper[0])
-
-    def loss(z: Array) -> tuple[float, Array]:
-        around = -quantity(point(z) + steps) / scale
-        return around[-1], np.subtract(*around[:-1].reshape(2, -1)) / (2 * _DIFFERENCE)
-
-    def surplus(z: Array) -> Array:
-        return max(target.logp_at(point(z)[None])[0] - level, _LEAST_SURPLUS)
-
-    walls = np.r_[start - target.lower[0], target.upper[0] - start]
-    normals = np.vstack([basis, -basis])[np.isfinite(walls)]
-    constraints = [
-        {"type": "ineq", "fun": surplus, "jac": lambda z: _at(target, point(z)[None], ONLY)[1][0] @ basis},
-        {"type": "ineq", "fun": lambda z: walls[np.isfinite(walls)] + normals @ z, "jac": lambda _: normals},
-    ][: 1 + bool(len(normals))]
-    search = partial(minimize, loss, jac=True, method="SLSQP", constraints=constraints)
-    found = search(0 * start, options={"ftol": _SLSQP_TOLERANCE, "maxiter": 200})
-    if found.status == _NO_DESCENT:  # Rounding can stall it at the limit, which a fresh start confirms.
-        found = search(found.x, options={"ftol": _SETTLED**2, "maxiter": 200})
-    value = -found.fun * scale
-    if surplus(found.x) > -_UNFINISHED and value > best + _UNBOUNDED * max(scale, abs(best)):
-        return np.inf
-    # With one coordinate the start is often the limit itself, and SLSQP then reports that it cannot move.
-    settled = found.success or (len(start) == 1 and abs(found.x[0]) < _SETTLED)
-    return max(value, best) if settled and surplus(found.x) > -(_SETTLED**1.5) else np.nan

@@ -11,8 +11,8 @@ from bayesest.core.arrays import Array
 from bayesest.core.threads import quietly
 from bayesest.inference.draws import UNIFORM_ENDS
 from bayesest.inference.importance import distinct_modes
-from bayesest.inference.posterior import located
 from bayesest.inference.problem import Posterior, Problem
+from bayesest.inference.search import located
 
 type Quantiles = Callable[[Array], Array]
 """From normal deviates (member, point) to each column's quantiles at those levels (member, point, column)."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesest.core.arrays import Array, apply
 from bayesest.inference.coordinates import FREE, JOINT, ROUGH_INFINITY, Coordinates
-from bayesest.inference.newton import EXACT_MODE, Maxima, Status, maximize
+from bayesest.inference.newton import EXACT_MODE, ROUGH_MODE, Maxima, Status, maximize
 from bayesest.inference.problem import Problem
 from bayesest.inference.target import Target
 
@@ -281,3 +281,10 @@ def _neighbours(
                 if room % len(singly) == 0:  # Look again before going on, in case one of these is higher.
                     break
     return more
+
+
+def located(problem: Problem) -> tuple[Coordinates, Target, Search]:
+    """The density that samplers see, and its local modes."""
+    coordinates = Coordinates(problem, sampling=True)
+    target = coordinates.target()
+    return coordinates, target, search(coordinates, target, problem.starts(), ROUGH_MODE)

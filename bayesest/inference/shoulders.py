@@ -22,8 +22,8 @@ _COVERED = 3.5
 """A mode's own proposal covers what is within this many of its sds."""
 _MIXTURE_STEPS = 2 * 3.0 ** np.arange(16)
 """In sds at the mode."""
-_SHAPE_STEP = 0.7
-_SHAPES = np.sinh(_SHAPE_STEP * (np.arange(14) + 0.5))
+SHAPE_STEP = 0.7
+_SHAPES = np.sinh(SHAPE_STEP * (np.arange(14) + 0.5))
 """The sizes at which a shape with no units is visited: evenly near 0, and then in proportion."""
 _WORTH_VISITING, _FEWEST_VISITS = 5e-3, 8
 """Chains must go this many separate times to each mode or shoulder that has this share of the mass."""
@@ -84,32 +84,16 @@ def _under_mixture(target: Target, modes: LocalModes, index: int, sign: int) -> 
     return points[at], bases[at], humps[at]
 
 
-def _shape_walk(target: Target, modes: LocalModes, index: int) -> list[Array]:
+def shape_walk(target: Target, modes: LocalModes, index: int) -> list[Array]:
     sides = (_walk(target, modes, index, sign * _SHAPES - modes.centres[:, 0, [index]]) for sign in (-1, 1))
     return [np.hstack(arrays) for arrays in zip(*sides, strict=True)]
 
 
 def _along_shape(target: Target, modes: LocalModes, index: int) -> tuple[Array, Array, Array]:
     """Proposals all along a curved ridge, unless a single mode covers it."""
-    points, bases, masses = _shape_walk(target, modes, index)
+    points, bases, masses = shape_walk(target, modes, index)
     heavy, beyond = _neglected(target, modes, index, points, masses)
     return points, bases, heavy & ((heavy & beyond).any(1) | (modes.counts > 1))[:, None]
-
-
-@np.errstate(all="ignore")
-def shape_orders(target: Target, modes: LocalModes, index: int, mu: Array, sigma: Array) -> Array:
-    """For a shape with a Normal default: 1 where its tail decides the mean, 2 the sd, else infinity.
-
-    The other parameters settle at their values in the limit, and so owe little to the default.
-    """
-    points, _, masses = _shape_walk(target, modes, index)
-    shapes = points[..., index]
-    gain = (1 - tails.WIDER**-2) / 2 * ((shapes - mu[:, None]) / sigma[:, None]) ** 2
-    weights = special.softmax([masses, masses + gain], axis=2)
-    means = (weights * shapes).sum(2)
-    variances = (weights * (shapes - means[..., None]) ** 2).sum(2) + (_SHAPE_STEP / 2) ** 2
-    shift, growth = np.abs(means[1] - means[0]) / np.sqrt(variances[0]), variances[1] / variances[0] - 1
-    return np.select([shift > tails.MOST_SHIFT, growth > 2 * tails.MOST_SHIFT], [1, 2], np.inf)
 
 
 @np.errstate(all="ignore")

@@ -26,15 +26,8 @@ GROWING = 0.5
 """A size whose log rises by less than this in a step is bounded, or grows slower than any power."""
 _ROUNDING = 0.03
 """Orders are measured to about this, and a moment of exactly that order is infinite."""
-_STILL_MOVING = 1.1
-"""A column whose shift grows by less than this factor in the last step along a tail has settled."""
-_DEFAULT_REACH = 4
-"""A Normal default, even made wider, has next to no mass beyond this many of its sds."""
 _BESIDE = 0.01
 """The density at a guard is taken this share of its value inside it."""
-WIDER = 1.5
-MOST_SHIFT = 0.1
-"""A default prior decides a moment if, made `WIDER`, it moves that by this many posterior sds."""
 BEYOND_DRAWS = 6
 """A value this many sds from the centre is too rare for draws to weigh."""
 _ROUGH, _MOST_STEPS = 1e-4, 40
@@ -43,8 +36,6 @@ _HALVING = 0.7
 """A fall that shrinks to this part of itself is nearer to halving than to staying as it is."""
 _TUMBLING = 3
 """An order that still shrinks by this factor in a step is on its way to 0."""
-_LINEAR = 0.01
-"""Values are linear in the coordinates over this many sds."""
 
 
 class Path(NamedTuple):
@@ -174,64 +165,6 @@ def _growth(values: Array) -> Array:
     """How much the log of the size rises at each step along axis 1. NaN where it overflows, or leaves 0."""
     growth = np.diff(np.log(np.abs(np.where(np.isinf(values), np.nan, values))), axis=1)
     return np.where(growth == np.inf, np.nan, growth)
-
-
-@np.errstate(all="ignore")
-def orders_under_default(
-    target: Target, centre: Array, basis: Array, index: int, column: int, mu: Array, sigma: Array
-) -> Array:
-    """By member and column: 1 where the tail of a default decides the mean, 2 the sd, else infinity.
-
-    The prior of `column` is Normal in coordinate `index`, which is the value or its log, with this `mu` and `sigma`.
-    """
-    if target.curved[index]:
-        reaches = [np.minimum(2 * (WIDER * sigma) ** 2, target.ceiling[index] - centre[:, index])]
-    else:
-        reaches = [sign * (_DEFAULT_REACH * sigma + np.abs(centre[:, index] - mu)) for sign in (-1, 1)]
-    mean, variance = np.sum([_shifts(target, centre, basis, index, column, mu, sigma, x) for x in reaches], 0)
-    return np.select([mean > MOST_SHIFT, variance > 2 * MOST_SHIFT], [1, 2], np.inf)
-
-
-def _shifts(
-    target: Target,
-    centre: Array,
-    basis: Array,
-    index: int,
-    column: int,
-    mu: Array,
-    sigma: Array,
-    reach: Array,
-) -> Array:
-    """How far a wider default moves each mean, in sds, and each variance, in its own size, along one tail."""
-    rows, sd = np.arange(len(centre)), np.linalg.norm(basis[:, index], axis=1)
-    steps = np.geomspace(2 * sd, np.maximum(np.abs(reach), BEYOND_DRAWS * sd), 5).T
-    offsets = np.copysign(np.column_stack([np.zeros(len(rows)), steps]), np.reshape(reach, (-1, 1)))
-    density, points, roots = marginal_path(target, rows, centre, basis, index, offsets)
-    gain = (1 - WIDER**-2) / 2 * ((centre[:, [index]] + offsets - mu[:, None]) / sigma[:, None]) ** 2
-    added = density - density[:, :1] + gain + np.log(-np.expm1(-gain))
-    widths = np.abs(np.gradient(offsets, axis=1)) / (np.sqrt(2 * np.pi) * sd[:, None])
-
-    roots[:, 0] = basis
-    values, spreads = _linearised(target, rows, points, roots)
-    shifts = np.abs(values - values[:, :1])
-    distances = np.stack([shifts, np.hypot(shifts, spreads)])[:, :, 1:] / spreads[:, :1]
-    # Another column that only settles at a nearby limit, as on a plateau, owes little to the prior.
-    follows = shifts[:, -1:] > np.maximum(_STILL_MOVING * shifts[:, -2:-1], spreads[:, :1])
-    counted = (distances > BEYOND_DRAWS) | follows | (np.arange(values.shape[2]) == column)
-    mean, variance = (
-        np.nansum(widths[:, 1:, None] * np.exp(added[:, 1:, None] + order * np.log(distance)), axis=1)
-        for order, distance in enumerate(np.where(counted, distances, 0), 1)
-    )
-    return np.array([mean, variance])
-
-
-def _linearised(target: Target, rows: Array, points: Array, roots: Array) -> tuple[Array, Array]:
-    """The values at points with the axes (row, step, coordinate), and their sds by the delta method."""
-    count, steps, dimension = points.shape
-    beside = (points[:, :, None] + _LINEAR * roots.mT).reshape(count, -1, dimension)
-    values = target.values(points, rows)
-    changes = target.values(beside, rows).reshape(count, steps, dimension, -1) - values[:, :, None]
-    return values, np.linalg.norm(changes, axis=2) / _LINEAR
 
 
 @np.errstate(all="ignore")

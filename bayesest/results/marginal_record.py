@@ -11,7 +11,7 @@ from scipy import special
 from bayesest.core.arrays import TINY, Array
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.variables import scalar_names
-from bayesest.inference import diagnostics, intervals
+from bayesest.inference import derived_limits, diagnostics, intervals
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.latent.marginal_problem import MarginalProblem
 from bayesest.inference.model_problem import ModelProblem
@@ -145,7 +145,7 @@ class MarginalRecord(ModelRecord):
         found = self._predicted(function)
         found[0, alone] = self.derived_errors(function, se)[alone]
         if alone.any():
-            found[1:, alone] = intervals.function_limits(
+            found[1:, alone] = derived_limits.function_limits(
                 self.marginal, self._own, lambda packed: of_own(packed)[:, alone], self.settings.ci_prob
             )
         return Intervals(*found[:, None])

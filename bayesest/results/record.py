@@ -16,7 +16,7 @@ from bayesest.core.errors import ModelError, listed, warn
 from bayesest.core.options import ESTIMATORS, TITLES, Settings, choice, generator_for
 from bayesest.core.threads import few_threads
 from bayesest.core.variables import Variable, scalar_names
-from bayesest.inference import diagnostics, evidence, expectations, intervals
+from bayesest.inference import derived_limits, diagnostics, evidence, expectations, intervals
 from bayesest.inference.draws import LEAST_ORDER
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Intervals, LogIntegral
@@ -243,7 +243,7 @@ class Record(ABC):
             return Intervals(*result)
         result[0, 0], of_own = self.derived_errors(function, se), lambda x: function(self.extended(x))
         if self.problem:
-            result[1:, 0] = intervals.function_limits(
+            result[1:, 0] = derived_limits.function_limits(
                 self.problem, self.estimates, of_own, self.settings.ci_prob
             )
         return Intervals(*result)
