@@ -64,6 +64,26 @@ def test_the_prior_predictive_of_a_binomial_is_the_beta_binomial(tmp_path):
     assert np.isnan(be.Normal("Cauchy(0, 1)", 1).prior_predictive(3, random_seed=1).table.loc["y", "mean"])
 
 
+@pytest.mark.parametrize(
+    ("model", "finite"),
+    [
+        # A Lomax with shape 2, and with shape 12.
+        (lambda: be.Exponential(lam="Gamma(2, 1)"), {"lam": 2, "y": 1, "sd(y)": 1}),
+        (lambda: be.Exponential(lam="Gamma(12, 1)"), {"y": 2, "sd(y)": 2}),
+        # A t with 2 degrees of freedom. A location does not enter a data set's sd.
+        (lambda: be.Normal(prior=be.NormalInverseGamma(0, 1, 1, 1)), {"mu": 1, "variance": 0, "y": 1}),
+        (lambda: be.Normal("Cauchy(0, 1)", 5), {"mu": 0, "y": 0, "sd(y)": 2}),
+        # Each variance is an inverse gamma with shape (5 - 2 + 1) / 2.
+        (lambda: be.MvNormal([0, 0], "InverseWishart(5, [[1, 0], [0, 1]])"), {"cov[0, 0]": 1}),
+        (lambda: be.Binomial(n=5, p="Beta(0.5, 0.5)"), {"p": 2, "y": 2}),
+    ],
+)
+def test_a_prior_predictive_moment_that_only_just_diverges_is_nan(model, finite):
+    table = model().prior_predictive(5, random_seed=1).table
+    for name, count in finite.items():
+        assert table.loc[name, ["mean", "sd"]].notna().tolist() == [count >= 1, count >= 2], name
+
+
 def test_arviz_gets_the_prior_predictive_under_a_proper_prior():
     y = be.Poisson(mu="Gamma(6, 2)").fit([30, 40], random_seed=1).to_arviz()["prior_predictive"]["y"]
     assert float(y.mean()) == pytest.approx(3, abs=4 * (3 / 4000) ** 0.5)

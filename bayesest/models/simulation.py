@@ -11,6 +11,7 @@ import pandas as pd
 from bayesest.builder import observation
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.prior_draws import draw_parameters, why_improper
+from bayesest.builder.prior_moments import observation_orders, parameter_orders
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import DataError, ModelError, unknown
 from bayesest.core.options import whole, within_memory
@@ -136,8 +137,11 @@ class Simulator:
         y, inputs = self.draw(values, draws, rng), getattr(self.model, "inputs", ())
         numeric = [] if self.design is None else self.design.select_dtypes("number").columns
         along = next((self.design[name] for name in inputs if name in numeric), None)  # type: ignore[index]
-        order = self.problem.family.predictive_order(self.problem.stats, self.problem.priors)
-        observed = Observed(response_name(self.model), y, self.model.discrete, self.labels, along, order)
-        orders = np.array([x.tail - 1 for x in self.problem.geometries])
-        packed = self.problem.pack(values, (draws,))
-        return PriorPredictive(self.model, self.problem.variables, packed, [observed], prob, seed, orders)
+        problem = self.problem
+        packed = problem.pack(values, (draws,))
+        order = problem.family.predictive_order(problem.stats, problem.priors)
+        orders = np.minimum(order, observation_orders(problem, self.rows, packed[0]))
+        observed = Observed(response_name(self.model), y, self.model.discrete, self.labels, along, *orders)
+        return PriorPredictive(
+            self.model, problem.variables, packed, [observed], prob, seed, parameter_orders(problem)
+        )

@@ -35,6 +35,8 @@ class Observed(NamedTuple):
     """A predictor to draw them against."""
     order: float = np.inf
     """Their moments are known to be infinite from this order on."""
+    sd_order: float = np.inf
+    """Likewise, those of a data set's sd."""
 
     def statistics(self) -> Iterator[tuple[str, Array]]:
         """Of each data set. The first ones are single observations, from each row in turn."""
@@ -84,7 +86,11 @@ class PriorPredictive(Result):
     @np.errstate(all="ignore")
     def table(self) -> pd.DataFrame:
         draws = np.column_stack([self._draws, *self._statistics.values()])
-        known = [x.order for x in self._observed for _ in x.statistics()]
+        known = [
+            x.sd_order if name == f"sd({x.name})" else x.order
+            for x in self._observed
+            for name, _ in x.statistics()
+        ]
         orders = np.minimum(
             tail_orders(draws), np.r_[np.broadcast_to(self._orders, self._draws.shape[1]), known]
         )
