@@ -39,7 +39,7 @@ class BoundaryPath:
     power: Array
     """The likelihood goes as ``t ** power``."""
     cause: str
-    """What in the data leaves this path open, as the start of a sentence. ``{}`` names the culprits."""
+    """What in the data leaves this path open, as the start of a sentence. ``{}`` names the parameters at fault."""
     when: Array = True
     """The members of the batch that have this path."""
     volume: Array = 0
@@ -47,9 +47,9 @@ class BoundaryPath:
     spread: float = 0
     """A new observation's size goes as ``t ** spread``."""
     blames: tuple[Limit, ...] = ()
-    """The culprits, if they are fewer than all that limit."""
+    """The parameters at fault, if they are fewer than all those in `limits`."""
     cure: str = ""
-    """A prior that closes this path, other than a proper one on the culprits."""
+    """A prior that closes this path, other than a proper one on those parameters."""
     end: Literal["open", "reachable", "exact", "damped"] = "open"
     """What a power of zero or more means.
 

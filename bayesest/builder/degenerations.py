@@ -89,7 +89,7 @@ def paths_of(degeneration: Degeneration, extent: Extent, sample: Sample) -> list
     if mass == "point":
         return point_paths(limits, extent.exact, sample, *extent.common)
     left, censored = extent.counts[mass], np.isinf(sample.ends[1]).all(1)
-    # With the mass apart, the likelihood tends to that of a coin, and a maximum may still lie elsewhere.
+    # With the mass apart, the likelihood tends to a Bernoulli's, and a maximum may still lie elsewhere.
     reachable = mass == "apart" or (degeneration.end == "reachable" and not sample.is_truncated)
     cause = {"up": _ALL_HIGHEST, "down": _ALL_LOWEST, "apart": _ONE_SIDED}[mass]
     level = BoundaryPath(limits, 0, cause, left == 0, spread=spread, end="reachable" if reachable else "open")

@@ -146,7 +146,7 @@ def _distinct_bounds(sample: Sample, chosen: Array, lower: Array, upper: Array) 
 
 
 def is_complete(stats: Arrays) -> bool:
-    """Whether the family's own statistics say it all, so that its closed forms hold."""
+    """Whether the family's own statistics are sufficient, so that its closed forms hold."""
     return not any(name.partition(" ")[0] in _PARTS for name in stats)
 
 

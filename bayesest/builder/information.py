@@ -29,7 +29,7 @@ _HALF_WEIGHTS = 0.15 * np.pi * np.cosh(_STEPS) * _HALF * (1 - 2 * _HALF)
 LEVELS, LOG_WEIGHTS = np.r_[_HALF, 1 - _HALF][:, None], np.log(np.tile(_HALF_WEIGHTS, 2))[:, None]
 """The tanh-sinh rule on each side of the median, where a score may jump. It gives about seven digits."""
 _HANDOVER, _HANDOVER_SD = 16, 2.0
-"""Counts are summed up to about the first, and integrated beyond it. So smooth a handover costs no digits."""
+"""Counts are summed up to about the first, and integrated beyond it. The smooth blend keeps all the digits."""
 _SINGLY, _SPREAD = np.arange(30.0)[:, None], np.linspace(0, 1, 80)[:, None]
 _SDS, _DISPERSIONS = 8, 30
 """Counts are integrated to this many sds from their mean, and in a long tail this many variances over the mean."""

@@ -88,7 +88,7 @@ def quantiles(family: Family, args: Arrays, count: int, levels: Array) -> Array:
         least = np.full(len(rows), float(family.support.lower))
         found = np.where(mixture.cdf(least, rows) >= level, least, found)
     if (hard := np.flatnonzero(np.isnan(found))).size:
-        # Unlike the mixture's moments, a typical draw's are not swayed by a few wild ones.
+        # Unlike the mixture's moments, a typical draw's are not swayed by a few extreme ones.
         centre = np.broadcast_to(np.nan_to_num(np.median(means, axis=1), posinf=0, neginf=0), count)
         spread = np.broadcast_to(np.nan_to_num(np.median(variances, axis=1) ** 0.5, nan=1, posinf=1), count)
         found[hard] = _bracketed(mixture, rows[hard], level[hard], centre[rows[hard]], spread[rows[hard]])

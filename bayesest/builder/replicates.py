@@ -96,7 +96,7 @@ def _next(points: Array, hazard: Array, y: Array, shape: tuple, rng: np.random.G
 def _limits(
     cells: Ends, entry: Array, weights: Array, own: Ends, shape: tuple, rng: np.random.Generator
 ) -> Array:
-    """Where watching ends. A right-censored row keeps its limit, and another draws a later one by Kaplan-Meier."""
+    """Each row's end of follow-up: a right-censored row's own, or else a later one drawn by Kaplan-Meier."""
     lower, upper = cells
     seen = np.isfinite(lower)
     if not (ended := seen & np.isinf(upper)).any():

@@ -1,1 +1,1 @@
-"""Errors, and the contract that a family fulfils."""
+"""Errors, options, losses, and the records for priors, samples and variables."""

@@ -17,7 +17,7 @@ type Arrays = dict[str, Array]
 type Tensors = dict[str, Tensor]
 
 CACHE_SIZED = 2**17
-"""The number of elements worked on at once: enough to hide Python, few enough to stay in cache."""
+"""The number of elements worked on at once: enough to amortise Python's overhead, few enough to stay in cache."""
 
 TINY = 1e-150
 """Stands in for 0 where its square must not underflow."""

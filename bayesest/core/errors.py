@@ -43,7 +43,7 @@ def cause_of(reason: str) -> str:
 
 
 def merged(reasons: list[str]) -> str:
-    """Reasons with one cause as one: the first and last consequence, and the last cure, which asks the most."""
+    """Join reasons that share a cause. The result has the first and last consequence, and the last cure."""
     cause, _, rest = reasons[0].partition(", so ")
     first = rest.partition(". ")[0]
     last, _, cure = reasons[-1].partition(", so ")[2].partition(". ")

@@ -74,7 +74,7 @@ class Settings:
     target_accept: float | None = None
     progressbar: bool = False
     alone: bool = False
-    """Whether there is one data set, and so time for ``pm.find_MAP`` and NUTS."""
+    """Whether this is a single fit, which uses ``pm.find_MAP`` and NUTS. Both are too slow for a batch."""
     keep_draws: bool = True
     """If not, only each posterior's moments and interval are kept."""
     summary_draws: int = 2000

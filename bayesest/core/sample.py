@@ -91,7 +91,7 @@ class Sample:
         return values.sum(1)
 
     def count_at_least(self) -> Array:
-        """How many rows are exact, with no row below them."""
+        """How many rows are exact and equal to the smallest value."""
         lower, upper = self.ends
         return self.total(1.0 * ((lower == upper) & (upper == upper.min(1, keepdims=True))))
 

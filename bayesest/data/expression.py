@@ -111,7 +111,7 @@ class Expression:
 
 
 def _evaluate_whole(node: ast.expr, lookup: Callable[[str], Any], library: Any, step: Step) -> Any:
-    """A comparison, as in the response ``I(y > 0)``, is 0 or 1. Inside a curve it would be a jump, with no slope."""
+    """A comparison, as in the response ``I(y > 0)``, is 0 or 1. Inside a curve it would be a jump, with no gradient."""
     match node:
         case ast.Call(func=ast.Name(id="I"), args=[argument], keywords=[]):
             return _evaluate_whole(argument, lookup, library, step)

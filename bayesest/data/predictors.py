@@ -9,7 +9,7 @@ from bayesest.data.columns import codes, levels, numbers, require, truth_values
 FEW = 3
 """Up to this many numbers among words are labels like the rest, as in 1, 2, 3 and "4+"."""
 MOSTLY = 0.6
-"""Past this share of numbers among a column's distinct values, a word is a slip rather than a label."""
+"""Past this share of numbers among a column's distinct values, a word is a typing error rather than a label."""
 MANY = 20
 """Past this many distinct numerals, text is more likely a measurement than a rating or a count such as "5+"."""
 ESCAPE = "\N{WORD JOINER}"

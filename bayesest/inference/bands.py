@@ -35,7 +35,7 @@ _FIRST_ANCHORS, _MOST_ANCHORS = 32, 2048
 _INTERPOLATION_ERROR = 2e-3
 """In standard errors, at limits that the interpolation has not seen."""
 _RELEASES = (1, 0.03, 1e-3, 3e-5)
-"""Shares of the way off a wall. Only the least show a gain for which the other coordinates must move too."""
+"""Steps off a wall, as shares of the way to a limit. Small ones find gains that need other coordinates to move."""
 _LEAST_GAIN = 1e-3
 """In log-likelihood, for the whole way off a wall. At a lower rate a limit gains only about its square."""
 _SAFE_BLOCK = 32
@@ -83,7 +83,7 @@ class _Band:
         found = np.where(np.isnan(points[:, 0]), np.nan, self._values(np.nan_to_num(points), which))
         lower, upper = found = found.reshape(2, count)
 
-        # A point of the region with a value beyond the limits shows another hump, or a pole.
+        # A point of the region with a value beyond the limits shows another mode, or a pole.
         seeds = self.region.target.values_at(profile_functions.seeds_in(self.region))
         slack = _INTERPOLATION_ERROR * (upper - lower) + self.size * _LEVEL * np.abs(centre[:count])
         slack = np.nan_to_num(slack, posinf=0)
@@ -142,12 +142,14 @@ class _Band:
         return found
 
     def _stays_held(self, points: Array, side: Array, which: Array) -> Array:
-        """Whether no limit would gain by leaving a wall: in its quantity, less the price of the likelihood lost."""
+        """Whether no limit would move outwards by leaving a wall, judged by the Lagrangian."""
         drop, gradient = self._drop(points)
-        price = np.linalg.norm(self._gradient(points, side, which), axis=1) / np.linalg.norm(gradient, axis=1)
+        multiplier = np.linalg.norm(self._gradient(points, side, which), axis=1) / np.linalg.norm(
+            gradient, axis=1
+        )
         stays, values = np.ones(len(points), dtype=bool), self._values(points, which)
         for share, move in self._releases:
-            gain = side * (self._values(points, which, move) - values) / price
+            gain = side * (self._values(points, which, move) - values) / multiplier
             stays &= gain - (self._drop(points, move)[0] - drop) / 2 < share * _LEAST_GAIN
         return stays
 
@@ -160,9 +162,9 @@ class _Band:
         )
 
     def _interpolated(self, starts: Array, side: Array, which: Array) -> Array:
-        """A limit is the point of the region's edge that faces the way in which its quantity rises.
+        """A limit is the point of the region's boundary whose normal is the gradient of its quantity.
 
-        The edge is interpolated between some exact limits, which are doubled until the new ones bear it out.
+        The boundary is interpolated between exact limits, whose number doubles until it predicts the new ones.
         """
         facing = _unit(self._gradient(starts, side, which))
         anchors = np.empty(0, dtype=int)
@@ -206,30 +208,30 @@ def to_edge(
     and `rise_at` the gradient of the quantity to raise. A search that does not settle ends at NaN.
     """
     found, live = np.full(step.shape, np.nan), np.arange(len(step))
-    point, gradient, uphill = np.zeros(step.shape), np.zeros(step.shape), _unit(step)
-    inverse, pull = np.tile(np.eye(step.shape[1]), (len(step), 1, 1)), np.zeros((len(step), 1))
+    point, gradient, ascent = np.zeros(step.shape), np.zeros(step.shape), _unit(step)
+    inverse, multiplier = np.tile(np.eye(step.shape[1]), (len(step), 1, 1)), np.zeros((len(step), 1))
     cutoff = np.broadcast_to(cutoffs, len(step))
     for _ in range(_STEPS):
         drop, new_gradient = drop_at(point + step, live)
-        new_uphill = _unit(rise_at(point + step, live))
-        change = gradient - new_gradient + pull * (uphill - new_uphill)
+        new_ascent = _unit(rise_at(point + step, live))
+        change = gradient - new_gradient + multiplier * (ascent - new_ascent)
         taken = ((drop < (2 * cutoff) ** 2) & np.isfinite(change).all(1))[:, None]
         inverse = np.where(taken[..., None], _bfgs(inverse, step, change), inverse)
         point = point + taken * step
-        gradient, uphill = np.where(taken, new_gradient, gradient), np.where(taken, new_uphill, uphill)
+        gradient, ascent = np.where(taken, new_gradient, gradient), np.where(taken, new_ascent, ascent)
 
-        to_peak, outwards = apply(inverse, gradient), apply(inverse, uphill)
-        room = np.maximum((gradient * to_peak).sum(1) + cutoff**2 - drop, 0)
-        pull = np.where(taken, np.sqrt(room / (uphill * outwards).sum(1))[:, None], pull)
-        step = np.where(taken, to_peak + pull * outwards, step / 2)
+        to_maximum, outwards = apply(inverse, gradient), apply(inverse, ascent)
+        room = np.maximum((gradient * to_maximum).sum(1) + cutoff**2 - drop, 0)
+        multiplier = np.where(taken, np.sqrt(room / (ascent * outwards).sum(1))[:, None], multiplier)
+        step = np.where(taken, to_maximum + multiplier * outwards, step / 2)
         length = np.linalg.norm(step, axis=1)
         step /= np.maximum(1, length / cutoff)[:, None]
         done = taken[:, 0] & (length < _SETTLED) & (np.abs(drop - cutoff**2) < _ROUGHLY_SETTLED)
         found[live[done]] = (point + step)[done]
         if not (going := ~done & np.isfinite(length)).any():
             break
-        live, point, step, gradient, uphill, inverse, pull, cutoff = (
-            x[going] for x in (live, point, step, gradient, uphill, inverse, pull, cutoff)
+        live, point, step, gradient, ascent, inverse, multiplier, cutoff = (
+            x[going] for x in (live, point, step, gradient, ascent, inverse, multiplier, cutoff)
         )
     return found
 

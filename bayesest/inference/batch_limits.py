@@ -81,15 +81,15 @@ def _searched(target: Target, maxima: Maxima, cutoff: Array, function: Function,
         values = over_batch(function, around)[np.arange(len(live)), :, column[live]]
         return sign[live] * (values[:, :size] - values[:, size:])
 
-    uphill = rise_at(np.zeros((len(rows), size)), np.arange(len(rows)))
-    starts = cutoff[rows, None] * np.nan_to_num(uphill / np.hypot.reduce(uphill, axis=1, initial=0)[:, None])
+    ascent = rise_at(np.zeros((len(rows), size)), np.arange(len(rows)))
+    starts = cutoff[rows, None] * np.nan_to_num(ascent / np.hypot.reduce(ascent, axis=1, initial=0)[:, None])
     points, every = bands.to_edge(starts, drop_at, rise_at, cutoff[rows]), np.arange(count)
     ends = np.nan_to_num(points).reshape(count, -1, size)
     values = over_batch(function, target.values(coordinates(ends, every), every))
     found = values.reshape(len(rows), -1)[np.arange(len(rows)), column] + 0 * points[:, 0]
     lower, upper = limits = found.reshape(count, 2, -1).swapaxes(0, 1)
 
-    # A point of the region with a value beyond the limits shows another hump, or a pole.
+    # A point of the region with a value beyond the limits shows another mode, or a pole.
     rays = np.hstack([ends, -ends, cutoff[:, None, None] * np.sign(steps)])
     probes = coordinates((rays[:, :, None] * _PROBES[:, None]).reshape(count, -1, size), every)
     within = 2 * (maxima.logp[:, None] - target.logp(probes, every)) <= cutoff[:, None] ** 2

@@ -1,4 +1,4 @@
-"""What a batch of posteriors says of functions of the parameters, under any loss, and of a statement."""
+"""For a batch of posteriors: summaries of functions of the parameters, Bayes rules, and an event's probability."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -25,8 +25,10 @@ _LEAST_INTEGRABLE = 1.2
 """Quadrature reaches far enough to measure the mean of a tail of this order."""
 _UNSEEN = 1e-4
 """A function may be undefined on this much of a posterior, which the draws of a single fit would not meet."""
-_WILD_SQUARE, _WILD, _UNMEASURED = 0.15, 0.03, 0.15
-"""A draw with the first two shares of a second and a first moment may be at a pole. The third decides a mean."""
+_POLE_SECOND_SHARE, _POLE_FIRST_SHARE = 0.15, 0.03
+"""A draw that carries these shares of a second and of a first moment may be at a pole."""
+_MOST_SHARE = 0.15
+"""A mean to which one draw contributes more than this share is not trusted."""
 _FAR, _FARTHER, _DIRECTIONS = 6, 12, 64
 """A function that gains nothing between these logs of the distance, in this many directions, is bounded."""
 
@@ -59,9 +61,9 @@ class Summaries:
         self.means, self.sds, self.lower, self.upper, self._medians = np.full((5, *shape), np.nan)
         self.rules, self.probabilities = np.full((len(losses), *shape), np.nan), np.full(problem.size, np.nan)
         self.seen, self.integrated = np.zeros((2, problem.size), dtype=bool)
-        self._wild, self._rough = np.zeros((2, problem.size, 1 + len(losses), shape[1]), dtype=bool)
+        self._dominated, self._rough = np.zeros((2, problem.size, 1 + len(losses), shape[1]), dtype=bool)
         self._rays: dict[int, tuple[Array, Array]] = {}
-        """For a member with `_wild` integrands, its centre and the draws at which they were wildest."""
+        """For a member whose integrands one draw dominates: its centre, and those draws."""
         self.unsure = np.zeros(problem.size, dtype=bool)
 
     def _quantities(self, values: Array) -> Array:
@@ -114,18 +116,18 @@ class Summaries:
         first = weights[..., None, None] * sizes
         second = first * sizes
         share = first.max(1) / first.sum(1)
-        wild = (share > _WILD) & (second.max(1) > _WILD_SQUARE * second.sum(1))
-        wild[..., : self.problem.width] = share[:, 0, : self.problem.width] = 0
-        self._rough[rows, :, columns] = (share > _UNMEASURED)[..., columns]
+        dominated = (share > _POLE_FIRST_SHARE) & (second.max(1) > _POLE_SECOND_SHARE * second.sum(1))
+        dominated[..., : self.problem.width] = share[:, 0, : self.problem.width] = 0
+        self._rough[rows, :, columns] = (share > _MOST_SHARE)[..., columns]
         if columns.stop is None:
-            self._wild[rows] = wild
-            for i in np.flatnonzero(wild.any((1, 2))):
-                extreme = np.unique(second[i].argmax(0)[wild[i]])
+            self._dominated[rows] = dominated
+            for i in np.flatnonzero(dominated.any((1, 2))):
+                extreme = np.unique(second[i].argmax(0)[dominated[i]])
                 self._rays[rows[i]] = values[i, heaviest[i]], values[i, extreme]
 
     @np.errstate(all="ignore")
     def finish(self, estimates: Estimates, draws: int, precise: bool, rng: np.random.Generator) -> None:
-        """Add the posteriors that were not sampled, and strike out what does not exist.
+        """Add the posteriors that were not sampled, and set to NaN what does not exist.
 
         If `precise`, a posterior of one unknown is integrated even though it was sampled.
         """
@@ -134,18 +136,18 @@ class Summaries:
         count = _MOST_NODES if precise else np.clip(2**17 // max(len(rows), 1), _FEWEST_NODES, _MOST_NODES)
         for part in chunks(len(rows), max(count, draws) * self.means.shape[1], _BLOCK) if rows.size else ():
             self._unsampled(rows[part], int(count), draws, rng)
-        orders, exists = np.full(self.means.shape, np.inf), np.ones(self._wild.shape, dtype=bool)
+        orders, exists = np.full(self.means.shape, np.inf), np.ones(self._dominated.shape, dtype=bool)
         orders[:, : problem.width] = estimates.orders
         if (rows := np.flatnonzero(proper & self.seen)).size and not problem.is_periodic:
             self._follow_tails(rows, orders, exists, rng)
         exists[:, 0] = orders > np.where(self.integrated, _LEAST_INTEGRABLE, LEAST_ORDER)[:, None]
-        for row in np.flatnonzero((exists & self._wild).any((1, 2))).tolist():
-            centre, wildest = self._rays[row]
+        for row in np.flatnonzero((exists & self._dominated).any((1, 2))).tolist():
+            centre, extremes = self._rays[row]
             # The pole may lie just past the draw. One at the edge of the support belongs to a tail.
-            lower, upper = ((wildest + take(end, [row])) / 2 for end in problem.supports)
-            ends = np.clip(centre + 1.2 * (wildest - centre), lower, upper)
+            lower, upper = ((extremes + take(end, [row])) / 2 for end in problem.supports)
+            ends = np.clip(centre + 1.2 * (extremes - centre), lower, upper)
             poles = unbounded(partial(self._integrands_at, row), centre, ends)
-            exists[row] &= ~(self._wild[row] & poles.any(0).reshape(exists[row].shape))
+            exists[row] &= ~(self._dominated[row] & poles.any(0).reshape(exists[row].shape))
         self.unsure = proper & (~self.seen | (exists & self._rough).any((1, 2)))
         self.means[~exists[:, 0] | np.isinf(self.means)] = np.nan
         self.sds[~exists[:, 0] | (orders <= 2)] = np.nan

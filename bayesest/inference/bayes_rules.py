@@ -49,7 +49,7 @@ def bayes_estimates(
 ) -> tuple[Array, Array]:
     """For each column of the `draws`, the estimate; or NaN, and the end of a sentence about its expected loss.
 
-    `orders` are those below which each column's moments are finite. With no problem, only they and the draws judge.
+    `orders` are those below which each column's moments are finite. With no `problem`, those and the draws decide.
     """
     found, reasons = loss.rule(draws), no_reasons(draws.shape[1])
     middle = np.median(draws, axis=0)  # If an expected loss is finite anywhere, it is here.
@@ -126,7 +126,7 @@ class _Tilted(Target):
 
 
 class _Tails:
-    """A posterior beyond its draws."""
+    """A posterior's density, for the tails that its draws do not reach."""
 
     def __init__(self, problem: Problem, draws: Array, columns: Columns) -> None:
         self.coordinates = coordinates = Coordinates(problem, sampling=True)

@@ -33,12 +33,12 @@ _AT_MODE, _AT_LIMIT = 1e-14, 1e-8
 _STARTS, _ROUNDS, _SCATTER = 12, 6, 10.0
 """This many searches start around the best point, this many sds apart, until they agree or none ends higher."""
 _TIE, _APART = 1e-7, 1e-2
-"""Maxima tie if their log densities are within the first, and they are more sds apart than the second."""
+"""Distinct maxima tie: their log densities differ by under `_TIE`, and they are over `_APART` sds apart."""
 _TILT = 1e-5
-"""A gradient, per sd, that takes a search to the end of a level stretch and hardly moves it otherwise."""
+"""A linear term, per sd, that moves a search to the end of a flat region but hardly moves a strict maximum."""
 _MOST_FACES, _PRESSED = 32, 1e3
 """Searches are also pressed against this many walls, by this gradient per sd."""
-_ON_MARK = 1e-8
+_SNAP = 1e-8
 """A coordinate within this many sds of the end of its range, or of a prior's kink, is on it."""
 _DIFFERENCE = 1e-4
 """The step, in sds, for the derivatives of a user's function."""
@@ -126,7 +126,7 @@ class Cornered:
         return _ellipsoid(objective, np.tile(point, (len(tilts), 1)), self.basis, tolerance)[0]
 
     def _on_faces(self, point: Array) -> Array:
-        """Local maxima by the walls of the most leverage. A Uniform may have a narrow peak where an end meets one."""
+        """Local maxima at the walls of the rows with the most leverage, where a Uniform may have a narrow mode."""
         assert self.problem.walls is not None
         if not (normals := np.unique(self.problem.walls.normals, axis=0)).size:
             return normals
@@ -137,7 +137,7 @@ class Cornered:
         return points[np.argsort(-logps)[:1]]
 
     def mode(self) -> tuple[Array, Status, bool]:
-        """The highest point found, how its search ended, and whether others that are as high leave it in doubt."""
+        """The best point found, how its search ended, and whether it ties with a different point."""
         problem, rng, size = self.problem, np.random.default_rng(0), len(self.basis)
         starts = np.vstack([self.coordinates.of(inside(problem, start)) for start in problem.starts()])
         centres = [(*geometry.centres, np.nan)[0] for geometry in problem.geometries]
@@ -157,7 +157,7 @@ class Cornered:
             return starts[0], Status.STALLED, False
         rivals = points[logps > logps[best] - _TIE]
         if np.abs(np.linalg.solve(self.basis, (rivals - points[best]).T)).max() < _APART:
-            return self._on_marks(points[best]), Status.CONVERGED, False
+            return self._snapped(points[best]), Status.CONVERGED, False
         return self._among_ties(points[best], rivals)
 
     def _among_ties(self, point: Array, rivals: Array) -> tuple[Array, Status, bool]:
@@ -167,13 +167,13 @@ class Cornered:
         middle = self._tilted(point, tilts, _AT_MODE).mean(0)
         level = (self._logp(np.vstack([middle, (middle + rivals) / 2]))[0] > least).all()
         has_walls = bool(self.problem.walls and self.problem.walls.ends.size)
-        return self._on_marks(middle), Status.CONVERGED, has_walls or not level
+        return self._snapped(middle), Status.CONVERGED, has_walls or not level
 
-    def _on_marks(self, point: Array) -> Array:
+    def _snapped(self, point: Array) -> Array:
         target = self.target
         marks = np.column_stack([target.lower[0], target.upper[0], target.kinks[0]])
         gaps = np.nan_to_num(np.abs(marks - point[:, None]), nan=np.inf)
-        near = gaps.min(1) < _ON_MARK * np.linalg.norm(self.basis, axis=1)
+        near = gaps.min(1) < _SNAP * np.linalg.norm(self.basis, axis=1)
         moved = np.where(near, marks[np.arange(len(point)), gaps.argmin(1)], point)
         return moved if np.isfinite(target.logp_at(moved[None])[0]) else point
 

@@ -10,7 +10,7 @@ from bayesest.core.threads import one_thread_at_a_time, quietly
 _DRAWS_PER_DIVERGENCE = 1000
 """The last try may diverge once in this many draws, which is too seldom to move an estimate."""
 _MOST_R_HAT, _R_HAT_NOISE = 1.005, 5
-"""The second, over a chain's length, allows for chance. For 1,000 draws they make the usual 1.01."""
+"""The limit on R-hat is ``_MOST_R_HAT + _R_HAT_NOISE / draws``: for 1,000 draws a chain, the usual 1.01."""
 _LEAST_ESS, _LEAST_LAST_ESS = 1 / 4, 1 / 10
 """As shares of the draws. The second is the usual 100 a chain (Vehtari and others, 2021)."""
 _FEWEST_FOR_TAIL = 200

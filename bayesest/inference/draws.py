@@ -30,7 +30,7 @@ BLOCK = 2**22
 
 @dataclass
 class PosteriorDraws:
-    """What was made of each member's posterior."""
+    """Each member's posterior draws or their summary, or the reason why it has none."""
 
     result: Array
     """Draws, or the `SUMMARY`, with the axes (member, draw or measure, column). NaN wherever there is a reason."""
@@ -39,7 +39,7 @@ class PosteriorDraws:
     reasons: Array
     """Why there are no draws."""
     orders: Array
-    """By column, the order below which moments are finite, and are not a default prior's doing."""
+    """By column, the order below which moments are finite and do not rest on a default prior's tail."""
     no_mean: Array
     predictive_order: Array
     sampler: Array
@@ -124,8 +124,10 @@ def resample(values: Array, weights: Array, size: int, rng: np.random.Generator)
     return drawn
 
 
-def faithful(values: Array, weights: Array, measured: Array, size: int, rng: np.random.Generator) -> Array:
-    """`resample`, but NaN for a member whose draws miss a `measured` weighted mean by more than they admit."""
+def checked_resample(
+    values: Array, weights: Array, measured: Array, size: int, rng: np.random.Generator
+) -> Array:
+    """`resample`, but NaN for a member whose draws miss a `measured` weighted mean by many standard errors."""
     drawn = resample(values, weights, size, rng)
     error = np.abs(weights[:, None] @ (values - drawn.mean(1, keepdims=True)))[:, 0]
     missed = (measured & (error > _MOST_ERRORS * drawn.std(1) / np.sqrt(size))).any(1)

@@ -26,7 +26,7 @@ _MOST_PROPOSALS, _FEWEST_PROPOSALS, _BUDGET = 8000, 500, 5 * 10**7
 _STRAIGHT = 3
 """Beyond this many sds a coordinate is drawn in towards its log, so that a normal can cover a heavy tail."""
 _ON_END, _MOST_ON_END = 1e-14, 1e-3
-"""If more than the second share of the draws is within the first of an end, mass beyond them has been rounded away."""
+"""If over `_MOST_ON_END` of the draws are within `_ON_END` of an end, mass has been lost to rounding."""
 _ROUNDS, _SETTLED = 100, 1e-10
 """The bridge's iteration stops after this many rounds, or when its log estimate moves by less than this."""
 NEEDS_DRAWS = f'It needs at least {_FEWEST_DRAWS} posterior draws. Include "bayes" in estimators=.'

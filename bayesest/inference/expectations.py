@@ -36,11 +36,11 @@ def moments(
     drawn: Array,
     own_orders: Array,
     rng: np.random.Generator,
-    dear: bool,
+    expensive: bool,
 ) -> tuple[Array, Array]:
     """For each column of a function that is `drawn` at the `draws`: the order below which its moments
     are finite; and its mean, with its sd and Monte Carlo error where the draws' own are too rough.
-    Mass beyond the draws is not sought for a function that is `dear` to evaluate.
+    Mass beyond the draws is not sought for a function that is `expensive` to evaluate.
     """
     coordinates, target, searched = located(problem)
     modes = metropolis.bulk(coordinates, target) if problem.walls else importance.distinct_modes(searched)
@@ -50,9 +50,9 @@ def moments(
     orders = seen
     if not problem.is_periodic:
         [orders] = tails.moment_orders(target, ONLY, centre[None], basis[None], function, own_orders[None])
-    # Wild draws come from a tail, which has been followed, or from a pole, as where a divisor is near 0.
-    wildest = coordinates.of(draws[np.abs(drawn - np.median(drawn, axis=0)).argmax(0)])
-    rays = centre + _OUTWARDS[:, None, None] * (wildest - centre)
+    # Extreme draws come from a tail, which has been followed, or from a pole, as where a divisor is near 0.
+    extremes = coordinates.of(draws[np.abs(drawn - np.median(drawn, axis=0)).argmax(0)])
+    rays = centre + _OUTWARDS[:, None, None] * (extremes - centre)
     along = [np.diagonal(function(target.values(ray[None], ONLY)[0])) for ray in rays]
     outwards = (np.diff(np.abs(along - np.median(drawn, axis=0)), axis=0) > 0).all(0)
     orders = np.where(outwards & np.isfinite(drawn).all(0), orders, np.minimum(orders, seen))
@@ -69,7 +69,7 @@ def moments(
             break
         else:
             orders = np.minimum(orders, seen)
-    if dear or problem.is_local[0]:
+    if expensive or problem.is_local[0]:
         return orders, found
 
     derived = _Derived.like(target, function=function)

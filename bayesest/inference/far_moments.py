@@ -144,9 +144,9 @@ def _propose(centres: Array, bases: Array, counts: Array, rng: np.random.Generat
     standard = rng.standard_normal((len(source), dimension))
     standard /= np.sqrt(rng.chisquare(_DF, (len(source), 1)) / _DF)
     points, densities = centres[source] + np.einsum("nij,nj->ni", bases[source], standard), []
-    inverses, heights = np.linalg.inv(bases), np.log(counts) - np.linalg.slogdet(bases)[1]
+    inverses, log_constants = np.linalg.inv(bases), np.log(counts) - np.linalg.slogdet(bases)[1]
     for part in chunks(len(points), centres.size):
         whitened = inverses @ (points[part].T - centres[..., None])
-        terms = heights[:, None] - (_DF + dimension) / 2 * np.log1p((whitened**2).sum(1) / _DF)
+        terms = log_constants[:, None] - (_DF + dimension) / 2 * np.log1p((whitened**2).sum(1) / _DF)
         densities.append(special.logsumexp(terms, axis=0))
     return points, np.concatenate(densities)

@@ -20,7 +20,7 @@ logging.getLogger("better_optimize.wrapper").addFilter(
 
 
 def find_map(problem: Problem, start: Array) -> Array:
-    """Where ``pm.find_MAP`` ends from packed values. Its word on convergence is unreliable, so callers check."""
+    """Where ``pm.find_MAP`` ends from packed values. It does not report convergence reliably, so callers check."""
     model, initvals = problem.model, split(problem.variables, start[0])
     with building_graphs(), quietly(), np.errstate(all="ignore"), model:
         try:

@@ -117,7 +117,7 @@ def on_corner(problem: Problem, maxima: Maxima) -> bool:
 
 @np.errstate(all="ignore")
 def _beaten(coordinates: Coordinates, target: Target, maxima: Maxima, points: Array, indices: Array) -> Array:
-    """The limits at which the other parameters have a higher peak, reached from another of the family's starts."""
+    """The limits at which the other parameters have a higher maximum, reached from another of the family's starts."""
     problem, size = coordinates.problem, points.shape[-1]
     if not problem.has_rules or len(starts := problem.starts()) < 2:
         return np.zeros(points.shape[:-1], dtype=bool)

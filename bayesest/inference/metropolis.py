@@ -1,4 +1,4 @@
-"""Random walks, for one data set whose posterior has corners: its mode is no guide, and NUTS diverges at a wall."""
+"""Random-walk Metropolis for one posterior with discontinuities, at which NUTS diverges."""
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def _warmed_up(target: Target, centre: Array, basis: Array, rng: np.random.Gener
 
 @np.errstate(all="ignore")
 def bulk(coordinates: Coordinates, target: Target) -> LocalModes:
-    """The posterior's rough mean and covariance, in place of a mode's. None is counted if no walker could move."""
+    """The posterior's rough mean and covariance, in the form of a mode. Its count is 0 if no walker could move."""
     start = inside(coordinates.problem, coordinates.problem.starts()[0])
     basis, rng = first_basis(coordinates, start)[0], np.random.default_rng(0)
     points = _warmed_up(target, coordinates.of(start), basis, rng).reshape(-1, len(basis))

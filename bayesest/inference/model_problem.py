@@ -34,7 +34,7 @@ from bayesest.priors.spellings import as_prior
 _SCREENED, _FOLLOWED = 512, 5
 """How many scattered starts are scored, and how many of the best are searched from."""
 _FEW = 20
-"""With more coordinates than this, each search is dear, so there are only two."""
+"""With more coordinates than this, each search is expensive, so there are only two."""
 _JUST_BEYOND = 1e-6
 """A maximum at a jump is located to well within this share of its size."""
 _MIRRORED = 1e-13

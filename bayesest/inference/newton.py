@@ -2,7 +2,7 @@
 
 The Hessian comes from differences of the gradient along a basis that is whitened anew at each
 step, so neither the units nor the conditioning of a problem matter. A coordinate at a wall or at
-a kink is held there while the gradient pushes it outwards.
+a kink is held there while the gradient points outwards: an active-set method (Nocedal and Wright, 2006).
 """
 
 from dataclasses import dataclass, fields
@@ -117,8 +117,8 @@ def maximize(
 ) -> Maxima:
     """Search from each point on the data of its row. `tolerance` is a squared number of standard deviations.
 
-    A finer `delta` for differences counts only where it is longer than the Newton step. Otherwise any slope that
-    levels off would pass for a maximum.
+    A finer `delta` for differences counts only where it is longer than the Newton step. Otherwise any density
+    that levels off would pass for a maximum.
     """
     lower, upper, kinks = (members(array, rows) for array in (target.lower, target.upper, target.kinks))
     point = np.clip(point, lower, upper)
@@ -131,7 +131,7 @@ def maximize(
         )
     status = np.full(len(rows), Status.INFEASIBLE)
     maxima = Maxima(point, logp, gradient, basis.copy(), basis.copy(), pinned.copy(), status)
-    # A weaker push than this holds nothing, so that a ridge along a wall is seen for what it is.
+    # A smaller gradient holds no coordinate at a wall, so that a ridge along one is found to be singular.
     slack = _WEAKEST_PUSH / sds
     ties = members(np.atleast_2d(target.tie_breaks), rows)
     live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
@@ -224,7 +224,7 @@ def _piece(
     kinks: Array,
     slack: Array,
 ) -> tuple[Array, Array]:
-    """The smooth part of the box around each point, after stepping over any kink that it is pushed up."""
+    """The smooth part of the box around each point, after stepping over any kink towards which the gradient points."""
     if not kinks.shape[-1]:
         return lower, upper
 
@@ -330,7 +330,7 @@ def _advance(
     sure: Array,
     shortest: Array,
 ) -> Array:
-    """Take as much of each step as goes uphill, down to a `shortest` share. A `sure` one is too small to judge."""
+    """Backtracking line search, down to a `shortest` share of each step. A `sure` step is too small to judge."""
     start, moved = maxima.point[live], np.zeros(len(live), dtype=bool)
     room = np.where(step > 0, high, low) - start
     to_wall = np.where(step == 0, np.inf, room / step).min(1, initial=np.inf) * _PAST_WALL

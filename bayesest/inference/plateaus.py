@@ -9,7 +9,7 @@ from bayesest.inference.search import first_basis
 from bayesest.inference.target import Target
 
 _FARTHER = 1e6
-"""A parameter that grows by this factor is as good as infinite."""
+"""A parameter that grows by this factor is treated as infinite."""
 _LEVEL = 1e-4
 """Log densities this close are level."""
 

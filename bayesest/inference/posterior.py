@@ -28,7 +28,7 @@ from bayesest.inference.draws import (
     MOMENTS,
     SUMMARY,
     PosteriorDraws,
-    faithful,
+    checked_resample,
     long_tailed,
     mixed_moments,
     plain_moments,
@@ -121,7 +121,7 @@ class _Sampler:
             if self.watch and len(values):
                 self.watch(self.members[rows], values, weights)
             if self.settings.keep_draws:
-                return faithful(values, weights, measured, self.length, self.rng)
+                return checked_resample(values, weights, measured, self.length, self.rng)
             return summarise(values, weights, self.settings.ci_prob)
 
     def run(self, problem: Problem, orders: Array) -> PosteriorDraws:
@@ -132,7 +132,7 @@ class _Sampler:
         return self.with_rules(problem, orders) if problem.has_rules else self.with_probes(problem)
 
     def with_rules(self, problem: Problem, orders: Array) -> PosteriorDraws:
-        """Sample a posterior that is known to be proper, and see how far it rests on what the user did not choose."""
+        """Sample a posterior that is known to be proper, and check that it rests on no default prior or guard."""
         coordinates, target, searched = located(problem)
         modes, found = distinct_modes(searched), self.empty(problem)
         around = (target, modes.centres[:, 0], modes.bases[:, 0])
@@ -148,7 +148,7 @@ class _Sampler:
         return found
 
     def with_probes(self, problem: Problem) -> PosteriorDraws:
-        """Sample one data set's posterior, unless the probes find that it is of no use."""
+        """Sample one data set's posterior, unless the probes find it improper or its labels exchangeable."""
         found, coordinates = self.empty(problem), Coordinates(problem, sampling=True)
         orders, modes = np.full(problem.width, np.nan), None
         if problem.discrete or (target := coordinates.target()).density.gradient is None:
@@ -183,8 +183,11 @@ class _Sampler:
     def around_modes(
         self, found: PosteriorDraws, problem: Problem, target: Target, modes: LocalModes, orders: Array
     ) -> None:
-        """Markov chains and importance sampling, each where the other fails. Only the second weighs modes apart."""
-        peaks, modes = modes, shoulders.with_shoulders(Coordinates(problem, sampling=True), target, modes)
+        """Try MCMC and importance sampling, each as the other's fallback. Several modes need importance sampling."""
+        true_modes, modes = (
+            modes,
+            shoulders.with_shoulders(Coordinates(problem, sampling=True), target, modes),
+        )
         walled = problem.walls and problem.walls.ends.size and self.settings.sampler != "nuts"
         latent, chains_first = problem.latent, self.prefers_nuts and not walled
         if problem.compiles_slowly:
@@ -208,8 +211,8 @@ class _Sampler:
 
         found.reasons[:] = np.where(modes.counts > 0, _UNWEIGHED, _NOWHERE)
         # In a tail that leaves no variance, NUTS can pass its diagnostics and still fall short of a limit.
-        wild = stretched.heavy_tailed(problem, orders, 2) & (self.settings.sampler != "nuts")
-        by_chains(tried := (modes.counts == 1) & chains_first & ~wild)
+        no_variance = stretched.heavy_tailed(problem, orders, 2) & (self.settings.sampler != "nuts")
+        by_chains(tried := (modes.counts == 1) & chains_first & ~no_variance)
         # Resampled draws are about as good as independent if there are as many effective ones.
         size = (
             max(self.settings.size, _FEWEST_EFFECTIVE)
@@ -239,7 +242,7 @@ class _Sampler:
         if latent:  # Following a tail takes thousands of integrals, so follow only the heavy ones.
             measurable = latent.is_cheap and ((orders < _LIGHT).any() or (modes.counts > 1).any())
         if problem.dimension <= far_moments.MAX_COORDINATES and measurable:
-            self.beyond_draws(found, target, peaks, np.where(problem.is_local[:, None], 0, orders))
+            self.beyond_draws(found, target, true_modes, np.where(problem.is_local[:, None], 0, orders))
 
     def beyond_draws(self, found: PosteriorDraws, target: Target, modes: LocalModes, orders: Array) -> None:
         """Measure the moments again where a far tail or a slight mode may carry them."""

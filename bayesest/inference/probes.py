@@ -25,7 +25,7 @@ _MOST_FOR_CORNERS = 6
 _NOISE = 1e-4
 """The rounding error that PyMC's log densities may have where a shape parameter is huge."""
 _LARGE, _LEVEL_SD = 1e3, 10
-"""A value above the first, whose log has an sd above the second, may be on its way to infinity."""
+"""A value above `_LARGE`, whose log has an sd above `_LEVEL_SD`, may be diverging to infinity."""
 _FINE, _ROUGH = 1e-12, 1e-3
 """Newton decrements for log densities that are compared to within `_NOISE`, and to within 1."""
 _RISING = 1e-2
@@ -47,7 +47,7 @@ _NEAREST_TRIAL = 1e-3
 _SWAPPED, _MOVED = 1e-2, 5e-2
 """A value has changed places if it is within the first share of another, and beyond the second of its own."""
 _NEGLIGIBLE, _PLATEAU_STEPS = 1e-9, 2.0 ** np.arange(1, 11)
-"""The share of the peak below which a family may cut off a plateau, and the distances, in sds, at which to look."""
+"""A family may cut off a plateau below this share of the modal density. It is sought at these numbers of sds."""
 _UNBOUNDED = (
     "The {{}} is unbounded: it grows without limit as {0} collapses to zero. "
     "Use the Bayes estimate, or a prior that keeps {0} away from zero."
@@ -71,7 +71,7 @@ def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple
         pinned = np.arange(len(target.floor)) == index
         points = np.where(pinned, boxed.ceiling - np.array([[0], [2], [4]]), best.point)
         found = maximize(boxed, ONLY.repeat(3), points, best.basis.repeat(3, axis=0), pinned, _FINE, 50)
-        # Beyond the ceiling, whatever height a search reached is rounding.
+        # Beyond the ceiling, whatever log density a search reached is rounding.
         highest = best.point[0, index] > boxed.ceiling[index] or found.logp[0] > best.logp[0] - _NOISE
         last, before = -np.diff(found.logp)
         levelling = min(last, before) > -_NOISE and last < before / 2 + _NOISE
@@ -190,7 +190,7 @@ def corner(coordinates: Coordinates, target: Target) -> tuple[Array, Array] | No
 def checked_posterior(
     coordinates: Coordinates, target: Target, searched: Search
 ) -> tuple[str, LocalModes | None, Array]:
-    """Why the posterior is of no use, if so; its modes, if it has any; and by column, the order below which
+    """Why the posterior cannot be summarised, if so; its modes, if it has any; and by column, the order below which
     moments are finite, which is NaN where only the draws can tell.
     """
     problem, (best, _) = coordinates.problem, searched.best()

@@ -85,7 +85,7 @@ class Walls(NamedTuple):
 
 
 class Guard(NamedTuple):
-    """A floor or a ceiling, beyond which the likelihood degenerates. An estimate that rests on one is none."""
+    """A floor or a ceiling, beyond which the likelihood degenerates. A value on one is not a valid estimate."""
 
     column: int
     side: int
@@ -242,7 +242,7 @@ class Problem(ABC):
 
     @property
     def compiles_slowly(self) -> bool:
-        """Whether importance sampling would be over long before NUTS could start."""
+        """Whether importance sampling would finish long before NUTS had compiled."""
         return False
 
     @property
@@ -311,7 +311,7 @@ class Problem(ABC):
         return np.full((1, self.width), np.nan)
 
     def undefined(self, packed: Array) -> Array:
-        """The columns that have no bearing on the likelihood at these values of the others."""
+        """The columns that do not affect the likelihood at these values of the others."""
         return np.zeros(self.width, dtype=bool)
 
     def allows(self, packed: Array) -> Array:

@@ -13,9 +13,9 @@ from bayesest.inference.target import Target
 
 _QUICK_STEPS = 16
 _FARTHEST = 2
-"""Beyond this multiple of Wald's limit, the curvature at the maximum is no guide."""
+"""Beyond this multiple of Wald's limit, the curvature at the maximum is too poor an approximation."""
 _FARTHEST_LOG = 3
-"""Nor is it this far along a log or a logit, where a vanishing gradient may only be that of a plateau."""
+"""Likewise this far along a log or a logit, where a vanishing gradient may only be that of a plateau."""
 SETTLED = 1e-4
 """A step of fewer sds than this leaves an error of about its square."""
 _OFF_CENTRE = 0.01
@@ -23,7 +23,7 @@ _OFF_CENTRE = 0.01
 UNFINISHED = 1e-3
 """A profile point that could still gain this much log-likelihood gives no limit."""
 _AT_ESTIMATE = 1e-6
-"""A cliff this near the estimate is the jump on which the estimate sits."""
+"""A discontinuity this near the estimate is the jump at the estimate itself."""
 _NO_GAIN = 1e-9
 """A profile point is maximised to within this much log-likelihood."""
 _INSIDE = np.arange(-20.0, 21, 2)
@@ -54,9 +54,9 @@ def venzon_moolgavkar(
     for _ in range(_QUICK_STEPS):
         if not live.size:
             break
-        uphill, drop = direction(live, point[live]), maxima.logp[rows[live]] - logp[live]
+        ascent, drop = direction(live, point[live]), maxima.logp[rows[live]] - logp[live]
         length = np.sqrt((gradient[live] ** 2).sum(1) - 2 * drop + cutoff[rows[live]] ** 2)
-        step = gradient[live] + uphill * (length / np.linalg.norm(uphill, axis=1))[:, None]
+        step = gradient[live] + ascent * (length / np.linalg.norm(ascent, axis=1))[:, None]
         point[live] += _times(root, live, step)
         walked[live] += step
         inside = ((point[live] > lower[live]) & (point[live] < upper[live])).all(1)
@@ -87,8 +87,8 @@ def coordinate_limits(target: Target, maxima: Maxima, indices: Array, cutoff: Ar
     """
     count, size = maxima.point.shape
     rows, side, which = (grid.ravel() for grid in np.meshgrid(range(count), [-1, 1], indices, indexing="ij"))
-    cutoff, uphill = np.broadcast_to(cutoff, count), side[:, None] * maxima.root[rows, which]
-    points, settled = venzon_moolgavkar(target, maxima, rows, lambda live, _: uphill[live], cutoff)
+    cutoff, ascent = np.broadcast_to(cutoff, count), side[:, None] * maxima.root[rows, which]
+    points, settled = venzon_moolgavkar(target, maxima, rows, lambda live, _: ascent[live], cutoff)
     rest = np.flatnonzero(~settled)
     for part in chunks(len(rest), size**2, 2**22) if rest.size else ():
         at = rest[part]
@@ -146,7 +146,7 @@ def _bracketed(
         point[live, which[live]] = (origin + side * offset)[live]
         best = _over_the_others(target, rows[live], point[live], basis[live], pinned[live])
         found = best.logp > -np.inf
-        # A search that stalled far down a wall is no place for the next to start.
+        # A search that stalled at a far lower density is a poor start for the next.
         kept = found & (best.converged | (maxima.logp[live] - best.logp < _WALL))
         point[live] = np.where(kept[:, None], best.point, before)
         basis[live], tried = np.where(kept[:, None, None], best.basis, maxima.basis[live]), offset[live]
@@ -170,10 +170,10 @@ def _bracketed(
         fallback = np.where(np.isinf(far[live]), 3 * tried, (near[live] + far[live]) / 2)
         offset[live] = np.minimum(np.where(usable, guess, fallback), room[live])
         at_wall = short & (tried >= room[live])
-        # A search may end on a cliff of rounding error and, in a user's model, stall on a kink.
+        # A search may end at a jump caused by rounding and, in a user's model, stall on a kink.
         off_estimate = near[live] > _AT_ESTIMATE * (1 + abs(origin[live]))
         unfinished[live] |= (np.abs(signed - goal) > UNFINISHED) & off_estimate
-        # Along a log or a logit a gradient needs no curvature to judge it, and a lost search has none to trust.
+        # An unconverged search has no reliable curvature. Along a log or a logit, judge its gradient alone.
         sloping = (np.abs(best.gradient * (target.curved & ~best.held)) > UNFINISHED**0.5).any(1)
         if pinned.shape[1] > 1:
             unfinished[live] |= found & ~best.converged & (sloping | (not target.density.own_code))

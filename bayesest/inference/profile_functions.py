@@ -88,8 +88,8 @@ def function_limits(region: Region, function: Callable[[Array], Array]) -> Array
     limits = quantities(points)[np.arange(len(side)), which]
     seeds, level = seeds_in(region), maxima.logp - cutoff**2 / 2 - UNFINISHED
 
-    uphill = direction(np.arange(len(side)), maxima.point.repeat(len(side), axis=0))
-    reach = cutoff * np.nan_to_num(uphill / np.linalg.norm(uphill, axis=1)[:, None]) @ maxima.root[0].T
+    ascent = direction(np.arange(len(side)), maxima.point.repeat(len(side), axis=0))
+    reach = cutoff * np.nan_to_num(ascent / np.linalg.norm(ascent, axis=1)[:, None]) @ maxima.root[0].T
     aside = 0.95 * seeds + 0.05 * np.roll(seeds, 1, axis=0)  # A ratio whose top is 0 has no pole on an axis.
     ends = np.vstack(
         [seeds, aside[target.logp_at(aside) >= level], _farthest_within(target, maxima.point, reach, level)]

@@ -1,4 +1,4 @@
-"""Other peaks of a likelihood that the data do not reject, which leave its confidence region in pieces."""
+"""Other local maxima of a likelihood that the data do not reject, which leave its confidence region in pieces."""
 
 from collections.abc import Iterator
 
@@ -12,15 +12,15 @@ from bayesest.inference.search import distance
 from bayesest.inference.target import Target
 
 _ROUGH, _MOST_STEPS = 1e-8, 30
-"""A peak's height is needed to about this, and one that takes more Newton steps is none."""
+"""A maximum's log-likelihood is needed to about this, and one that takes more Newton steps is none."""
 _APART = 0.5
-"""In sds at the highest peak."""
+"""In sds at the global maximum."""
 
 
 def _rivals(coordinates: Coordinates, target: Target, maxima: Maxima, cutoff: Array) -> Iterator[Maxima]:
-    """From each of the family's starts that leads to one. A member that has none keeps its highest peak."""
+    """From each of the family's starts that leads to one. A member that has none keeps its global maximum."""
     problem, rows = coordinates.problem, np.arange(len(maxima.point))
-    repeats = problem.is_local.any() or problem.plateaus  # Copies under other labels, or no peaks at all.
+    repeats = problem.is_local.any() or problem.plateaus  # Copies under other labels, or no maxima at all.
     if not problem.is_own_code or repeats or len(starts := problem.starts()) < 2:
         return
     each, points = np.tile(rows, len(starts)), np.vstack([coordinates.of(start) for start in starts])
@@ -39,7 +39,7 @@ def _rivals(coordinates: Coordinates, target: Target, maxima: Maxima, cutoff: Ar
 def spanning(
     coordinates: Coordinates, target: Target, maxima: Maxima, points: Array, indices: Array, cutoff: Array
 ) -> Array:
-    """The `points` of `profile.coordinate_limits`, moved out so that they span the pieces around other peaks too."""
+    """The `points` of `profile.coordinate_limits`, moved out so that they span the pieces around other maxima too."""
     own = np.arange(len(indices))
     for rival in _rivals(coordinates, target, maxima, cutoff):
         if (outside := _outside(rival, points, indices)).any():
@@ -58,7 +58,7 @@ def _outside(rival: Maxima, points: Array, indices: Array) -> Array:
 
 @np.errstate(all="ignore")
 def in_pieces(coordinates: Coordinates, target: Target, maxima: Maxima, cutoff: Array) -> Array:
-    """The members with a peak that is not rejected, yet lies outside the limits around their highest."""
+    """The members with a local maximum that is not rejected, yet lies outside the limits around their highest."""
     indices, split = np.flatnonzero(coordinates.kinds != JOINT), np.zeros(len(maxima.point), dtype=bool)
     if indices.size and (rivals := list(_rivals(coordinates, target, maxima, cutoff))):
         points = profile.coordinate_limits(target, maxima, indices, cutoff)

@@ -22,7 +22,7 @@ _MOST_IMAGES = 6
 _SMALL_STEP = 1e-3
 """Along a log or a logit: short enough for the density to follow its gradient, and well above rounding."""
 _TIE, _TIE_SHARE = 1e-6, 1e-12
-"""Log densities are equal within the first, plus the second's share of their size for rounding."""
+"""The absolute and the relative tolerance within which log densities are equal."""
 _APART = 0.02
 """Maxima that are more standard deviations apart than this are different ones."""
 _LEAST_INFORMATION = 1e-15
@@ -30,7 +30,7 @@ _LEAST_INFORMATION = 1e-15
 _ROUGH = 1e-2
 """The Newton decrement that is close enough for the start of another search."""
 _FINE_DIFFERENCE = 1e-7
-"""In sds. Where a vague prior meets a cliff in the likelihood, the curvature changes within a sliver of one."""
+"""In sds. Where a vague prior meets a steep fall in the likelihood, the curvature changes over a tiny distance."""
 _KINK_WIDTH = 2
 """A mode on a prior's kink has an sd of at most this many of that prior's scales."""
 _WORTH_VARYING = 25
@@ -53,7 +53,7 @@ class Search:
         return np.where(self.index >= 0, values[self.index], -np.inf)
 
     def best(self) -> tuple[Maxima, Array]:
-        """Each member's highest peak, and whether another, elsewhere, is just as high.
+        """Each member's highest mode, and whether another, elsewhere, is just as high.
 
         It has not converged if any search got clearly higher without converging.
         """

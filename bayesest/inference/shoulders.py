@@ -17,7 +17,7 @@ from bayesest.inference.search import distance
 from bayesest.inference.target import Target
 
 _SLIGHT = 1e-3
-"""A shoulder with less than this share of the mass hardly moves an interval. `far_moments` sees to the sd."""
+"""A shoulder with less than this share of the mass hardly moves an interval. `far_moments` corrects the sd."""
 _COVERED = 3.5
 """A mode's own proposal covers what is within this many of its sds."""
 _MIXTURE_STEPS = 2 * 3.0 ** np.arange(16)
@@ -66,7 +66,7 @@ def _masses(target: Target, centres: Array, bases: Array, rows: Array) -> Array:
 def _neglected(
     target: Target, modes: LocalModes, index: int, points: Array, masses: Array
 ) -> tuple[Array, Array]:
-    """Which points of a walk have mass to speak of, and which are beyond the reach of every mode."""
+    """Which points of a walk have mass that is not negligible, and which are beyond the reach of every mode."""
     first = _masses(target, modes.centres[:, :1], modes.bases[:, :1], np.arange(len(points)))
     sds = np.linalg.norm(modes.bases[:, :, index], axis=2)
     near = np.abs(points[:, :, None, index] - modes.centres[:, None, :, index]) < _COVERED * sds[:, None]
@@ -79,9 +79,9 @@ def _under_mixture(target: Target, modes: LocalModes, index: int, sign: int) -> 
     sd = np.linalg.norm(modes.bases[:, 0, index], axis=1)
     points, bases, masses = _walk(target, modes, index, sign * np.outer(sd, _MIXTURE_STEPS))
     heavy, beyond = _neglected(target, modes, index, points, masses)
-    humps = heavy & beyond & (np.diff(masses, axis=1, prepend=np.inf) > 0)
-    at = np.arange(len(sd))[:, None], np.where(humps, masses, -np.inf).argmax(1)[:, None]
-    return points[at], bases[at], humps[at]
+    rising = heavy & beyond & (np.diff(masses, axis=1, prepend=np.inf) > 0)
+    at = np.arange(len(sd))[:, None], np.where(rising, masses, -np.inf).argmax(1)[:, None]
+    return points[at], bases[at], rising[at]
 
 
 def shape_walk(target: Target, modes: LocalModes, index: int) -> list[Array]:

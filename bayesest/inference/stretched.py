@@ -38,7 +38,7 @@ class _Stretched:
 
 
 def heavy_tailed(problem: Problem, orders: Array, order: float = _LIGHT) -> Array:
-    """The members with a power-law tail in some parameter that no log or logit tames, of this `order` or less."""
+    """The members with a power-law tail in some parameter on the whole real line, of this `order` or less."""
     lower, upper = problem.supports
     return ((orders <= order) & np.isinf(lower) & np.isinf(upper)).any(1)
 

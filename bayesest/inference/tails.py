@@ -20,8 +20,8 @@ _LOG_REACH = np.arange(0, 13, 2.0)
 _DOUBLINGS = np.array([1, 2, 4, 8, 16.0])
 _STEEP = 5
 """A tail that falls faster than this power where it was last seen is taken to go on falling."""
-_ABYSS = 3000
-"""No range of floating-point numbers makes up for a log density this far below the peak."""
+_MAX_DROP = 3000
+"""Where the log density is this far below the mode's, the mass is negligible over any floating-point range."""
 GROWING = 0.5
 """A size whose log rises by less than this in a step is bounded, or grows slower than any power."""
 _ROUNDING = 0.03
@@ -33,8 +33,8 @@ BEYOND_DRAWS = 6
 _ROUGH, _MOST_STEPS = 1e-4, 40
 """A point on a path is needed only to this many squared sds, and starts near enough for this many Newton steps."""
 _HALVING = 0.7
-"""A fall that shrinks to this part of itself is nearer to halving than to staying as it is."""
-_TUMBLING = 3
+"""A rate of decay that shrinks below this share of itself in a step counts as halving."""
+_COLLAPSING = 3
 """An order that still shrinks by this factor in a step is on its way to 0."""
 
 
@@ -60,7 +60,7 @@ def marginal_path(
     basis: Array,
     index: Array,
     offsets: Array,
-    depth: float = _ABYSS,
+    depth: float = _MAX_DROP,
 ) -> Path:
     """Move each row's coordinate `index` by its `offsets`, and maximise over the others, down to a `depth`."""
     pinned = np.broadcast_to(np.arange(centre.shape[1]) == np.reshape(index, (-1, 1)), centre.shape)
@@ -150,14 +150,14 @@ def moment_orders(
     middle = np.nan_to_num(middle, posinf=0, neginf=0)[each, None]
     growth = _growth(np.abs(middle) + np.abs(along - middle))  # Passing through 0 must not look like a leap.
     orders = np.where(growth > GROWING, fall[..., None] / growth, np.inf)
-    # Judge at the last step at which both are known. An order that is still tumbling there goes to 0.
+    # Judge at the last step at which both are known. An order that is still collapsing there goes to 0.
     orders = np.where(np.isnan(growth + fall[..., None]), np.nan, orders)
     before, final = at_step(orders, last := last_known(~np.isnan(orders)))
-    # A linear function that is only now outgrowing its constant term seems to tumble, and then settles.
+    # A linear function that is only now outgrowing its constant term seems to collapse, and then settles.
     earlier, grown = at_step(growth, last)
     linear = (grown > GROWING) & (grown < _LOG_REACH[1] + _ROUNDING)
-    tumbling = (_TUMBLING * final * np.where(linear, grown / earlier, 1) < before) & (before < np.inf)
-    by_path = np.where(tumbling, 0, final).reshape(len(members), 2 * size, -1)
+    collapsing = (_COLLAPSING * final * np.where(linear, grown / earlier, 1) < before) & (before < np.inf)
+    by_path = np.where(collapsing, 0, final).reshape(len(members), 2 * size, -1)
     return np.fmin.reduce(by_path, axis=1, initial=np.inf) - _ROUNDING
 
 
@@ -169,7 +169,7 @@ def _growth(values: Array) -> Array:
 
 @np.errstate(all="ignore")
 def rests_on(guard: Guard, coordinates: Coordinates, target: Target, centre: Array, basis: Array) -> Array:
-    """Whether a parameter's density next to a guard is still half of its peak's: that of its log, if it is positive."""
+    """Whether a parameter's density next to a guard is still half of its mode's: that of its log, if it is positive."""
     problem, index, rows = coordinates.problem, coordinates.index(guard.column), np.arange(len(centre))
     values = np.repeat(target.values(centre[:, None], rows), 2, axis=1)
     values[:, 1, guard.column] = guard.at - guard.side * _BESIDE * np.abs(guard.at)

@@ -1,4 +1,4 @@
-"""Fit the groups of one data set."""
+"""Fit each group of one data set separately."""
 
 from collections.abc import Hashable
 from dataclasses import replace

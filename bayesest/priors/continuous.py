@@ -110,8 +110,8 @@ class Interpolated(Univariate):
     in_pymc = False
 
     def validate(self) -> None:
-        x, height = self.args.values()
-        if len(x) < 2 or x.shape != height.shape or (np.diff(x) <= 0).any() or height.min() < 0:
+        x, density = self.args.values()
+        if len(x) < 2 or x.shape != density.shape or (np.diff(x) <= 0).any() or density.min() < 0:
             raise ModelError("Interpolated needs increasing x_points, and a density of 0 or more at each.")
         super().validate()
 
@@ -119,11 +119,11 @@ class Interpolated(Univariate):
         return [self["x_points"][np.argmax(self["pdf_points"])]]
 
     def logp(self, value: Tensor, numbers: Iterator[Tensor]) -> Tensor:
-        x, height = next(numbers), next(numbers)
-        area = (pt.diff(x) * (height[1:] + height[:-1])).sum() / 2
+        x, density = next(numbers), next(numbers)
+        area = (pt.diff(x) * (density[1:] + density[:-1])).sum() / 2
         tents = pt.clip((value[..., None] - x[:-1]) / pt.diff(x), 0, 1)
         inside = (value >= x[0]) & (value <= x[-1])
-        return pt.switch(inside, pt.log((height[0] + (tents * pt.diff(height)).sum(-1)) / area), -np.inf)
+        return pt.switch(inside, pt.log((density[0] + (tents * pt.diff(density)).sum(-1)) / area), -np.inf)
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         x = np.linspace(*self.support(), 10_001)

@@ -23,7 +23,7 @@ def tabulate(prior: Prior, lower: float, upper: float) -> tuple[Array, Array]:
     halves = np.diff(edges)[:, None] / 2
     points = edges[:-1, None] + halves * (nodes + 1)
     density = prior.logpdf(points.ravel()).reshape(points.shape)
-    # Some densities overflow far out, or at a pole, in cells that hold no mass to speak of.
+    # Some densities overflow far out, or at a pole, in cells of negligible mass.
     return edges, logsumexp(np.where(density < np.inf, density, -np.inf), axis=1, b=halves * weights)
 
 

@@ -11,7 +11,7 @@ from bayesest.core.prior import Each
 from bayesest.priors.geometry import tabulate
 
 _TRIALS, _MOST_ROUNDS = 100_000, 200
-"""Draws are tried this many at a time, for a few seconds at most."""
+"""Rejection sampling draws this many at a time, for at most this many rounds: a few seconds."""
 _SPLITS = np.arange(8) / 8
 """Each cell of a prior's table is split at these, which gives the probability of the order to four digits."""
 

@@ -109,7 +109,7 @@ def as_angles(correlations: Tensor) -> JointTransform:
 def as_cholesky(grouping: Grouping, values: dict[str, Tensor]) -> dict[str, JointTransform]:
     """For modes under flat priors: a Cholesky factor with entries of either sign, as lme4 has it.
 
-    The likelihood is smooth in those, and a singular covariance is an ordinary point at which it may peak.
+    The likelihood is smooth in those, and a singular covariance is an ordinary point at which it may have its maximum.
     """
     size, (a, b), sd, corr = grouping.terms, grouping.pairs, grouping.sd.name, grouping.corr.name
     identity, diagonal, below = np.eye(size), pt.tensor(shape=(size,)), pt.tensor(shape=(len(a),))

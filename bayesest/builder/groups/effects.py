@@ -24,7 +24,7 @@ from bayesest.inference.target import Target
 _CHEAP, _MOST_WEIGHED = 12_000, 30
 """Up to this cost of a point, and this many parameters, importance sampling is quicker than NUTS on the effects."""
 _UNPOOLED = 1e4
-"""Effects with this multiple of one row's sd are as good as free."""
+"""Effects with this multiple of one row's sd are in effect unpooled."""
 
 
 @dataclass(frozen=True)

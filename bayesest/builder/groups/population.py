@@ -11,7 +11,7 @@ from bayesest.builder.observation import evaluated
 from bayesest.core.arrays import HUGE, Array, Arrays, Tensor, Tensors
 
 _REACH = 10
-"""In sds. Under a log link the mean owes most to effects that are several sds out."""
+"""In sds. Under a log link the mean is dominated by effects that are several sds out."""
 _FEWEST, _MOST = 64, 4096
 
 

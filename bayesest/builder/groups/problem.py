@@ -26,7 +26,10 @@ from bayesest.inference.graph import ModelGraph
 from bayesest.inference.problem import Existence
 
 _NO_SD, _PERFECT = 1e-4, 1e-10
-"""An sd below the first, in units of what all the rows could measure, is 0. The second is a correlation's from 1."""
+"""An sd below `_NO_SD` times the least that the rows could measure is 0.
+
+A correlation within `_PERFECT` of 1 or -1 is on that end.
+"""
 _OTHER_SIZES = (0.03, 4)
 """The multiples of the starting sds that are tried as well, where that is quick."""
 _FAR = 1e12
@@ -197,7 +200,7 @@ class MixedProblem(FamilyProblem):
         return self._by_column(zero, 0)[0] > 0
 
     def starts(self) -> list[Array]:
-        """A likelihood may peak both at an sd of 0 and away from it, and a prior with a corner at 0 always does."""
+        """There may be modes both at an sd of 0 and away from it. A prior with a corner at 0 always has one."""
         first, *others = super().starts()
         if not self.maximizing:
             return [first, *others]
