@@ -74,3 +74,11 @@ def test_censored_angles_beyond_pi_are_refused_with_a_formula_too():
     data = {"angle": AROUND_PI % (2 * np.pi), "x": np.arange(30), "lost": np.arange(30) < 5}
     with pytest.raises(be.DataError, match="from -pi to pi"):
         be.VonMises("angle ~ x").fit(data, censored="lost", estimators="ml")
+
+
+def test_a_directions_prior_is_wrapped_when_kappa_has_a_formula():
+    plain, linked = (
+        be.VonMises(mu="Normal(-3.1, 0.5)", kappa=kappa).fit({"angle": AROUND_PI}, estimators="map").map["mu"]
+        for kappa in (None, "~ 1")
+    )
+    assert_allclose(np.exp(1j * linked), np.exp(1j * plain), rtol=1e-6)

@@ -159,7 +159,7 @@ class Family(ABC):
 
     def irregular(self, names: Collection[str]) -> str:
         """Why Jeffreys's prior for these parameters cannot be had, if it cannot."""
-        if ends := sorted(self.bounds({"least": np.inf, "most": -np.inf}).keys() & names):
+        if ends := sorted(self.thresholds.intersection(names)):
             return (
                 f"{ends[0]} is an end of the support, so it has no Fisher information. "
                 'Leave it flat, or give it "LogFlat" or a proper prior'
@@ -176,6 +176,11 @@ class Family(ABC):
         Those that the data set come from ``least`` and ``most``: the support must reach both.
         """
         return {}
+
+    @property
+    def thresholds(self) -> set[str]:
+        """The parameters that are ends of the support."""
+        return set(self.bounds({"least": np.inf, "most": -np.inf}))
 
     def row_bounds(self, sample: Sample) -> dict[str, tuple[Array, Array, Array]]:
         """For coefficients across which each row puts a corner: the design, and the ends of its product with them."""

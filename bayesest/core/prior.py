@@ -70,6 +70,10 @@ class Prior:
     def part(self, index: int | None) -> "Prior":
         return self
 
+    def known_or(self, other: Array) -> Array:
+        """The parameter's value if that is known, and otherwise `other`."""
+        return self["value"] if self.is_known else other
+
     def take(self, rows: Array | slice) -> "Prior":
         """For some members of a batch. Only a default differs between them."""
         return self
@@ -240,6 +244,11 @@ def check_values(prior: Prior, values: Array, parameter: Parameter) -> None:
 def least_value(prior: Prior) -> float:
     """The lowest that a positive parameter can be."""
     return float(prior["value"]) if prior.is_known else max(prior.geometry.lower, 0)
+
+
+def are_flat(priors: Priors) -> bool:
+    """Whether every element that is not known has a flat prior."""
+    return all(part.is_flat or part.is_known for prior in priors.values() for part in prior.parts)
 
 
 def known_values(prior: Prior, size: int) -> Array:

@@ -82,14 +82,10 @@ class Beta(Distribution):
         return stats["count"] * (self.log_density(values, stats["mean"]) - gaps)
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        mean = stats["mean"]
-        total = np.where(
-            stats["variance"] > 0, np.maximum(mean * (1 - mean) / stats["variance"] - 1, 0.01), 2
-        )
-        if priors["alpha"].is_known or priors["beta"].is_known:
-            total = priors["alpha"].args.get("value", 0) / mean + priors["beta"].args.get("value", 0) / (
-                1 - mean
-            )
+        mean, variance, alpha, beta = stats["mean"], stats["variance"], priors["alpha"], priors["beta"]
+        total = np.where(variance > 0, np.maximum(mean * (1 - mean) / variance - 1, 0.01), 2)
+        if alpha.is_known or beta.is_known:
+            total = alpha.known_or(0) / mean + beta.known_or(0) / (1 - mean)
         return [{"alpha": mean * total, "beta": (1 - mean) * total}]
 
     def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
@@ -103,12 +99,8 @@ class Beta(Distribution):
         ]
 
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
+        point = (Limit("grows", "alpha"), Limit("grows", "beta", width=0.5))
         return [
-            BoundaryPath(
-                (Limit("grows", "alpha"), Limit("grows", "beta", width=0.5)),
-                stats["count"] / 2,
-                EQUAL,
-                stats["variance"] == 0,
-            ),
+            BoundaryPath(point, stats["count"] / 2, EQUAL, stats["variance"] == 0),
             BoundaryPath((Limit("to_lower", "alpha"), Limit("to_lower", "beta")), -stats["count"], FEW),
         ]

@@ -15,7 +15,7 @@ from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
 from bayesest.families.binomial import Successes
-from bayesest.families.special import log_rising, masked
+from bayesest.families.special import log_rising, log_ways, masked
 from bayesest.priors.defaults import default
 
 _BINOMIAL = (
@@ -78,8 +78,7 @@ class BetaBinomial(Successes):
         alpha, beta, n = args["alpha"], args["beta"], args["n"]
 
         def log_mass(y: Tensor) -> Tensor:
-            ways = pt.gammaln(n + 1) - pt.gammaln(y + 1) - pt.gammaln(n - y + 1)
-            binomial = ways - y * pt.log1p(beta / alpha) - (n - y) * pt.log1p(alpha / beta)
+            binomial = log_ways(n, y) - y * pt.log1p(beta / alpha) - (n - y) * pt.log1p(alpha / beta)
             return binomial + log_rising(alpha, y) + log_rising(beta, n - y) - log_rising(alpha + beta, n)
 
         return masked((y >= 0) & (y <= n), log_mass, y)
@@ -103,7 +102,7 @@ class BetaBinomial(Successes):
         return rows | _scan(y, n, weights)
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        p, known = stats["p"], [priors[name].args.get("value", 0) for name in ("alpha", "beta")]
+        p, known = stats["p"], [priors[name].known_or(0) for name in ("alpha", "beta")]
         totals = (
             [known[0] / p + known[1] / (1 - p)] if any(known) else [stats["total"], 10 * stats["largest"]]
         )
@@ -150,7 +149,7 @@ def _log_odds(args: Tensors, y: Tensor) -> Tensor:
 def _scan(y: Array, n: Array, weights: Array) -> Arrays:
     """Roughly the best mean ``p`` and ``total`` of the shapes, and whether any beat the Binomial.
 
-    Tarone's (1979) score tells that near the Binomial. With unequal `n`, there may be a higher peak elsewhere.
+    Tarone's (1979) score tells that near the Binomial. With unequal `n`, there may be a higher mode elsewhere.
     """
 
     def add(terms: Array) -> Array:
@@ -167,8 +166,8 @@ def _scan(y: Array, n: Array, weights: Array) -> Arrays:
     for total in totals[::-1]:
         for _ in range(2):  # Fisher's scoring, with the information of the quasi-likelihood.
             a, b = p * total, (1 - p) * total
-            slope = add(special.psi(a + y) - special.psi(a) - special.psi(b + n - y) + special.psi(b))
-            step = total * slope * p * (1 - p) / add(n * (total + 1) / (total + n))
+            gradient = add(special.psi(a + y) - special.psi(a) - special.psi(b + n - y) + special.psi(b))
+            step = total * gradient * p * (1 - p) / add(n * (total + 1) / (total + n))
             p = np.clip(p + step.clip(-p / 2, (1 - p) / 2), least, 1 - least)
         means.append(p)
         logliks.append(add(log_rise(p * total, y) + log_rise((1 - p) * total, n - y) - log_rise(total, n)))

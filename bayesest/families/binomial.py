@@ -18,7 +18,7 @@ from bayesest.data.columns import as_frame, counts, find, require
 from bayesest.data.table import Table, beside
 from bayesest.families.base import Distribution
 from bayesest.families.incomplete_functions import log_beta_ratio
-from bayesest.families.special import log_choose, log_shares, times
+from bayesest.families.special import log_choose, log_shares, log_ways, times
 from bayesest.families.trials import Trials
 from bayesest.priors.special import numeric
 
@@ -118,8 +118,9 @@ class Binomial(Successes, Trials):
 
     def log_density(self, args: Tensors, y: Tensor) -> Tensor:
         n, (success, failure) = args["n"], log_shares(args, "p")
-        ways = pt.gammaln(n + 1) - pt.gammaln(y + 1) - pt.gammaln(n - y + 1)
-        return pt.switch((y >= 0) & (y <= n), ways + times(y, success) + times(n - y, failure), -np.inf)
+        return pt.switch(
+            (y >= 0) & (y <= n), log_ways(n, y) + times(y, success) + times(n - y, failure), -np.inf
+        )
 
     def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
         success, failure = map(pt.exp, log_shares(args, "p"))

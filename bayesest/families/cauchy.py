@@ -13,7 +13,7 @@ from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
 from bayesest.families.location_scale import LocationScale, deviation, location_and_scale, quantile
 
-_MOST_TRIED, _MOST_PEAKS = 200, 12
+_MOST_TRIED, _MOST_MODES = 200, 12
 """With a small scale, the likelihood is compared at so many of the values, and searched from the best."""
 
 
@@ -50,18 +50,18 @@ class Cauchy(LocationScale):
         return np.nan * args["alpha"], np.nan * args["beta"]
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        """The likelihood has one peak (Copas, 1975), unless the scale is held small: then one at every cluster."""
+        """The likelihood has one mode (Copas, 1975), unless the scale is held small: then one at every cluster."""
         y, location, scale = stats["y"], priors["alpha"], priors["beta"]
-        alpha = location.args.get("value", quantile(stats, 0.5))
+        alpha = location.known_or(quantile(stats, 0.5))
         beta = quantile(stats | {"y": np.abs(y - np.reshape(alpha, (-1, 1)))}, 0.5)
         starts = [{"alpha": alpha, "beta": np.where(beta > 0, beta, deviation(stats, alpha))}]
         if scale.is_flat or location.is_known:
             return starts
-        beta = scale.args.get("value", (*scale.geometry.centres, 1)[0])
+        beta = scale.known_or((*scale.geometry.centres, 1)[0])
         points = np.sort(y)[:, np.linspace(0, y.shape[1] - 1, min(y.shape[1], _MOST_TRIED), dtype=int)]
         losses = [(stats["weights"] * np.log1p(((y - x[:, None]) / beta) ** 2)).sum(1) for x in points.T]
         losses = np.transpose(losses) - location.logpdf(points.ravel()).reshape(points.shape)
-        best = np.take_along_axis(points, np.argsort(losses)[:, :_MOST_PEAKS], 1)
+        best = np.take_along_axis(points, np.argsort(losses)[:, :_MOST_MODES], 1)
         return starts + [{"alpha": alpha, "beta": beta} for alpha in best.T]
 
     def degenerations(self, priors: Priors, at: Array) -> list[Degeneration] | None:

@@ -71,10 +71,9 @@ def covariance_limits(cov: Array, cutoff: Array) -> tuple[Array, Array]:
 
     def highest(entry: Array) -> Array:
         def value(angle: Array) -> Array:
-            share = np.sin(angle) ** 2 * cutoff[:, None, None]
-            return (product + entry) * factor(share, 0) - (product - entry) * factor(
-                cutoff[:, None, None] - share, -1
-            )
+            total = cutoff[:, None, None]
+            share = np.sin(angle) ** 2 * total
+            return (product + entry) * factor(share, 0) - (product - entry) * factor(total - share, -1)
 
         centre, step = np.full(cov.shape, np.pi / 4), np.pi / 4
         for _ in range(16):

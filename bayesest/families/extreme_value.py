@@ -1,4 +1,4 @@
-"""What the generalised extreme value and Pareto families share: a shape that bends a standard variable."""
+"""What the generalised extreme value and Pareto families share: an inverse Box-Cox transform of a standard variable."""
 
 from abc import abstractmethod
 from typing import Any
@@ -18,7 +18,7 @@ from bayesest.priors.special import OneOf
 
 _SERIES = 1e-3
 """Below this, five terms of a series are exact, and the gradient of the closed form would cancel."""
-_LEAST_PEAK = -0.99
+_LEAST_XI = -0.99
 """At a shape of -1 the likelihood is highest on the very end of the support, where no search converges."""
 _HUGE_XI = 100
 """Above this, values would overflow."""
@@ -98,7 +98,7 @@ class ExtremeValue(LocationScale):
 
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
         """Below -1 the density is infinite at the upper end, which can be put on the largest value."""
-        floor = np.full(len(stats["count"]), _LEAST_PEAK if maximizing else -1.0)
+        floor = np.full(len(stats["count"]), _LEAST_XI if maximizing else -1.0)
         return {"xi": floor} if self._shape_is_free else {}
 
     def ceilings(self, stats: Arrays, maximizing: bool) -> Arrays:

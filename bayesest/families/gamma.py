@@ -81,7 +81,7 @@ class Gamma(Distribution):
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         gap = np.where(stats["gap"] > 0, stats["gap"], 0.5)
-        alpha = priors["alpha"].args.get("value", (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap))
+        alpha = priors["alpha"].known_or((3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap))
         return [{"alpha": alpha, "beta": alpha / stats["mean"]}]
 
     def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:

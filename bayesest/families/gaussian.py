@@ -5,7 +5,6 @@ A Normal sample is the case of one constant predictor.
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,64 +14,17 @@ from scipy import special, stats
 
 from bayesest.builder.boundary_paths import FEW, BoundaryPath, Limit
 from bayesest.builder.information import Terms
-from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, apply
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import POSITIVE, Parameter
-from bayesest.core.prior import FLAT, Prior, Priors, known_values
+from bayesest.core.prior import FLAT, Priors, known_values
+from bayesest.families.quadratic import Quadratic, minimise
 from bayesest.families.special import LOG_2PI, log_ndtr
 from bayesest.inference.problem import Posterior, Uniforms
 from bayesest.models.base import Model
 from bayesest.priors.conjugate import arguments_as
 from bayesest.priors.reference import Power, power_prior
 from bayesest.priors.special import Conditional
-
-RANK_TOLERANCE = 1e-13
-"""Columns of unit length whose smallest singular value is below this share of the largest are collinear."""
-
-
-@dataclass(frozen=True)
-class Quadratic:
-    """The sum of squares ``rss + |root @ (b - centre)|**2``, over the coefficients that are free."""
-
-    rss: Array
-    centre: Array
-    """Every coefficient, known ones included."""
-    inverse: Array
-    """The inverse of `root`, with rows of zeros for known coefficients."""
-    rank: Array
-
-
-def decompose(matrix: Array) -> tuple[Array, Array, Array]:
-    """Left singular vectors U, a matrix W with ``matrix @ W = U``, and the rank. Both are zero beyond it."""
-    lengths = np.abs(matrix).max(-2, initial=np.finfo(float).tiny)  # Squares could overflow.
-    lengths *= np.linalg.norm(matrix / lengths[..., None, :], axis=-2)
-    lengths = np.where(lengths > 0, lengths, 1)
-    left, singular, right = np.linalg.svd(matrix / lengths[..., None, :], full_matrices=False)
-    kept = singular > RANK_TOLERANCE * singular[..., :1]
-    inverse = right.mT * (kept / np.where(kept, singular, 1))[..., None, :] / lengths[..., None]
-    return left * kept[..., None, :], inverse, kept.sum(-1)
-
-
-def minimise(
-    root: Array, centre: Array, rss: Array, prior: Prior, rows: Array = None, goal: Array = 0
-) -> Quadratic:
-    """Fix the known coefficients, add a prior's ``|rows @ (b - goal)|**2``, and complete the square."""
-    size = centre.shape[1]
-    fixed = known_values(prior, size)
-    free, start = np.isnan(fixed), np.where(np.isnan(fixed), centre, fixed)
-    gap = apply(root, centre - start)
-    rounding = 1e-28 * (apply(np.abs(root), np.abs(centre)) ** 2).sum(1)
-    if rows is not None:
-        root = np.hstack([root, np.broadcast_to(rows, (len(root), *rows.shape))])
-        gap = np.hstack([gap, (goal - start) @ rows.T])
-    left, part, rank = decompose(root[..., free])
-    inverse = np.zeros((len(root), size, part.shape[2]))
-    inverse[:, free] = part
-    explained = apply(left.mT, gap)
-    extra = ((gap - apply(left, explained)) ** 2).sum(1)
-    return Quadratic(
-        rss + np.where(extra > rounding, extra, 0), start + apply(inverse, explained), inverse, rank
-    )
 
 
 class Noise(Model):
@@ -85,12 +37,8 @@ class Noise(Model):
         if sigma is not None and (variance is not None or prior is not None):
             raise ModelError("Give only one of sigma=, variance= and prior=.")
         name = "sigma" if variance is None and prior is None else "variance"
-        self._set(
-            parameters=(
-                self.location,
-                Parameter(name, POSITIVE, endpoints=(0,), role="sd" if name == "sigma" else name),
-            )
-        )
+        noise = Parameter(name, POSITIVE, endpoints=(0,), role="sd" if name == "sigma" else name)
+        self._set(parameters=(self.location, noise))
         return {"sigma": sigma, "variance": variance}
 
     @property
@@ -105,7 +53,7 @@ class Noise(Model):
     def sd(self, values: Arrays | Tensors) -> Any:
         return values["sigma"] if self.power == 1 else values["variance"] ** 0.5
 
-    def named(self, variance: Array) -> Arrays:
+    def from_variance(self, variance: Array) -> Arrays:
         return {self.noise: variance ** (self.power / 2)}
 
     def gaussian_scale(self, y: Array) -> Array:
@@ -169,27 +117,20 @@ class Gaussian(Noise):
     def _shaped(self, coefficients: Array) -> Array:
         return coefficients if self.location.dims else coefficients[..., 0]
 
-    def gaussian_paths(self, stats: Arrays, priors: Priors, count: Array) -> list[BoundaryPath]:
-        prior, name = priors[self.location.name], self.location.name
+    def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
+        """Unlike a degeneration, an exact fit is an estimate."""
+        prior, name, count = priors[self.location.name], self.location.name, stats["count"]
         fit = minimise(*self.squares(stats), prior)
         free = [i for i in range(fit.centre.shape[1]) if not prior.part(i).is_known]
         index = (lambda i: i) if self.location.dims else (lambda i: None)
         paths = [self.widening(count, [*map(index, free)])]
         if (exact := fit.rss == 0).any():
-            unique = fit.rank == len(free)
+            unique, vanishing = fit.rank == len(free), self.vanishing()
             settle = (Limit("settles", name, index(i), at=fit.centre[:, i]) for i in free)
-            paths.append(
-                BoundaryPath(
-                    (self.vanishing(), *settle),
-                    count,
-                    self.exact_cause,
-                    exact & unique,
-                    end="exact",
-                )
-            )
-            paths.append(
-                BoundaryPath((self.vanishing(),), count, self.exact_cause, exact & ~unique, volume=-fit.rank)
-            )
+            paths += [
+                BoundaryPath((vanishing, *settle), count, self.exact_cause, exact & unique, end="exact"),
+                BoundaryPath((vanishing,), count, self.exact_cause, exact & ~unique, volume=-fit.rank),
+            ]
         return paths
 
     def _conjugate(self, stats: Arrays, priors: Priors) -> tuple[Quadratic, Array, Array, Array] | None:
@@ -243,7 +184,7 @@ class Gaussian(Noise):
         if (form := self._conjugate(stats, priors)) is None:
             return None
         fit, _, power, scale = form
-        return {self.location.name: self._shaped(fit.centre)} | self.named(scale / power)
+        return {self.location.name: self._shaped(fit.centre)} | self.from_variance(scale / power)
 
     def posterior(self, statistics: Arrays, priors: Priors) -> Posterior | None:
         if (form := self._conjugate(statistics, priors)) is None:
@@ -265,7 +206,7 @@ class Gaussian(Noise):
             )
             noise = special.ndtri(uniforms(fit.inverse.shape[2])) * np.sqrt(variance)[..., None]
             spread = (noise.swapaxes(0, 1) @ fit.inverse.mT).swapaxes(0, 1)
-            return {self.location.name: self._shaped(fit.centre + spread)} | self.named(variance)
+            return {self.location.name: self._shaped(fit.centre + spread)} | self.from_variance(variance)
 
         leverage = (fit.inverse**2).sum(2)
         marginals = {

@@ -63,12 +63,12 @@ class GenExtreme(ExtremeValue):
         def standard(level: Array) -> Array:
             return -special.boxcox(-np.log(level), -xi)
 
-        mu = priors["mu"].args.get("value", quantile(stats, np.exp(-1)))
+        mu = priors["mu"].known_or(quantile(stats, np.exp(-1)))
         sigma = (quantile(stats, 0.75) - quantile(stats, 0.25)) / (standard(0.75) - standard(0.25))
         least, most, rare = stats["y"].min(1), stats["y"].max(1), 0.1 / stats["count"]
         low, high = standard(rare), standard(1 - rare) if xi < 0 else np.inf
         sigma = np.max([sigma, (least - mu) / low, (most - mu) / high], axis=0)
-        sigma = priors["sigma"].args.get("value", np.where(sigma > 0, sigma, deviation(stats, mu)))
+        sigma = priors["sigma"].known_or(np.where(sigma > 0, sigma, deviation(stats, mu)))
         return {"mu": np.maximum(np.minimum(mu, least - sigma * low), most - sigma * high), "sigma": sigma}
 
     def spike_rows(self, stats: Arrays) -> Array:

@@ -60,18 +60,18 @@ class GenPareto(ExtremeValue, Threshold):
 
     def start(self, stats: Arrays, priors: Priors, xi: float) -> Arrays:
         """Match the median, but leave room for the largest value."""
-        mu = priors["mu"].args.get("value", stats["least"])
+        mu = priors["mu"].known_or(stats["least"])
         sigma = np.maximum(
             (quantile(stats, 0.5) - mu) / special.boxcox(2, xi), -1.2 * xi * (stats["most"] - mu)
         )
-        sigma = priors["sigma"].args.get("value", np.where(sigma > 0, sigma, deviation(stats, mu)))
+        sigma = priors["sigma"].known_or(np.where(sigma > 0, sigma, deviation(stats, mu)))
         return {"mu": mu - JUST_BELOW * sigma / stats["count"], "sigma": sigma}
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
         return {"mu": stats["count"] / start["sigma"]}
 
     def spike_rows(self, stats: Arrays) -> Array:
-        threshold = self.priors.get("mu", FLAT).args.get("value", stats["least"])
+        threshold = self.priors.get("mu", FLAT).known_or(stats["least"])
         return stats["at_least"] * (stats["least"] == threshold)
 
     def paths_from_rows(self, sample: Sample, priors: Priors) -> list[BoundaryPath]:

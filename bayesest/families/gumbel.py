@@ -49,9 +49,9 @@ class Gumbel(LocationScale):
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         """The lower tail is so light that no value may start far down it."""
-        mu = priors["mu"].args.get("value", quantile(stats, 0.5))
+        mu = priors["mu"].known_or(quantile(stats, 0.5))
         beta = np.maximum(deviation(stats, mu), (mu - stats["y"].min(1)) / np.log1p(stats["count"]))
-        beta = np.reshape(priors["beta"].args.get("value", beta), (-1, 1))
+        beta = np.reshape(priors["beta"].known_or(beta), (-1, 1))
         shares = stats["weights"] / stats["count"][:, None]
         best = -beta * special.logsumexp(-stats["y"] / beta, axis=1, b=shares, keepdims=True)
         return [{"mu": best[:, 0], "beta": beta[:, 0]}]

@@ -34,11 +34,8 @@ class InverseGamma(Gamma):
     """
 
     parameters = (Parameter("alpha", POSITIVE, role="shape"), Parameter("beta", POSITIVE, role="scale"))
-    main, falling = "beta", False
+    main = "beta"
     heavy_above = True
-
-    def __init__(self, alpha: Any = None, beta: Any = None) -> None:
-        super().__init__(alpha, beta)
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.InverseGamma.dist(args["alpha"], args["beta"])

@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
-from bayesest.core.prior import Priors
+from bayesest.core.prior import Priors, are_flat
 from bayesest.families.location_scale import LocationScale, location_and_scale, quantile
 from bayesest.families.regression.least_deviations import deviation_limits
 from bayesest.inference.problem import Intervals
@@ -50,8 +50,7 @@ class Laplace(LocationScale):
         return {"mu": quantile(stats, 0.5)}
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
-        flat = all(prior.is_flat or prior.is_known for prior in priors.values())
-        return self.starts(stats, priors)[0] if flat else None
+        return self.starts(stats, priors)[0] if are_flat(priors) else None
 
     def intervals(self, stats: Arrays, priors: Priors, ml: Arrays, prob: float) -> dict[str, Intervals]:
         """Profile limits. A corner has no curvature, so the errors come from the expected information."""

@@ -63,7 +63,7 @@ class LocationScale(Distribution):
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         location, scale = self.names
-        centre = priors[location].args.get("value", quantile(stats, 0.5))
+        centre = priors[location].known_or(quantile(stats, 0.5))
         return [{location: centre, scale: deviation(stats, centre)}]
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:

@@ -80,7 +80,6 @@ class LogNormal(Normal):
             return 0
         far = 1e12 * max(noise.geometry.scale, 1) ** (2 / self.power)
         decay = -noise.logpdf(np.array([far ** (self.power / 2)]))[0] / far
-        carried = 1 + (priors["mu"].geometry.tail < np.inf) / max(
-            stats["count"].min(), 1
-        )  # mu spreads with sigma.
+        # Under a heavy-tailed prior, mu spreads with sigma and adds to the variance.
+        carried = 1 + (priors["mu"].geometry.tail < np.inf) / max(stats["count"].min(), 1)
         return float(np.sqrt(2 * decay / carried)) - 1e-6

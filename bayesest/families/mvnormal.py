@@ -15,14 +15,9 @@ from bayesest.core.parameter import COVARIANCE, REAL, Parameter
 from bayesest.core.prior import FLAT, Prior, Priors, known_values
 from bayesest.core.sample import Sample
 from bayesest.families.base import Vector
-from bayesest.families.covariance import (
-    Elliptical,
-    covariance_limits,
-    draw_inverse_wishart,
-    is_singular,
-)
-from bayesest.families.gaussian import minimise
+from bayesest.families.covariance import Elliptical, covariance_limits, draw_inverse_wishart, is_singular
 from bayesest.families.normal import Normal
+from bayesest.families.quadratic import minimise
 from bayesest.families.special import LOG_2PI
 from bayesest.inference.problem import Intervals, Posterior, Uniforms
 from bayesest.priors.conjugate import arguments_as
@@ -116,12 +111,8 @@ class MvNormal(Vector):
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         cov = self._scatter(stats, priors) / stats["count"][:, None, None]
         variances = np.diagonal(cov, 0, 1, 2)
-        return [
-            {
-                "mu": stats["mean"],
-                "cov": cov + np.eye(cov.shape[1]) * np.where(variances > 0, variances / 100, 1)[:, None],
-            }
-        ]
+        ridge = np.eye(cov.shape[1]) * np.where(variances > 0, variances / 100, 1)[:, None]
+        return [{"mu": stats["mean"], "cov": cov + ridge}]
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
         return {"mu": np.linalg.inv(np.linalg.cholesky(start["cov"] / stats["count"][:, None, None]))}
@@ -210,11 +201,8 @@ class MvNormal(Vector):
 
         def draw(uniforms: Uniforms) -> Arrays:
             root = draw_inverse_wishart(nu, scale, uniforms)
-            cov = root @ root.mT
-            return {
-                "mu": mean + apply(root, special.ndtri(uniforms(size))) / np.sqrt(weight)[:, None],
-                "cov": cov,
-            }
+            errors = apply(root, special.ndtri(uniforms(size))) / np.sqrt(weight)[:, None]
+            return {"mu": mean + errors, "cov": root @ root.mT}
 
         def predictive(given: Arrays) -> Any:
             df = nu[0] - size + 1

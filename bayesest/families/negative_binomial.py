@@ -122,15 +122,11 @@ class NegativeBinomial(Distribution):
 
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
         count, least, zeros = stats["count"], least_value(priors["alpha"]), "Every count is zero"
+        level = "The likelihood levels off at a Poisson's as alpha grows"
         return [
             BoundaryPath((Limit("to_lower", "alpha"),), 0, zeros, stats["largest"] == 0),
             BoundaryPath((Limit("to_lower", "mu"),), -count * stats["mean"], zeros, end="reachable"),
-            BoundaryPath(
-                (Limit("grows", "alpha"),),
-                0,
-                "The likelihood levels off at a Poisson's as alpha grows",
-                end="reachable",
-            ),
+            BoundaryPath((Limit("grows", "alpha"),), 0, level, end="reachable"),
             BoundaryPath(
                 (Limit("grows", "mu"),), -count * least, _SLOW, spread=1, end="open" if least else "damped"
             ),

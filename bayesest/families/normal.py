@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesest.builder.boundary_paths import EQUAL, BoundaryPath
+from bayesest.builder.boundary_paths import EQUAL
 from bayesest.builder.degenerations import Degeneration, location_scale
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import REAL, Parameter
@@ -52,16 +52,12 @@ class Normal(Distribution, Gaussian):
         return np.sqrt(stats["count"])[:, None, None], stats["mean"][:, None], stats["squares"]
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        mean = priors["mu"].args["value"] if priors["mu"].is_known else stats["mean"]
+        mean = priors["mu"].known_or(stats["mean"])
         variance = stats["squares"] / stats["count"] + (mean - stats["mean"]) ** 2
-        return [{"mu": mean} | self.named(variance)]
+        return [{"mu": mean} | self.from_variance(variance)]
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
         return {"mu": np.sqrt(stats["count"]) / self.sd(start)}
-
-    def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
-        """Unlike a degeneration, an exact fit is an estimate."""
-        return self.gaussian_paths(stats, priors, stats["count"])
 
     def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:
         return location_scale("mu", self.noise, at, self.power)

@@ -134,7 +134,7 @@ class OrderedLogistic(Ordinal):
         gaps, prior = self._quantiles(stats["weights"] + 0.5), priors["cutpoints"]
         if prior.is_known:
             return [{"eta": (prior["value"] - gaps).mean(1)}]
-        eta = priors["eta"].args.get("value", 0.0)
+        eta = priors["eta"].known_or(0.0)
         cutpoints = gaps + eta
         lower, upper = np.transpose([(part.geometry.lower, part.geometry.upper) for part in prior.parts])
         if ((cutpoints <= lower) | (cutpoints >= upper)).any():  # Spread them out within their priors.

@@ -60,7 +60,7 @@ class Pareto(Threshold):
         return mean, np.where(alpha > 2, mean**2 / (alpha * (alpha - 2)), np.nan)
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        m = priors["m"].args.get("value", stats["least"])
+        m = priors["m"].known_or(stats["least"])
         alpha = 1 / deviation(stats | {"y": np.log(stats["y"])}, np.log(m))
         return [{"alpha": alpha, "m": m * np.exp(-JUST_BELOW / (alpha * stats["count"]))}]
 

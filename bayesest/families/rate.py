@@ -31,11 +31,8 @@ class Rate(Distribution):
         """The predictive distribution under a Gamma posterior."""
 
     def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
-        return (
-            xlogy(stats["events"], values[self.rate])
-            - values[self.rate] * stats["exposure"]
-            + stats["constant"]
-        )
+        rate = values[self.rate]
+        return xlogy(stats["events"], rate) - rate * stats["exposure"] + stats["constant"]
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         return [{self.rate: (stats["events"] + extra) / stats["exposure"]} for extra in (0.5, 0)]

@@ -12,9 +12,7 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.options import Settings
 from bayesest.core.parameter import SIMPLEX, Parameter
 from bayesest.core.prior import FLAT, Priors
-from bayesest.families.base import (
-    Distribution,
-)
+from bayesest.families.base import Distribution
 from bayesest.families.bernoulli import Bernoulli
 from bayesest.families.special import xlogy
 from bayesest.inference.estimate import estimate

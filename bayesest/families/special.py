@@ -20,6 +20,11 @@ def log_choose(n: Array, k: Array) -> Array:
     return -np.log1p(n) - special.betaln(n - k + 1, k + 1)
 
 
+def log_ways(n: Tensor, k: Tensor) -> Tensor:
+    """`log_choose` in a graph."""
+    return pt.gammaln(n + 1) - pt.gammaln(k + 1) - pt.gammaln(n - k + 1)
+
+
 def xlogy(x: Tensor, y: Tensor) -> Tensor:
     """x log(y), which is zero where x is."""
     return x * pt.log(pt.switch(pt.eq(x, 0), 1, y))

@@ -36,7 +36,7 @@ class StudentT(Distribution):
     ----------
     nu : prior or number, optional
         Bayes takes LogNormal(2, 3) by default. The likelihood has an unbounded spike near 0, so ML
-        is its highest peak apart from that, and is infinite if a Gaussian fits best.
+        is its highest mode apart from that, and is infinite if a Gaussian fits best.
     mu, sigma : prior or number, optional
         The location and the scale.
 
@@ -104,9 +104,8 @@ class StudentT(Distribution):
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         nu = args["nu"]
-        return np.where(nu > 1, args["mu"], np.nan), np.where(
-            nu > 2, args["sigma"] ** 2 * nu / (nu - 2), np.nan
-        )
+        variance = args["sigma"] ** 2 * nu / (nu - 2)
+        return np.where(nu > 1, args["mu"], np.nan), np.where(nu > 2, variance, np.nan)
 
     def reduce(self, sample: Sample) -> Arrays:
         order = np.argsort(sample.y, axis=1)
@@ -127,36 +126,34 @@ class StudentT(Distribution):
         }
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        """The median and the mean; and in a small sample, whose likelihood may have several humps, tight clusters."""
+        """The median and the mean; and in a small sample, whose likelihood may have several modes, tight clusters."""
         y, weights = stats["y"], stats["weights"]
         share = weights.cumsum(1) / stats["count"][:, None]
 
         def quantile(level: Array) -> Array:
-            return np.take_along_axis(y, (share < level).sum(1, keepdims=True).clip(max=y.shape[1] - 1), 1)[
-                :, 0
-            ]
+            return y[np.arange(len(y)), (share < level).sum(1).clip(max=y.shape[1] - 1)]
 
-        mean = priors["mu"].args.get("value", (weights * y).sum(1) / stats["count"])
+        mean = priors["mu"].known_or((weights * y).sum(1) / stats["count"])
         sd = np.sqrt((weights * (y - np.reshape(mean, (-1, 1))) ** 2).sum(1) / stats["count"])
         sd = np.where(sd > 0, sd, 1)
 
-        def hump(nu: float, low: float, high: float) -> Arrays:
+        def between_quantiles(nu: float, low: float, high: float) -> Arrays:
             width = (quantile(high) - quantile(low)) / 2
             return {"nu": nu, "mu": quantile((low + high) / 2), "sigma": np.where(width > 0, width, sd / 10)}
 
         starts = [
-            hump(4, 0.25, 0.75),
+            between_quantiles(4, 0.25, 0.75),
             {"nu": np.inf if priors["nu"].is_flat else 20, "mu": mean, "sigma": sd},
         ]
-        if not priors["sigma"].is_flat:  # A small sigma gives the likelihood a hump at every cluster.
-            nu = priors["nu"].args.get("value", 1.1)
-            sigma = priors["sigma"].args.get("value", (*priors["sigma"].geometry.centres, 1)[0])
+        if not priors["sigma"].is_flat:  # A small sigma gives the likelihood a mode at every cluster.
+            nu = priors["nu"].known_or(1.1)
+            sigma = priors["sigma"].known_or((*priors["sigma"].geometry.centres, 1)[0])
             points = y[:, np.linspace(0, y.shape[1] - 1, min(y.shape[1], 60)).round().astype(int)]
             losses = [(weights * np.log1p(((y - x[:, None]) / sigma) ** 2 / nu)).sum(1) for x in points.T]
             best = np.take_along_axis(points, np.argsort(losses, axis=0).T[:, :6], 1)
             starts += [{"nu": nu, "mu": mu, "sigma": sigma} for mu in best.T]
         elif y.shape[1] < 20:
-            starts += [hump(1.1, low, low + 0.4) for low in (0.01, 0.2, 0.4, 0.6)]
+            starts += [between_quantiles(1.1, low, low + 0.4) for low in (0.01, 0.2, 0.4, 0.6)]
         return starts
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
@@ -172,19 +169,11 @@ class StudentT(Distribution):
             ties = (stats["weights"] * (stats["y"] == at)).sum(1)
         floor = 0 if priors["nu"].is_known else stats["floor"]
         collapse = (Limit("to_lower", "sigma"), Limit("settles", "mu", at=at))
+        power = ties - np.maximum(self._least_nu(priors), floor) * (count - ties)
+        level = "The likelihood levels off at a Gaussian's as nu grows"
         return [
-            BoundaryPath(
-                collapse,
-                ties - np.maximum(self._least_nu(priors), floor) * (count - ties),
-                "Too large a share of the values are equal",
-                end="reachable",
-            ),
-            BoundaryPath(
-                (Limit("grows", "nu"),),
-                0,
-                "The likelihood levels off at a Gaussian's as nu grows",
-                end="reachable",
-            ),
+            BoundaryPath(collapse, power, "Too large a share of the values are equal", end="reachable"),
+            BoundaryPath((Limit("grows", "nu"),), 0, level, end="reachable"),
             BoundaryPath((Limit("grows", "sigma"), Limit("wanders", "mu")), -count, FEW, spread=1),
             BoundaryPath((Limit("grows", "mu"),), -count * (self._least_nu(priors) + 1), FEW, spread=1),
         ]

@@ -31,11 +31,8 @@ class Trials(Distribution):
         return None
 
     def loglik(self, values: Tensors, stats: Tensors) -> Tensor:
-        return (
-            xlogy(stats["successes"], values["p"])
-            + xlogy(stats["failures"], 1 - values["p"])
-            + stats["constant"]
-        )
+        p = values["p"]
+        return xlogy(stats["successes"], p) + xlogy(stats["failures"], 1 - p) + stats["constant"]
 
     def information(self, args: Tensors, held: Tensors) -> Terms:
         success, failure = log_shares(args, "p")
@@ -46,17 +43,10 @@ class Trials(Distribution):
         return [{"p": (successes + 0.5) / (total + 1)}, {"p": successes / total}]
 
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
+        to_0, to_1, spread = (Limit("to_lower", "p"),), (Limit("to_upper", "p"),), self.spread
         return [
-            BoundaryPath(
-                (Limit("to_lower", "p"),),
-                -stats["successes"],
-                "There are no successes",
-                spread=self.spread,
-                end="reachable",
-            ),
-            BoundaryPath(
-                (Limit("to_upper", "p"),), -stats["failures"], "There are no failures", end="reachable"
-            ),
+            BoundaryPath(to_0, -stats["successes"], "There are no successes", spread=spread, end="reachable"),
+            BoundaryPath(to_1, -stats["failures"], "There are no failures", end="reachable"),
         ]
 
     def degenerations(self, priors: Priors, at: Array) -> list[Degeneration]:

@@ -13,7 +13,7 @@ from bayesest.builder.degenerations import Degeneration
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import REAL, Parameter
-from bayesest.core.prior import FLAT, Priors
+from bayesest.core.prior import FLAT, Priors, are_flat
 from bayesest.core.sample import Sample
 from bayesest.data.columns import require
 from bayesest.families.base import Distribution
@@ -48,18 +48,14 @@ class Uniform(Distribution):
 
     @property
     def _ends(self) -> tuple[float, float]:
-        return self.priors.get("lower", FLAT).args.get("value", -np.inf), self.priors.get(
-            "upper", FLAT
-        ).args.get("value", np.inf)
+        lower, upper = (self.priors.get(name, FLAT) for name in ("lower", "upper"))
+        return lower.known_or(-np.inf), upper.known_or(np.inf)
 
     def numbers(self, frame: pd.DataFrame, like: Sample | None) -> Sample:
         sample, (lower, upper) = super().numbers(frame, like), self._ends
         if like is None:
-            require(
-                frame.iloc[:, 0],
-                (sample.y[0] >= lower) & (sample.y[0] <= upper),
-                f"data must be from {lower} to {upper}",
-            )
+            inside = (sample.y[0] >= lower) & (sample.y[0] <= upper)
+            require(frame.iloc[:, 0], inside, f"data must be from {lower} to {upper}")
         return sample
 
     def distribution(self, args: Tensors) -> Tensor:
@@ -95,9 +91,7 @@ class Uniform(Distribution):
         return -stats["count"] * pt.log(values["upper"] - values["lower"])
 
     def _tightest(self, stats: Arrays, priors: Priors) -> tuple[Array, Array]:
-        return priors["lower"].args.get("value", stats["least"]), priors["upper"].args.get(
-            "value", stats["most"]
-        )
+        return priors["lower"].known_or(stats["least"]), priors["upper"].known_or(stats["most"])
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         lower, upper = self._tightest(stats, priors)
@@ -109,13 +103,9 @@ class Uniform(Distribution):
 
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
         count, point = stats["count"], stats["most"]
+        meeting = (Limit("settles", "lower", at=point), Limit("settles", "upper", at=point))
         return [
-            BoundaryPath(
-                (Limit("settles", "lower", at=point), Limit("settles", "upper", at=point)),
-                count,
-                EQUAL,
-                stats["least"] == point,
-            ),
+            BoundaryPath(meeting, count, EQUAL, stats["least"] == point),
             BoundaryPath((Limit("grows", "upper"), Limit("wanders", "lower")), -count, FEW, spread=1),
             BoundaryPath((Limit("grows", "lower"), Limit("wanders", "upper")), -count, FEW, spread=1),
         ]
@@ -130,14 +120,9 @@ class Uniform(Distribution):
     def _pareto(self, stats: Arrays, priors: Priors) -> tuple[Array, Array, Array] | None:
         """The tightest ends, and the power at which the density falls with the width, less one."""
         lower, upper = self._tightest(stats, priors)
-        if (
-            arguments_as("Pareto", priors["upper"])
-            and priors["lower"].is_known
-            and priors["lower"]["value"] == 0
-        ):
+        if arguments_as("Pareto", priors["upper"]) and priors["lower"].known_or(np.nan) == 0:
             return lower, np.maximum(upper, priors["upper"]["m"]), stats["count"] + priors["upper"]["alpha"]
-        flat = all(prior.is_flat or prior.is_known for prior in priors.values())
-        return (lower, upper, stats["count"] - 1) if flat else None
+        return (lower, upper, stats["count"] - 1) if are_flat(priors) else None
 
     def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
         return {"upper": priors["upper"].args.get("alpha", np.nan)} if self._pareto(stats, priors) else {}

@@ -142,7 +142,7 @@ class VonMises(Distribution):
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         nearest = stats["centre"] + _wrap(stats["direction"] - stats["centre"])
-        mu = priors["mu"].args.get("value", nearest)
+        mu = priors["mu"].known_or(nearest)
         kappa = _rough_kappa(_spread_about(stats, mu))
         return [{"mu": at, "kappa": kappa} for at in (mu, stats["centre"])[: 1 + priors["mu"].is_proper]]
 
@@ -197,7 +197,7 @@ def _centre(stats: Arrays, priors: Priors) -> Array:
         return np.full_like(stats["direction"], (prior.geometry.lower + prior.geometry.upper) / 2)
     grid = stats["direction"] + _DEGREES[:, None]
     spread = _spread_about(stats, grid)
-    kappa = priors["kappa"].args.get("value", _rough_kappa(spread))
+    kappa = priors["kappa"].known_or(_rough_kappa(spread))
     logs = prior.logpdf(grid.ravel()).reshape(grid.shape) - stats["count"] * (
         kappa * spread + np.log(special.i0e(kappa))
     )

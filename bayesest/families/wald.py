@@ -11,7 +11,7 @@ from bayesest.builder.degenerations import Degeneration
 from bayesest.builder.information import Terms
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import POSITIVE, Parameter
-from bayesest.core.prior import Priors
+from bayesest.core.prior import Priors, are_flat
 from bayesest.core.sample import Sample
 from bayesest.core.support import POSITIVES
 from bayesest.families.base import Distribution
@@ -89,12 +89,11 @@ class Wald(Distribution):
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         mean = stats["mean"]
-        gap = stats["gap"] + (mean / priors["mu"].args.get("value", mean) - 1) ** 2 / mean
-        return [{"mu": mean, "lam": priors["lam"].args.get("value", np.where(gap > 0, 1 / gap, mean))}]
+        gap = stats["gap"] + (mean / priors["mu"].known_or(mean) - 1) ** 2 / mean
+        return [{"mu": mean, "lam": priors["lam"].known_or(np.where(gap > 0, 1 / gap, mean))}]
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
-        flat = all(prior.is_flat or prior.is_known for prior in priors.values())
-        return self.starts(stats, priors)[0] if flat else None
+        return self.starts(stats, priors)[0] if are_flat(priors) else None
 
     def boundary_paths(self, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
         count, level = stats["count"], "The likelihood levels off as mu grows"

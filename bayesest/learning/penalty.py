@@ -13,7 +13,7 @@ from bayesest.core.errors import DataError, ModelError
 from bayesest.core.options import Seed, Settings, choice, seed_of
 from bayesest.core.threads import few_threads
 from bayesest.data.table import Table
-from bayesest.families.gaussian import decompose
+from bayesest.families.quadratic import decompose
 from bayesest.families.regression.base import INTERCEPT
 from bayesest.families.regression.linear import LeastSquares
 from bayesest.learning import candidates
@@ -261,7 +261,7 @@ def select_penalty(
         sd = float(model.sd({model.noise: noise["value"]}))
     else:  # An exact fit has no noise, but a prior needs some scale, and the mode is the same at any.
         sd = float(np.sqrt(_squares(root, path[best]) / max(sample.rows - sizes[best], 1e-9))) or 1e-12
-    fixed = {model.noise: noise} if noise and noise.is_known else model.named(sd**2)
+    fixed = {model.noise: noise} if noise and noise.is_known else model.from_variance(sd**2)
     gamma = float(gammas[best])
     prior = f"Normal(0, {sd / (2 * gamma) ** 0.5!r})" if gamma else None
     return Penalty(

@@ -9,8 +9,9 @@ from scipy import optimize, stats
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.core.arrays import Array
 from bayesest.families.gamma import Gamma
-from bayesest.families.gaussian import Gaussian, minimise
+from bayesest.families.gaussian import Gaussian
 from bayesest.families.geometric import Geometric
+from bayesest.families.quadratic import minimise
 from bayesest.families.rate import Rate, gamma_update
 from bayesest.families.shares import Shares
 from bayesest.families.trials import Trials

@@ -36,25 +36,21 @@ def _term_indices(labels: tuple, coding: Coding | None, name: str) -> list[int]:
     terms = {label: [i] for i, label in enumerate(labels)} | (coding.terms if coding else {})
     if coding and coding.labels[:1] == (INTERCEPT,):  # A group may know it by a longer name.
         terms[INTERCEPT] = [0]
-    matches = (
-        [terms[name]] if name in terms else [at for term, at in terms.items() if _key(term) == _key(name)]
-    )
-    if not matches:
-        raise ModelError(unknown("term", name, terms))
-    return matches[0]
+    if name in terms:
+        return terms[name]
+    for term, indices in terms.items():
+        if _key(term) == _key(name):
+            return indices
+    raise ModelError(unknown("term", name, terms))
 
 
 def column_of(expression: Expression, frame: pd.DataFrame, what: str) -> Array:
     """An expression's value in each row."""
     with np.errstate(all="ignore"):
-        values = np.broadcast_to(
-            expression({name: numbers(frame[name]) for name in expression.names_in(frame)}), len(frame)
-        )
-    require(
-        frame[expression.names[0]] if expression.names else pd.Series(values),
-        np.isfinite(values),
-        f"{what} must be finite",
-    )
+        columns = {name: numbers(frame[name]) for name in expression.names_in(frame)}
+        values = np.broadcast_to(expression(columns), len(frame))
+    shown = frame[expression.names[0]] if expression.names else pd.Series(values)
+    require(shown, np.isfinite(values), f"{what} must be finite")
     return values
 
 
@@ -123,7 +119,7 @@ class Regression(Model):
             column_of(self.response, frame, "the response"), frame.index, name=sides(self.formula)[0]
         )
 
-    def outcome(self, frame: pd.DataFrame, given: Arrays, like: Sample | None) -> Sample:
+    def encode_response(self, frame: pd.DataFrame, given: Arrays, like: Sample | None) -> Sample:
         """The checked response, with any labels and coding of its own."""
         return Sample(numbers(self.response_in(frame))[None])
 
@@ -155,7 +151,7 @@ class Regression(Model):
     def _sample(self, frame: pd.DataFrame, like: dict, response: bool) -> Sample:
         given, labels, coding = self.predictors(frame, like)
         given, coded = {name: array[None] for name, array in given.items()}, like.get("response")
-        own = self.outcome(frame, given, coded) if response else Sample(np.zeros((1, len(frame))))
+        own = self.encode_response(frame, given, coded) if response else Sample(np.zeros((1, len(frame))))
         coding["response"] = coded or own.select(slice(1))
         return Sample(own.y, given=given, labels=labels | coding["response"].labels, coding=coding)
 
@@ -208,11 +204,8 @@ class Regression(Model):
         """One prior for a single number goes to every term but the intercept."""
         priors = dict(super().written_priors(sample))
         for p in (p for p in self.parameters if p.dims and p.dims[0].startswith("term")):
-            shared, coding, labels = (
-                priors.get(p.name, FLAT),
-                sample.coding.get(p.name),
-                sample.labels[p.dims[0]],
-            )
+            shared = priors.get(p.name, FLAT)
+            coding, labels = sample.coding.get(p.name), sample.labels[p.dims[0]]
             if shared.shape or isinstance(shared, Conditional):
                 continue
             parts = [

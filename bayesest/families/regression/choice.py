@@ -25,7 +25,7 @@ _SHORTCUTS: dict[tuple[str, str], type[Linked]] = {
 }
 """By family and default link, for models in which nothing else varies."""
 _OWN_SEARCHES: dict[str, type[General]] = {"VonMises": Angles, "SkewNormal": Skewed}
-"""The families whose likelihood has peaks that a least-squares start would miss."""
+"""The families whose likelihood has modes that a least-squares start would miss."""
 
 
 def regression(family: Any, args: tuple, kwargs: dict[str, Any]) -> Linked | None:

@@ -12,14 +12,14 @@ from scipy.optimize import least_squares
 
 from bayesest.core.arrays import Array, Arrays, apply, chunks
 from bayesest.data.expression import Expression
-from bayesest.families.gaussian import decompose
+from bayesest.families.quadratic import decompose
 from bayesest.families.regression.curve_singularities import complex_step
 from bayesest.families.regression.curve_terms import linear_names, period, sweep
 from bayesest.families.regression.least_squares import is_rounding
 from bayesest.families.regression.ridges import null_cone
 
 NEGLIGIBLE = -np.log(1e-9)
-"""A point whose log-likelihood is this far below the peak's carries no posterior mass worth counting."""
+"""A point whose log-likelihood is this far below the maximum carries no posterior mass worth counting."""
 _STEP = 1e-20
 """A complex step that is this share of a coefficient has no truncation error."""
 _RIDGE = 1e-13

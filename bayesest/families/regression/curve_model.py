@@ -135,6 +135,10 @@ class CurveModel(Linked, Noise):
         """The known coefficients, with NaN for the others."""
         return known_values(priors["coef"], len(self.names))
 
+    def free(self, priors: Priors) -> Array:
+        """Which coefficients are not known."""
+        return np.isnan(self.fixed(priors))
+
     def parts(self, priors: Priors) -> list[Prior]:
         """The prior of each coefficient."""
         return [priors["coef"].part(i) for i in range(len(self.names))]

@@ -8,7 +8,7 @@ from bayesest.builder.boundary_paths import FEW, BoundaryPath, Limit
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
-from bayesest.families.gaussian import decompose
+from bayesest.families.quadratic import decompose
 from bayesest.families.regression.curve_fit import Curve
 from bayesest.families.regression.curve_model import CurveModel
 from bayesest.families.regression.curve_plateaus import follower_power
@@ -33,7 +33,7 @@ def is_fitted(model: CurveModel, stats: Arrays, priors: Priors) -> bool:
 
 def boundary_paths(model: CurveModel, stats: Arrays, priors: Priors) -> list[BoundaryPath]:
     count, fitted = stats["count"], is_fitted(model, stats, priors)
-    open_ended = np.isinf(model.limits).any(0) & np.isnan(model.fixed(priors))
+    open_ended = np.isinf(model.limits).any(0) & model.free(priors)
     growing, exact = np.flatnonzero(open_ended).tolist(), (stats["rss"] == 0) & fitted
     paths = list(_spread_paths(model, model.spread, stats, priors, growing, exact)) if model.spread else []
     for stuck in np.unique(stats["stuck"][stats["stuck"].any(1) & fitted], axis=0):
@@ -55,7 +55,7 @@ def _plateau(model: CurveModel, stats: Arrays, priors: Priors, index: int) -> Bo
     parts = model.parts(priors)
     discounts, probes = stats["plateau_discounts"][..., index], stats["plateau_probes"][:, :, :, index]
     powers = np.where((discounts > 0) & parts[index].is_flat, -np.inf, -discounts)
-    for i in np.flatnonzero(np.isnan(model.fixed(priors)) & np.isnan(stats["fixed"][0])).tolist():
+    for i in np.flatnonzero(model.free(priors) & np.isnan(stats["fixed"][0])).tolist():
         if i != index:
             powers = powers + follower_power(parts[i], probes[..., 0, i], probes[..., 1, i])
     power = powers.max((1, 2), where=np.isinf(model.allowed(priors)[:, index]), initial=-np.inf)
@@ -68,7 +68,7 @@ def _spread_paths(
     model: CurveModel, spread: Equation, stats: Arrays, priors: Priors, growing: list[int], exact: Array
 ) -> Iterator[BoundaryPath]:
     design, curves = stats[spread.x][0], model.curves(stats, priors)
-    free = np.isnan(model.fixed(priors))
+    free = model.free(priors)
     yield from collinear_paths(priors, elements(spread.name, design.shape[1]), np.linalg.qr(design, "r"))
     if whole := _overall_size(spread, design):
         yield BoundaryPath(whole, STEEP, EXACT, exact, 1 - len(whole))

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesest.core.arrays import Array
 from bayesest.core.prior import Prior
-from bayesest.families.gaussian import decompose
+from bayesest.families.quadratic import decompose
 from bayesest.families.regression.curve_fit import NEGLIGIBLE, Curve
 
 FAR, _PROBES = 1e3, 3

@@ -10,17 +10,17 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bayesest.core.arrays import Array
-from bayesest.families.gaussian import decompose
+from bayesest.families.quadratic import decompose
 from bayesest.families.regression.curve_fit import Curve
 from bayesest.families.regression.curve_spread import Spread
 from bayesest.families.regression.least_squares import factorise
 
 _BENT = 100
 """A straight step of one standard error raises the weighted sum of squares by 1 on a straight ridge."""
-_SETTLED, _MOST_TURNS = 1e-7, 200
-"""The turns end when no log sd changes by more than this."""
+_SETTLED, _MOST_ITERATIONS = 1e-7, 200
+"""The iterations end when no log sd changes by more than this."""
 _EXACT = 1e-14
-"""The tolerance of the curve's fit in a turn."""
+"""The tolerance of the curve's fit in one iteration."""
 _DIFFERENCE = 1e-4
 """The step for the curve's second derivatives, in standard errors with the other coefficients held."""
 
@@ -59,18 +59,18 @@ class Ridge:
         return 2 * spread.curve.scale**2 @ log_sds + self._weighted(point).rss(coef)
 
     def descend(
-        self, points: Array, tolerance: float = _EXACT, steps: int = _MOST_TURNS, held: Array = False
+        self, points: Array, tolerance: float = _EXACT, steps: int = _MOST_ITERATIONS, held: Array = False
     ) -> tuple[Array, Array]:
         """Where each point leads, and its deviance, which is NaN if the noise collapses or never settles."""
         pairs = zip(points, np.broadcast_to(held, points.shape), strict=True)
-        ends = np.array([self._climb(point.copy(), own, tolerance, steps) for point, own in pairs])
+        ends = np.array([self._maximize(point.copy(), own, tolerance, steps) for point, own in pairs])
         return ends, np.where(np.isnan(ends).any(1), np.nan, [self.rss(end) for end in ends])
 
-    def _climb(self, point: Array, held: Array, tolerance: float, turns: int) -> Array:
+    def _maximize(self, point: Array, held: Array, tolerance: float, iterations: int) -> Array:
         (coef, noise), (held_coef, held_noise), whole = self._split(point), self._split(held), self.spread
         offset = whole.offset + whole.design[:, held_noise] @ noise[held_noise]
         spread = replace(whole, design=whole.design[:, ~held_noise], offset=offset)
-        for _ in range(turns):
+        for _ in range(iterations):
             coef[:] = self._weighted(point).descend(coef[None], tolerance, held=held_coef)[0][0]
             if held_noise.all() or self.rss(point) == np.inf:
                 return point
@@ -81,7 +81,7 @@ class Ridge:
             noise[~held_noise] += change @ q @ inverse.T
             if np.abs(change).max() < _SETTLED:
                 return point
-        return point * np.nan if turns else point
+        return point * np.nan if iterations else point
 
     def root(self, best: Array) -> Array:
         """``root @ root.T`` is the inverse of the observed information. NaN unless that is of a maximum."""

@@ -234,20 +234,16 @@ class Search:
         for part, rows in ((among, _MOST_ROWS), (~among, _ROWS)):
             speeds[part] = self._speeds(self.curve.thinned(rows), points[part], index)
         fine = np.linspace(0, knots[-1], 16 * knots[-1] + 1)
-        values, smooth = (
-            np.interp(fine, knots, coarse),
-            np.exp(np.interp(fine, probes, np.log(speeds + TINY))),
-        )
+        values = np.interp(fine, knots, coarse)
+        smooth = np.exp(np.interp(fine, probes, np.log(speeds + TINY)))
         speeds = np.maximum(smooth[1:], np.repeat(speeds[1:], 16))
         steps = np.r_[0, np.cumsum(np.diff(values) * speeds / _TURN)]
         # A frequency may have no end of peaks. The scan then covers what evenly spaced rows could tell apart.
         whole = np.isfinite(upper - lower) and steps[-1] < _MOST_POINTS
         reach = _MOST_POINTS if whole else min(2 * len(self.curve.y) + 256, _MOST_POINTS // 2)
         centre = np.interp(start, values, steps)
-        return np.union1d(
-            coarse,
-            np.interp(np.arange(max(centre - reach, 0), min(centre + reach, steps[-1])), steps, values),
-        )
+        within_reach = np.arange(max(centre - reach, 0), min(centre + reach, steps[-1]))
+        return np.union1d(coarse, np.interp(within_reach, steps, values))
 
     def _speeds(self, curve: Curve, points: Array, index: int) -> Array:
         """The angle through which the curve's terms turn, per unit of one coefficient."""

@@ -16,19 +16,19 @@ from bayesest.families.regression.curve_plateaus import ROUGH_FIT
 from bayesest.families.regression.least_squares import factorise
 from bayesest.families.regression.reweighting import pilot_fit
 
-_SETTLED, _MOST_TURNS = 1e-6, 100
-"""The turns end when one gains less log-likelihood than this."""
+_SETTLED, _MOST_ITERATIONS = 1e-6, 100
+"""The iterations end when one gains less log-likelihood than this."""
 _COLLAPSED = 1e-12
 """An sd below this share of a row's terms is on its way to 0, where only rounding stops it."""
 _SAME_MODE = 1e-3
-"""Turns that end within this much log-likelihood of each other have found the same mode."""
+"""Searches that end within this much log-likelihood of each other have found the same mode."""
 _MOST_MINIMA, _MOST_COLUMNS = 4, 4
-"""Turns start from a few least-squares minima. Since a mode may fit one part of the data and leave another to a
+"""Searches start from a few least-squares minima. Since a mode may fit one part of the data and leave another to a
 wide noise, they also start with the log sds tilted either way along a few columns of the design."""
 _TILT, _MOST_TILT = 2, 4
 """A log sd is tilted by the first for each sd of the column, up to the second, lest one row get all the weight."""
 _RULED_OUT = NEGLIGIBLE / 3
-"""A plateau that a constant noise makes negligible stays so, unless the formula lifts it to 1e-3 of the peak."""
+"""A plateau that a constant noise makes negligible stays so, unless the formula lifts it to 1e-3 of the maximum."""
 
 
 class Mode(NamedTuple):
@@ -79,7 +79,7 @@ class Spread:
         """The curve with each row in units of its own sd."""
         return self.curve.in_units_of(np.exp(mode.log_sds))
 
-    def _turn(self, mode: Mode, held: Array = False) -> Mode | None:
+    def _iterate(self, mode: Mode, held: Array = False) -> Mode | None:
         return self.fitted(self.weighted(mode).descend(mode.coef[None], held=held)[0][0])
 
     def _collapses(self, mode: Mode) -> bool:
@@ -87,11 +87,11 @@ class Spread:
         terms = np.abs(self.curve.y) + np.abs(self.curve.jacobian(mode.coef)) @ np.abs(mode.coef)
         return bool((np.exp(mode.log_sds) * self.curve.scale < _COLLAPSED * terms).any())
 
-    def _climb(self, mode: Mode) -> Mode | None:
+    def _maximize(self, mode: Mode) -> Mode | None:
         """The local mode above this point. None if the noise collapses on the way."""
         before = -np.inf
-        for _ in range(_MOST_TURNS):
-            if (after := self._turn(mode)) is None or self._collapses(after):
+        for _ in range(_MOST_ITERATIONS):
+            if (after := self._iterate(mode)) is None or self._collapses(after):
                 return None
             if after.loglik < before + _SETTLED:
                 break
@@ -110,23 +110,23 @@ class Spread:
         if relative := self._spread_of(start, self.curve.y**2):
             starts.append(relative)
         modes: list[Mode] = []
-        for mode in filter(None, map(self._climb, starts)):
+        for mode in filter(None, map(self._maximize, starts)):
             if all(abs(mode.loglik - other.loglik) > _SAME_MODE for other in modes):
                 modes.append(mode)
         return sorted(modes, key=lambda mode: -mode.loglik)
 
-    def higher(self, peak: Mode, coef: Array) -> Mode | None:
-        """The local mode above this curve, if it beats the peak."""
-        mode = self._climb(peak._replace(coef=coef))
-        return mode if mode and mode.loglik > peak.loglik + _SAME_MODE else None
+    def higher(self, highest: Mode, coef: Array) -> Mode | None:
+        """The local mode above this curve, if it beats the maximum."""
+        mode = self._maximize(highest._replace(coef=coef))
+        return mode if mode and mode.loglik > highest.loglik + _SAME_MODE else None
 
-    def drop(self, peak: Mode, least: float, probe: Array, held: Array) -> float:
-        """How far a plateau is below the peak once the noise is refitted too. `least` is the least-squares sum."""
+    def drop(self, highest: Mode, least: float, probe: Array, held: Array) -> float:
+        """How far a plateau is below the maximum once the noise is refitted too. `least` is the least-squares sum."""
         curve = self.curve
         [coef], [rss] = curve.descend(probe[None], *ROUGH_FIT, held)
         modes = [self.constant(coef)]
         for mode in (self.fitted(probe), self.fitted(coef)):
-            modes += filter(None, [mode, mode and self._turn(mode, held)])
+            modes += filter(None, [mode, mode and self._iterate(mode, held)])
         # As under constant noise, the coefficients take their degrees of freedom.
-        drop = (peak.loglik - max(mode.loglik for mode in modes)) * (1 - len(coef) / curve.count)
+        drop = (highest.loglik - max(mode.loglik for mode in modes)) * (1 - len(coef) / curve.count)
         return max(drop, curve.drop(rss, least)) if drop > _RULED_OUT else drop

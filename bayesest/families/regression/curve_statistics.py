@@ -43,7 +43,7 @@ def statistics(model: CurveModel, sample: Sample) -> Arrays:
 
 
 def _fit(model: CurveModel, curve: Curve, sample: Sample, priors: Priors) -> Arrays:
-    search = Search(curve, model.start_points[:, np.isnan(model.fixed(priors))])
+    search = Search(curve, model.start_points[:, model.free(priors)])
     ends, sums = search.minima()
     if np.isinf(curve.least_rss(ends[0])):
         raise DataError(
@@ -69,33 +69,31 @@ def _fit_with_spread(
     spread, least = Spread(search.curve, design, rest / model.power), sums[0]
     modes = spread.modes(ends[np.sort(np.unique(sums, return_index=True)[1])], search.starts[0])
     # Where the likelihood has no mode, priors may still give one, so the noise starts out constant.
-    peak = modes[0] if modes else spread.constant(ends[0])
+    highest = modes[0] if modes else spread.constant(ends[0])
     for _ in range(_MOST_SEARCHES):
-        search = Search(spread.weighted(peak), np.vstack([search.starts, peak.coef]))
+        search = Search(spread.weighted(highest), np.vstack([search.starts, highest.coef]))
         ends, sums = search.minima()
-        if not (higher := spread.higher(peak, ends[0])):
+        if not (higher := spread.higher(highest, ends[0])):
             break
-        peak = higher
+        highest = higher
     ends, _ = _with_prior_minima(model, search, ends, sums, priors)
     minima = [(modes and spread.fitted(end)) or spread.constant(end) for end in ends]
     coefs, log_sds, logliks = map(np.array, zip(*minima, *modes[1:], strict=True))
     # These sums of squares would rank the minima alike under constant noise.
     sums = np.exp(2 * (logliks[0] - logliks) / spread.curve.count)
     found = _described(
-        model, search, coefs, sums, priors, partial(spread.drop, peak, least) if modes else None
+        model, search, coefs, sums, priors, partial(spread.drop, highest, least) if modes else None
     )
     known = known_values(priors[equation.name], sample.given[equation.x].shape[2])
     spreads, (q, _, inverse) = np.tile(known, (len(coefs), 1)), factorise(design)
     spreads[:, np.isnan(known)] = (log_sds * model.power - rest) @ q @ inverse.T
-    free, free_noise = np.isnan(model.fixed(priors)), np.isnan(known)
+    free, free_noise = model.free(priors), np.isnan(known)
     start = np.r_[coefs[0], spreads[0, free_noise] / model.power]
     best = Ridge(spread).descend(start[None])[0][0] if modes and not found["stuck"].any() else start * np.nan
     if settled := np.isfinite(best).all():
-        found["minima"][0, free], spreads[0, free_noise] = (
-            best[: free.sum()],
-            best[free.sum() :] * model.power,
-        )
-    bent = settled and is_bent(spread.weighted(peak), coefs[0])
+        found["minima"][0, free] = best[: free.sum()]
+        spreads[0, free_noise] = best[free.sum() :] * model.power
+    bent = settled and is_bent(spread.weighted(highest), coefs[0])
     return found | {"minima_spread": spreads, "fixed_spread": known, "settled": settled, "bent": bent}
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from bayesest.builder.boundary_paths import BoundaryPath
-from bayesest.core.arrays import Array, Arrays
+from bayesest.core.arrays import Array, Arrays, under_prefix
 from bayesest.core.parameter import UNIT
 from bayesest.core.prior import FLAT, Priors
 from bayesest.core.sample import Sample
-from bayesest.families.gaussian import minimise
+from bayesest.families.quadratic import minimise
 from bayesest.families.regression import paths, two_ends
 from bayesest.families.regression.equation import Equation
 from bayesest.families.regression.least_squares import factorise
@@ -25,11 +25,7 @@ _LOG_ODDS_SD, _PRECISION_SD = 4.0, 5
 """The defaults for a share of structural zeros and for a precision span 1 in 3,000, and 20,000, at two sds."""
 
 
-def _pool(stats: Arrays, pool: str) -> Arrays:
-    return {name.removeprefix(f"{pool} "): x for name, x in stats.items() if name.startswith(f"{pool} ")}
-
-
-class Ruled(Linked):
+class WithPaths(Linked):
     """With boundary paths from its rows, however they were observed."""
 
     def own_priors(self, priors: Priors) -> Priors:
@@ -44,7 +40,7 @@ class Ruled(Linked):
         return paths.are_complete(self, sample, self.own_priors({}))
 
 
-class General(Ruled):
+class General(WithPaths):
     """The likelihood goes row by row."""
 
     def reduce(self, sample: Sample) -> Arrays:
@@ -57,12 +53,10 @@ class General(Ruled):
             if (rough := self.rough_predictor(equation, sample)) is not None:
                 trend = ((rough - offset) * weights) @ q @ q.T / weights + offset
                 trend -= np.average(trend, axis=1, weights=weights**2)[:, None]
-                ys["detrended"] = self.detrended(equation, sample.y, trend)
+                ys["detrended"] = self.detrended(sample.y, trend)
                 unit = (rough - trend).std(1) if equation.link == "identity" else unit
-            elif (
-                equation.link == "identity" and equation in self._cornered
-            ):  # It is in the units of the values.
-                unit = sample.y.std(1)
+            elif equation.link == "identity" and equation in self._cornered:
+                unit = sample.y.std(1)  # It is in the units of the values.
             stats[f"root {equation.name}"] = root / np.where(unit > 0, unit, 1)[:, None, None]
             for name, column in {"constant": 1, "trend": trend, "offset": offset}.items():
                 stats[f"{name} of {equation.name}"] = np.atleast_2d(column * weights) @ q @ inverse.T
@@ -72,10 +66,12 @@ class General(Ruled):
                 replace(sample, y=y, given=trials, coding=sample.coding["response"].coding)
             )
             stats |= {f"{pool} {name}": array for name, array in own.items()}
-        return stats | {name: x for name, x in _pool(stats, "pooled").items() if name in ("least", "most")}
+        return stats | {
+            name: x for name, x in under_prefix("pooled ", stats).items() if name in ("least", "most")
+        }
 
     def rough_predictor(self, equation: Equation, sample: Sample) -> Array | None:
-        """What each row alone says of the main linear predictor, where that is plain."""
+        """What each row alone says of the main linear predictor, if the link can be applied to its value."""
         y, logs = sample.y, self.family.gaussian_scale(sample.y)
         if equation.is_main and equation.link == "log":
             return (-1 if self.family.falling else 1) * np.log(
@@ -86,7 +82,7 @@ class General(Ruled):
             return y if logs is None else logs
         return None
 
-    def detrended(self, equation: Equation, y: Array, trend: Array) -> Array:
+    def detrended(self, y: Array, trend: Array) -> Array:
         if self.discrete:
             return y
         if np.isinf(self.support.lower):
@@ -100,7 +96,7 @@ class General(Ruled):
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         starts: list[Arrays] = []
         for pool in (pool for pool in _POOLS if f"{pool} count" in stats):
-            own = self.family.starts(_pool(stats, pool), self.own_priors(priors))
+            own = self.family.starts(under_prefix(f"{pool} ", stats), self.own_priors(priors))
             for start in own[: 1 if starts else 2]:
                 start |= self.form.from_own(start) if self.form else {}
                 coefs = {e.name: self._start(e, start, stats, priors, pool) for e in self.equations}
@@ -119,19 +115,26 @@ class General(Ruled):
         root = np.broadcast_to(stats[f"root {name}"], (len(coef), *stats[f"root {name}"].shape[1:]))
         return minimise(root, coef, np.zeros(1), priors[name]).centre
 
+    def written_priors(self, sample: Sample) -> Priors:
+        """The prior of a direction with no formula is wrapped around the circle, as in the plain family."""
+        priors = super().written_priors(sample)
+        if self.circular in priors:
+            priors[self.circular] = self.family.written_priors(sample)[self.circular]
+        return priors
+
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
         roots = {e.name: stats[f"root {e.name}"] for e in self.equations}
-        own = _pool(stats, "pooled")
+        own = under_prefix("pooled ", stats)
         rough = self.family.starts(own, self.own_priors({}))[0]
         return self._constant(self.family.information_root(own, rough)) | roots
 
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
-        return self._constant(self.family.bounds(_pool(stats, "pooled") | stats)) if stats else {}
+        return self._constant(self.family.bounds(under_prefix("pooled ", stats) | stats)) if stats else {}
 
     @property
     def _cornered(self) -> list[Equation]:
         """The formulas for a threshold or a kinked location."""
-        names = (self.family.kinked, *self.family.bounds({"least": np.inf, "most": -np.inf}))
+        names = (self.family.kinked, *self.family.thresholds)
         return [e for e in self.equations if e.parameter.name in names]
 
     def row_bounds(self, sample: Sample) -> dict[str, tuple[Array, Array, Array]]:
@@ -149,16 +152,16 @@ class General(Ruled):
         return np.ones(1, dtype=bool)
 
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
-        return self._constant(self.family.floors(_pool(stats, "pooled"), maximizing))
+        return self._constant(self.family.floors(under_prefix("pooled ", stats), maximizing))
 
     def ceilings(self, stats: Arrays, maximizing: bool) -> Arrays:
-        return self._constant(self.family.ceilings(_pool(stats, "pooled"), maximizing))
+        return self._constant(self.family.ceilings(under_prefix("pooled ", stats), maximizing))
 
     def predictive_order(self, stats: Arrays, priors: Priors) -> float:
-        return self.family.predictive_order(_pool(stats, "pooled"), self.own_priors(priors))
+        return self.family.predictive_order(under_prefix("pooled ", stats), self.own_priors(priors))
 
     def _own_defaults(self, stats: Arrays) -> Priors:
-        own = self.family.defaults(_pool(stats, "pooled"))
+        own = self.family.defaults(under_prefix("pooled ", stats))
         if self.form and own.keys() & set(self.form.replaces):
             own[self.form.precision.name] = default(1, _PRECISION_SD)
         return own

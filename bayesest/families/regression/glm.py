@@ -8,8 +8,8 @@ from bayesest.builder.boundary_paths import BoundaryPath
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, take
 from bayesest.core.prior import Priors
 from bayesest.core.sample import Sample
-from bayesest.families.gaussian import minimise
-from bayesest.families.regression.general import Ruled
+from bayesest.families.quadratic import minimise
+from bayesest.families.regression.general import WithPaths
 from bayesest.families.regression.least_squares import factorise
 from bayesest.families.regression.paths import SEPARATED, ZEROS
 from bayesest.families.regression.reweighting import logistic_rates, pilot_fit
@@ -18,7 +18,7 @@ from bayesest.families.special import log_choose
 from bayesest.priors.reference import is_jeffreys
 
 
-class Canonical(Ruled):
+class Canonical(WithPaths):
     """It is worked in an orthonormal basis, around a pilot fit."""
 
     @property

@@ -7,7 +7,7 @@ from scipy import sparse, special
 from scipy.optimize import linprog
 
 from bayesest.core.arrays import Array, Arrays, take
-from bayesest.core.prior import Priors, known_values
+from bayesest.core.prior import Priors, are_flat, known_values
 from bayesest.families.regression.general import General
 from bayesest.families.regression.least_squares import factorise
 from bayesest.inference.problem import Intervals
@@ -83,8 +83,7 @@ class LeastDeviations(General):
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
         known = known_values(priors["coef"], stats["x"].shape[2])
-        parts = [part for prior in priors.values() for part in prior.parts]
-        if not (all(part.is_flat or part.is_known for part in parts) and np.isnan(known).any()):
+        if not (are_flat(priors) and np.isnan(known).any()):
             return None
         coef = np.tile(known, (len(stats["count"]), 1))
         coef[:, np.isnan(known)] = [program.median() for program in self._programs(stats, known)]
@@ -98,10 +97,8 @@ class LeastDeviations(General):
         if not (free := np.isnan(known)).any():
             return None
         rise, scale = deviation_limits(stats["count"], ml["b"], priors["b"].is_known, prob)
-        most, found = (
-            self._deviations(stats, ml["coef"]) + stats["count"] * rise,
-            np.zeros((3, *ml["coef"].shape)),
-        )
+        most = self._deviations(stats, ml["coef"]) + stats["count"] * rise
+        found = np.zeros((3, *ml["coef"].shape))
         for i, program in enumerate(self._programs(stats, known)):
             inverse = factorise(program.design * np.sqrt(program.weights)[:, None])[2]
             found[0, i, free] = ml["b"][i] * np.linalg.norm(program.axes @ inverse, axis=1) / program.unit

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import linalg, special
 
 from bayesest.core.arrays import Array, Arrays
-from bayesest.families.gaussian import Noise, decompose
+from bayesest.families.gaussian import Noise
+from bayesest.families.quadratic import decompose
 from bayesest.inference.problem import Intervals
 
 _WELL_CONDITIONED, _LITTLE_CANCELLED = 100, 1e6

@@ -243,7 +243,7 @@ class Linked(Regression):
             given["n"] = counts(column, "trials", 1)
         return given, {e.dim: codings[e.name].labels for e in self.equations}, codings
 
-    def outcome(self, frame: pd.DataFrame, given: Arrays, like: Sample | None) -> Sample:
+    def encode_response(self, frame: pd.DataFrame, given: Arrays, like: Sample | None) -> Sample:
         column = self.response_in(frame)
         if self.family_name == "Bernoulli" and (labels := like.coding if like else two_labels(column)):
             return Sample(codes(column, labels)[None].astype(float), coding=labels)

@@ -13,7 +13,7 @@ from bayesest.builder.groups import marginal
 from bayesest.builder.groups.covariance import Grouping
 from bayesest.builder.groups.problem import MixedProblem
 from bayesest.builder.groups.rows import PredictedRows
-from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, under_prefix
 from bayesest.core.errors import ModelError, unknown
 from bayesest.core.parameter import CORRELATION, Parameter
 from bayesest.core.prior import FLAT, Known, Prior, Priors, each
@@ -37,10 +37,6 @@ _NO_JOINT_PRIOR = (
 _ONE_CORRELATION = Parameter("corr", replace(CORRELATION, joint=False))
 _NEW = "\N{WORD JOINER}new level"
 """Stands in the place of a grouping column that new rows leave out."""
-
-
-def _plain(stats: Arrays) -> Arrays:
-    return {name.removeprefix("plain "): x for name, x in stats.items() if name.startswith("plain ")}
 
 
 class Mixed(Linked):
@@ -70,7 +66,7 @@ class Mixed(Linked):
             fixed += "".join(f" - `{name}`" for group in groups for name in group.by)
         self._set(plain=kind(maker, f"{left} ~ {fixed}", **arguments), groups=groups)
         super().__init__(maker, formula, **arguments)
-        if self.main in self.family.bounds({"least": np.inf, "most": -np.inf}):
+        if self.main in self.family.thresholds:
             raise ModelError(
                 f"The main parameter of {self.family_name} is an end of its support, and such an end takes no group "
                 "terms: the likelihood jumps to 0 at every row. Use a smooth family, such as LogNormal."
@@ -149,13 +145,10 @@ class Mixed(Linked):
     def new_frame(self, data: Any) -> pd.DataFrame:
         """Rows that do not say their level are of a new one."""
         frame = super().new_frame(data)
+        if isinstance(frame.columns, pd.RangeIndex):
+            return frame
         known = {folded(name) for name in frame.columns}
-        missing = [name for name in self.only_grouping if folded(name) not in known]
-        return (
-            frame
-            if isinstance(frame.columns, pd.RangeIndex)
-            else frame.assign(**dict.fromkeys(missing, _NEW))
-        )
+        return frame.assign(**{name: _NEW for name in self.only_grouping if folded(name) not in known})
 
     def written_priors(self, sample: Sample) -> Priors:
         priors = {}
@@ -186,14 +179,8 @@ class Mixed(Linked):
         plain, stats, marginals = mixed_pilot.prepared(family, sample)
         stats |= {f"plain {name}": x for name, x in plain.stats.items()} | {"count": plain.stats["count"]}
         priors = self.written_priors(sample) | plain.priors
-        problem = MixedProblem(
-            family,
-            stats,
-            {p.name: priors[p.name] for p in self.parameters},
-            sample.labels,
-            sample,
-            marginals=marginals,
-        )
+        priors = {p.name: priors[p.name] for p in self.parameters}
+        problem = MixedProblem(family, stats, priors, sample.labels, sample, marginals=marginals)
         if problem.candidates:
             raise ModelError("A formula with group terms takes no OneOf prior.")
         return problem
@@ -229,23 +216,25 @@ class Mixed(Linked):
         return values | drawn
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        own = {name.removeprefix("start "): x for name, x in stats.items() if name.startswith("start ")}
-        return [start | own for start in self.plain.starts(_plain(stats), priors)[:1]]
+        own = under_prefix("start ", stats)
+        return [start | own for start in self.plain.starts(under_prefix("plain ", stats), priors)[:1]]
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
-        return self.plain.information_root(_plain(stats), start) | {"coef": stats["coef root"]}
+        return self.plain.information_root(under_prefix("plain ", stats), start) | {
+            "coef": stats["coef root"]
+        }
 
     def bounds(self, stats: Arrays) -> dict[str, tuple[Array, Array]]:
-        return self.plain.bounds(_plain(stats))
+        return self.plain.bounds(under_prefix("plain ", stats))
 
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
-        return self.plain.floors(_plain(stats), maximizing)
+        return self.plain.floors(under_prefix("plain ", stats), maximizing)
 
     def ceilings(self, stats: Arrays, maximizing: bool) -> Arrays:
-        return self.plain.ceilings(_plain(stats), maximizing)
+        return self.plain.ceilings(under_prefix("plain ", stats), maximizing)
 
     def predictive_order(self, stats: Arrays, priors: Priors) -> float:
-        return self.plain.predictive_order(_plain(stats), priors)
+        return self.plain.predictive_order(under_prefix("plain ", stats), priors)
 
     def paths_from_rows(self, sample: Sample, priors: Priors) -> list[BoundaryPath]:
         return mixed_paths.boundary_paths(self, sample, priors)

@@ -78,9 +78,8 @@ def _path(sided: Sided, sample: Sample, priors: Priors, terms: list[Term]) -> Bo
     levels = [sample.given[g.level][0, rows].astype(int) for g, _ in terms]
     values = [sample.given[g.z][0, rows, i] * (rows >= 0) for g, i in terms]
     bound = np.ones(len(rows), dtype=bool)
-    for level, z in zip(
-        levels, values, strict=True
-    ):  # An effect that may run off one way frees all its rows.
+    for level, z in zip(levels, values, strict=True):
+        # An effect that may run off one way frees all its rows.
         up, down = (
             np.bincount(level, sided.rises * (s * z > 0) + sided.falls * (s * z < 0)) for s in (1, -1)
         )
@@ -121,17 +120,7 @@ def _collapsing(model: Any, sample: Sample, priors: Priors, terms: list[Term]) -
     for limits, ends in paths.spikes(model.plain, sample, priors) if exact.any() else ():
         x, rest = paths.free_part(main, sample, priors)
         lower, upper = ends[:, 0] - rest
-        z = sparse.hstack(
-            [
-                by_row(
-                    sample.given[g.z][0, :, i],
-                    sample.given[g.level][0].astype(int),
-                    len(sample.labels[g.dims[0]]),
-                )
-                for g, i in terms
-            ],
-            format="csr",
-        )
+        z = sparse.hstack([_effects_design(sample, term) for term in terms], format="csr")
         both = sparse.hstack([sparse.csr_array(np.linalg.qr(x)[0]), z], format="csr")
         if not (np.isfinite(lower[exact]).all() and _fits(both[exact], lower[exact])):
             continue
@@ -142,6 +131,11 @@ def _collapsing(model: Any, sample: Sample, priors: Priors, terms: list[Term]) -
         if rank is not None and (spare := sample.total(exact[None])[0] - own) > 0:
             cause = _WITHIN.format(listed(g.name for g in model.groupings))
             yield BoundaryPath(limits, spare, cause, volume=own - rank)
+
+
+def _effects_design(sample: Sample, term: Term) -> sparse.csr_array:
+    (g, column), given = term, sample.given
+    return by_row(given[g.z][0, :, column], given[g.level][0].astype(int), len(sample.labels[g.dims[0]]))
 
 
 def _fits(design: sparse.csr_array, y: Array) -> bool:

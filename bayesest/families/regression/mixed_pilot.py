@@ -43,9 +43,8 @@ def prepared(model: Any, sample: Sample) -> tuple[FamilyProblem, Arrays, tuple[M
     units = units if model.equations[0].link == "identity" and rough is not None else np.ones(len(units))
     shifts = (design.z @ effects.T).T
     plain = model.plain.problem(_around(model, rows, shifts if rough is not None else None))
-    if any(
-        prior.default for prior in plain.priors.values()
-    ):  # They must be wide enough for the groups' spread too.
+    if any(prior.default for prior in plain.priors.values()):
+        # Defaults must be wide enough for the groups' spread too.
         plain = replace(plain, priors=model.plain.problem(rows).priors)
     start = plain.unpack(inside(plain, plain.starts()[0]))
     groupings = [next(g for g in model.groupings if g.name == name) for name in design.names]
@@ -58,14 +57,10 @@ def prepared(model: Any, sample: Sample) -> tuple[FamilyProblem, Arrays, tuple[M
         )
     stats = {"handle": np.array([marginal.handle for marginal in marginals])}
     for g, factor, own in zip(groupings, design.factors, design.parts(variances), strict=True):
-        sizes, inverse = (
-            np.linalg.norm(factor.whitening, axis=0).clip(1e-150),
-            np.linalg.inv(factor.whitening),
-        )
-        covariance = (inverse if len(g.correlated) == g.terms else np.diag(1 / sizes)) * own.mean(2)[
-            :, None
-        ] ** 0.5
-        covariance = covariance @ covariance.mT
+        sizes = np.linalg.norm(factor.whitening, axis=0).clip(1e-150)
+        inverse = np.linalg.inv(factor.whitening) if len(g.correlated) == g.terms else np.diag(1 / sizes)
+        root = inverse * own.mean(2)[:, None] ** 0.5
+        covariance = root @ root.mT
         stats[f"start {g.sd.name}"] = sd = np.sqrt(np.diagonal(covariance, 0, 1, 2))
         stats[f"start {g.corr.name}"] = (covariance / sd[:, None] / sd[:, :, None])[:, *g.pairs]
         stats[f"unit {g.name}"] = units[:, None] / sizes / np.sqrt(sample.trials[:, None])
@@ -80,13 +75,11 @@ def _design(model: Any, sample: Sample) -> Design:
             f"the most may have any number, but the limit for the others together is {MAX_DENSE:,}. "
             "Drop a group term, or merge levels."
         )
-    given = sample.given
-    return Design(
-        {
-            g.name: Factor.of(given[g.level][0], len(sample.labels[g.dims[0]]), given[g.z][0])
-            for g in model.groupings
-        }
-    )
+    factors = {
+        g.name: Factor.of(sample.given[g.level][0], len(sample.labels[g.dims[0]]), sample.given[g.z][0])
+        for g in model.groupings
+    }
+    return Design(factors)
 
 
 def _pilot(design: Design, rows: Sample, rough: Array | None) -> tuple[Array, Array, float]:
@@ -106,15 +99,10 @@ def _pilot(design: Design, rows: Sample, rough: Array | None) -> tuple[Array, Ar
 
 def _around(model: Any, rows: Sample, shifts: Array | None) -> Sample:
     """The rows with the rough effects taken out of their values. Counts keep theirs."""
-    if shifts is None or model.discrete:
+    if shifts is None or model.discrete or model.circular or np.isfinite(model.support.upper):
         return rows
-    moved = lambda y: model.plain.detrended(model.equations[0], y, shifts)  # noqa: E731
-    inside_support = np.isinf(model.support.upper) and not model.circular
-    return (
-        replace(rows, y=moved(rows.y), bounds={n: moved(x) for n, x in rows.bounds.items()})
-        if inside_support
-        else rows
-    )
+    bounds = {name: model.plain.detrended(end, shifts) for name, end in rows.bounds.items()}
+    return replace(rows, y=model.plain.detrended(rows.y, shifts), bounds=bounds)
 
 
 def _coef_root(design: Design, rows: Sample, variances: Array, units: Array) -> Array:

@@ -6,9 +6,9 @@ from scipy import special
 from bayesest.builder.boundary_paths import BoundaryPath
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
-from bayesest.core.prior import Priors, known_values
+from bayesest.core.prior import Priors, are_flat, known_values
 from bayesest.core.sample import Sample
-from bayesest.families.gaussian import decompose
+from bayesest.families.quadratic import decompose
 from bayesest.families.regression import curve_paths
 from bayesest.families.regression.curve_limits import profile_limits
 from bayesest.families.regression.curve_model import CurveModel
@@ -68,7 +68,7 @@ class NonlinearRegression(CurveModel):
         at = np.arange(len(stats["minima"])), which
         if self.spread:
             return {"coef": stats["minima"][at], self.spread.name: stats["minima_spread"][at]}
-        return {"coef": stats["minima"][at]} | self.named(stats["minima_rss"][at] / stats["count"])
+        return {"coef": stats["minima"][at]} | self.from_variance(stats["minima_rss"][at] / stats["count"])
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         points, sums, flat = stats["minima"], stats["minima_rss"], self._flat(priors)
@@ -96,7 +96,7 @@ class NonlinearRegression(CurveModel):
 
     def _best(self, stats: Arrays) -> Arrays:
         """With no noise at all, if only rounding is left."""
-        return self._at_minimum(stats, 0) | self.named(stats["rss"] / stats["count"])
+        return self._at_minimum(stats, 0) | self.from_variance(stats["rss"] / stats["count"])
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
         """No direction is let run past the coefficients' own sizes, where the curve is far from linear."""
@@ -129,13 +129,9 @@ class NonlinearRegression(CurveModel):
         return np.array_equal(known_values(priors[self.spread.name], len(searched)), searched, equal_nan=True)
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:
-        flat = all(part.is_flat or part.is_known for prior in priors.values() for part in prior.parts)
-        closed = (
-            flat
-            and (not self.spread or self._is_bent(stats, priors))
-            and curve_paths.is_fitted(self, stats, priors)
-        )
-        return self._best(stats) if closed else None
+        if self.spread and not self._is_bent(stats, priors):
+            return None
+        return self._best(stats) if are_flat(priors) and curve_paths.is_fitted(self, stats, priors) else None
 
     def cutoff(self, stats: Arrays, priors: Priors, prob: float) -> Array:
         if self.noise in priors:
@@ -147,13 +143,10 @@ class NonlinearRegression(CurveModel):
     ) -> dict[str, Intervals] | None:
         """Errors from the Jacobian, as NIST certifies them, and profile limits at the t distribution's cutoff."""
         if self.spread:
-            return (
-                self._along_ridge(self.spread, stats, priors, ml, prob)
-                if self._is_bent(stats, priors)
-                else None
-            )
+            bent = self._is_bent(stats, priors)
+            return self._along_ridge(self.spread, stats, priors, ml, prob) if bent else None
         ml = {self.noise: np.ones(1)} | ml  # A known column is the unit of its rows.
-        curves, free = self.curves(stats, priors), np.isnan(self.fixed(priors))
+        curves, free = self.curves(stats, priors), self.free(priors)
         coef = np.broadcast_to(ml["coef"], (len(curves), len(free)))
         inverse, rank = np.zeros((*coef.shape, len(free))), np.zeros(len(curves))
         for i, curve in enumerate(curves):

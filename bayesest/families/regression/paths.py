@@ -17,7 +17,7 @@ from bayesest.families.regression.equation import Equation
 from bayesest.families.regression.least_squares import factorise, solve
 from bayesest.families.regression.linked import Linked
 from bayesest.families.regression.links import LINKS
-from bayesest.families.regression.ridges import Element, collinear_paths, elements, separation_paths
+from bayesest.families.regression.ridges import SPANNED, Element, collinear_paths, elements, separation_paths
 
 EXACT = "The model fits the data exactly"
 SEPARATED = "The outcomes are separated by {}"
@@ -28,8 +28,6 @@ STEEP = 1e3
 """A likelihood that grows exponentially in a coefficient outruns any power in its prior's tail."""
 _MOST_LEVELS = 2000
 """A design with more distinct rows than this is taken to have a continuous predictor, and no levels."""
-_SPANNED = 1 - 1e-9
-"""A leverage above this is 1, but for rounding."""
 
 
 def _separated(model: Linked, equation: Equation, sample: Sample) -> str:
@@ -66,12 +64,17 @@ def _spikes(model: Linked, at: Array) -> list[Degeneration]:
     return []
 
 
+def _split(degeneration: Degeneration, main: str) -> tuple[tuple[Limit, ...], list[Array]]:
+    """The other parameters' limits, and where the main one settles, if it does."""
+    ends = [limit.at for limit in degeneration.limits if limit.name == main and limit.kind == "settles"]
+    return tuple(limit for limit in degeneration.limits if limit.name != main), ends
+
+
 def spikes(model: Any, sample: Sample, priors: Priors) -> Iterator[tuple[tuple[Limit, ...], Array]]:
     """How the constant parameters make each row's mass close in on a value, and its ends on the predictor's scale."""
     at = np.array(sample.ends)
     for each in _degenerations(model, model.own_priors(priors), at) or _spikes(model, at):
-        rest = tuple(limit for limit in each.limits if limit.name != model.main)
-        ends = [limit.at for limit in each.limits if limit.name == model.main and limit.kind == "settles"]
+        rest, ends = _split(each, model.main)
         if ends and rest and all(limit.name in priors for limit in rest):
             yield rest, linked(model.equations[0], ends[0])
 
@@ -97,8 +100,7 @@ def boundary_paths(model: Linked, sample: Sample, priors: Priors, own_priors: Pr
     at = np.array(sample.ends) if main else extent.common
     stated = _degenerations(model, own_priors, at)
     for each in _spikes(model, at) if stated is None else stated:
-        rest = tuple(limit for limit in each.limits if limit.name != model.main)
-        ends = [limit.at for limit in each.limits if limit.name == model.main and limit.kind == "settles"]
+        rest, ends = _split(each, model.main)
         if main and ends and len(rest) == 1 and rest[0].name in varying:
             paths += _collapses(main, varying[rest[0].name], sample, linked(main, ends[0]), priors)
         if stated is None or any(limit.name not in priors for limit in rest):
@@ -242,9 +244,9 @@ def own_levels(
     if len(levels) > _MOST_LEVELS:
         return
     q, _, inverse = factorise(levels)
-    for level in np.flatnonzero((q**2).sum(1) > _SPANNED):
+    for level in np.flatnonzero((q**2).sum(1) > SPANNED):
         direction = np.abs(inverse @ q[level]) * np.abs(levels).max(0)
-        limits = tuple(Limit("grows", equation.name, i) for i in free[direction > 1 - _SPANNED].tolist())
+        limits = tuple(Limit("grows", equation.name, i) for i in free[direction > 1 - SPANNED].tolist())
         yield which == level, limits
 
 
@@ -259,6 +261,6 @@ def collapsing_levels(
     for rows, limits in own_levels(spread, sample, priors):
         for member in range(len(sample.y)):
             if (spare := spare_rows(member, rows)) is not None:
-                # With no more exact rows than coefficients to fit them, the mass stays level as the height grows.
+                # With no more exact rows than coefficients to fit them, the mass stays level as the density grows.
                 volume = 1 - len(limits) - STEEP * (spare == 0)
                 yield BoundaryPath(limits, STEEP, _ALONE, np.arange(len(sample.y)) == member, volume)

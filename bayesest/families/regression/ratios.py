@@ -28,9 +28,7 @@ def ratios(
         if not (kind := _OF_LINK.get(ordinal_link or equation.link, own if equation.is_main else None)):
             continue
         name = f"{kind} ratio" + ("" if equation.is_main else f" of {equation.parameter.name}")
-        sign = (
-            -1 if ordinal_link == "cloglog" else 1
-        )  # A higher eta lowers the hazard of stopping at a level.
+        sign = -1 if ordinal_link == "cloglog" else 1  # A higher eta lowers the hazard at each level.
         yield Ratios(name, equation.name, terms := _contrasts(equation, sample), sign=sign)
         if family.family_name == "Weibull" and "alpha" in constants:
             yield Ratios("hazard ratio", equation.name, terms, shape="alpha", sign=-1)

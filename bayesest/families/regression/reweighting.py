@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesest.core.arrays import Array, chunks
 
-_TURNS = 25
+_MOST_ITERATIONS = 25
 _SETTLED, _LONGEST = 1e-4, 4
 """The least and the most that a step moves any row's linear predictor."""
 _RIDGE = 1e-14
@@ -32,7 +32,7 @@ def pilot_fit(
     fit, settled = rough.copy(), np.zeros(len(events), dtype=bool)
     live, rank = np.arange(len(events)), q.shape[1]
     curvature = np.empty((len(events), rank, rank))
-    for turn in range(_TURNS):
+    for iteration in range(_MOST_ITERATIONS):
         mean, variance = rates(fit[live] @ q.T + offset)
         weights = size * variance
         hessian = np.concatenate(
@@ -43,7 +43,7 @@ def pilot_fit(
         reach = np.abs(step @ q.T).max(1)
         fit[live] += step / np.maximum(1, reach / _LONGEST)[:, None]
         settled[live] = _spanned(q, weights, reach < _SETTLED)
-        keep = settled[live] | (turn == 0)
+        keep = settled[live] | (iteration == 0)
         curvature[live[keep]] = hessian[keep]
         if not (live := live[~(reach < _SETTLED) & np.isfinite(reach)]).size:
             break

@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.core.arrays import Array
 from bayesest.core.prior import Priors
-from bayesest.families.gaussian import decompose
+from bayesest.families.quadratic import decompose
 from bayesest.families.regression.least_squares import factorise
 from bayesest.families.regression.reweighting import logistic_rates, pilot_fit
 
@@ -25,7 +25,7 @@ _MOST_PAIRS, _MOST_ROWS_TO_PRUNE = 100, 5_000
 """Each pair of heavy priors, and each column that is pruned, costs linear programs."""
 _MOST_PRUNED = 12
 """With more columns than this, one linear program picks the culprits before any is tried alone."""
-_SPANNED = 1 - 1e-9
+SPANNED = 1 - 1e-9
 """A leverage above this is 1, but for rounding."""
 _MOVED = 1e-6
 """A row must move by more than the linear program's own tolerance, which is 1e-7."""
@@ -43,7 +43,7 @@ def null_cone(matrix: Array, columns: list[int], tolerance: float = 0) -> Cone:
     left, inverse, rank = decompose(part)
     kept = np.einsum("ij,ji->i", inverse @ left.T, part)  # The diagonal of the projector onto the row space.
     return len(columns) - int(rank), [
-        c for c, share in zip(columns, kept, strict=True) if rank < len(columns) and share < _SPANNED
+        c for c, share in zip(columns, kept, strict=True) if rank < len(columns) and share < SPANNED
     ]
 
 
@@ -53,17 +53,15 @@ def cone_of(design: Array, rises: Array, falls: Array, columns: list[int]) -> Co
         return null_cone(design, columns)
     left, _, rank = decompose(design[:, columns])
     basis = left[:, :rank] * np.sqrt(len(design))
-    rows, level = (
-        np.vstack([basis[rises], -basis[falls]]),
-        np.r_[np.flatnonzero(rises), np.flatnonzero(falls)],
-    )
+    rows = np.vstack([basis[rises], -basis[falls]])
+    source = np.r_[np.flatnonzero(rises), np.flatnonzero(falls)]
     tight = np.ones(len(rows), dtype=bool)
     while rank and tight.any():
         direction = linprog(-rows[tight].sum(0), -rows, np.zeros(len(rows)), bounds=(-1, 1)).x
         if direction is None or not (moved := tight & (rows @ direction > _MOVED)).any():
             break
         tight &= ~moved
-    return null_cone(design[level[tight]], columns, _VANISHING * np.linalg.norm(design[:, columns], axis=0))
+    return null_cone(design[source[tight]], columns, _VANISHING * np.linalg.norm(design[:, columns], axis=0))
 
 
 def _sparsest(design: Array, rises: Array, falls: Array, columns: list[int]) -> list[int]:
@@ -144,16 +142,14 @@ def _ridge_paths(
     extras = [(), *((i,) for i in heavy), *itertools.islice(itertools.combinations(heavy, 2), _MOST_PAIRS)]
     paths = []
     for dimension, columns in [*(cone(sorted([*flat, *e])) for e in extras if len(e) < len(heavy)), widest]:
-        culprits = (
-            _sparsest(design, rises, falls, columns)
-            if prune and len(columns) > _MOST_PRUNED
-            else list(columns)
-        )
+        if not dimension:
+            continue
+        culprits = list(columns)
+        if prune and len(columns) > _MOST_PRUNED:
+            culprits = _sparsest(design, rises, falls, columns)
         for column in culprits[::-1] if prune and len(culprits) <= _MOST_PRUNED else ():
             if cone([other for other in culprits if other != column])[0]:
                 culprits.remove(column)
         limits, blames = (tuple(Limit("grows", *named[i]) for i in each) for each in (columns, culprits))
-        paths += [BoundaryPath(limits, 0, cause, when, dimension - len(columns), blames=blames)] * bool(
-            dimension
-        )
+        paths.append(BoundaryPath(limits, 0, cause, when, dimension - len(columns), blames=blames))
     return paths

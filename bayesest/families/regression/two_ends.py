@@ -31,35 +31,26 @@ class _End(NamedTuple):
     levels: list[tuple[Array, tuple[Limit, ...]]]
 
 
+def _end(model: Linked, sample: Sample, priors: Priors, name: str, least: Array, most: Array) -> _End:
+    if equation := next((e for e in model.equations if e.parameter.name == name), None):
+        design, rest = free_part(equation, sample, priors)
+        return _End(design, rest, least, most, list(own_levels(equation, sample, priors)))
+    if name in sample.given or priors[name].is_known:
+        known = sample.given[name][0] if name in sample.given else priors[name]["value"]
+        return _End(np.ones((sample.rows, 0)), known, least, most, [])
+    every_row = np.ones(sample.rows, dtype=bool), (Limit("grows", name),)
+    return _End(np.ones((sample.rows, 1)), 0, least, most, [every_row])
+
+
 def boundary_paths(model: Linked, sample: Sample, priors: Priors) -> Iterator[BoundaryPath]:
-    equations = {e.parameter.name: e for e in model.equations}
+    if len(model.family.thresholds) < 2 or not model.equations:
+        return
     blames = tuple(Limit("grows", e.name) for e in model.equations)
     for member, (lower, upper) in enumerate(zip(*sample.ends, strict=True)):
-        bounds, ends = model.family.bounds({"least": upper, "most": lower}), []
-        if len(bounds) < 2 or not equations:
-            return
-        for name, bound in bounds.items():
-            if name in equations:
-                own = (
-                    *free_part(equations[name], sample, priors),
-                    *bound,
-                    [*own_levels(equations[name], sample, priors)],
-                )
-            elif name in sample.given or priors[name].is_known:
-                known = sample.given[name][0] if name in sample.given else priors[name]["value"]
-                own = (np.ones((sample.rows, 0)), known, *bound, [])
-            else:
-                own = (
-                    np.ones((sample.rows, 1)),
-                    0,
-                    *bound,
-                    [(np.ones(sample.rows, bool), (Limit("grows", name),))],
-                )
-            ends.append(_End(*own))
-        weights, when = (
-            np.broadcast_to(sample.frequencies, sample.y.shape)[member],
-            np.arange(len(sample.y)) == member,
-        )
+        bounds = model.family.bounds({"least": upper, "most": lower})
+        ends = [_end(model, sample, priors, name, *bound) for name, bound in bounds.items()]
+        weights = np.broadcast_to(sample.frequencies, sample.y.shape)[member]
+        when = np.arange(len(sample.y)) == member
         if (rows := _meeting(ends, lower, lower == upper)).any():
             free = sum(bool(end.design.size) for end in ends)
             yield BoundaryPath((), weights @ rows, _MEET, when, -free, blames=blames)
@@ -69,13 +60,8 @@ def boundary_paths(model: Linked, sample: Sample, priors: Priors) -> Iterator[Bo
                 along = [
                     Limit("wanders", x[0].name, x[0].index) for own, x in other.levels if (own == rows).all()
                 ]
-                yield BoundaryPath(
-                    (*limits, *along),
-                    -weights @ (rows & bounded),
-                    FEW if rows.all() else _FEW,
-                    when,
-                    1 - len(limits),
-                )
+                power, cause = -weights @ (rows & bounded), FEW if rows.all() else _FEW
+                yield BoundaryPath((*limits, *along), power, cause, when, 1 - len(limits))
 
 
 def _meeting(ends: list[_End], y: Array, exact: Array) -> Array:
