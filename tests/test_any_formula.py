@@ -251,3 +251,9 @@ def test_a_direction_is_predicted_on_the_turn_around_it():
     row = fit.predict({"x": [1.0]}, "ml").iloc[0]
     expected = stats.vonmises.interval(0.95, fit.ml["kappa"], fit.ml["coef"].sum())
     assert_allclose(row[["lb", "ub"]], expected, rtol=1e-6)
+
+
+def test_a_row_censored_at_zero_counts_if_the_response_moves_it_off_zero():
+    data = {"t": [0, 0, 1, 3, 5], "lost": [True, True, False, False, False]}
+    fit = be.Exponential("I(t + 1) ~ 1").fit(data, censored="lost", estimators="ml")
+    assert_allclose(fit.ml["coef"], np.log(3 / 14))  # Failures over the total time.

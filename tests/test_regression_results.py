@@ -223,3 +223,14 @@ def test_a_table_of_a_million_levels_is_checked_from_its_frequencies():
         eta = np.arange(4)[:, None] + bend * np.arange(4)[:, None] ** 2
         counts = rng.multinomial(250_000, np.diff(special.expit([-np.inf, 1, 2, np.inf] - eta)))
         assert (model.fit(table, weights=counts.ravel(), **ML).check().p_value > 1e-3) == (not bend)
+
+
+@pytest.mark.parametrize(
+    "prior", [{"prior": "NormalInverseGamma(0, 1, 2, 2)"}, {"coef": "MvNormal([0, 0], [[1, 0], [0, 1]])"}]
+)
+def test_a_prior_on_all_coefficients_together_leaves_the_t_limits_of_the_mean_alone(prior):
+    data = {"x": [0, 1, 2, 3, 4], "y": [1.1, 2.4, 5.2, 6.1, 9.0]}
+    line = stats.linregress(data["x"], data["y"])
+    found = be.LinearRegression("y ~ x", **prior).fit(data, estimators="ml").mean({"x": [0]})
+    expected = stats.t.interval(0.95, 3, line.intercept, line.intercept_stderr)
+    assert_allclose(found[["ml_lb", "ml_ub"]].iloc[0], expected, rtol=1e-6)

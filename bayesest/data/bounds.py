@@ -1,8 +1,10 @@
 """Turn what a table says of how its rows were observed into the ends that hold each value."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError
@@ -12,11 +14,11 @@ from bayesest.data.columns import numbers, require
 from bayesest.data.table import FULLY_OBSERVED, Table
 
 
-def informative(table: Table, support: Support) -> Table:
+def informative(table: Table, response: Callable[[pd.DataFrame], pd.Series], support: Support) -> Table:
     """Without the rows that are censored at the lower end of the support, as a lifetime at 0 is: they say nothing."""
     if "censored" not in table.observed or np.isinf(support.lower):
         return table
-    kept = ~(table.observed["censored"] & (numbers(table.frame.iloc[:, 0]) == support.lower))
+    kept = ~(table.observed["censored"] & (numbers(response(table.frame)) == support.lower))
     if not kept.any():
         raise DataError(f"Every value is censored at {support.lower:g}, so there are no observations to fit.")
     return table if kept.all() else replace(table.select(kept), dropped=table.dropped)

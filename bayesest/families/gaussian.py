@@ -79,8 +79,8 @@ class Noise(Model):
         """For least squares, the drop at which a linear function of the coefficients has its t limits."""
         if not self.conditional or priors[self.noise].is_known:
             return super().cutoff(stats, priors, prob)
-        parts = priors[self.location.name].parts
-        residual_df = stats["count"] - sum(not part.is_known for part in parts)
+        known = known_values(priors[self.location.name], stats["root"].shape[2])
+        residual_df = stats["count"] - np.isnan(known).sum()
         return stats["count"] * np.log1p(special.stdtrit(residual_df, (1 + prob) / 2) ** 2 / residual_df)
 
     def gaussian_loglik(self, values: Tensors, count: Tensor, squares: Tensor) -> Tensor:

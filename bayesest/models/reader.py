@@ -54,7 +54,11 @@ class Reader(Specification):
         table = reading.read(frame, lambda rest: self.choose(rest, column), named, **options)
         if interval is not None and all(isinstance(end, str) for end in interval):
             table = replace(table, sources=table.sources | {"interval": list(interval)})
-        return table if self.discrete else informative(table, self.support)
+        return table if self.discrete else informative(table, self.response_in, self.support)
+
+    def response_in(self, frame: pd.DataFrame) -> pd.Series:
+        """The observed values, among the chosen columns."""
+        return frame.iloc[:, 0]
 
     @property
     def columns(self) -> tuple[str, ...]:
