@@ -111,6 +111,31 @@ def test_no_coefficients_interval_vanishes():
     assert seen == len(summary)
 
 
+def test_a_narrow_interval_leaves_an_axis_that_spans_both_signs():
+    x = np.linspace(-1, 1, 200)
+    y = 3 * x - 3 * x**2 + np.resize([-1.2, 1.2], 200)
+    axes = be.Normal("y ~ x + I(x**2)").fit({"x": x, "y": y}, **ML).plot("coefficients").axes
+    assert "sigma" not in [label.get_text() for label in axes[0].get_yticklabels()]
+
+
+def test_numbers_that_a_formula_makes_categories_are_drawn_as_levels():
+    frame = FIRMS.assign(code=pd.factorize(FIRMS["firm"])[0] % 3, batch=np.arange(len(FIRMS)) % 25)
+    drawn = lines(be.Normal("invest ~ C(code) + value").fit(frame, **ML).plot("data").axes[0])
+    oracle = smf.ols("invest ~ C(code) + value", frame).fit()
+    for code in range(3):
+        x, y = drawn[f"code = {code}"]
+        assert_allclose(y, oracle.predict(pd.DataFrame({"value": x, "code": code})))
+    means = lines(be.Normal("invest ~ C(batch)").fit(frame, **ML).plot("data").axes[0])["ML"][1]
+    assert_allclose(means, frame.groupby("batch")["invest"].mean())
+
+
+@pytest.mark.parametrize("kind", ["data", "residuals"])
+def test_a_points_area_follows_its_weight(kind):
+    fit = be.Normal("y ~ x").fit({"x": [0, 1, 2, 3], "y": [1, 2, 2, 5]}, weights=[1, 2, 4, 8], **ML)
+    areas = fit.plot(kind).axes[0].collections[0].get_sizes()
+    assert_allclose(areas / areas[0], [1, 2, 4, 8])
+
+
 def test_a_skewed_parameter_gets_a_log_axis_on_which_the_likelihood_peaks_at_ml():
     mu, sigma = be.Normal().fit([1, 2, 4, 7], random_seed=1).plot("parameters").axes
     assert (mu.get_xscale(), sigma.get_xscale()) == ("linear", "log")

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import bayesest as be
-from bayesest.reporting.numbers import estimate
+from bayesest.reporting.numbers import estimate, estimates
 
 TIMES = [2, 5, 9, 14, 20]
 
@@ -29,6 +29,41 @@ def test_counts_and_criteria(fit):
     assert f"log-likelihood is {loglik:.2f} and AIC is {2 - 2 * loglik:.2f}" in fit._repr_html_()
     assert "3 observations, 30 trials, 9 events\n" in repr(be.Binomial(n=10).fit([1, 4], weights=[1, 2]))
     assert "3 observations, 1 event\n" in repr(be.Bernoulli().fit([0, 1, 0]))
+    assert repr(be.Binomial(n=12).fit([3])).startswith("Binomial(n=12): 12 trials, 3 events\n")
+    capped = be.Normal().fit([-1, 0, 2], censored=[0, 0, 1], estimators="ml")
+    assert "3 observations, 1 censored\n" in repr(capped)
+
+
+@pytest.mark.parametrize(
+    ("row", "texts"),
+    [
+        ((-5.0205, 4.8, -14.62, 4.584), ["-5.0", "[-14.6, 4.6]"]),
+        ((-0.231, 0.073, -0.3741, -0.08873), ["-0.231", "[-0.374, -0.089]"]),
+        ((0.3123, 5.7, -10.81, 11.43), ["0.3", "[-10.8, 11.4]"]),
+        ((35.2, 50, 1.437, 912.3), ["35", "[1.4, 912]"]),
+        ((2.5, 0.5, 1.71, 123456.7), ["2.50", "[1.71, 123500]"]),
+        ((2.5, 0.5, 0.0, np.inf), ["2.50", "[0, inf]"]),
+    ],
+)
+def test_a_row_is_rounded_to_one_place(fit, row, texts):
+    summary = (fit.summary().drop(columns="prior") * np.nan).assign(
+        **dict(zip(["ml", "ml_se", "ml_lb", "ml_ub"], row, strict=True))
+    )
+    assert estimates(summary, ("ml",), 0.95).iloc[0].tolist() == texts
+
+
+def test_a_comparison_prints_decimals_of_large_criteria_and_one_warning():
+    y = np.tile([0, 1, 2, 3], 1000)
+    ranked = be.compare_models([be.Poisson(), be.Poisson(mu=1.49)], y, estimators="ml")
+    assert f"{2 - 2 * stats.poisson(1.5).logpmf(y).sum():,.2f}" in repr(ranked)
+    fit = be.Normal().fit([1, 2, 3, 2, 1, 2, 3, 2, 90], random_seed=1)
+    with pytest.warns(be.EstimateWarning, match="elpd_loo of a, b is unreliable"):
+        assert repr(be.compare_models({"a": fit, "b": fit})).count("unreliable") == 1
+
+
+def test_answers_name_the_rows_of_new():
+    fit = be.Normal("y ~ x").fit({"x": [0, 1, 2, 3], "y": [1, 2, 2, 5]}, estimators="ml")
+    assert repr(fit.quantile(0.5, {"x": [1, 2]})).split()[:3] == ["q", "row", "ML"]
 
 
 @pytest.mark.parametrize(
@@ -44,14 +79,14 @@ def test_counts_and_criteria(fit):
     ],
 )
 def test_digits(value, error, text):
-    assert estimate(value, error) == text
+    assert estimate(value, error, abs(value) + error) == text
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.floats(-1e30, 1e30), st.floats(1e-9, 1e3))
 def test_rounding_is_small_beside_the_uncertainty(value, share):
     error = max(abs(value) * share, 1e-300)
-    assert abs(float(estimate(value, error)) - value) <= 0.0501 * error
+    assert abs(float(estimate(value, error, abs(value) + error)) - value) <= 0.0501 * error
 
 
 def test_answers_print_as_a_fit_does_and_keep_their_digits(fit):

@@ -69,6 +69,11 @@ def compare_models(models: Any = None, data: Any = None, *, fits: Any = None, **
         for i, label in enumerate(found)
         for text in _problems(label, found[label], table.iloc[i], grouped)
     ]
+    if swayed := listed(table.index[table["pareto_k"] > _MOST_K]):
+        problems.append(
+            f"The elpd_loo of {swayed} is unreliable: an observation sways the posterior too much "
+            f"(Pareto k is above {_MOST_K}). Use cross_validate, which refits."
+        )
     if to_fit:
         table = table.iloc[_best_first(table)]
         found = {label: found[label] for label in table.index}
@@ -163,7 +168,7 @@ def _best_first(table: pd.DataFrame) -> Array:
 
 
 def _problems(label: Hashable, fit: Fit, row: pd.Series, grouped: bool) -> Iterator[str]:
-    """Why entries of a fit's row are NaN, or are not to be trusted. With `grouped` rows AIC has no paired error."""
+    """Why entries of a fit's row are NaN. With `grouped` rows AIC has no paired error."""
     if potentials := _potentials(fit):
         yield (
             f"Model {label} has no BIC or elpd_loo: part of its likelihood is in {listed(potentials)}, and a "
@@ -177,11 +182,6 @@ def _problems(label: Hashable, fit: Fit, row: pd.Series, grouped: bool) -> Itera
                 estimator, f"It needs at least {_LEAST_DRAWS} draws."
             )
             yield f"Model {label} has no {lost}, which uses the {TITLES[estimator]} fit. {reason}"
-    if row["pareto_k"] > _MOST_K:
-        yield (
-            f"The elpd_loo of model {label} is unreliable: an observation sways its posterior too much "
-            f"(Pareto k = {row['pareto_k']:.2f}, above {_MOST_K}). Use cross_validate, which refits."
-        )
     errors = {"aic_diff_se": np.nan if grouped else row["aic"], "elpd_diff_se": row["elpd_se"]}
     unpaired = [name for name, own in errors.items() if np.isfinite(own) and np.isnan(row[name])]
     if unpaired and not potentials:

@@ -13,7 +13,7 @@ from bayesest.core.arrays import Array
 from bayesest.core.errors import listed
 from bayesest.learning import candidates, evidence
 from bayesest.learning.nesting import RatioTest
-from bayesest.reporting import style
+from bayesest.reporting import numbers, style
 from bayesest.reporting.result import Page, Result
 from bayesest.results import data_panels
 from bayesest.results.curves import Curve, curves_of
@@ -35,6 +35,8 @@ _CRITERIA = {
 }
 """Each one's title, and the factor that makes it a deviance."""
 TEST_COLUMNS = ["lr", "lr_df", "lr_p"]
+_LOG_SCALE = ["loglik", *_CRITERIA, "aic_diff", "aic_diff_se", "elpd_se", "elpd_diff", "elpd_diff_se", "lr"]
+"""The columns that are log densities or deviances."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -151,6 +153,9 @@ class Comparison(Result):
                 candidates.index_of(self.tests),
                 ["against", *TEST_COLUMNS],
             )
+        for table in tables.values():
+            for name in table.columns.intersection(_LOG_SCALE):
+                table[name] = table[name].map(numbers.criterion)
         notes = [" ".join(winners)] if winners else []
         notes += [f"{label} against {t.against}: {t.remark}" for label, t in self.tests.items() if t.remark]
         notes += evidence.lacking(self.fits) if shown else []

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesest.core.options import TITLES
+from bayesest.core.options import ESTIMATORS, TITLES
 from bayesest.core.parameter import Parameter
 
 _MOST_ERRORS = 100
 """A limit more than this many standard errors from its estimate is not rounded by them."""
+_CENTRES = {"ml": "ml", "bayes": "median"}
+"""The estimators that have an interval, and the column that each interval surrounds."""
 
 
 def number(value: Any, uncertainty: float = math.nan) -> str:
@@ -21,18 +23,26 @@ def number(value: Any, uncertainty: float = math.nan) -> str:
     if not math.isfinite(value) or value == 0:
         return {"nan": "NaN", "-0.0": "0", "0.0": "0"}.get(str(float(value)), str(float(value)))
     value = float(value)
-    whole = math.floor(math.log10(abs(value))) + 1
-    reach = whole - math.floor(math.log10(uncertainty)) + 1 if 0 < uncertainty < math.inf else 0
+    whole = _order(value) + 1
+    reach = whole - _order(uncertainty) + 1 if 0 < uncertainty < math.inf else 0
     return f"{value:.{min(16, max(4, reach, whole if whole <= 10 else 0))}g}"
 
 
-def estimate(value: float, uncertainty: float) -> str:
-    """To the uncertainty's second digit, with at least three significant ones, or two if it is far smaller."""
+def criterion(value: float) -> str:
+    """A log-likelihood, or a criterion made from one. Only differences matter, so its size sets no digits."""
+    return f"{value:z,.2f}" if math.isfinite(value) else number(value)
+
+
+def _order(value: float) -> int:
+    return math.floor(math.log10(abs(value)))
+
+
+def estimate(value: float, uncertainty: float, size: float, fewest_digits: int = 2) -> str:
+    """To the second digit of the uncertainty or the third of `size`, whichever is finer."""
     if not (math.isfinite(value) and value and 0 < uncertainty < math.inf):
         return number(value)
-    order = math.floor(math.log10(abs(value)))
-    reach = order - math.floor(math.log10(uncertainty)) + 2
-    digits = min(16, max(reach, 3 if abs(value) > uncertainty / 10 else 2))
+    order, last_place = _order(value), min(_order(uncertainty) - 1, _order(size) - 2)
+    digits = min(16, max(order - last_place + 1, fewest_digits))
     if not -5 <= order < max(digits, 10):
         return f"{value:.{digits - 1}e}"
     decimals = digits - 1 - order
@@ -50,20 +60,36 @@ def with_roles(table: pd.DataFrame, parameters: Iterable[Parameter]) -> pd.DataF
     return table.rename(lambda name: name + roles.get(name.partition("[")[0], ""), level=level or None)
 
 
+def _rounded(row: dict[Any, Any]) -> dict[str, str]:
+    """A summary row's estimates and limits, to one decimal place."""
+    scale = np.fmin(row["sd"], row["ml_se"])
+    size = max((abs(row[name]) for name in ("ml", "map", "median") if np.isfinite(row[name])), default=0)
+    size += 2 * scale
+    # The lower limit of a skewed ratio or scale matters however small it is beside the rest.
+    fewest_digits = 1 if any(row[f"{name}_lb"] < 0 < row[f"{name}_ub"] for name in _CENTRES) else 2
+    texts = {name: estimate(row[name], scale, size, fewest_digits) for name in (*ESTIMATORS, "median")}
+    for name, centre in _CENTRES.items():
+        for limit in (f"{name}_lb", f"{name}_ub"):
+            # A limit far out in a long tail needs no more digits than its distance gives it.
+            coarser = abs(row[limit] - row[centre]) / _MOST_ERRORS
+            rounding = (scale, size) if coarser <= scale else (coarser, abs(row[limit]))
+            texts[limit] = estimate(row[limit], *rounding, fewest_digits)
+    return texts
+
+
 def estimates(summary: pd.DataFrame, estimators: tuple[str, ...], prob: float) -> pd.DataFrame:
     """The compact form of a summary."""
     rows = []
     for row in summary.to_dict("records"):
-        scale = np.fmin(row["sd"], row["ml_se"])
-        cells = {TITLES[name]: estimate(row[name], scale) for name in estimators}
+        texts = _rounded(row)
+        cells = {TITLES[name]: texts[name] for name in estimators}
         if "bayes" in estimators and np.isnan(row["bayes"]) and not np.isnan(row["median"]):
-            cells["Bayes"] = f"{estimate(row['median'], scale)} (median)"
-        for name in (name for name in estimators if name != "map"):
-            ends, centre = (row[f"{name}_lb"], row[f"{name}_ub"]), row["ml" if name == "ml" else "median"]
-            # A limit far out in a long tail needs no more digits than its distance gives it.
-            lower, upper = (estimate(end, np.fmax(scale, abs(end - centre) / _MOST_ERRORS)) for end in ends)
-            interval = "" if np.isnan(ends).all() else f"[{lower}, {upper}]"
-            cells[f"{TITLES[name]} {100 * prob:g}%"] = interval
+            cells["Bayes"] = f"{texts['median']} (median)"
+        for name in (name for name in estimators if name in _CENTRES):
+            lower, upper = texts[f"{name}_lb"], texts[f"{name}_ub"]
+            cells[f"{TITLES[name]} {100 * prob:g}%"] = (
+                "" if lower == upper == "NaN" else f"[{lower}, {upper}]"
+            )
         if prior := row.get("prior"):
             cells["prior"] = prior if len(prior) <= 50 else prior[:47] + "..."
         rows.append(cells)

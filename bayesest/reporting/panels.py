@@ -18,6 +18,8 @@ _CURVES: dict[str, dict[str, Any]] = {
 _LEAST_SHARE = 1 / 20
 """An interval that is less of its axis than this gets another."""
 _MOST_SCALES = 6
+_LARGEST_AREA = 90
+"""In square points, for the row with the greatest weight."""
 _ENDS = ["ml", "map", "median", "ml_lb", "ml_ub", "bayes_lb", "bayes_ub"]
 
 
@@ -105,7 +107,7 @@ def _scales(table: pd.DataFrame) -> list[list[int]]:
     for row in np.argsort(-reach, kind="stable").tolist():
         for rows in scales:
             span = max(upper[rows].max(), upper[row], 0) - min(lower[rows].min(), lower[row], 0)
-            if upper[row] - lower[row] > _LEAST_SHARE * span or not 0 < reach[row] < reach[rows[0]] / 3:
+            if upper[row] - lower[row] > _LEAST_SHARE * span or not 0 < reach[row] < span / 3:
                 rows.append(row)
                 break
         else:
@@ -126,8 +128,15 @@ def groups(ax: Any, labels: Sequence[object], table: pd.DataFrame, name: str) ->
     ax.set_xlabel(plain(name))
 
 
-def scatter(ax: Any, x: Array, y: Array, label: str | None = "data", color: Any = GREY) -> None:
+def scatter(
+    ax: Any, x: Array, y: Array, label: str | None = "data", color: Any = GREY, shares: Array | None = None
+) -> None:
+    """`shares` are the rows' weights over the greatest weight, which the points' areas then follow."""
     rows = some_rows(len(x))
+    if shares is not None:
+        areas = np.maximum(_LARGEST_AREA * shares[rows], 1)
+        ax.scatter(x[rows], y[rows], areas, color=color, alpha=0.5, linewidths=0, label=label)
+        return
     ax.plot(x[rows], y[rows], ".", color=color, markersize=5 if len(x) < 300 else 2.5, alpha=0.6, label=label)
 
 

@@ -135,15 +135,17 @@ def _found(
         found = _summary(record, what, quantities, rows)
     found = found.iloc[(len(distinct) * np.arange(len(x))[:, None] + position).ravel()]
 
+    names = [f"the {what}" if label == what else f"the {what} at {label}" for label in labels]
     if index is None:
         found.index = labels
-    elif labels.equals(pd.Index(["mean"])):
-        found.index = index
     else:
-        found.index = pd.MultiIndex.from_arrays(
-            [labels.repeat(len(index)), index.to_flat_index()[np.tile(np.arange(len(index)), len(x))]]
+        names = [f"{name} in row {row}" for name in names for row in index]
+        each_row = index.to_flat_index()[np.tile(np.arange(len(index)), len(x))]
+        both = pd.MultiIndex.from_arrays(
+            [labels.repeat(len(index)), each_row], names=[labels.name, each_row.name or "row"]
         )
-    if notes := _notes(record, what, found):
+        found.index = index if labels.equals(pd.Index(["mean"])) else both
+    if notes := _notes(record, what, found, np.array(names)):
         warn(" ".join(notes))
     return EstimateTable.of(found, record.settings)
 
@@ -206,9 +208,8 @@ def _ceiling(values: Array) -> Array:
     return np.ceil(values) + 0.0  # Not -0.
 
 
-def _notes(record: FamilyRecord, what: str, found: pd.DataFrame) -> list[str]:
+def _notes(record: FamilyRecord, what: str, found: pd.DataFrame, names: Array) -> list[str]:
     """Why anything that was asked for is NaN."""
-    names = np.array([f"the {what}" if key == what else f"the {what} at {key}" for key in found.index])
     notes, lacking = [], []
     for estimator in record.settings.estimators:
         is_bayes = estimator == "bayes"

@@ -92,14 +92,16 @@ class FamilyRecord(Record):
         tallies = {"trial": sample.trials[0]} if "n" in sample.given else {}
         if sample.censored is not None:
             tallies["censored"] = sample.total(sample.censored)[0]
-            if (sample.censored == sample.right_censored).all() and not self.model.discrete:
+            is_time = not self.model.discrete and self.model.support.lower >= 0
+            if is_time and (sample.censored == sample.right_censored).all():
                 tallies["event"] = self.n - tallies["censored"]
         elif self.model.family_name in _EVENT_FAMILIES:
             tallies["event"] = sample.total(sample.y)[0]
         return tallies
 
     def title(self) -> str:
-        counts = [f"{self.n:,} observation{'s' * (self.n != 1)}"]
+        is_one_total = self.n == 1 and "n" in self.sample.given  # Its trials say how much data there are.
+        counts = [] if is_one_total else [f"{self.n:,} observation{'s' * (self.n != 1)}"]
         counts += [
             f"{count:,.0f} {name}{'s' * bool(count != 1 and name != 'censored')}"
             for name, count in self.tallies().items()

@@ -51,8 +51,6 @@ class Fit(Population, Toolbox, Result):
         Once they have been asked for, ``"log_evidence"`` and the labels of losses are there too.
     model
         The description that was fitted.
-    record
-        The frozen record behind all this, for the package's other modules.
     """
 
     def __init__(self, record: Record) -> None:
@@ -417,9 +415,8 @@ class Fit(Population, Toolbox, Result):
             or not np.isfinite(self.loglik())
         ):
             return []
-        return [
-            f"At the ML estimate, the log-likelihood is {self.loglik():z,.2f} and AIC is {self.aic:z,.2f}."
-        ]
+        loglik, aic = map(numbers.criterion, (self.loglik(), self.aic))
+        return [f"At the ML estimate, the log-likelihood is {loglik} and AIC is {aic}."]
 
     def _goodness_of_fit(self) -> list[Section]:
         try:

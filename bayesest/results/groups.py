@@ -237,7 +237,11 @@ def _counts_and_criteria(fit: Any) -> dict[str, Any]:
     counts = {name + "s" * (name != "censored"): round(count) for name, count in fit.record.tallies().items()}
     if np.isnan(fit.record.value("ml")).all():
         return {"n": fit.n} | counts
-    return {"n": fit.n} | counts | {"log-likelihood": f"{fit.loglik():z,.2f}", "AIC": f"{fit.aic:z,.2f}"}
+    return (
+        {"n": fit.n}
+        | counts
+        | {"log-likelihood": numbers.criterion(fit.loglik()), "AIC": numbers.criterion(fit.aic)}
+    )
 
 
 def _verdict(fit: Fit) -> dict[str, Any]:

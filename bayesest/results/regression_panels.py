@@ -15,7 +15,7 @@ from bayesest.reporting.style import GREY, LIGHT, PALETTE, plain
 from bayesest.results.curves import Curve, curves_of
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.residuals import quantile_residuals, uniforms_for
-from bayesest.results.typical_rows import Predictors
+from bayesest.results.typical_rows import MOST_LEVELS, Predictors
 
 _POINTS = 150
 _QUANTILE_DRAWS = 200
@@ -115,21 +115,21 @@ def _predictor_axis(ax: Any, predictors: Predictors) -> tuple[Array, Array, dict
     grid: Any
     if along in predictors.numeric:
         x = frame[along].to_numpy(float)
-        is_coded = frame[along].nunique() <= 12 and _is_coded(predictors.fit, along)
-        grid = positions = np.unique(x) if is_coded else np.linspace(x.min(), x.max(), _POINTS)
+        grid = positions = np.linspace(x.min(), x.max(), _POINTS)
     else:
         x, grid = pd.factorize(frame[along], sort=True) if along else (np.zeros(len(frame)), [0])
         positions = np.arange(len(grid))
         x = x + np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
-        ax.set_xticks(positions, [plain(label, 12) for label in grid])
+        step = -(-len(grid) // MOST_LEVELS)
+        ax.set_xticks(positions[::step], [plain(label, 12) for label in grid[::step]])
     ax.set_xlabel(plain(along, 25))
     return x, positions, {along: list(grid)}
 
 
-def _is_coded(fit: FamilyRecord, name: str) -> bool:
-    """Whether a formula makes categories of a numeric column, so that it cannot be drawn between its values."""
-    labels = (str(label) for labels in fit.sample.labels.values() for label in labels)
-    return any(label.startswith(("C(", "factor(", "as.factor(")) and name in label for label in labels)
+def _weight_shares(sample: Sample, rows: Array) -> Array | None:
+    """These rows' weights over the greatest of all, unless all are equal."""
+    weights = sample.frequencies[0]
+    return weights[rows] / weights.max() if np.ptp(weights) else None
 
 
 def _exposure(fit: FamilyRecord, rows: Sample) -> Array:
@@ -167,7 +167,10 @@ def _observations(ax: Any, fit: FamilyRecord, x: Array, rows: Array, colour: Any
     x, exact = x[rows], lower == upper
     jitter = np.random.default_rng(1).uniform(-0.15, 0.15, len(x)) * ("category" in sample.labels)
     if exact.any():
-        panels.scatter(ax, x[exact], (lower + jitter)[exact], None if colour else "data", colour or GREY)
+        shares = _weight_shares(sample, rows[exact])
+        panels.scatter(
+            ax, x[exact], (lower + jitter)[exact], None if colour else "data", colour or GREY, shares
+        )
     marks = {"color": colour or GREY, "markersize": 4, "alpha": 0.6, "fillstyle": "none"}
     for open_end, end, marker, label in ((upper, lower, "^", "at least"), (lower, upper, "v", "at most")):
         if (some := np.isinf(open_end) & np.isfinite(end)).any():
@@ -211,5 +214,5 @@ def residuals(ax: Any, fit: FamilyRecord) -> None:
         elif _is_positive(fit) and fitted.max() > _LOG_SCALE * fitted.min():
             ax.set_xscale("log")
         ax.axhline(0, color=LIGHT)
-        panels.scatter(ax, fitted, z, None)
+        panels.scatter(ax, fitted, z, None, shares=_weight_shares(fit.sample, rows))
         ax.set(xlabel=label, ylabel="quantile residual")

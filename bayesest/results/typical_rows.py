@@ -1,5 +1,6 @@
 """The values of a regression's predictors at which its figures are drawn."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,8 @@ from bayesest.results.family_record import FamilyRecord
 
 MOST_LEVELS = 20
 """No more curves than this can be told apart."""
+_FEW_VALUES = 12
+"""A column with more values than this is still drawn as a number if a formula only bins it, as ``C(x > 3)`` does."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,19 @@ class Predictors:
 
     @cached_property
     def numeric(self) -> list[str]:
-        labelled = {
-            name for coding in self.fit.sample.coding.values() for name in getattr(coding, "levels", {})
-        }
-        return [
-            name for name in self.inputs if name not in labelled and self.fit.table.frame[name].nunique() > 2
-        ]
+        frame = self.fit.table.frame
+        return [name for name in self.inputs if frame[name].nunique() > 2 and not self._is_labels(name)]
+
+    def _is_labels(self, name: str) -> bool:
+        """Whether a column holds labels, or numbers of which a formula makes categories, as ``C(dose)`` does."""
+        count, word = self.fit.table.frame[name].nunique(), rf"(?<![\w.]){re.escape(name)}(?![\w.(])"
+        for coding in self.fit.sample.coding.values():
+            if name in getattr(coding, "levels", {}):
+                return True
+            for label, levels in getattr(coding, "categories", {}).items():
+                if re.search(word, label) and count <= max(len(levels), _FEW_VALUES):
+                    return True
+        return False
 
     @cached_property
     def sizes(self) -> list[str]:
