@@ -127,7 +127,7 @@ class Family(ABC):
 
     @abstractmethod
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
-        """Rough estimates of every parameter, one near each hump that the likelihood may have."""
+        """Rough estimates of every parameter, one near each local mode that the likelihood may have."""
 
     def information_root(self, stats: Arrays, start: Arrays) -> Arrays:
         """For real parameters, a matrix R such that R'R is roughly the information."""
@@ -187,7 +187,7 @@ class Family(ABC):
         return {}
 
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
-        """Values of parameters below which the likelihood degenerates. An estimate that rests on one is none."""
+        """Values of parameters below which the likelihood degenerates. A value on one is not an estimate."""
         return {}
 
     def ceilings(self, stats: Arrays, maximizing: bool) -> Arrays:

@@ -24,7 +24,7 @@ class Geometry:
     tail: float = 0.0
     """The density falls as ``|x| ** -tail`` in its heavier tail; infinite if faster than any power."""
     centres: tuple[float, ...] = ()
-    """A typical value under each of its humps."""
+    """A typical value near each of its modes."""
     scale: float = np.inf
     kinks: tuple[float, ...] = ()
 
