@@ -368,6 +368,52 @@ def test_an_exact_logistic_regression_against_every_sequence():
     assert row(table, parameter="coef[x]", estimator="ml")["failed_share"] == pytest.approx(weights @ ~exists)
 
 
+@pytest.mark.thorough
+def test_an_exact_study_shows_the_error_of_its_sampled_posteriors():
+    model = be.Bernoulli("y ~ x", coef=["Normal(0, 2)"] * 2)
+    options = {"decision": lambda coef: coef["x"] > 0, "threshold": 0.8}
+    study = run(model, truth={"coef": [-1, 1]}, design={"x": [0, 1]}, n=8, reps="exact", **options)
+    grid, counts = np.arange(-12, 12, 0.04) + 0.02, np.arange(5)[:, None, None]
+    control, treated = (stats.binom.pmf(counts, 4, special.expit(grid[:, None] + x * grid)) for x in (0, 1))
+    prior = stats.norm.pdf(grid, 0, 2)
+    slopes = np.einsum("iab,jab,a,b->ijb", control, treated, prior, prior).reshape(25, -1)
+    slopes /= slopes.sum(1, keepdims=True)
+    weights = np.outer(*stats.binom.pmf(range(5), 4, special.expit([[-1], [0]]))).ravel()
+    lb, ub = np.transpose([np.interp([0.025, 0.975], x.cumsum(), grid + 0.02) for x in slopes])
+    errors, found = slopes @ grid - 1, row(study.table, parameter="coef[x]", estimator="bayes")
+    agrees(found, bias=weights @ errors, mse=weights @ errors**2, width=weights @ (ub - lb))
+    agrees(found, coverage=weights @ ((lb < 1) & (ub > 1)))
+    agrees(row(study.decisions, n=8), rate=weights @ (slopes @ (grid > 0) > 0.8))
+    assert 0 < found["bias_mcse"] < 0.01
+    assert row(study.table, parameter="coef[x]", estimator="map")["bias_mcse"] == 0
+
+
+@pytest.mark.thorough
+def test_replicates_share_next_to_no_error_from_their_draws():
+    """On copies of one data set, a mean over 100 replicates has a tenth of one's error, unless they share some."""
+    y = 10 * np.random.default_rng(0).weibull(1.5, 20)
+    options = {"generator": lambda rng, n: y, "truth": {"alpha": 1.5}, "n": 20, "reps": 100}
+    studies = [run(WEIBULL, **options, estimators="bayes", random_seed=seed) for seed in range(8)]
+    means = np.array([column(study, parameter="alpha") for study in studies])
+    assert means.mean(1).std() < means.std(1).mean() / 2
+
+
+@pytest.mark.thorough
+def test_linex_of_a_weibull_coefficient_is_infinite_in_every_replicate():
+    """A shape near 0 gives each coefficient a tail that is a power, which no exponential loss survives."""
+    options = {"design": {"x": np.linspace(-1, 1, 8)}, "n": [8, 48], "censoring": be.AfterFailures(0.7)}
+    truth, losses = {"coef": [1, 0.5], "alpha": 1.5}, [be.Linex(1), be.Linex(-0.2)]
+    table = run(be.Weibull("y ~ x"), truth=truth, reps=20, estimators=losses, **options).table
+    assert table["failed"].tolist() == [0 if name == "alpha" else 20 for name in table["parameter"]]
+
+
+def test_the_error_of_bias_eliminated_coverage_allows_for_a_jump():
+    """The truth is 0.002 inside the Wald interval of one success in five, and the mean estimate may be outside."""
+    p = 0.2 + stats.norm.ppf(0.975) * np.sqrt(0.16 / 5) - 0.002
+    found = run(truth={"p": p}, n=5, reps=1000, estimators="wald").table
+    assert found["bias_eliminated_coverage_mcse"][0] > stats.binom.pmf(1, 5, p) / 6
+
+
 def test_own_estimators_give_intervals_and_vectors_have_a_risk():
     def stein(y):
         return {"mu": (1 - 3 / (y**2).sum()) * y[0]}

@@ -25,6 +25,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning")
 NASTY = r"[a]_b & 50% \input{x} <i>|$#^~ β"
 MODELS = {"flat": be.Bernoulli(), NASTY: COIN}
 OPTIONS = {"estimands": {"odds": lambda p: p / (1 - p)}, "decision": lambda p: p > 0.3, "threshold": 0.8}
+WIDE = pd.DataFrame(
+    {"measure": ["bias", ""], "n": ["10", "20"]}
+    | {f"Bayes (the sceptic's prior {i})": ["-0.0123 (0.0045)", f"0.{i:04} (0.0032)"] for i in range(11)}
+    | {"cause": ["The outcomes are separated, so the likelihood has no single maximum. " * 2, "none"]}
+)
 
 
 @pytest.fixture(scope="module")
@@ -134,8 +139,52 @@ def test_every_result_has_both_tables():
 def test_latex_compiles(tmp_path, study, sweep):
     body = study.to_latex() + study.to_latex(["bias", "variance", "mse", "width", "rmse"]) + sweep.to_latex()
     preamble = r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
+    body += markup.latex({"Wide": WIDE}) + study.to_latex("rmse", "odds")
     (tmp_path / "paper.tex").write_text(preamble + body + r"\end{document}", encoding="utf-8")
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, capture_output=True)
+    assert "Overfull" not in (tmp_path / "paper.log").read_text(errors="replace")
+
+
+def test_a_table_too_wide_for_the_page_is_continued_with_its_keys():
+    parts = markup.latex({"Wide": WIDE}).split(r"\begin{table}")[1:]
+    rows = [re.findall(r"^(.*?) & (\d+) & (.*) \\\\$", part, re.MULTILINE) for part in parts]
+    assert [r"\caption{Wide (continued)}" in part for part in parts] == [False] + [True] * (len(parts) - 1)
+    assert {tuple(row[:2] for row in part) for part in rows} == {(("bias", "10"), ("", "20"))}
+    assert max(part[0][2].count("&") for part in rows) < 5
+    assert " & ".join(part[1][2] for part in rows) == " & ".join(WIDE.iloc[1, 2:])
+
+
+def test_ml_is_shown_for_each_model_that_gives_it_other_limits():
+    models = {"one": be.Normal(sigma=1), "again": be.Normal("Normal(0, 1)", 1), "three": be.Normal(sigma=3)}
+    table = cells(run(models, truth={"mu": 0}, n=4, reps=10, estimators="ml").to_markdown("width"))
+    assert table.iloc[0, 1:].to_dict() == {"ML (one)": "1.960", "ML (three)": "5.880"}
+
+
+def test_a_warning_tells_of_ml_once():
+    models = {"flat": be.Bernoulli("y ~ x"), "firm": be.Bernoulli("y ~ x", coef="Normal(0, 1)")}
+    with pytest.warns(be.EstimateWarning) as caught:
+        run(models, truth={"coef": [0, 0]}, design={"x": [0, 1]}, reps=2, estimators="ml")
+    assert str(caught[0].message).count("gave no estimate") == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "label"),
+    [
+        (lambda size: be.Bernoulli(p=be.Beta(size, size)), "size in p ~ Beta(size, size)"),
+        (lambda strength: be.Bernoulli(p=be.Beta(strength + 1, 2)), "strength of the prior on p"),
+    ],
+)
+def test_a_sweep_says_what_varies(function, label):
+    result = be.prior_sensitivity(function, [0, 1, 1], values=[1, 2.5], random_seed=1)
+    assert result.plot().axes[0].get_xlabel() == label
+    assert label in result.to_markdown().replace(r"\~", "~")
+
+
+def test_a_notebook_shows_a_studys_figure_once(study, monkeypatch):
+    figure, ax = plt.subplots()
+    monkeypatch.setattr(plt, "get_backend", lambda: "inline")
+    study.plot(ax=ax)._repr_mimebundle_()
+    assert not plt.fignum_exists(figure.number)
 
 
 def test_a_figure_has_a_facet_for_each_scenario(study):

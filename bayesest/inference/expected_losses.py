@@ -20,6 +20,8 @@ _DEPTH = 100
 """A path is searched to this drop in log density for each row, which a tail that is a power never reaches."""
 _LEVEL = 0.01
 """An integrand whose mass falls more slowly than this power counts as level."""
+_POWER_MARGIN = 1.5
+"""A mass that falls no faster than this multiple of a known power is in that power's tail."""
 
 
 def beyond_orders(loss: Loss, orders: Array, lower: Array, followed: bool, by_default: bool) -> Array:
@@ -62,6 +64,16 @@ class TailPaths:
             points[np.arange(len(rows)), :, index], centres[self.each, index, None] + offsets
         )
         self.mass = np.where(reached, heights + np.where(self.curved, 0, logs), np.nan)
+        self._continue_powers(path.densities + logs, coordinates.problem.existence().orders.min(1)[rows])
+
+    @np.errstate(invalid="ignore")
+    def _continue_powers(self, masses: Array, orders: Array) -> None:
+        """A tail that is known to fall as a power goes on doing so where overflow ends the search along it."""
+        falls = (masses[:, :1] - masses[:, 1:2]) / (_STEPS[1] - _STEPS[0])
+        power = np.isfinite(falls + orders[:, None]) & (falls <= _POWER_MARGIN * (orders[:, None] + 1))
+        lost = power & ~self.curved & ~np.isfinite(masses).all(1, keepdims=True)
+        self.mass = np.where(lost, masses[:, :1] - falls * (_STEPS - _STEPS[0]), self.mass)
+        self.widths = np.where(lost, 0, self.widths)
 
     def diverges(self, loss: Loss, estimates: Array) -> Array:
         """By member, the columns whose loss times the posterior's mass does not fall away at the end of some path."""

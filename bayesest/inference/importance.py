@@ -75,7 +75,10 @@ def distinct_modes(search: Search) -> LocalModes:
 
 
 def _standard_points(size: int, dimension: int, rng: np.random.Generator) -> Array:
-    """Evenly spread points from the proposal at unit scale."""
+    """Evenly spread points from the proposal at unit scale.
+
+    All members of a batch share their radii, and so any error in them. Those therefore take a coordinate of their own.
+    """
     from scipy.stats import qmc
 
     parts = []
@@ -83,7 +86,9 @@ def _standard_points(size: int, dimension: int, rng: np.random.Generator) -> Arr
         count = round(size * share) // 2
         sobol = qmc.Sobol(dimension + 1, bits=52, rng=rng)
         uniforms = sobol.random_base2(int(np.ceil(np.log2(count))))[:count]
-        half = scale * special.ndtri(uniforms[:, 1:]) / np.sqrt(special.chdtri(df, uniforms[:, :1]) / df)
+        radii = scale * np.sqrt(dimension * special.fdtri(dimension, df, uniforms[:, :1]))
+        directions = special.ndtri(uniforms[:, 1:])
+        half = radii * directions / np.linalg.norm(directions, axis=1, keepdims=True)
         parts += [half, -half]
     return np.concatenate(parts)
 

@@ -68,9 +68,16 @@ def marginal_path(
     roots = np.zeros((*points.shape, centre.shape[1]))
     point, basis, live = centre.copy(), basis.copy(), np.arange(len(rows))
     lowest = target.logp(centre[:, None], rows)[:, 0] - depth
+    before = centre
     for step, offset in enumerate(offsets.T):
+        trend, before = np.where(target.curved & ~pinned, point - before, 0), point
         point = np.where(pinned, centre + offset[:, None], point)
         if live.size:
+            # Where standing still is hopeless, a scale or a shape may keep up by moving as it last did.
+            onward = np.where(trend == 0, point, (point + trend).clip(target.floor, target.ceiling))
+            starts = np.stack([point, onward], axis=1)[live]
+            still, moved = target.logp(starts, rows[live]).T
+            point[live] = starts[np.arange(live.size), 1 * (~(still > lowest[live]) & (moved > still))]
             found = maximize(target, rows[live], point[live], basis[live], pinned[live], _ROUGH, _MOST_STEPS)
             point[live], basis[live], roots[live, step] = found.point, found.basis, found.root
             with np.errstate(all="ignore"):

@@ -1,6 +1,7 @@
 """Tables of text as LaTeX and as Markdown. Whatever a cell or a caption says stays text."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Mapping
 
@@ -8,8 +9,10 @@ import pandas as pd
 
 _PAGE_ROWS, _PAGE_WIDTH = 40, 345
 """What fits on a page of LaTeX's article class: rows, and points across."""
-_FONTS = {"": (4.8, 6), r"\footnotesize": (4.1, 4), r"\scriptsize": (3.85, 3), r"\tiny": (0, 2)}
+_FONTS = {"": (5, 6), r"\footnotesize": (4.3, 4), r"\scriptsize": (4, 3)}
 """The first that fits is taken. Each has about the width of a character, and the space beside a column, in points."""
+_LONGEST, _SHORTEST_HEADING, _MOST_KEYS = 36, 12, 4
+"""Longer cells and headings are wrapped. A table that is split repeats at most that many columns in each part."""
 _NUMBER = r"-?(?:\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?|inf|NaN)"
 _NUMERIC = re.compile(rf"(?:{_NUMBER}|[ ,()\[\]%]|<(?=\d)|median)*+")
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
@@ -65,15 +68,58 @@ def _numeric(table: pd.DataFrame) -> list[bool]:
     return [all(_NUMERIC.fullmatch(str(cell)) for cell in column) for column in table.to_numpy().T]
 
 
-def _latex_table(caption: str, table: pd.DataFrame) -> str:
-    header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in (table.columns, *table.to_numpy()))
-    columns = "".join("r" if numeric else "l" for numeric in _numeric(table))
-    top, title = [r"\toprule", header, r"\midrule"], f"\\caption{{{_latex_text(caption)}}}"
-    characters = sum(max(len(str(x)) for x in (name, *column)) for name, column in table.items())
-    fitting = (
-        x for x, (width, gap) in _FONTS.items() if width * characters + 2 * gap * len(columns) <= _PAGE_WIDTH
+def _characters(table: pd.DataFrame) -> list[int]:
+    """The width of each column, once long text is wrapped."""
+    longest = [max(map(len, map(str, column)), default=0) for column in table.to_numpy().T]
+    cells = [x if numeric else min(x, _LONGEST) for x, numeric in zip(longest, _numeric(table), strict=True)]
+    return [max([x, *map(len, _heading(name, x))]) for name, x in zip(table.columns, cells, strict=True)]
+
+
+def _heading(name: object, width: int) -> list[str]:
+    words = textwrap.wrap(_one_line(name), _LONGEST, break_on_hyphens=False)
+    return textwrap.wrap(
+        " ".join(words), max(width, _SHORTEST_HEADING), break_long_words=False, break_on_hyphens=False
     )
-    font = next(fitting, r"\tiny")
+
+
+def _font(widths: list[int]) -> str | None:
+    """The largest in which columns of so many characters fit across the page."""
+    points = {font: size * sum(widths) + 2 * gap * len(widths) for font, (size, gap) in _FONTS.items()}
+    return next((font for font in _FONTS if points[font] <= _PAGE_WIDTH), None)
+
+
+def _parts(table: pd.DataFrame) -> list[pd.DataFrame]:
+    """Runs of columns that each fit across the page. All start with the columns that tell the rows apart."""
+    widths, filled = _characters(table), pd.DataFrame(table.to_numpy(str)).replace("", None).ffill()
+    counts = range(1, min(_MOST_KEYS, len(widths) - 1))
+    keys = list(
+        range(next((i for i in counts if not filled.iloc[:, :i].duplicated().any()), len(counts) + 1))
+    )
+    runs: list[list[int]] = [[]]
+    for column in range(len(keys), len(widths)):
+        if runs[-1] and _font([widths[i] for i in (*keys, *runs[-1], column)]) is None:
+            runs.append([])
+        runs[-1].append(column)
+    return [table.iloc[:, keys + run] for run in runs]
+
+
+def _latex_heading(name: object, width: int, numeric: bool) -> str:
+    lines = list(map(_latex_text, _heading(name, width)))
+    text = r" \\ ".join(lines)
+    return f"\\begin{{tabular}}[b]{{@{{}}{'lr'[numeric]}@{{}}}}{text}\\end{{tabular}}" if lines[1:] else text
+
+
+def _latex_table(caption: str, table: pd.DataFrame) -> str:
+    widths, numeric = _characters(table), _numeric(table)
+    if (font := _font(widths)) is None:
+        font = list(_FONTS)[-1]
+    header = " & ".join(map(_latex_heading, table.columns, widths, numeric)) + r" \\"
+    rows = [" & ".join(map(_latex_text, row)) + r" \\" for row in table.to_numpy()]
+    wrapped = f"p{{{_LONGEST * _FONTS[font][0]:.0f}pt}}"
+    columns = "".join(
+        "r" if x else "l" if width < _LONGEST else wrapped for x, width in zip(numeric, widths, strict=True)
+    )
+    top, title = [r"\toprule", header, r"\midrule"], f"\\caption{{{_latex_text(caption)}}}"
     size = [f"{font}\\setlength{{\\tabcolsep}}{{{_FONTS[font][1]}pt}}"] * bool(font)
     if len(rows) > _PAGE_ROWS:
         start = [r"\begingroup", *size, f"\\begin{{longtable}}{{{columns}}}", title + r" \\"]
@@ -98,8 +144,12 @@ def _markdown_table(caption: str, table: pd.DataFrame) -> str:
 
 
 def latex(tables: Mapping[str, pd.DataFrame]) -> str:
-    """Tables of text, by caption."""
-    return "\n".join(_latex_table(caption, table) for caption, table in tables.items())
+    """Tables of text, by caption. One that is too wide for the page is continued in another."""
+    return "\n".join(
+        _latex_table(caption + " (continued)" * bool(i), part)
+        for caption, table in tables.items()
+        for i, part in enumerate(_parts(table))
+    )
 
 
 def markdown(tables: Mapping[str, pd.DataFrame]) -> str:

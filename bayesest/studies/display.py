@@ -7,32 +7,37 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError, listed, unknown
 from bayesest.reporting.numbers import number
 from bayesest.studies.measures import MEASURES, OF_INTERVALS
 from bayesest.studies.performance import Performance
 from bayesest.studies.records import POSTERIOR, Findings, Series
+from bayesest.studies.truths import describe
 
 FAILED, RISK, RATE = "failed_share", "risk", "rate"
 RISK_FAILED = "risk failed"
 """Stands for the share in which a whole vector failed."""
 _UNRANKED = (FAILED, RATE, "coverage", "bias_eliminated_coverage")
 """Intervals are judged against their own level, and not against each other."""
-_SAME = 1e-5
-"""Two searches for one maximum agree to this share."""
+_SAME = 1e-4
+"""Two searches for one maximum, and for its limits, agree to this share."""
 
 
 def names_in(chosen: Any) -> list[Any]:
     return list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
 
 
+def same_ml(one: Array, other: Array) -> bool:
+    """Whether two models gave the same ML estimates and limits."""
+    size = np.median(np.abs(finite)) if (finite := one[np.isfinite(one)]).size else 0
+    return bool(np.allclose(one, other, _SAME, _SAME * size, equal_nan=True))
+
+
 class Display:
     def __init__(self, performance: Performance) -> None:
-        self.performance, self.protocol, self.findings = (
-            performance,
-            performance.protocol,
-            performance.findings,
-        )
+        self.performance = performance
+        self.protocol, self.findings = performance.protocol, performance.findings
         self.titles = MEASURES | {name: f"{name.removesuffix('_risk')} risk" for name in performance.losses}
         self.titles[FAILED] = "share that failed"
         if self.protocol.vectors:
@@ -64,9 +69,26 @@ class Display:
         columns = frame.columns[frame.nunique(dropna=False) > 1] if columns is None else columns
         return ", ".join(f"{name} = {number(frame[name][position])}" for name in columns)
 
+    def setting(self, positions: list[int], axis: str | None = None) -> tuple[list[str], str]:
+        """The columns that tell facets apart, and in words what all the scenarios share."""
+        scenarios = self.scenarios.iloc[positions].drop(columns=axis or [])
+        varies = scenarios.nunique(dropna=False) > 1
+        stated = self.findings[positions[0]].stated
+        fixed = {name: x for name, x in stated.items() if name not in self.performance.varying}
+        truth = "truth drawn from the prior" if self.protocol.drawn else describe(fixed) * (len(fixed) <= 4)
+        words = [
+            self.where(positions[0], scenarios.columns[~varies]),
+            truth and "true " * bool(fixed) + truth,
+        ]
+        return list(scenarios.columns[varies]), ", ".join(filter(None, words))
+
+    @property
+    def decision(self) -> str:
+        return f"How often P({self.protocol.decision}) exceeds {self.protocol.threshold:g}"
+
     @cached_property
-    def _twins(self) -> dict[tuple[Hashable, str], Hashable]:
-        """For ML under each model, the first model under which it gave the same answers."""
+    def _same_ml(self) -> dict[tuple[Hashable, str], Hashable]:
+        """For ML under each model, the first model under which it gave the same estimates and limits."""
         found: dict[tuple[Hashable, str], list[Series]] = {}
         for _, s in self.performance.all():
             if s.kind in ("ml", "wald"):
@@ -74,7 +96,7 @@ class Display:
 
         def same(one: list[Series], other: list[Series]) -> bool:
             return [s.parameter for s in one] == [s.parameter for s in other] and all(
-                np.allclose(a.estimate, b.estimate, _SAME, _SAME * _size(a.estimate), equal_nan=True)
+                same_ml(np.array([a.estimate, a.lb, a.ub]), np.array([b.estimate, b.lb, b.ub]))
                 for a, b in zip(one, other, strict=True)
             )
 
@@ -85,15 +107,17 @@ class Display:
 
     def method(self, s: Series) -> str:
         """Its name, with the model's label if that matters."""
-        twins = {model for (_, name), model in self._twins.items() if name == s.estimator}
-        alone = s.kind == "own" or not self.protocol.labelled or len(twins) == 1
-        return s.title if alone else f"{s.title} ({number(self._twins.get((s.model, s.estimator), s.model))})"
+        distinct = {model for (_, name), model in self._same_ml.items() if name == s.estimator}
+        alone = s.kind == "own" or not self.protocol.labelled or len(distinct) == 1
+        return (
+            s.title if alone else f"{s.title} ({number(self._same_ml.get((s.model, s.estimator), s.model))})"
+        )
 
     def shown(self, series: Iterable[Series], intervals: bool) -> list[bool]:
         """Which series do not merely repeat another's estimates, or its `intervals`."""
         seen, found = set(), []
         for s in series:
-            model = None if s.kind == "own" else self._twins.get((s.model, s.estimator), s.model)
+            model = None if s.kind == "own" else self._same_ml.get((s.model, s.estimator), s.model)
             kind = "posterior" if intervals and s.kind in POSTERIOR else s.estimator
             kind = "ml" if s.kind == "wald" and not intervals else kind
             found.append((key := (s.parameter, model, kind, s.kind == "own")) not in seen)
@@ -149,7 +173,7 @@ class Display:
             rows = [(i, "", label, True) for i in range(len(self.findings)) for label in labels]
             return pd.DataFrame(rows, columns=self.rows[False].columns), performance.decisions, RATE
         if measure in (RISK, RISK_FAILED):
-            groups = [[s for s, _ in performance.vectors(found)] for found in self.findings]
+            groups = [[s for s, *_ in performance.vectors(found)] for found in self.findings]
             column = FAILED if measure == RISK_FAILED else "shared_risk" if shared else RISK
             return self._about(groups, False), performance.risk, column
         ranked = shared and measure not in _UNRANKED
@@ -190,7 +214,7 @@ class Display:
 
     def problems(self) -> list[str]:
         """The study's, with ML's once."""
-        repeats = {key for key, first in self._twins.items() if first != key[0]}
+        repeats = {key for key, first in self._same_ml.items() if first != key[0]}
         return [text for key, text in self.performance.problems.items() if key not in repeats]
 
     @cached_property
@@ -200,7 +224,3 @@ class Display:
         order = [self.method(s) for s in self.findings[0].series]
         rank = {"ml": 0, "wald": 1, "own": 3}
         return dict(sorted(found.items(), key=lambda item: (rank.get(item[1].kind, 2), order.index(item[0]))))
-
-
-def _size(values: Any) -> float:
-    return float(np.median(np.abs(finite))) if (finite := values[np.isfinite(values)]).size else 0

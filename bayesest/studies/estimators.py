@@ -19,6 +19,7 @@ from bayesest.models.custom import WrappedModel
 from bayesest.studies import runner
 from bayesest.studies.censoring import scheme_of
 from bayesest.studies.checkpoint import OLD_DEFAULTS, Checkpoint, had_old_defaults
+from bayesest.studies.display import Display
 from bayesest.studies.estimands import Functions, by_model, in_words
 from bayesest.studies.extras import checked_extras
 from bayesest.studies.family_setup import family_scenarios
@@ -26,6 +27,7 @@ from bayesest.studies.labels import AnyModel, checked_model, labelled_models, wo
 from bayesest.studies.methods import FIELDS, Methods
 from bayesest.studies.outcomes import enumerate_outcomes
 from bayesest.studies.own_scenario import own_scenarios
+from bayesest.studies.performance import Performance
 from bayesest.studies.plan import FORMAT, Plan, joined
 from bayesest.studies.records import Findings, Protocol
 from bayesest.studies.scenario import Generator, Member, Scenario
@@ -153,13 +155,13 @@ def compare_estimators(
         by_size = {each.n: each for each in findings}
         findings = [_weighed(by_size[each.n], each, weights[each.n][each.point]) for each in scenarios]
     protocol = _protocol(plan, scenarios, list(models), labelled, threshold)
-    study = Study(protocol, findings, partial(_data, plan, scenarios))
+    display = Display(Performance(protocol, findings))
     if had_old_defaults(plan, scenarios):
         warn(OLD_DEFAULTS)
-    problems = list(study.problems.values())
-    if problems and (not exact or study.table["failed_share"].max() > _WORTH_A_WARNING):
+    problems = display.problems()
+    if problems and (not exact or display.performance.table["failed_share"].max() > _WORTH_A_WARNING):
         warn(" ".join(problems[:3]) + " Rank by shared_mse or .differences; see also .problems.")
-    return study
+    return Study(display, partial(_data, plan, scenarios))
 
 
 def _sizes(n: Any, design: Any) -> list[int]:
@@ -234,14 +236,13 @@ def _weighed(found: Findings, scenario: Scenario, weights: Any) -> Findings:
     return replace(found, series=series, holds=holds, weights=weights, **point)  # type: ignore[arg-type]
 
 
-def _is_sampled(member: Member, methods: Methods) -> bool:
-    """Whether an exact study takes anything from draws of the member's posterior."""
-    if not (methods.posterior or member.decision):
-        return False
-    known, further = member.problem.closed_posterior(), bool(member.functions or member.decision)
-    return bool(member.problem.candidates or member.problem.width > 1) and (
-        further or not (known and known.marginals)
-    )
+def _sampled(member: Member) -> list[str]:
+    """The scalars whose posteriors an exact study knows only from draws, and "" for the decision's statement."""
+    problem, derived = member.problem, [*member.estimands.names, *[""] * member.estimands.decides]
+    if problem.width == 1 and problem.has_rules and not problem.candidates:
+        return []
+    known = problem.closed_posterior()
+    return derived if known and known.marginals else member.own_names + derived
 
 
 def _protocol(
@@ -250,8 +251,7 @@ def _protocol(
     first, notes = scenarios[0], []
     if plan.format < FORMAT:
         notes.append("These results are those that an earlier version of bayesest left in the checkpoint.")
-    if not plan.reps and any(_is_sampled(member, plan.methods) for member in first.members):
-        notes.append("Each outcome's posterior was sampled, which leaves errors of 1% to 2% of its sd.")
+    sampling = not plan.reps and bool(plan.methods.posterior or threshold)
     variables = [v for member in first.members for v in (*member.variables, *member.estimands.variables)]
     vectors: dict[str, list[str]] = {}
     for v in (v for v in variables if v.shape):
@@ -273,6 +273,7 @@ def _protocol(
         decision=wording(decision) if (decision := first.members[0].decision) else "",
         threshold=threshold,
         notes=notes + [OLD_DEFAULTS] * had_old_defaults(plan, scenarios),
+        sampled=[_sampled(member) if sampling else [] for member in first.members],
     )
 
 

@@ -1,58 +1,80 @@
-"""Panels in a figure of our own, or in the axes that a user gave."""
+"""A study's panels, on a grid that may have gaps, under a title of several lines; and each method's look."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Collection, Sequence
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesest.core.errors import ModelError
 from bayesest.reporting import style
+from bayesest.studies.display import Display
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_PANELS = 60
+_MOST_PANELS = 60
+_MARKERS, _DASHES = "so^Dv<>P", ("-", "--", "-.", ":")
 
 
-class Facets[T]:
-    """Pairs each panel's subject with its axes. A single `ax` gets the first subject, and None leaves a gap."""
+def looks(display: Display) -> dict[str, dict[str, Any]]:
+    """ML, MAP and Bayes keep their colours. Other methods, and further models, take the rest in turn."""
+    found, usual = dict[str, dict[str, Any]](), {"ml": 0, "map": 1, "mean": 2}
+    places = [usual.pop(s.kind, None) for s in display.methods.values()]
+    spare = itertools.cycle([i for i in (4, 3, 5, 6, 2, 1, 0, 7) if i not in places])
+    for i, (name, place) in enumerate(zip(display.methods, places, strict=True)):
+        colour = next(spare) if place is None else place
+        found[name] = {
+            "color": style.PALETTE[colour],
+            "marker": _MARKERS[colour],
+            "label": style.plain(name, 40),
+        }
+        # Earlier lines are thicker, so that methods that agree can all be seen.
+        found[name] |= {
+            "linestyle": _DASHES[i % 4],
+            "linewidth": 1.9 - 0.2 * min(i, 3),
+            "markersize": 5 - min(i, 3) / 2,
+        }
+    return found
 
-    def __init__(
-        self, subjects: Sequence[T | None], ax: Any, columns: int = 3, size: tuple[float, float] = (3.3, 2.6)
-    ) -> None:
-        from matplotlib.axes import Axes
 
-        if not (present := [each for each in subjects if each is not None]):
-            raise ModelError("There is nothing to draw: no estimator has a value of what was asked for.")
-        self._own, self._cut = ax is None, ""
-        subjects = subjects if ax is None else present
-        if ax is None:
-            if len(subjects) > (most := MOST_PANELS // columns * columns):
-                subjects, self._cut = subjects[:most], f"The first {most} of {len(subjects):,} panels"
-            size = (5.5, 3.3) if len(subjects) == 1 else size
-            self.figure, axes = style.panels(len(subjects), columns, size)
-        else:
-            axes = list(np.ravel(np.array(ax, dtype=object)))
-            if not axes or not all(isinstance(each, Axes) for each in axes):
-                raise ModelError(f"ax must be Matplotlib axes, or a list of them, not {ax!r:.60}.")
-            if 1 < len(axes) < len(subjects):
-                raise ModelError(f"This figure has {len(subjects)} panels, and ax= has {len(axes)} axes.")
-            self.figure = axes[0].get_figure(root=True)
-        self.panels = [(ax, each) for ax, each in zip(axes, subjects, strict=False) if each is not None]
-        for gap in (ax for ax, each in zip(axes, subjects, strict=False) if each is None):
-            gap.remove()
+def suits_logs(values: Any, ratio: float) -> bool:
+    """Whether the values span more than this ratio, and crowd at their low end."""
+    least, middle, most = np.quantile(np.unique(np.array(values, dtype=float)), [0, 0.5, 1])
+    return bool(0 < ratio * least < most and middle < most / 3)
 
-    def finish(self, *lines: str) -> "Figure":
-        """A user's figure gets a legend in its first axes, and is otherwise left alone."""
-        if not self._own:
-            if (first := self.panels[0][0]).get_legend_handles_labels()[1]:
-                first.legend(frameon=False, fontsize=8)
-            return self.figure
-        most = int(12 * self.figure.get_figwidth())
-        if title := "\n".join(style.plain(line, most) for line in (*lines, self._cut) if line):
-            if len(self.panels) > 1:
-                self.figure.suptitle(title, fontsize=10)
-            else:
-                only = self.panels[0][0]
-                only.set_title(f"{only.get_title()}\n{title}".strip(), fontsize=10)
-        return style.finish(self.figure)
+
+def grid(keys: list[tuple], present: Collection[tuple], facets: int) -> tuple[list[tuple | None], int]:
+    """The keys that are present, in rows by all but their last item and in columns by that; and how many columns."""
+    rows = list(dict.fromkeys(key[:-1] for key in keys if key in present))
+    columns = list(dict.fromkeys(key[-1] for key in keys if key in present))
+    if len(rows) > 1 and 1 < len(columns) <= 6:
+        return [key if (key := (*row, last)) in present else None for row in rows for last in columns], len(
+            columns
+        )
+    return [key for key in keys if key in present], facets if len(columns) == 1 and 1 < facets <= 5 else 3
+
+
+def draw(
+    drawings: Sequence[style.Drawing | None],
+    title: Sequence[str],
+    ax: Any,
+    columns: int = 3,
+    size: tuple[float, float] = (3.3, 2.6),
+) -> "Figure":
+    """As `style.draw` does. None leaves a gap in a new figure, and a user's figure gets no title."""
+    if not (present := [each for each in drawings if each]):
+        raise ModelError("There is nothing to draw: no estimator has a value of what was asked for.")
+    if ax is not None:
+        return style.draw(present, "", ax)
+    if len(drawings) > (most := _MOST_PANELS // columns * columns):
+        drawings, title = drawings[:most], [*title, f"The first {most} of {len(drawings):,} panels"]
+    size = (5.5, 3.3) if len(drawings) == 1 else size
+    figure = style.draw([each or methodcaller("remove") for each in drawings], "", None, columns, size)
+    text = "\n".join(style.plain(line, int(12 * figure.get_figwidth())) for line in title if line)
+    if len(present) == 1:
+        figure.axes[0].set_title(f"{figure.axes[0].get_title()}\n{text}".strip(), fontsize=10)
+    elif text:
+        figure.suptitle(text, fontsize=10)
+    return figure

@@ -4,6 +4,8 @@ from bayesest.core.files import FilePath
 from bayesest.models.loading import load as load_fit
 from bayesest.results.fit import Fit
 from bayesest.studies import storage
+from bayesest.studies.display import Display
+from bayesest.studies.performance import Performance
 from bayesest.studies.study import Study
 
 
@@ -15,4 +17,4 @@ def load(path: FilePath) -> Fit | Study:
     DataError
         If the file is truncated, damaged, neither of those, or from a newer version.
     """
-    return Study(*storage.read(path)) if storage.is_study(path) else load_fit(path)
+    return Study(Display(Performance(*storage.read(path)))) if storage.is_study(path) else load_fit(path)

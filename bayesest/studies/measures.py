@@ -1,11 +1,14 @@
 """How well estimates do, with Monte Carlo errors. A NaN estimate failed; an infinite one did not.
 
-With `weights`, the replicates are all the outcomes and those are their probabilities, so the errors are 0.
+With `weights`, the replicates are all the outcomes and those are their probabilities. The errors are then 0,
+unless each outcome's answer has `noise` of its own, from the draws of its posterior.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special, stats
 
 from bayesest.core.arrays import Array
 from bayesest.core.losses import Loss
@@ -35,6 +38,32 @@ _ROUNDING = 1e-13
 
 type Measured = tuple[float, float]
 """A value and its Monte Carlo standard error."""
+EFFECTIVE_DRAWS = 4000
+"""A sampled posterior of an exact study is at least as accurate as this many independent draws."""
+
+
+class Noise(NamedTuple):
+    """The Monte Carlo errors of each outcome's answers."""
+
+    estimate: Array = 0.0
+    limit: Array = 0.0
+
+    @classmethod
+    def of_draws(cls, lb: Array, ub: Array, prob: float) -> "Noise":
+        """Those of the median and the limits of a Gaussian posterior that has these limits."""
+        tail = (1 - prob) / 2
+        z = -special.ndtri(tail)
+        of_mean = np.nan_to_num(ub - lb, posinf=0) / (2 * z * np.sqrt(EFFECTIVE_DRAWS))
+        return cls(of_mean * np.sqrt(np.pi / 2), of_mean * np.sqrt(tail * (1 - tail)) / stats.norm.pdf(z))
+
+
+@np.errstate(all="ignore")
+def crossing(gap: Array, noise: Array) -> Array:
+    """The sd of whether a value lies above a level, if it was found at this `gap` from it with this `noise`."""
+    if not np.any(noise):
+        return 0.0
+    chance = np.nan_to_num(special.ndtr(-np.abs(gap) / noise))
+    return np.sqrt(chance * (1 - chance))
 
 
 def _kept(values: Array, where: Array, weights: Array | None) -> tuple[Array, Array | None]:
@@ -44,7 +73,8 @@ def _kept(values: Array, where: Array, weights: Array | None) -> tuple[Array, Ar
     return values[where], weights[where] / weights[where].sum()
 
 
-def mean(values: Array, where: Array = ..., weights: Array | None = None) -> Measured:
+def mean(values: Array, where: Array = ..., weights: Array | None = None, noise: Array = 0.0) -> Measured:
+    noise = _kept(np.broadcast_to(noise, values.shape), where, weights)[0] if weights is not None else 0
     values, weights = _kept(values, where, weights)
     if not len(values):
         return np.nan, np.nan
@@ -52,14 +82,15 @@ def mean(values: Array, where: Array = ..., weights: Array | None = None) -> Mea
         value = weights @ values / weights.sum() if np.ptp(values) else values[0]
         if not np.isfinite(value):
             return value, np.nan
-        return value * (abs(value) > _ROUNDING * (weights @ np.abs(values))) + 0.0, 0
+        error = float(np.linalg.norm(weights * np.nan_to_num(noise)))
+        return value * (abs(value) > _ROUNDING * (weights @ np.abs(values))) + 0.0, error
     if len(values) == 1 or np.isinf(values).any():
         return values.mean(), np.nan
     gaps = values - values[0]  # Exactly zero if they are all equal.
     return values[0] + gaps.mean(), gaps.std(ddof=1) / np.sqrt(len(values))
 
 
-def variance(values: Array, where: Array, weights: Array | None) -> Measured:
+def variance(values: Array, where: Array, weights: Array | None, noise: Array = 0.0) -> Measured:
     """Its error comes from the fourth moment, since estimates are seldom Gaussian."""
     kept = _kept(values, where, weights)[0]
     if (count := len(kept)) < (2 if weights is None else 1):
@@ -68,17 +99,19 @@ def variance(values: Array, where: Array, weights: Array | None) -> Measured:
         return np.inf, np.nan
     squares = (values - mean(values, where, weights)[0]) ** 2
     if weights is not None:
-        return mean(squares, where, weights)
+        return mean(squares, where, weights, 2 * np.sqrt(squares) * noise)
     value = squares[where].sum() / (count - 1)
     return value, np.sqrt(((squares[where] ** 2).mean() - value**2 * (count - 3) / (count - 1)) / count)
 
 
-def median(values: Array, where: Array, weights: Array | None) -> Measured:
+def median(values: Array, where: Array, weights: Array | None, noise: Array = 0.0) -> Measured:
     """Its error is a quarter of the span of the order statistics two binomial errors either side."""
+    noise = _kept(np.broadcast_to(noise, values.shape), where, weights)[0]
     values, weights = _kept(values, where, weights)
     if len(values) and weights is not None:
         order = np.argsort(values)
-        return values[order[np.searchsorted(weights[order].cumsum(), 0.5)]], 0
+        middle = order[np.searchsorted(weights[order].cumsum(), 0.5)]
+        return values[middle], noise[middle]
     if len(values) < 2:
         return mean(values)
     levels = np.clip(0.5 + np.array([-1, 1]) / np.sqrt(len(values)), 0, 1)
@@ -90,12 +123,13 @@ def _root(measured: Measured) -> Measured:
     return value, error / (2 * value) if error else error
 
 
-def _se_ratio(se: Array, errors: Array, where: Array, weights: Array | None) -> Measured:
+def _se_ratio(se: Array, errors: Array, where: Array, weights: Array | None, noise: Array) -> Measured:
     """Its error is by the delta method, and allows for the two varying together."""
     model, empirical = mean(se**2, where, weights)[0], variance(errors, where, weights)[0]
-    influence = se**2 / model - (errors - mean(errors, where, weights)[0]) ** 2 / empirical
+    gaps = errors - mean(errors, where, weights)[0]
+    influence, noise = se**2 / model - gaps**2 / empirical, 2 * noise * np.hypot(se / model, gaps / empirical)
     ratio = np.sqrt(np.divide(model, empirical))
-    return ratio, ratio * mean(influence, where, weights)[1] / 2
+    return ratio, ratio * mean(influence, where, weights, noise)[1] / 2
 
 
 @np.errstate(all="ignore")
@@ -108,6 +142,7 @@ def measures(
     weights: Array | None = None,
     losses: Mapping[str, Loss] | None = None,
     among: Array = True,
+    noise: Noise = Noise(),  # noqa: B008
 ) -> dict[str, float]:
     """The `MEASURES` of one estimator's replicates, and its risk under the `losses`, each followed by its ``_mcse``.
 
@@ -118,27 +153,34 @@ def measures(
     bounded, scored = ~np.isnan(lb) & ~np.isnan(ub) & among, fine & aimed
     errors = estimate - truth
     spread, varied = (errors, scored) if aimed.any() else (estimate, fine)
-    centre = mean(spread, varied, weights)[0] + (truth if aimed.any() else 0)
+    bias, bias_error = mean(spread, varied, weights)
+    centre, with_se, own = bias + (truth if aimed.any() else 0), varied & ~np.isnan(se), noise.estimate
+
+    def coverage(aim: Array) -> Measured:
+        flips = np.hypot(crossing(lb - aim, noise.limit), crossing(ub - aim, noise.limit))
+        return mean(1.0 * ((lb <= aim) & (aim <= ub)), bounded & np.isfinite(aim), weights, flips)
+
     found = {
-        "bias": mean(errors, scored, weights),
-        "variance": variance(spread, varied, weights),
-        "mse": mean(errors**2, scored, weights),
-        "median_ae": median(np.abs(errors), scored, weights),
-        "coverage": mean(1.0 * ((lb <= truth) & (truth <= ub)), bounded & aimed, weights),
-        "width": mean(np.where(ub == lb, 0, ub - lb), bounded, weights),
+        "bias": mean(errors, scored, weights, own),
+        "variance": variance(spread, varied, weights, own),
+        "mse": mean(errors**2, scored, weights, 2 * errors * own),
+        "median_ae": median(np.abs(errors), scored, weights, own),
+        "coverage": coverage(truth),
+        "width": mean(np.where(ub == lb, 0, ub - lb), bounded, weights, np.sqrt(2) * noise.limit),
     }
+    # With counts, coverage jumps as the centre crosses a limit, and the centre is itself uncertain.
+    centred, near = coverage(centre), [coverage(centre + side * MARGIN * bias_error)[0] for side in (-1, 1)]
     found |= {
         "rmse": _root(found["mse"]),
-        "relative_bias": mean(errors / truth, scored & (truth != 0).all(), weights),
+        "relative_bias": mean(errors / truth, scored & (truth != 0).all(), weights, own / truth),
         "empirical_se": _root(found["variance"]),
-        "model_se": _root(mean(se**2, varied & ~np.isnan(se), weights)),
-        "se_ratio": _se_ratio(se, spread, varied & ~np.isnan(se), weights),
-        "bias_eliminated_coverage": mean(
-            1.0 * ((lb <= centre) & (centre <= ub)), bounded & np.isfinite(centre), weights
-        ),
+        "model_se": _root(mean(se**2, with_se, weights, 2 * se * own)),
+        "se_ratio": _se_ratio(se, spread, with_se, weights, own),
+        "bias_eliminated_coverage": (centred[0], np.fmax(centred[1], np.ptp(near) / (2 * MARGIN))),
     }
     for name, loss in (losses or {}).items():
-        found[name] = mean(loss(estimate, truth), scored, weights)
+        each = loss(estimate, truth)
+        found[name] = mean(each, scored, weights, loss(estimate + own, truth) - each)
     row: dict[str, float] = {"failed": count(np.isnan(estimate) & among, weights)}
     for name, (value, error) in found.items():
         row |= {name: float(value), f"{name}_mcse": float(error)}
@@ -156,12 +198,18 @@ def share(where: Array, weights: Array | None) -> float:
 
 @np.errstate(all="ignore")
 def paired(
-    truth: Array, first: Array, second: Array, weights: Array | None = None, among: Array = True
+    truth: Array,
+    first: Array,
+    second: Array,
+    weights: Array | None = None,
+    among: Array = True,
+    noises: tuple[Array, Array] = (0.0, 0.0),
 ) -> dict[str, float | str]:
     """The first estimator's MSE less the second's, on the replicates where both answered."""
     both = ~np.isnan(first) & ~np.isnan(second) & ~np.isnan(truth) & among
     one, other = (first - truth) ** 2, (second - truth) ** 2
-    value, error = mean(np.where(one == other, 0, one - other), both, weights)
+    noise = 2 * np.hypot((first - truth) * noises[0], (second - truth) * noises[1])
+    value, error = mean(np.where(one == other, 0, one - other), both, weights, noise)
     if count(both, weights) < (2 if weights is None else 1) or np.isnan(value):
         verdict = "unknown"
     elif abs(value) <= MARGIN * error + _SAME * mean(other, both, weights)[0] < np.inf or not value:

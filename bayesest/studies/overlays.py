@@ -14,6 +14,7 @@ from bayesest.priors.continuous import Univariate
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.figures import smoothed
 from bayesest.results.record import Record
+from bayesest.results.toolbox import scalar_priors
 from bayesest.studies.estimands import Estimands
 
 _DRAWS = 20_000
@@ -25,15 +26,11 @@ def _chosen(prior: Prior | None) -> bool:
 
 def _scalar_priors(record: Record) -> list[Prior | None]:
     """Each column's, where it has one of its own."""
-    if isinstance(record, FamilyRecord):
-        joint = record.problem.unconstrained_shapes
-        tied = [u.name in joint for u in record.problem.unknowns for _ in u.free]
-        return [
-            None if is_tied else prior
-            for prior, is_tied in zip(record.problem.scalar_priors(), tied, strict=True)
-        ]
-    priors = [(record.problem.priors.get(v.name), len(v.scalar_names)) for v in record.variables]
-    return [prior and prior.parts[i % len(prior.parts)] for prior, count in priors for i in range(count)]
+    priors = scalar_priors(record)
+    if not isinstance(record, FamilyRecord):
+        return priors + [None] * (record.estimates.orders.shape[1] - len(priors))
+    tied = [u.name in record.problem.unconstrained_shapes for u in record.problem.unknowns for _ in u.free]
+    return [None if is_tied else prior for prior, is_tied in zip(priors, tied, strict=True)]
 
 
 @np.errstate(all="ignore")

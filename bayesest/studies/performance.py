@@ -11,8 +11,8 @@ import pandas as pd
 
 from bayesest.core.arrays import Array
 from bayesest.core.losses import as_loss
-from bayesest.studies.measures import count, mean, measures, paired, share
-from bayesest.studies.records import Findings, Protocol, Series
+from bayesest.studies.measures import EFFECTIVE_DRAWS, Noise, count, crossing, mean, measures, paired, share
+from bayesest.studies.records import POSTERIOR, Findings, Protocol, Series
 
 _TIE = 1e-10
 """A probability this near the threshold equals it, but for rounding."""
@@ -55,8 +55,17 @@ class Performance:
         }
         return self.scenario_keys(found, s.model, always=False) | about
 
+    def _is_sampled(self, model: Hashable, name: str) -> bool:
+        return name in self.protocol.sampled[self.protocol.labels.index(model)]
+
+    def _noise(self, s: Series) -> Noise:
+        sampled = s.kind in POSTERIOR and self._is_sampled(s.model, s.parameter)
+        return Noise.of_draws(s.lb, s.ub, self.protocol.ci_prob) if sampled else Noise()
+
     def _measured(self, found: Findings, s: Series, among: Array = True) -> dict[str, float]:
-        return measures(s.truth, s.estimate, s.lb, s.ub, s.se, found.weights, self.losses, among)
+        return measures(
+            s.truth, s.estimate, s.lb, s.ub, s.se, found.weights, self.losses, among, self._noise(s)
+        )
 
     @cached_property
     def _own(self) -> list[dict[str, float]]:
@@ -95,16 +104,14 @@ class Performance:
                     keys = self._keys(found, a)
                     keys["estimator"] = keys.pop("estimator")
                     keys |= {"versus_model": b.model} if self.protocol.labelled else {}
-                    rows.append(
-                        keys
-                        | {"versus": b.estimator}
-                        | paired(a.truth, a.estimate, b.estimate, found.weights)
-                    )
+                    noises = self._noise(a).estimate, self._noise(b).estimate
+                    verdict = paired(a.truth, a.estimate, b.estimate, found.weights, noises=noises)
+                    rows.append(keys | {"versus": b.estimator} | verdict)
         empty = [*self._keys(*next(self.all())), "versus", *paired(*np.empty((3, 0)))]
         return pd.DataFrame(rows, columns=None if rows else empty)
 
-    def vectors(self, found: Findings) -> Iterator[tuple[Series, Array]]:
-        """For each estimator of a whole vector, its first series under the vector's name, and its summed losses."""
+    def vectors(self, found: Findings) -> Iterator[tuple[Series, Array, Array]]:
+        """For each estimator of a vector: its first series under the vector's name, its summed losses, their noise."""
         for name, scalars in self.protocol.vectors.items():
             groups: dict[tuple, list[Series]] = {}
             for s in found.series:
@@ -114,8 +121,11 @@ class Performance:
                 if len(some) == max(len(each) for key, each in groups.items() if key[0] == model):
                     with np.errstate(all="ignore"):
                         losses = np.sum([(s.estimate - s.truth) ** 2 for s in some], axis=0)
+                        noise = 2 * np.hypot.reduce(
+                            [(s.estimate - s.truth) * self._noise(s).estimate for s in some]
+                        )
                     estimate = np.where(np.isnan([s.estimate for s in some]).any(0), np.nan, 0)
-                    yield some[0]._replace(parameter=name, estimate=estimate), losses
+                    yield some[0]._replace(parameter=name, estimate=estimate), losses, noise
 
     @cached_property
     def risk(self) -> pd.DataFrame:
@@ -123,12 +133,12 @@ class Performance:
         names += ["risk", "risk_mcse", "shared_risk", "shared_risk_mcse"]
         for found in self.findings:
             vectors, weights = list(self.vectors(found)), found.weights
-            for s, losses in vectors:
-                rivals = [np.isnan(x) for other, x in vectors if other.parameter == s.parameter]
+            for s, losses, noise in vectors:
+                rivals = [np.isnan(x) for other, x, _ in vectors if other.parameter == s.parameter]
                 fine, failed = ~np.isnan(losses), np.isnan(s.estimate)
                 shared = fine & ~np.any([np.zeros_like(fine), *(x for x in rivals if not x.all())], axis=0)
                 values = (s.parameter, s.estimator, count(failed, weights), share(failed, weights))
-                risks = (*mean(losses, fine, weights), *mean(losses, shared, weights))
+                risks = (*mean(losses, fine, weights, noise), *mean(losses, shared, weights, noise))
                 rows.append(
                     self.scenario_keys(found, s.model) | dict(zip(names, values + risks, strict=True))
                 )
@@ -139,8 +149,10 @@ class Performance:
         rows, names = [], ["rate", "rate_mcse", "meaning", "failed"]
         for found in self.findings:
             for label, probabilities in zip(self.protocol.labels, found.probabilities, strict=False):
-                fires = probabilities > (self.protocol.threshold or 0) + _TIE
-                rate = mean(1.0 * fires, np.ones(found.count, dtype=bool), found.weights)
+                gaps = probabilities - (self.protocol.threshold or 0)
+                variances = np.abs(probabilities * (1 - probabilities)) / EFFECTIVE_DRAWS
+                flips = crossing(gaps, np.sqrt(variances) if self._is_sampled(label, "") else 0)
+                rate = mean(1.0 * (gaps > _TIE), np.ones(found.count, dtype=bool), found.weights, flips)
                 values = (*rate, self._meaning(found), count(np.isnan(probabilities), found.weights))
                 rows.append(self.scenario_keys(found, label) | dict(zip(names, values, strict=True)))
         return pd.DataFrame(rows, columns=[*self.scenario_keys(self.findings[0], None), *names])

@@ -68,10 +68,8 @@ class Plan:
         truth, raw = self.simulate(scenario, start)
         found, reasons = {"truth": truth, "censored": scenario.censored_shares(raw)}, dict[str, Array]()
         for i, member in enumerate(scenario.members):
-            answers, rng = (
-                self.methods.empty(len(raw), len(member.names), _UNUSABLE),
-                self._rng(scenario, start, 1),
-            )
+            answers = self.methods.empty(len(raw), len(member.names), _UNUSABLE)
+            rng = self._rng(scenario, start, 1)
             for rows, part in scenario.answers(member, raw, self.methods, rng, bool(self.outcomes)):
                 answers.put(rows, part, self.methods.names)
             found |= {f"{i} {name}": values for name, values in answers.values.items()}

@@ -8,7 +8,6 @@ from bayesest.core.arrays import Array
 from bayesest.core.options import TITLES
 
 POSTERIOR = ("mean", "rule")
-PRIOR_FREE = ("ml", "wald", "own")
 
 
 class Series(NamedTuple):
@@ -80,3 +79,5 @@ class Protocol:
     decision: str
     threshold: float | None
     notes: list[str]
+    sampled: list[list[str]]
+    """For each model of an exact study, the scalars whose posteriors come from draws, and "" for the decision."""

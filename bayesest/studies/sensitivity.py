@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from inspect import signature
 from numbers import Real
 from typing import Any
 
@@ -25,11 +26,12 @@ from bayesest.results.record import Record
 from bayesest.results.toolbox import under_loss
 from bayesest.studies import conflict, decisions, overlays
 from bayesest.studies.estimands import Estimands, Functions, by_model
-from bayesest.studies.labels import AnyModel, checked_model, labelled_models
+from bayesest.studies.labels import AnyModel, checked_model, labelled_models, wording
 from bayesest.studies.methods import Methods
-from bayesest.studies.null_model import fit_null
+from bayesest.studies.null_model import BayesFactors, fit_null
 from bayesest.studies.own_scenario import fit_own
-from bayesest.studies.sensitivity_result import Refit, Sensitivity
+from bayesest.studies.sensitivity_result import Sensitivity
+from bayesest.studies.sweep import Refit, Sweep
 
 
 def _estimands(record: Record, functions: Functions, decision: Callable[..., Any] | None) -> Estimands:
@@ -202,7 +204,7 @@ def prior_sensitivity(
                 rows.append((label, *_probability(record, derived)))
             bar.update()
     answers, tipping = pd.DataFrame(rows, columns=["prior", "probability", "mcse"]), []
-    sweep = len(refits) > 1 and all(map(_is_number, refits))
+    numeric = len(refits) > 1 and all(map(_is_number, refits))
     if threshold is not None and decision is not None:
         answers["verdict"] = [decisions.verdict(share, mcse, threshold) for _, share, mcse in rows]
 
@@ -212,14 +214,24 @@ def prior_sensitivity(
             )
             return _probability(record, _estimands(record, functions[0], decision))[0]
 
-        if sweep:
+        if numeric:
             columns = answers[["prior", "probability", "mcse"]].to_numpy(float).T
             tipping = decisions.tipping_points(
                 columns[0], columns[1], columns[2], threshold, function and share_at
             )
-    result = Sensitivity(
-        refits, list(methods.losses), answers, decision, threshold, sweep, tipping, settings, null
+    sweep = Sweep(
+        refits=refits,
+        rules=list(methods.losses),
+        settings=settings,
+        factors=BayesFactors({label: each.fit for label, each in refits.items()}, null),
+        statement="" if decision is None else wording(decision),
+        threshold=threshold,
+        decisions=answers,
+        tipping_points=pd.DataFrame(tipping, columns=decisions.Tipping._fields),
+        numeric=numeric,
+        argument=next(iter(signature(function).parameters)) if function else "",
     )
+    result = Sensitivity(sweep)
     if lacking := list(result.problems):
         warn(
             f"{len(lacking)} of {len(refits)} priors lack an estimate ({listed(lacking, 5)}); see .problems. "

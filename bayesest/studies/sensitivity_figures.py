@@ -1,7 +1,8 @@
 """Figures of one data set's estimates under several priors."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,27 +12,56 @@ from bayesest.core.options import ESTIMATORS
 from bayesest.reporting import panels, style
 from bayesest.reporting.numbers import number
 from bayesest.results.record import Record
-from bayesest.studies import overlays
+from bayesest.studies import facets, overlays
 from bayesest.studies.measures import MARGIN
+from bayesest.studies.sweep import Sweep, distinct_ml
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_OVERLAID = 6
-_SAME = 1e-5
-"""Two searches for one maximum agree to this share."""
 
 
-def distinct_ml(rows: pd.DataFrame) -> pd.DataFrame:
-    """Of one parameter's rows, those that first give each ML estimate, labelled as such."""
-    kept: list[int] = []
-    values = rows[["ml", "ml_lb", "ml_ub"]].to_numpy()
-    atol = _SAME * np.nan_to_num(np.fmax.reduce(np.abs(values), axis=None), posinf=0)
-    for i in np.flatnonzero(rows["ml"].notna()).tolist():
-        if not any(np.allclose(values[i], values[j], 10 * _SAME, atol, equal_nan=True) for j in kept):
-            kept.append(i)
-    labels = ["ML" if len(kept) == 1 else f"ML, {number(label)}" for label in rows["label"].iloc[kept]]
-    return rows.iloc[kept].assign(label=labels)
+def estimates(sweep: Sweep, measure: Any, parameter: Any, ax: Any) -> "Figure":
+    groups, labels, by_prior = sweep.rows(parameter), list(sweep.fits), sweep.by_prior()
+    measures = sweep.measures(measure, ("estimate", "shift_sd"), 1)
+
+    def draw(measure: str, name: str, panel: Any) -> None:
+        if measure in by_prior:
+            title, values, errors, level = by_prior[measure]
+            _values(panel, title, labels, values, errors, sweep.numeric, level)
+            if measure == "bayes_factor" and (values > 0).any():
+                style.log_axis(panel, "y" if sweep.numeric else "x")
+        elif measure == "shift_sd":
+            shifts = groups[name][measure]
+            _values(
+                panel, f"shift in {name}, in sds", groups[name]["label"], shifts, 0 * shifts, sweep.numeric, 0
+            )
+        elif sweep.numeric:
+            _curves(panel, name, groups[name], sweep.rules, sweep.settings.ci_prob)
+        else:
+            _forest(panel, name, groups[name], sweep.rules)
+        if sweep.numeric:
+            _sweep_axis(panel, sweep)
+
+    drawings = [
+        partial(draw, each, name) for each in measures for name in ([""] if each in by_prior else groups)
+    ]
+    height = 2.9 if sweep.numeric else max(2.0, 1.4 + 0.35 * min(len(labels), 60))
+    return facets.draw(drawings, ["Estimates under each prior"], ax, size=(3.9, height))
 
 
-def forest(ax: Any, name: str, rows: pd.DataFrame, rules: list[str]) -> None:
+def overlaid(sweep: Sweep, parameter: Any, ax: Any) -> "Figure":
+    records = {label: fit.record for label, fit in sweep.fits.items()}
+    draws = {label: each.all_draws() for label, each in sweep.refits.items()}
+    drawings = [
+        partial(_densities, name=name, rows=rows, records=records, draws=draws)
+        for name, rows in sweep.rows(parameter).items()
+    ]
+    return facets.draw(drawings, ["Each posterior over its prior"], ax, size=(3.9, 2.9))
+
+
+def _forest(ax: Any, name: str, rows: pd.DataFrame, rules: list[str]) -> None:
     """ML on a line of its own, and then each prior's estimates."""
     ml = distinct_ml(rows)
     table = pd.concat([ml[["ml", "ml_lb", "ml_ub"]], rows.drop(columns=["ml", "ml_lb", "ml_ub"])])
@@ -54,7 +84,7 @@ def _further(rows: pd.DataFrame, rules: list[str]) -> list[str]:
     return list(dict.fromkeys([*rules, *["median"] * bool(meanless)]))
 
 
-def curves(ax: Any, name: str, rows: pd.DataFrame, rules: list[str], prob: float) -> None:
+def _curves(ax: Any, name: str, rows: pd.DataFrame, rules: list[str], prob: float) -> None:
     rows = rows.sort_values("label")
     band = {"color": style.look("bayes")["color"], "label": f"Bayes {100 * prob:g}%"}
     ax.fill_between(rows["label"], rows["bayes_lb"], rows["bayes_ub"], alpha=0.15, linewidth=0, **band)
@@ -65,7 +95,7 @@ def curves(ax: Any, name: str, rows: pd.DataFrame, rules: list[str], prob: float
     ax.set_ylabel(style.plain(name))
 
 
-def values(
+def _values(
     ax: Any, title: str, labels: Any, found: Any, errors: Any, sweep: bool, level: float | None
 ) -> None:
     """One number for each prior, with bars of two Monte Carlo errors and a line at the `level`."""
@@ -84,23 +114,15 @@ def values(
         (ax.axhline if sweep else ax.axvline)(level, color=style.GREY, linestyle=":", label=label)
 
 
-def log_axis(ax: Any, vertical: bool, factors: pd.Series) -> None:
-    """With plain numbers at its ticks."""
-    (ax.set_yscale if vertical else ax.set_xscale)("log")
-    axis, narrow = ax.yaxis if vertical else ax.xaxis, factors.max() < 10 and factors.min() > 0.1
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(lambda x, _: f"{x:g}" * bool(narrow and f"{x:e}"[0] in "235"))
-
-
-def sweep_axis(ax: Any, labels: list[Any], tipping: pd.Series) -> None:
-    tried = np.sort(np.array(labels, dtype=float))
-    wide = tried[0] > 0 and tried[-1] > 20 * tried[0] and np.median(tried) < tried[-1] / 3
-    ax.set(xlabel="value in the sweep", **({"xscale": "log"} if wide else {}))
-    for value in tipping:
+def _sweep_axis(ax: Any, sweep: Sweep) -> None:
+    if facets.suits_logs(list(sweep.fits), 20):
+        ax.set_xscale("log")
+    ax.set_xlabel(style.plain(sweep.varied, 44))
+    for value in sweep.tipping_points["value"]:
         ax.axvline(value, color=style.OTHERS[1], linewidth=1, label="tipping point")
 
 
-def densities(
+def _densities(
     ax: Any,
     name: str,
     rows: pd.DataFrame,

@@ -1,6 +1,5 @@
 """One data set's estimates under several priors, as text. ML, which uses no prior, appears once."""
 
-from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,19 @@ import pandas as pd
 from bayesest.core.errors import listed
 from bayesest.reporting import numbers
 from bayesest.reporting.numbers import number
-from bayesest.studies.sensitivity_figures import distinct_ml
 from bayesest.studies.study_tables import percent, with_error
+from bayesest.studies.sweep import Sweep, distinct_ml
 
 _WIDEST = 6
 """With more columns than this, and than priors, the priors go across instead."""
 
 
-def printed(
-    full: pd.DataFrame, estimators: tuple[str, ...], rules: list[str], flags: list[str], prob: float
-) -> dict[str, pd.DataFrame]:
-    shown = numbers.estimates(full.drop(columns="prior"), tuple(x for x in estimators if x != "ml"), prob)
+def printed(sweep: Sweep) -> dict[str, pd.DataFrame]:
+    full, rules, prob = sweep.full, sweep.rules, sweep.settings.ci_prob
+    flags = ["unchecked" if x is pd.NA else "yes" if x else "no" for x in sweep.conflicts["conflict"]]
+    shown = numbers.estimates(
+        full.drop(columns="prior"), tuple(x for x in sweep.settings.estimators if x != "ml"), prob
+    )
     keys = pd.DataFrame({"prior": full["label"], "parameter": full["parameter"]})
     shown = shown.join(full[rules]).assign(shift_sd=full["shift_sd"].round(2), conflict=flags)
     tables = {"Estimates": keys.join(shown)}
@@ -52,28 +53,26 @@ def _beside(value: float, error: float) -> str:
     return with_error(value, error).partition(" ")[0] if np.isfinite(value) else number(float(value))
 
 
-def wide(
-    groups: Mapping[str, pd.DataFrame],
-    measures: list[str],
-    by_prior: Mapping[str, tuple[str, Any, Any, Any]],
-    labels: list[Hashable],
-    prob: float,
-) -> tuple[str, pd.DataFrame]:
-    """A caption and its table."""
-    columns: dict[str, dict[tuple[bool, str], str]] = {}
-    own, titles = (
-        [name for name in measures if name not in by_prior],
-        {"interval": percent(prob), "map": "MAP"},
+def wide(sweep: Sweep, measure: Any, parameter: Any) -> dict[str, pd.DataFrame]:
+    """One table, under its caption."""
+    groups, by_prior, labels, prob = (
+        sweep.rows(parameter),
+        sweep.by_prior(),
+        sweep.fits,
+        sweep.settings.ci_prob,
     )
+    choices = ("estimate", "interval", "map", "median", "shift_sd", *sweep.rules)
+    measures = sweep.measures(measure, choices, 2 if len(groups) <= 2 else 1)
+    own = [name for name in measures if name not in by_prior]
+    titles = {"interval": percent(prob), "map": "MAP"}
+    columns: dict[str, dict[tuple[bool, str], str]] = {}
     for name, rows in groups.items():
         lines = [(True, row) for _, row in distinct_ml(rows).iterrows()] + [
             (False, row) for _, row in rows.iterrows()
         ]
-        for measure in own:
-            title = name if measure == "estimate" else f"{name}: {titles.get(measure, measure)}"
-            columns[title] = {
-                (is_ml, number(row["label"])): _cell(row, measure, is_ml) for is_ml, row in lines
-            }
+        for each in own:
+            title = name if each == "estimate" else f"{name}: {titles.get(each, each)}"
+            columns[title] = {(is_ml, number(row["label"])): _cell(row, each, is_ml) for is_ml, row in lines}
     for title, values, errors, _ in (by_prior[name] for name in measures if name in by_prior):
         texts = map(with_error, values, errors)
         columns[title] = {(False, number(label)): text for label, text in zip(labels, texts, strict=True)}
@@ -91,9 +90,18 @@ def wide(
         table = table.rename(
             columns={f"{name}: {percent(prob)}": f"{percent(prob)} interval" for name in groups}
         )
-    caption = "Estimates under each prior"
-    if "estimate" in own:
+    return {_caption(sweep, measures): table.reset_index(allow_duplicates=True)}
+
+
+def _caption(sweep: Sweep, measures: list[str]) -> str:
+    caption, by_prior = "Estimates under each prior", sweep.by_prior()
+    if "estimate" in measures:
         caption += ": ML with its standard error, and posterior means with their sds"
-    if weighed := [by_prior[name][0] for name in measures if name in by_prior]:
-        caption += f". Monte Carlo errors are in brackets for {listed(weighed)}"
-    return caption, table.reset_index(allow_duplicates=True)
+    if sweep.numeric:
+        caption += f". Each prior is shown by its number: {sweep.varied}"
+    if titles := [by_prior[name][0] for name in measures if name in by_prior]:
+        caption += f". Monte Carlo errors are in brackets for {listed(titles)}"
+    if "probability" in measures and len(sweep.tipping_points):
+        tips = listed(f"{value:.3g}" for value in sweep.tipping_points["value"])
+        caption += f". The probability crosses {sweep.threshold:g} at about {tips}"
+    return caption

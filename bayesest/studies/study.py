@@ -11,10 +11,8 @@ from bayesest.core.files import FilePath
 from bayesest.core.options import choice, whole
 from bayesest.reporting import markup
 from bayesest.reporting.result import Page, Result
-from bayesest.studies import storage, study_account, study_figures, study_tables
+from bayesest.studies import replicate_figures, storage, study_account, study_figures, study_tables
 from bayesest.studies.display import RATE, RISK, Display, names_in
-from bayesest.studies.performance import Performance
-from bayesest.studies.records import Findings, Protocol
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,13 +32,10 @@ class Study(Result):
     """
 
     def __init__(
-        self,
-        protocol: Protocol,
-        findings: list[Findings],
-        simulate: Callable[[int, int], tuple[float, Any]] | None = None,
+        self, display: Display, simulate: Callable[[int, int], tuple[float, Any]] | None = None
     ) -> None:
-        self._performance = Performance(protocol, findings)
-        self._display, self._simulate, self.random_seed = Display(self._performance), simulate, protocol.seed
+        self._display, self._performance, self._simulate = display, display.performance, simulate
+        self.random_seed = display.protocol.seed
 
     @property
     def table(self) -> pd.DataFrame:
@@ -203,7 +198,7 @@ class Study(Result):
         if kind == "decisions":
             return study_figures.decisions(display, positions, ax)
         if kind in ("distributions", "zip"):
-            draw = study_figures.zips if kind == "zip" else study_figures.distributions
+            draw = replicate_figures.zips if kind == "zip" else replicate_figures.distributions
             return draw(display, parameters, positions, ax)
         if kind == "truth" and not truths:
             positions, truths = display.positions(n, None), list(display.scenarios.columns[1:])

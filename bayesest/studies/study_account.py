@@ -40,7 +40,9 @@ def _best(display: Display, found: Findings, parameter: str) -> tuple[str, ...]:
     """The methods whose MSE on the shared samples is not clearly above the lowest. None if there is no contest."""
     kept, vectors = shared_samples(found), display.protocol.vectors
     if parameter in vectors:
-        pairs = [(s, np.sqrt(x)) for s, x in display.performance.vectors(found) if s.parameter == parameter]
+        pairs = [
+            (s, np.sqrt(x)) for s, x, _ in display.performance.vectors(found) if s.parameter == parameter
+        ]
         shown = display.shown([s for s, _ in pairs], False)
         errors = {display.method(s): x for (s, x), keep in zip(pairs, shown, strict=True) if keep}
         among = np.all([kept[name] for name in vectors[parameter]], axis=0)
@@ -122,14 +124,16 @@ def _conclusion(display: Display) -> list[str]:
 
 
 def _notes(display: Display) -> list[str]:
-    performance, exact = (
-        display.performance,
-        "The measures are sums over every outcome, with no Monte Carlo error.",
-    )
-    notes = [
-        "Monte Carlo errors are in brackets." if display.protocol.reps else exact,
-        *display.protocol.notes,
-    ]
+    performance, protocol = display.performance, display.protocol
+    if protocol.reps:
+        basis = "Monte Carlo errors are in brackets."
+    elif any(protocol.sampled):
+        basis = (
+            "The measures are sums over every outcome. Errors in brackets come from sampling its posterior."
+        )
+    else:
+        basis = "The measures are sums over every outcome, with no Monte Carlo error."
+    notes = [basis, *protocol.notes]
     if performance.problems:
         notes.append(
             "Each measure leaves out the samples on which that estimator failed, so it cannot rank them. "

@@ -70,7 +70,7 @@ def printed(display: Display) -> dict[str, pd.DataFrame]:
     if protocol.vectors:
         tables |= wide(display, RISK)
     if protocol.decision:
-        tables[_decision(display)] = _with_errors(performance.decisions, [RATE])
+        tables[display.decision] = _with_errors(performance.decisions, [RATE])
     return {caption: table for caption, table in tables.items() if len(table)}
 
 
@@ -92,10 +92,6 @@ def details(display: Display) -> dict[str, pd.DataFrame]:
         paired: _with_errors(performance.differences, ["mse_difference"]),
     }
     return {caption: table for caption, table in tables.items() if len(table)}
-
-
-def _decision(display: Display) -> str:
-    return f"How often P({display.protocol.decision}) exceeds {display.protocol.threshold:g}"
 
 
 def wide(
@@ -121,7 +117,7 @@ def wide(
         cells = display.cells([RATE], parameters, positions, shared)
         cells["measure"] = display.performance.decisions["meaning"][_rows_of(display, positions)].to_numpy()
         fixed = [name for name, x in display.scenarios.iloc[positions].items() if x.nunique() == 1]
-        caption = f"{_decision(display)}{' at ' * bool(fixed)}{display.where(positions[0], fixed)}"
+        caption = f"{display.decision}{' at ' * bool(fixed)}{display.where(positions[0], fixed)}"
         cells = cells.sort_values("measure", kind="stable", ascending=False)
         tables[f"{caption}. {_basis(display)}"] = _pivoted(display, cells, always=["measure"])
     if not tables:
@@ -136,6 +132,8 @@ def _rows_of(display: Display, positions: list[int]) -> Any:
 def _basis(display: Display) -> str:
     if reps := display.protocol.reps:
         return f"From {reps:,} replicates, with Monte Carlo errors in brackets"
+    if any(display.protocol.sampled):
+        return "Over all outcomes, with errors from sampling their posteriors in brackets"
     return "Exact, over all outcomes"
 
 
