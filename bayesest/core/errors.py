@@ -26,6 +26,12 @@ def warn(message: str) -> None:
     warnings.warn(message, EstimateWarning, skip_file_prefixes=ours)
 
 
+def warn_all(sentences: Iterable[str]) -> None:
+    """One warning for all of them, if there are any."""
+    if message := " ".join(sentences):
+        warn(message)
+
+
 def listed(names: Iterable[object], most: int = 40) -> str:
     """Names separated by commas, cut short if they are many."""
     texts = [str(name) for name in names]

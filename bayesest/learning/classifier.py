@@ -1,8 +1,6 @@
 """Classify by Bayes' rule, from a parametric density for each class."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,25 +12,27 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.files import FilePath
-from bayesest.core.options import ESTIMATORS, choice, seed_of
+from bayesest.core.options import seed_of
 from bayesest.core.threads import few_threads
-from bayesest.families.base import Distribution, Vector
 from bayesest.learning.candidates import as_model
+from bayesest.learning.classifier_check import check_normality, is_gaussian
 from bayesest.learning.classifier_figures import ClassifierReport
+from bayesest.learning.classifier_inputs import (
+    as_data_errors,
+    checked_family,
+    class_probabilities,
+    row_weights,
+)
 from bayesest.learning.discriminants import log_joint
 from bayesest.learning.family_classes import by_feature, fit_families
 from bayesest.learning.gaussian_classes import fit_gaussians
 from bayesest.priors.special import numeric
 from bayesest.reporting.reports import Section
-from bayesest.reporting.style import Drawing
-from bayesest.results.check import Check, Tests, normal_quantiles
-from bayesest.results.large_sample import normal_tails
-from bayesest.results.statistics import normality
+from bayesest.results.check import Check
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-COVARIANCES = ("full", "shared", "diagonal", "spherical")
 _SHOWN = 400
 """The most rows of each class that are kept for figures."""
 
@@ -86,46 +86,13 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "densities_")
 
-    def _checked_family(self, features: Iterable = ()) -> tuple[Any, Any]:
-        """The family, or None and any joint prior if the classes are Gaussian with a covariance structure."""
-        choice("estimator", self.estimator, ESTIMATORS)
-        choice("covariance", self.covariance, COVARIANCES)
-        if self.family is None:
-            return None, None
-        if isinstance(self.family, Mapping | list | tuple):
-            return self._families(), None
-        family = _distribution(self.family)
-        family = family.aligned(tuple(features)) if isinstance(family, Vector) else family
-        if self.covariance == "full" or (self.covariance == "diagonal" and not isinstance(family, Vector)):
-            return family, None
-        joint = family.written.get("prior")
-        if family.joint_prior == "NormalInverseWishart" and (
-            joint or (self.estimator == "ml" and not family.priors)
-        ):
-            return None, joint
-        raise ModelError(
-            f"covariance={self.covariance!r} does not apply to {family}. "
-            "Leave the family out, or use MvNormal(prior=NormalInverseWishart(...))."
-        )
-
-    def _families(self) -> list[Distribution] | dict[Any, Distribution]:
-        """Those given feature by feature."""
-        is_dict = isinstance(self.family, Mapping)
-        families = [_distribution(each) for each in (self.family.values() if is_dict else self.family)]
-        if any(isinstance(each, Vector) for each in families) or self.covariance not in ("full", "diagonal"):
-            raise ModelError(
-                "With a family for each feature, the features are independent. Use univariate families, "
-                "and leave covariance= out."
-            )
-        return dict(zip(self.family, families, strict=True)) if is_dict else families
-
     def _read(self, *data: Any, reset: bool = False) -> Any:
         """Only a discrete family's features may be labels."""
         several = isinstance(self.family, Mapping | list | tuple)
         labels = several or (self.family is not None and as_model(self.family).discrete)
         if several and not hasattr(data[0], "shape"):  # NumPy would make text of the numbers beside a label.
             data = np.array(data[0], dtype=object), *data[1:]
-        with _as_data_errors():
+        with as_data_errors():
             return validate_data(self, *data, reset=reset, dtype=None if labels else np.float64)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -134,16 +101,16 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         A row counts as `sample_weight` rows, which need not be whole. So under a prior their scale matters.
         """
         self.__dict__.pop("densities_", None)
-        self._checked_family()
+        checked_family(self)
         x, y = self._read(X, y, reset=True)
-        if (weights := _weights(sample_weight, len(y))) is not None:
+        if (weights := row_weights(sample_weight, len(y))) is not None:
             x, y, weights = (each[weights > 0] for each in (x, y, weights))
         features = list(getattr(self, "feature_names_in_", range(x.shape[1])))
-        family, joint = self._checked_family(features)
+        family, joint = checked_family(self, features)
         self.family_ = by_feature(family, features) if isinstance(family, list | dict) else family
         self.features_ = list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(x.shape[1]))))
         codes, labels = pd.factorize(y)
-        with _as_data_errors():
+        with as_data_errors():
             check_classification_targets(y if 2 * len(labels) > len(y) else labels.repeat(2))
         self.classes_, order = np.unique(labels, return_index=True)
         if len(labels) < 2:
@@ -154,7 +121,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         self.class_count_ = np.array(
             [len(rows) if weights is None else weights[rows].sum() for rows in members.values()]
         )
-        self.class_prior_ = self._class_prior()
+        self.class_prior_ = class_probabilities(self.class_prior, list(members), self.class_count_)
         shown = [rows[:: -(-len(rows) // _SHOWN)] for rows in members.values()]
         self.shown_ = [x[rows] for rows in shown]
         self.shown_weights_ = None if weights is None else weights[np.concatenate(shown)]
@@ -172,23 +139,6 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
                 )
         return self
 
-    def _class_prior(self) -> Array:
-        prior, labels = self.class_prior, self.classes_.tolist()
-        if prior is None:
-            return self.class_count_ / self.class_count_.sum()
-        if isinstance(prior, str):
-            choice("class_prior", prior, ["equal"])
-            return np.full(len(labels), 1 / len(labels))
-        if isinstance(prior, Mapping | pd.Series):
-            prior = [prior[label] for label in labels] if set(prior.keys()) == set(labels) else [-1]
-        prior = numeric("class_prior", prior, (1,))
-        if len(prior) != len(labels) or prior.min() < 0 or abs(prior.sum() - 1) > 1e-6:
-            raise ModelError(
-                f"class_prior must have a probability for each class ({listed(labels)}), "
-                f"and sum to 1, not {self.class_prior!r:.100}."
-            )
-        return prior / prior.sum()
-
     def discriminant(self, X: Any) -> Array:
         """``log p(x | C) + log P(C)``, with a row for each row of `X` and a column for each class."""
         check_is_fitted(self)
@@ -199,7 +149,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         scores = log_joint(self, self._read(X), relative=True).T
         if (lost := ~np.isfinite(top := scores.max(1))).any():
-            if all(_is_gaussian(block.family) for block in getattr(self.densities_, "blocks", ())):
+            if all(is_gaussian(block.family) for block in getattr(self.densities_, "blocks", ())):
                 raise DataError(f"Row {lost.argmax()} is so far from every class that its density overflows.")
             warn(
                 f"No class could have given {lost.sum():,} of the rows (first, row {lost.argmax()}), "
@@ -223,7 +173,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The most probable class."""
-        picks = self.predict_proba(X).argmax(1)
+        picks = self.predict_proba(X).argmax(1)  # First, so that an unfitted classifier says so.
         return self.classes_[picks]
 
     def decide(self, X: Any, loss: Any = None, reject: float | None = None) -> Array:
@@ -269,14 +219,14 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
 
     def check(self, X: Any, y: Any) -> Check:
         """Test each class's rows for normality, which a Gaussian density assumes. It needs no fit."""
-        family = self._checked_family()[0]
+        family = checked_family(self)[0]
         several, reader = isinstance(family, list | dict), ParametricClassifier(self.family)
         x, y = (reader if several else ParametricClassifier())._read(X, y, reset=True)  # noqa: SLF001
-        with np.errstate(all="ignore"), _as_data_errors():
+        with np.errstate(all="ignore"), as_data_errors():
             if several:
                 families = by_feature(family, list(getattr(reader, "feature_names_in_", range(x.shape[1]))))
                 scaled: list[Array] = [
-                    f.gaussian_scale(x[:, j].astype(float)) for j, f in enumerate(families) if _is_gaussian(f)
+                    f.gaussian_scale(x[:, j].astype(float)) for j, f in enumerate(families) if is_gaussian(f)
                 ]
                 x = np.column_stack(scaled) if scaled else None
             elif family is not None:
@@ -287,25 +237,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
             )
         if not np.isfinite(x).all():
             raise DataError(f"X has values that {family} cannot produce.")
-        tests: Tests = {}
-        drawings: list[Drawing] = []
-        notes = []
-        for label in np.unique(y).tolist():
-            rows = x[y == label]
-            rows, weights = rows[:, np.ptp(rows, axis=0) > 0], np.ones(len(rows))
-            found = _normality(rows, weights) if rows.size else {}
-            singly = [] if found else [(*test, c) for c in rows.T for test in _normality(c, weights).items()]
-            if singly:
-                name, (statistic, p_value), rows = min(singly, key=lambda each: each[1][1])
-                found = {f"{name[:-1]}, worst feature)": (statistic, min(1, p_value * len(singly)))}
-            if found:
-                tests |= {f"class {label}: {name}": test for name, test in found.items()}
-                drawings.append(partial(normal_quantiles, y=rows, weights=weights, title=f"class {label}"))
-            else:
-                notes.append(f"Class {label} has too few distinct rows to test.")
-        return Check.of(
-            "the Gaussian class densities", tests, drawings or [lambda ax: ax.set_axis_off()], notes
-        )
+        return check_normality(x, y)
 
     def plot(self, *, ax: Any = None) -> "Figure":
         """Draw densities, posteriors and thresholds for one feature, or decision regions for two.
@@ -323,40 +255,3 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
     def _section(self, heading: str = "") -> Section:
         check_is_fitted(self)
         return ClassifierReport(self)._section(heading)  # noqa: SLF001
-
-
-def _distribution(family: Any) -> Distribution:
-    if not isinstance(family := as_model(family), Distribution):
-        raise ModelError(f"family must be a distribution, such as be.Poisson(), not {family}.")
-    return family
-
-
-def _is_gaussian(family: Distribution) -> bool:
-    return family.gaussian_scale(np.ones(1)) is not None
-
-
-def _weights(sample_weight: Any, rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    with _as_data_errors():
-        weights = np.array(np.asarray(sample_weight), dtype=float)
-    weights = weights if weights.ndim else np.full(rows, weights)
-    if weights.shape != (rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise DataError(
-            f"sample_weight must have a finite number of at least 0 for each of the {rows:,} rows."
-        )
-    if not weights.any():
-        raise DataError("Every sample_weight is zero, so no class has a row.")
-    return weights
-
-
-def _normality(rows: Array, weights: Array) -> Tests:
-    return normal_tails(rows, weights) | normality(rows, weights)
-
-
-@contextmanager
-def _as_data_errors() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise DataError(str(error)) from None

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from bayesest.core.arrays import Array, chunks
-from bayesest.core.errors import DataError, ModelError, listed, warn
+from bayesest.core.errors import DataError, ModelError, listed, warn_all
 from bayesest.core.foreign_options import checks_options
 from bayesest.core.options import ESTIMATORS, TITLES, Seed, choice, seed_of
 from bayesest.core.sample import Sample
@@ -58,9 +58,8 @@ class CrossValidation(Result):
         """Which models have the same error as this one in every fold."""
         scores = self.scores.to_numpy()
         own = scores[position]
-        return (np.abs(scores - own) <= _SAME * (own.std() + _SAME * np.abs(own).max())).all(1) | (
-            scores == own
-        ).all(1)
+        close = np.abs(scores - own) <= _SAME * (own.std() + _SAME * np.abs(own).max())
+        return close.all(1) | (scores == own).all(1)
 
     def _leaders(self) -> tuple[Array, Array, Array]:
         """The positions of the models with the least error, of those that tie with them, and of the simplest."""
@@ -104,14 +103,8 @@ class CrossValidation(Result):
         if best.size:
             ax.axhline(error[best[0]] + se[best[0]], color=style.GREY, linestyle=":", label="least + 1 se")
             ring = {"markersize": 12, "fillstyle": "none"}
-            ax.plot(
-                tied,
-                error[tied],
-                "o",
-                color=style.OTHERS[0],
-                label="a tie" if tied.size > 1 else "best",
-                **ring,
-            )
+            label = "a tie" if tied.size > 1 else "best"
+            ax.plot(tied, error[tied], "o", color=style.OTHERS[0], label=label, **ring)
             if simplest.size == 1:
                 ax.plot(simplest, error[simplest], "D", color=style.OTHERS[1], label="simplest", **ring)
             if np.nanmax(error) > 20 * error[best[0]] > 0:
@@ -257,8 +250,7 @@ def cross_validate(
         "mean squared error" if squared else "mean negative log density",
         seed,
     )
-    if problems:
-        warn(" ".join(result.sentences()))
+    warn_all(result.sentences())
     return result
 
 

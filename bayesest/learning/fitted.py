@@ -75,14 +75,12 @@ class Fitted:
         problem, result = self.problem, np.full((self.problem.size, new.rows), np.nan)
         if not (found := np.flatnonzero(self.reasons == "")).size:
             return result
-        if (
-            self.values is None
-        ):  # The posterior of the coefficients is symmetric, and the mean linear in them.
+        if self.values is None:
+            # The posterior of the coefficients is symmetric, and the mean is linear in them.
             known = problem.take(found).closed_posterior()
             assert known and known.marginals
-            result[found] = known.marginals["coef"].median() @ new.given["x"][0].T + new.given.get(
-                "offset", 0
-            )
+            coef = known.marginals["coef"].median()
+            result[found] = coef @ new.given["x"][0].T + new.given.get("offset", 0)
         elif self.values.shape[1] == 1 or not getattr(problem.family, "curved", False):
             result[found] = _means(problem.family, problem.unpack(self.values[found].mean(1)), new)
         else:

@@ -13,18 +13,18 @@ from bayesest.learning.spans import Ranges, Span, group_spreads, is_within, rang
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.record import Record
 
-_ONE, _ENDLESS = np.array(1.0), np.array(np.inf)
+_ONE, _INFINITE = np.array(1.0), np.array(np.inf)
 _SPECIAL_CASES: dict[tuple[str, str], Callable[..., Ranges]] = {
     ("Exponential", "Gamma"): lambda lam: {"alpha": _ONE, "beta": lam, "mu": lam**-1.0},
     ("Exponential", "Weibull"): lambda lam: {"alpha": _ONE, "beta": lam**-1.0},
-    ("Binomial", "BetaBinomial"): lambda p: {"mu": p, "nu": _ENDLESS},
+    ("Binomial", "BetaBinomial"): lambda p: {"mu": p, "nu": _INFINITE},
     ("Gumbel", "GenExtreme"): lambda mu, beta: {"mu": mu, "sigma": beta, "xi": np.array(0.0)},
     ("Cauchy", "StudentT"): lambda alpha, beta: {"nu": _ONE, "mu": alpha, "sigma": beta},
-    ("Normal", "StudentT"): lambda **own: own | {"nu": _ENDLESS},
-    ("Poisson", "NegativeBinomial"): lambda **own: own | {"alpha": _ENDLESS},
+    ("Normal", "StudentT"): lambda **own: own | {"nu": _INFINITE},
+    ("Poisson", "NegativeBinomial"): lambda **own: own | {"alpha": _INFINITE},
     ("Poisson", "ZeroInflatedPoisson"): lambda **own: own | {"psi": _ONE},
     ("NegativeBinomial", "ZeroInflatedNegativeBinomial"): lambda **own: own | {"psi": _ONE},
-    ("ZeroInflatedPoisson", "ZeroInflatedNegativeBinomial"): lambda **own: own | {"alpha": _ENDLESS},
+    ("ZeroInflatedPoisson", "ZeroInflatedNegativeBinomial"): lambda **own: own | {"alpha": _INFINITE},
 }
 """For a family that is part of another: its parameters as the other's."""
 _NO_GAIN = 1e-6
@@ -48,17 +48,17 @@ def ratio_tests(records: Mapping[Hashable, Record]) -> dict[Hashable, RatioTest]
         label: record
         for label, record in records.items()
         if isinstance(record, FamilyRecord)
-        and np.isfinite(record.highest_loglik)
+        and np.isfinite(record.max_loglik)
         and not record.problem.candidates
     }
-    descending = sorted(usable, key=lambda x: (-usable[x].problem.dimension, -usable[x].highest_loglik))
+    descending = sorted(usable, key=lambda x: (-usable[x].problem.dimension, -usable[x].max_loglik))
     tests = {}
     for label, large in usable.items():
         for against in descending:
             small = usable[against]
             df = large.problem.dimension - small.problem.dimension
             if df > 0 and (freed := freed_values(small, large)) is not None:
-                lr = 2 * (large.highest_loglik - small.highest_loglik)
+                lr = 2 * (large.max_loglik - small.max_loglik)
                 lr = lr if lr > _NO_GAIN else 0.0
                 tests[label] = RatioTest(against, lr, df, *_p_value(lr, df, freed, large))
                 break
@@ -104,17 +104,13 @@ def _order(small: FamilyRecord, large: FamilyRecord) -> list[int]:
 
 def _is_same_curve(small: FamilyRecord, large: FamilyRecord) -> bool:
     """Whether two nonlinear regressions have one formula, and the larger's bounds hold the smaller's values."""
-    if (
-        len({("".join(r.model.formula.split()), frozenset(r.sample.labels["term"])) for r in (small, large)})
-        > 1
-    ):
+    forms = {("".join(r.model.formula.split()), frozenset(r.sample.labels["term"])) for r in (small, large)}
+    if len(forms) > 1:
         return False
     known = np.asarray(ranges_of(small)["coef"])
     ends = np.where(np.isnan(known), small.model.bounds(small.problem.stats)["coef"], known)
-    (low, high), (lower, upper) = (
-        ends[:, _order(small, large)],
-        large.model.bounds(large.problem.stats)["coef"],
-    )
+    low, high = ends[:, _order(small, large)]
+    lower, upper = large.model.bounds(large.problem.stats)["coef"]
     return bool(((lower <= low) & (high <= upper)).all())
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesest.core import options
 from bayesest.core.arrays import Array
-from bayesest.core.errors import ModelError, warn
+from bayesest.core.errors import ModelError, warn_all
 from bayesest.core.sample import Sample
 from bayesest.core.threads import few_threads
 from bayesest.data.columns import as_frame, numbers
@@ -161,8 +161,7 @@ def bias_variance(
             parts = _parts(total[fits > 0] / fits[fits > 0, None] - mean, noise)
             rows.append({"estimator": estimator} | parts | {"failed": int(reps * average - fits.sum())})
     sentences = [f"Fits of {which} failed, and are left out. {why}" for which, why in problems.items()]
-    if sentences:
-        warn(" ".join(sentences))
+    warn_all(sentences)
     table = pd.DataFrame(rows, candidates.index_of(named).repeat(len(estimators)))
     return Tradeoff(table, sentences, named, reps, average, seed)
 

@@ -8,7 +8,17 @@ import pandas as pd
 
 from bayesest.core.arrays import Array
 from bayesest.core.options import ESTIMATORS, TITLES
-from bayesest.reporting.style import GREY, LIGHT, PALETTE, log_axis, look, plain, some_rows, spread
+from bayesest.reporting.style import (
+    GREY,
+    LIGHT,
+    PALETTE,
+    label_ticks,
+    log_axis,
+    look,
+    plain,
+    some_rows,
+    spread,
+)
 
 _CURVES: dict[str, dict[str, Any]] = {
     "prior": {"color": GREY, "linestyle": ":"},
@@ -52,14 +62,8 @@ def masses(
     """The same for a parameter with a few candidates."""
     gap = np.diff(np.sort(values)).min() if len(values) > 1 else 1
     for i, (label, heights) in enumerate(bars.items()):
-        ax.bar(
-            values + gap * spread(i, 3, 0.6),
-            heights,
-            gap * 0.19,
-            color=_CURVES[label]["color"],
-            alpha=0.5,
-            label=label,
-        )
+        positions = values + gap * spread(i, 3, 0.6)
+        ax.bar(positions, heights, gap * 0.19, color=_CURVES[label]["color"], alpha=0.5, label=label)
     _mark_estimates(ax, estimates)
     ax.set(xlabel=plain(name), ylabel="probability")
 
@@ -76,8 +80,7 @@ def forest(
                 rows, table[f"{estimator}_lb"], table[f"{estimator}_ub"], color=style["color"], linewidth=1.2
             )
         ax.plot(table[estimator], rows, **style | {"linestyle": "none"})
-    step = -(-len(labels) // 60)
-    ax.set_yticks(range(0, len(labels), step), [plain(label, 28) for label in labels[::step]])
+    label_ticks(ax.yaxis, labels, 60, 28)
     ax.set_ylim(len(labels) - 0.5, -0.5)
 
 
@@ -142,6 +145,13 @@ def scatter(
 
 def bars(ax: Any, positions: Array, heights: Array, width: Array = 0.8) -> None:
     ax.bar(positions, heights, width, color=LIGHT, label="data")
+
+
+def censoring_marks(ax: Any, times: Array, x: Array, survival: Array, color: Any = GREY) -> None:
+    """Ticks on a survival curve at the first few hundred censored times."""
+    times = times[:300]
+    times = times[(times >= x[0]) & (times <= x[-1])]
+    ax.plot(times, survival[np.searchsorted(x, times, "right") - 1], "|", color=color)
 
 
 def quantiles(ax: Any, expected: Array, observed: Array, names: tuple[str, str]) -> None:

@@ -127,6 +127,12 @@ def _legend_entries(axes: Sequence[Any]) -> dict[str, Any]:
     }
 
 
+def label_ticks(axis: Any, labels: Sequence[object], most: int, length: int, **look: Any) -> None:
+    """Name the positions 0, 1, 2 and so on, or at `most` so many of them, evenly spaced."""
+    step = -(-len(labels) // most)
+    axis.set_ticks(range(0, len(labels), step), [plain(label, length) for label in labels[::step]], **look)
+
+
 def log_axis(ax: Any, which: str = "x") -> None:
     """A log scale whose ticks are plain numbers where those are short. Call it once the data are drawn."""
     from matplotlib import ticker

@@ -11,7 +11,7 @@ from bayesest.builder import answers
 from bayesest.builder.answers import Answers, distinct_rows
 from bayesest.builder.observation import arguments
 from bayesest.core.arrays import Array, chunks
-from bayesest.core.errors import ModelError, listed, warn
+from bayesest.core.errors import ModelError, listed, warn_all
 from bayesest.core.options import TITLES
 from bayesest.core.sample import Sample
 from bayesest.core.threads import few_threads
@@ -19,7 +19,8 @@ from bayesest.inference import bands
 from bayesest.inference.problem import Intervals
 from bayesest.reporting.tables import EstimateTable
 from bayesest.results.family_record import FamilyRecord
-from bayesest.results.record import Record, derived_notes
+from bayesest.results.record import Record
+from bayesest.results.summaries import derived_notes, table_of
 
 FORMULAS: dict[str, tuple[answers.Formula, Callable[[Array], Array]]] = {
     "quantile": (answers.quantile, np.asarray),
@@ -97,7 +98,7 @@ def _table(record: Record, what: str, values: Any, new: Any) -> pd.DataFrame:
     rows, index = record.population_rows(new)
     if "cutpoint" in record.sample.labels and what in ("survival", "hazard"):
         labels = pd.Index(np.atleast_1d(values), name="x")
-        return _found(record, what, labels, _positions(record, labels), rows, index)
+        return _estimated(record, what, labels, _positions(record, labels), rows, index)
     if not is_vector(record, rows):
         labels = pd.Index(["mean"]) if what == "mean" else _checked(what, values)
     elif what == "mean":
@@ -109,7 +110,7 @@ def _table(record: Record, what: str, values: Any, new: Any) -> pd.DataFrame:
             "Use fit.mean() or fit.derive()."
         )
     x = np.arange(len(labels)) if what == "mean" else labels.to_numpy(float)
-    return _found(record, what, labels, x, rows, index)
+    return _estimated(record, what, labels, x, rows, index)
 
 
 def _positions(record: FamilyRecord, labels: pd.Index) -> Array:
@@ -120,7 +121,7 @@ def _positions(record: FamilyRecord, labels: pd.Index) -> Array:
     return np.array([levels.index(label) for label in labels], dtype=float)
 
 
-def _found(
+def _estimated(
     record: FamilyRecord, what: str, labels: pd.Index, x: Array, rows: Sample, index: Any
 ) -> pd.DataFrame:
     distinct, position = distinct_rows(rows)
@@ -145,8 +146,7 @@ def _found(
             [labels.repeat(len(index)), each_row], names=[labels.name, each_row.name or "row"]
         )
         found.index = index if labels.equals(pd.Index(["mean"])) else both
-    if notes := _notes(record, what, found, np.array(names)):
-        warn(" ".join(notes))
+    warn_all(_notes(record, what, found, np.array(names)))
     return EstimateTable.of(found, record.settings)
 
 
@@ -182,7 +182,7 @@ def _summary(record: FamilyRecord, what: str, quantities: Answers, rows: Sample)
     is_bounded = is_share or (what != "hazard" and answers.is_bounded(record.model, rows.given))
     # The mean of the population's mean is that of a new observation.
     is_infinite = what == "mean" and (record.predictive_orders(rows) <= 1).any()
-    scale = _ceiling if is_step else FORMULAS[what][1]
+    scale = back_transform(record, what)
     count, prob, tables = len(quantities.x), record.settings.ci_prob, []
     limits = np.full((2, count), np.nan)
     if not np.isnan(record.value("ml")).any():
@@ -190,7 +190,7 @@ def _summary(record: FamilyRecord, what: str, quantities: Answers, rows: Sample)
     for part in chunks(count, max(len(record.draws()), 2 * record.problem.width), _BLOCK):
         which = np.arange(part.start, part.stop)[None]
         function = lambda packed: scale(quantities(packed, which))  # noqa: B023, E731
-        found = record.derived_estimates(function, which.size, follow=not (is_bounded or is_infinite))
+        found = record.derived_estimates(function, which.size, search_tails=not (is_bounded or is_infinite))
         if is_infinite:
             found.orders[:], found.values["bayes"][:] = 0, np.nan
         if is_bounded and record.has_draws:  # However skewed, it has every moment.
@@ -199,13 +199,15 @@ def _summary(record: FamilyRecord, what: str, quantities: Answers, rows: Sample)
         ml = found.values["ml"]
         se = np.where(is_step | ~np.isfinite(ml), np.nan, record.derived_errors(function))
         lower, upper = limits[:, None, part]
-        columns = found.summary(Intervals(se, np.minimum(lower, ml), np.maximum(upper, ml)), prob)
-        tables.append(pd.DataFrame({name: column[0] for name, column in columns.items()}))
+        tables.append(table_of(found, Intervals(se, np.minimum(lower, ml), np.maximum(upper, ml)), prob))
     return pd.concat(tables)
 
 
-def _ceiling(values: Array) -> Array:
-    return np.ceil(values) + 0.0  # Not -0.
+def back_transform(record: FamilyRecord, what: str) -> Callable[[Array], Array]:
+    """From the scale of an answer's formula to its own. A count's quantile is rounded up, and is never -0."""
+    if what == "quantile" and record.model.discrete:
+        return lambda values: np.ceil(values) + 0.0
+    return FORMULAS[what][1]
 
 
 def _notes(record: FamilyRecord, what: str, found: pd.DataFrame, names: Array) -> list[str]:

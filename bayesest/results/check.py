@@ -24,7 +24,7 @@ from bayesest.results.bootstrap import bootstrap_tests
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.large_sample import normal_tails, order_statistics, ranks, tails
 from bayesest.results.residual_checks import PEARSON_FAMILIES, pearson_tests, quantile_tests
-from bayesest.results.statistics import MOST_ROWS, Tests, mahalanobis, normality
+from bayesest.results.statistics import MOST_ROWS, Tests, bonferroni, mahalanobis, normality
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -131,9 +131,8 @@ def _regression(
 ) -> tuple[Tests, list[Drawing]]:
     model, sample, values = problem.family, problem.sample, problem.unpack(ml)
     if model.family_name in PEARSON_FAMILIES and not sample.bounds:
-        return _tails(model.limiting(values), values, sample) | pearson_tests(
-            problem, ml[0], simulations, rng
-        ), []
+        outliers = _tails(model.limiting(values), values, sample)
+        return outliers | pearson_tests(problem, ml[0], simulations, rng), []
     tests, residuals, weights = quantile_tests(problem, ml[0], simulations, rng)
     return tests, [partial(normal_quantiles, y=residuals, weights=weights)]
 
@@ -168,7 +167,7 @@ def _tails(family: Family, values: Arrays, sample: Sample) -> Tests:
     """The test for outliers. Each count of a vector is tested in its own distribution."""
     args, weights = arguments(family, values, sample.given), sample.frequencies[0]
     parts = family.components(args) or [(family, args)]
-    found: list[tuple[str, tuple[float, float]]] = []
+    found: list[Tests] = []
     for (part, args), y in zip(parts, sample.y[0].reshape(sample.rows, -1).T, strict=True):
         if sample.bounds:
             lower, upper = cells.residuals(part, args, sample)
@@ -185,11 +184,8 @@ def _tails(family: Family, values: Arrays, sample: Sample) -> Tests:
             density = np.exp(pointwise_loglik(part, args, Sample(y[None], bounds=windows))[0])
             gap = density * np.ptp(y) / weights.sum()
             below, above = (np.where(side > 0, side, gap.clip(max=1)) for side in (below, above))
-        found += tails(below, above, weights).items()
-    if not found:
-        return {}
-    name, (statistic, p_value) = min(found, key=lambda each: each[1][1])
-    return {name: (statistic, min(1, p_value * len(found)))}
+        found.append(tails(below, above, weights))
+    return bonferroni(found)[0]
 
 
 def _plotted(y: Array, weights: Array) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""The fitted distributions that a panel draws over the data."""
+"""What the panels of data share: the fitted distributions that they draw, and the response's axis."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesest.builder.predictive import Predictive
-from bayesest.reporting.style import look
+from bayesest.reporting.style import look, plain
 from bayesest.results.family_record import FamilyRecord
 
 
@@ -29,3 +29,13 @@ def curves_of(fit: FamilyRecord) -> list[Curve]:
         for estimator in fit.settings.estimators
         if (predictive := fit.predictive(estimator))
     ]
+
+
+def response_label(fit: FamilyRecord) -> str:
+    name = (fit.model.conditional and fit.model.formula.split("~")[0].strip()) or fit.table.frame.columns[0]
+    return "value" if name == 0 else plain(name)
+
+
+def is_positive(fit: FamilyRecord) -> bool:
+    """Whether its values may go on a log axis."""
+    return (fit.model.support.lower, fit.model.support.upper) == (0, np.inf) and not fit.model.discrete

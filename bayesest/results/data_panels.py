@@ -12,7 +12,7 @@ from bayesest.core.sample import Sample
 from bayesest.reporting import panels, style
 from bayesest.reporting.style import GREY, plain
 from bayesest.results import nonparametric, regression_panels
-from bayesest.results.curves import Curve, curves_of
+from bayesest.results.curves import Curve, curves_of, response_label
 from bayesest.results.family_record import FamilyRecord
 
 type Window = tuple[float, float]
@@ -20,11 +20,11 @@ type Window = tuple[float, float]
 
 def fitted(ax: Any, fit: FamilyRecord, curves: list[Curve] | None = None) -> None:
     """The panel that suits the kind of data. `curves`, from any fits of those data, replace the fit's own."""
-    sample, name = fit.sample, fit.table.frame.columns[0]
+    sample = fit.sample
     curves = curves_of(fit) if curves is None else curves
     if fit.model.conditional:
         return regression_panels.response(ax, fit, curves)
-    ax.set_xlabel("value" if name == 0 else plain(name))
+    ax.set_xlabel(response_label(fit))
     if sample.labels:
         return _shares(ax, fit, curves) if fit.model.discrete else _ellipses(ax, fit, curves)
     if sample.censored is not None or not sample.has_one_window:
@@ -79,12 +79,8 @@ def _histogram(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     if third > first:
         low, high = max(low, first - 10 * (third - first)), min(high, third + 10 * (third - first))
     margin = 0.2 * ((high - low) or abs(high) or 1)
-    heights, edges = np.histogram(
-        y,
-        int(np.clip(np.sqrt(fit.n) * 1.3, 5, 50)),
-        (low - margin / 1e3, high + margin / 1e3),
-        weights=weights,
-    )
+    bins, span = int(np.clip(np.sqrt(fit.n) * 1.3, 5, 50)), (low - margin / 1e3, high + margin / 1e3)
+    heights, edges = np.histogram(y, bins, span, weights=weights)
     heights = heights / (fit.n * np.diff(edges))
     panels.bars(ax, (edges[1:] + edges[:-1]) / 2, heights, np.diff(edges))
     window = _window(fit)
@@ -133,9 +129,7 @@ def _survival(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
         x, above = grid[grid >= x[0]], np.interp(grid[grid >= x[0]], x, above)
     ax.plot(x, above, color=GREY, label=name, **steps)
     if name == "Kaplan-Meier":
-        marks = sample.y[sample.right_censored][:300] - discrete
-        marks = marks[(marks >= x[0]) & (marks <= x[-1])]
-        ax.plot(marks, above[np.searchsorted(x, marks, "right") - 1], "|", color=GREY)
+        panels.censoring_marks(ax, sample.y[sample.right_censored] - discrete, x, above)
     for curve in curves:
         ax.plot(grid, 1 - _cdf(curve, grid, window), **curve.look(), **steps)
     if discrete:
@@ -154,18 +148,13 @@ def fit_to_survival(ax: Any) -> None:
 def _shares(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
     labels, stats = fit.sample.labels["category"], fit.problem.stats
     totals = stats["totals" if "totals" in stats else "weights"][0]
-    positions, step = np.arange(len(labels)), -(-len(labels) // 12)
+    positions = np.arange(len(labels))
     panels.bars(ax, positions, totals / totals.sum())
     for i, curve in enumerate(curves):
         means = curve.predictive.moments(fit.sample.select(slice(1)).given)[0].mean((0, 1))
-        ax.plot(
-            positions + style.spread(i, len(curves)),
-            means / means.sum(),
-            **curve.look(marker=True) | {"linestyle": "none"},
-        )
-    ax.set_xticks(
-        positions[::step], [plain(label, 12) for label in labels[::step]], rotation=30 * (len(labels) > 4)
-    )
+        look = curve.look(marker=True) | {"linestyle": "none"}
+        ax.plot(positions + style.spread(i, len(curves)), means / means.sum(), **look)
+    style.label_ticks(ax.xaxis, labels, 12, 12, rotation=30 * (len(labels) > 4))
     ax.set(ylabel="share", xlabel="")
 
 
@@ -179,8 +168,6 @@ def _ellipses(ax: Any, fit: FamilyRecord, curves: list[Curve]) -> None:
             values = curve.fit.problem.unpack(packed)
             sd = np.sqrt(values["cov"][pair, pair])
             phase = np.arccos(np.clip(values["cov"][pair[0], pair[1]] / sd.prod(), -1, 1))
-            ax.plot(
-                *(values["mu"][pair, None] + radius * sd[:, None] * np.cos([angles, angles - phase])),
-                **curve.look(),
-            )
+            ellipse = values["mu"][pair, None] + radius * sd[:, None] * np.cos([angles, angles - phase])
+            ax.plot(*ellipse, **curve.look())
     ax.set(xlabel=plain(fit.table.frame.columns[pair[0]]), ylabel=plain(fit.table.frame.columns[pair[1]]))

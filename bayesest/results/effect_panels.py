@@ -24,13 +24,11 @@ def of(fit: FamilyRecord) -> list[Callable[[Any], None]]:
     drawings: list[Callable[[Any], None]] = []
     for variable in latent.variables:
         factor, table = variable.name.removeprefix("effects_"), effects.table(fit, variable)
-        table["unpooled"] = split(latent.variables, latent.unpooled(typical[None], factor))[
-            variable.name
-        ].ravel()
+        unpooled = split(latent.variables, latent.unpooled(typical[None], factor))
+        table["unpooled"] = unpooled[variable.name].ravel()
         for term in table.index.unique("term"):
-            drawings.append(
-                partial(_shrinkage, table=table.xs(term, level="term"), title=f"{term} by {factor}")
-            )
+            rows = table.xs(term, level="term")
+            drawings.append(partial(_shrinkage, table=rows, title=f"{term} by {factor}"))
     return drawings[:_MOST_PANELS]
 
 

@@ -11,7 +11,8 @@ from bayesest.core.errors import ModelError, listed, unknown
 from bayesest.core.variables import Variable, columns_of
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Intervals
-from bayesest.results.record import Record, table_of
+from bayesest.results.record import Record
+from bayesest.results.summaries import table_of
 
 
 def conditional_modes(record: Record, estimator: str) -> tuple[Array, Array]:
@@ -34,28 +35,24 @@ def named(record: Record, factor: str | None) -> Variable:
         raise ModelError(f"Name the grouping factor, from: {listed(variables)}.")
     if factor is None:
         return next(iter(variables.values()))
-    if (
-        not isinstance(factor, str)
-        or (variable := variables.get(factor) or variables.get(factor.replace(":", "_"))) is None
+    if isinstance(factor, str) and (
+        found := variables.get(factor) or variables.get(factor.replace(":", "_"))
     ):
-        raise ModelError(unknown("grouping factor", factor, variables))
-    return variable
+        return found
+    raise ModelError(unknown("grouping factor", factor, variables))
 
 
 def table(record: Record, variable: Variable) -> pd.DataFrame:
     at, prob = columns_of(record.problem.latent.variables)[variable.name], record.settings.ci_prob
     found, estimates = Estimates.empty(1, at.stop - at.start), record.estimates
-    (ml, se), (found.values["map"], _) = (
-        [x[:, at] for x in conditional_modes(record, name)] for name in ("ml", "map")
-    )
-    found.values["ml"], margin = ml, special.ndtri((1 + prob) / 2) * se
+    ml, se = (x[:, at] for x in conditional_modes(record, "ml"))
+    found.values |= {"ml": ml, "map": conditional_modes(record, "map")[0][:, at]}
+    margin = special.ndtri((1 + prob) / 2) * se
     if record.has_draws:
         # An effect has the tails of its sd, at worst.
         own = record.problem.columns.get(variable.name.replace("effects", "sd", 1), slice(0))
         found.orders[:] = estimates.orders[0, own].min(initial=np.inf)
         found = replace(found, draws=estimates.latent[..., at], samplers=estimates.samplers)
         found.values["bayes"] = np.where(found.orders > 1, found.draws.mean((1, 2)), np.nan)
-    summary = table_of(found, Intervals(se, ml - margin, ml + margin), [variable], prob)
-    return summary.set_axis(
-        pd.MultiIndex.from_product([*map(list, variable.axes.values())], names=["level", "term"])
-    )
+    index = pd.MultiIndex.from_product([*map(list, variable.axes.values())], names=["level", "term"])
+    return table_of(found, Intervals(se, ml - margin, ml + margin), prob, index)

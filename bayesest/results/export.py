@@ -16,6 +16,7 @@ from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.options import Settings, generator_for, within_memory
 from bayesest.core.sample import Sample
 from bayesest.core.variables import Variable, split
+from bayesest.results.record import Record
 
 
 def coordinate(labels: Sequence[Any]) -> Array:
@@ -32,6 +33,26 @@ def dataset(
     coords = {dim: coordinate(labels) for v in variables for dim, labels in v.axes.items()}
     coords |= {dim: np.arange(length) for dim, length in zip(lead, packed.shape, strict=False)}
     return xr.Dataset({v.name: ((*lead, *v.axes), values[v.name]) for v in variables}, coords)
+
+
+def inference_data(record: Record) -> xr.DataTree:
+    """The data, the posterior draws with those of any group effects, and the statistics of NUTS."""
+    estimates, groups, sampler = record.estimates, record.data_groups(), record.estimates.samplers[0]
+    attrs = {
+        "sampler": sampler,
+        "random_seed": str(record.settings.random_seed),
+        "inference_library": "bayesest",
+    }
+    if record.has_draws:
+        groups["posterior"] = dataset(record.variables, estimates.draws[0].copy()).assign_attrs(attrs)
+    if estimates.latent is not None:
+        groups["posterior"].update(dataset(record.problem.latent.variables, estimates.latent[0].copy()))
+    if sampler == "nuts" and estimates.sampler_stats:
+        stats = {name: (("chain", "draw"), values[0]) for name, values in estimates.sampler_stats.items()}
+        groups["sample_stats"] = xr.Dataset(
+            stats, {dim: groups["posterior"][dim] for dim in ("chain", "draw")}
+        )
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
 
 
 def _dims(sample: Sample) -> tuple[tuple[str, ...], dict[str, Array]]:

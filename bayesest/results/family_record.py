@@ -28,7 +28,8 @@ from bayesest.inference.search import inside
 from bayesest.priors.reference import is_jeffreys
 from bayesest.results import export, saved_table
 from bayesest.results.functions import broadcast_values, in_order
-from bayesest.results.record import Record, lacking_limits, warn_of_infinite
+from bayesest.results.record import Record
+from bayesest.results.summaries import lacking_limits, warn_of_infinite
 
 _EVENT_FAMILIES = ("Bernoulli", "Binomial", "BetaBinomial", "Poisson")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,35 +11,31 @@ import pymc as pm
 import xarray as xr
 
 from bayesest.core.arrays import Array
-from bayesest.core.errors import DataError, ModelError, warn
+from bayesest.core.errors import DataError, ModelError, warn, warn_all
 from bayesest.core.files import FilePath
-from bayesest.core.variables import scalar_names, split
-from bayesest.reporting import numbers
+from bayesest.core.variables import scalar_names
 from bayesest.reporting.reports import Section
 from bayesest.reporting.result import Page, Result
 from bayesest.reporting.tables import EstimateTable
 from bayesest.results import effects, figures, model_check, residuals, storage
 from bayesest.results.answers import Population
 from bayesest.results.check import Check, check
-from bayesest.results.export import dataset
+from bayesest.results.export import inference_data
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.functions import ParameterFunction, probability_of
 from bayesest.results.model_record import ModelRecord
+from bayesest.results.page import page
 from bayesest.results.power_scale import power_scale
 from bayesest.results.ratios import RatioTable
-from bayesest.results.record import Record, derived_notes
-from bayesest.results.toolbox import Toolbox, described
+from bayesest.results.record import Record
+from bayesest.results.summaries import derived_notes
+from bayesest.results.toolbox import BayesianMethods
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-QUESTION = (
-    "What are the model's parameters, given these data? ML is the value that makes the data most probable. "
-    "MAP is the most probable value once the prior is counted too. Bayes is the mean of the posterior."
-)
 
-
-class Fit(Population, Toolbox, Result):
+class Fit(Population, BayesianMethods, Result):
     """The three estimates of one model on one data set.
 
     Attributes
@@ -59,8 +55,7 @@ class Fit(Population, Toolbox, Result):
     @classmethod
     def announced(cls, record: Record) -> "Fit":
         """The fit, with one warning if any estimate is NaN."""
-        if sentences := record.estimates.sentences():
-            warn(" ".join(sentences))
+        warn_all(record.estimates.sentences())
         return cls(record)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -71,21 +66,17 @@ class Fit(Population, Toolbox, Result):
             raise ModelError(f"{what} is for the package's own families, not for your own PyMC model.")
         return self.record
 
-    def _estimate(self, estimator: str) -> dict[str, Any]:
-        values = split(self.record.variables, self.record.reported(estimator))
-        return {v.name: v.labelled(values[v.name]) for v in self.record.variables}
-
     @property
     def ml(self) -> dict[str, Any]:
-        return self._estimate("ml")
+        return self.record.labelled(self.record.reported("ml"))
 
     @property
     def map(self) -> dict[str, Any]:
-        return self._estimate("map")
+        return self.record.labelled(self.record.reported("map"))
 
     @property
     def bayes(self) -> dict[str, Any]:
-        return self._estimate("bayes")
+        return self.record.labelled(self.record.reported("bayes"))
 
     @property
     def ml_cov(self) -> pd.DataFrame:
@@ -114,7 +105,7 @@ class Fit(Population, Toolbox, Result):
     @property
     def aic(self) -> float:
         """Akaike's criterion, at the ML estimate. Lower is better."""
-        return 2 * self.record.likelihood.dimension - 2 * self.loglik()
+        return self.record.aic
 
     @property
     def bic(self) -> float:
@@ -139,26 +130,7 @@ class Fit(Population, Toolbox, Result):
     @cached_property
     def idata(self) -> xr.DataTree:
         """The posterior draws and the data, for ArviZ. ``attrs["sampler"]`` says how they were drawn."""
-        estimates, groups = self.record.estimates, self.record.data_groups()
-        attrs = {
-            "sampler": estimates.samplers[0],
-            "random_seed": str(self.random_seed),
-            "inference_library": "bayesest",
-        }
-        if self.record.has_draws:
-            groups["posterior"] = dataset(self.record.variables, estimates.draws[0].copy()).assign_attrs(
-                attrs
-            )
-        if estimates.latent is not None:
-            groups["posterior"].update(
-                dataset(self.record.problem.latent.variables, estimates.latent[0].copy())
-            )
-        if estimates.samplers[0] == "nuts" and estimates.sampler_stats:
-            stats = {name: (("chain", "draw"), values[0]) for name, values in estimates.sampler_stats.items()}
-            groups["sample_stats"] = xr.Dataset(
-                stats, {dim: groups["posterior"][dim] for dim in ("chain", "draw")}
-            )
-        return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
+        return inference_data(self.record)
 
     def to_arviz(self) -> xr.DataTree:
         """`idata` with the log-likelihood, log prior, posterior predictive and, if proper, both prior groups."""
@@ -185,7 +157,7 @@ class Fit(Population, Toolbox, Result):
         >>> be.Binomial(n=4).fit([2]).loglik(p=[0.5, 0.1]).round(4)
         array([-0.9808, -3.0241])
         """
-        return self.record.loglik(parameters) if parameters else self.record.highest_loglik
+        return self.record.loglik(parameters) if parameters else self.record.max_loglik
 
     def prob(self, function: Callable[..., Any]) -> float:
         """The posterior probability that a statement holds. The function's arguments name parameters.
@@ -200,9 +172,8 @@ class Fit(Population, Toolbox, Result):
         if not record.has_draws and (reason := record.estimates.problems().get("bayes")):
             warn(f"No posterior probability. {reason}")
             return np.nan
-        return probability_of(
-            ParameterFunction(function, record.variables, record.known())(record.draws("prob"))
-        )
+        holds = ParameterFunction(function, record.variables, record.known())
+        return probability_of(holds(record.draws("prob")))
 
     def derive(self, **functions: Callable[..., Any]) -> pd.DataFrame:
         """The summary of functions of the parameters. One that gives a vector has a row for each element.
@@ -229,8 +200,7 @@ class Fit(Population, Toolbox, Result):
         table, notes = record.derived(
             function, [part.variable(name, record.typical()) for name, part in parts.items()]
         )
-        if notes:
-            warn(" ".join(notes))
+        warn_all(notes)
         return EstimateTable.of(table, record.settings)
 
     @cached_property
@@ -253,8 +223,7 @@ class Fit(Population, Toolbox, Result):
                 "For other functions of the parameters, use fit.derive()."
             )
         table = self._ratios.summary()
-        if notes := derived_notes(table, np.array([f"the {kind} for {term}" for kind, term in table.index])):
-            warn(" ".join(notes))
+        warn_all(derived_notes(table, np.array([f"the {kind} for {term}" for kind, term in table.index])))
         return EstimateTable.of(table, self.record.settings)
 
     def effects(self, factor: str | None = None) -> pd.DataFrame:
@@ -269,9 +238,8 @@ class Fit(Population, Toolbox, Result):
         >>> fit.effects("trial")["ml"].round(4).tolist()[::2]
         [-2.5, 2.5]
         """
-        return EstimateTable.of(
-            effects.table(self.record, effects.named(self.record, factor)), self.record.settings
-        )
+        table = effects.table(self.record, effects.named(self.record, factor))
+        return EstimateTable.of(table, self.record.settings)
 
     def logpdf(self, x: Any, estimator: str = "bayes") -> Any:
         """The log density of new, uncensored observations: plug-in, or for ``"bayes"`` averaged over the posterior.
@@ -390,45 +358,17 @@ class Fit(Population, Toolbox, Result):
         storage.write(path, self.idata, self.record)
 
     def _page(self) -> Page:
-        record = self.record
-        shown = partial(
-            numbers.estimates, estimators=record.settings.estimators, prob=record.settings.ci_prob
+        return page(
+            self.record, self._ratios if isinstance(self.record, FamilyRecord) else None, self.problems
         )
-        tables = {"Estimates": shown(record.summary)}
-        if isinstance(record, FamilyRecord):
-            tables["Estimates"] = numbers.with_roles(tables["Estimates"], record.model.parameters)
-            tables |= {"Candidates": record.candidates()} if record.problem.candidates else {}
-            if not (self._ratios.index.empty or np.isnan(record.typical()).all()):
-                tables["Ratios"] = shown(self._ratios.summary(means=False))
-        more, remarks = described(record)
-        tables, notes = tables | more, record.notes() + self._criteria() + remarks
-        problems = record.estimates.sentences()
-        problems += dict.fromkeys(
-            text for key, text in self.problems.items() if key not in record.estimates.problems()
-        )
-        return Page(record.title(), QUESTION, tables, notes, problems, [repr(self.model)], self.random_seed)
-
-    def _criteria(self) -> list[str]:
-        if (
-            self.record.problem is None
-            or np.isnan(self.record.value("ml")).all()
-            or not np.isfinite(self.loglik())
-        ):
-            return []
-        loglik, aic = map(numbers.criterion, (self.loglik(), self.aic))
-        return [f"At the ML estimate, the log-likelihood is {loglik} and AIC is {aic}."]
 
     def _goodness_of_fit(self) -> list[Section]:
         try:
             return [self.check()._section("Goodness of fit")]  # noqa: SLF001
         except ModelError as error:
-            reason = "there is no ML fit" if "ml" in self.record.estimates.problems() else ""
-            return [
-                Section(
-                    "Goodness of fit",
-                    [f"It was not tested, since {reason}." if reason else f"It was not tested. {error}"],
-                )
-            ]
+            no_ml = "ml" in self.record.estimates.problems()
+            text = "It was not tested, since there is no ML fit." if no_ml else f"It was not tested. {error}"
+            return [Section("Goodness of fit", [text])]
 
     def _details(self) -> dict[str, pd.DataFrame]:
         columns = ["ml_se", "sd", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"]

@@ -28,10 +28,8 @@ class ParameterFunction:
             raise ModelError(
                 f"Expected a function of the parameters, such as lambda p: p > 0.5, not {function!r:.60}."
             )
-        names, signature = (
-            [*(v.name for v in variables), *known],
-            inspect.signature(function).parameters.values(),
-        )
+        names = [*(v.name for v in variables), *known]
+        signature = inspect.signature(function).parameters.values()
         for parameter in signature:
             if (
                 parameter.name not in names

@@ -18,7 +18,8 @@ from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Intervals
 from bayesest.results.fit import Fit
 from bayesest.results.functions import ParameterFunction, probability_of
-from bayesest.results.record import MOST_FOLLOWED, Record, derived_notes, table_of
+from bayesest.results.record import MOST_SEARCHED, Record
+from bayesest.results.summaries import derived_notes, table_of
 
 _EXAMPLE = 'lambda fits: fits["a"]["mu"] - fits["b"]["mu"]'
 
@@ -128,9 +129,7 @@ def derived(
     """The summary of a function, and what it lacks."""
     records = list(groups.values())
     variable = function.variable(name, np.hstack([record.typical() for record in records]))
-    notes = [f"In {key}: {text}" for key, record in groups.items() for text in record.estimates.sentences()][
-        :3
-    ]
+    notes = [f"In {key}: {text}" for key, record in groups.items() for text in record.estimates.sentences()]
     if len(records) == 1:
         table, lacking = records[0].derived(function, [variable])
     else:
@@ -143,9 +142,10 @@ def derived(
             limits[1:, 0] = independent.function_limits(
                 [(r.problem, r.estimates) for r in records], function, prob
             )
-        table = table_of(found, Intervals(*limits), [variable], prob)
+        table = table_of(found, Intervals(*limits), prob, variable.scalar_names)
         lacking = derived_notes(table, table.index)
-    return table, notes * bool(table[list(records[0].settings.estimators)].isna().any(axis=None)) + lacking
+    has_nan = table[list(records[0].settings.estimators)].isna().any(axis=None)
+    return table, (notes[:3] if has_nan else []) + lacking
 
 
 def _with_others(function: ParameterFunction, others: list[Array], index: int, packed: Array) -> Array:
@@ -167,7 +167,7 @@ def _estimates(function: ParameterFunction, records: list[Record], width: int) -
     drawn = function(np.hstack([record.draws() for record in records]))
     orders, others = diagnostics.tail_orders(drawn), [record.draws()[0] for record in records]
     for i, record in enumerate(records):
-        if len(records) <= MOST_FOLLOWED or np.isfinite(record.estimates.orders).any():
+        if len(records) <= MOST_SEARCHED or np.isfinite(record.estimates.orders).any():
             own = record.derived_estimates(partial(_with_others, function, others, i), width)
             orders = np.minimum(orders, own.orders[0])
     found.orders[0] = np.where(orders > LEAST_ORDER, orders, 0)

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array
-from bayesest.core.errors import ModelError, listed, warn
+from bayesest.core.errors import ModelError, listed, warn, warn_all
 from bayesest.core.options import Settings
 from bayesest.data.table import Table
 from bayesest.inference.estimates import Estimates
@@ -22,8 +22,9 @@ from bayesest.reporting.result import Page, Result
 from bayesest.reporting.tables import EstimateTable
 from bayesest.results import figures, group_functions, population_panels, strata
 from bayesest.results.family_record import FamilyRecord, prior_texts
-from bayesest.results.fit import QUESTION, Fit
+from bayesest.results.fit import Fit
 from bayesest.results.group_functions import GroupFunction
+from bayesest.results.page import QUESTION
 from bayesest.results.typical_rows import MOST_LEVELS
 
 if TYPE_CHECKING:
@@ -78,16 +79,11 @@ class Groups(Result, Mapping[Hashable, Fit]):
 
     def __getitem__(self, key: Hashable) -> Fit:
         if key not in self._fits:
-            table = replace(
-                self._table.select(self._members[key]),
-                terms=self._terms[key] if self.model.conditional else {},
-            )
+            terms = self._terms[key] if self.model.conditional else {}
+            table = replace(self._table.select(self._members[key]), terms=terms)
             problem = self.model.problem(self.model.encode(table))
-            self._fits[key] = Fit(
-                FamilyRecord.of(
-                    self.model, table, problem, estimates=self._estimates[key], settings=self._settings
-                )
-            )
+            found = {"estimates": self._estimates[key], "settings": self._settings}
+            self._fits[key] = Fit(FamilyRecord.of(self.model, table, problem, **found))
         return self._fits[key]
 
     @property
@@ -104,12 +100,8 @@ class Groups(Result, Mapping[Hashable, Fit]):
             }
             columns["prior"] = [text for row in range(problem.size) for text in prior_texts(problem, row)]
             columns["n"] = np.repeat(problem.stats["count"], problem.width).astype(int)
-            tables.append(
-                pd.DataFrame(
-                    columns | {"parameter": problem.scalar_names() * problem.size},
-                    np.repeat(positions, problem.width),
-                )
-            )
+            columns["parameter"] = problem.scalar_names() * problem.size
+            tables.append(pd.DataFrame(columns, np.repeat(positions, problem.width)))
         table = pd.concat(tables).sort_index(kind="stable")
         labels = [
             (*(keys[i] if len(self._by) > 1 else [keys[i]]), name)
@@ -141,8 +133,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
             GroupFunction(function, self).run(partial(group_functions.derived, name))
             for name, function in functions.items()
         ]
-        if notes := dict.fromkeys(note for _, lacking in found for note in lacking):
-            warn(" ".join(notes))
+        warn_all(dict.fromkeys(note for _, lacking in found for note in lacking))
         return EstimateTable.of(pd.concat(table for table, _ in found), self._settings)
 
     def prob(self, function: Callable[..., Any]) -> float:
@@ -237,11 +228,8 @@ def _counts_and_criteria(fit: Any) -> dict[str, Any]:
     counts = {name + "s" * (name != "censored"): round(count) for name, count in fit.record.tallies().items()}
     if np.isnan(fit.record.value("ml")).all():
         return {"n": fit.n} | counts
-    return (
-        {"n": fit.n}
-        | counts
-        | {"log-likelihood": numbers.criterion(fit.loglik()), "AIC": numbers.criterion(fit.aic)}
-    )
+    criteria = {"log-likelihood": numbers.criterion(fit.loglik()), "AIC": numbers.criterion(fit.aic)}
+    return {"n": fit.n} | counts | criteria
 
 
 def _verdict(fit: Fit) -> dict[str, Any]:

@@ -3,20 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayesest.core.arrays import TINY, Array
-from bayesest.core.errors import ModelError, listed
+from bayesest.core.errors import listed
 from bayesest.core.variables import scalar_names
 from bayesest.inference import derived_limits, diagnostics, intervals
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.latent.marginal_problem import MarginalProblem
 from bayesest.inference.model_problem import ModelProblem
 from bayesest.inference.problem import Intervals
-from bayesest.results.functions import broadcast_values
 from bayesest.results.model_record import ModelRecord
 
 _STEP = 1e-4
@@ -38,10 +36,8 @@ def with_effects(marginal: MarginalProblem, found: Estimates) -> Estimates:
     }
     effects["bayes"], orders, draws = np.nan, np.inf, None
     if found.draws is not None:
-        drawn, draws = (
-            found.latent.reshape(-1, found.latent.shape[-1]),
-            _merged(marginal, found.draws, found.latent),
-        )
+        drawn = found.latent.reshape(-1, found.latent.shape[-1])
+        draws = _merged(marginal, found.draws, found.latent)
         orders = diagnostics.tail_orders(drawn)
         effects["bayes"] = np.where(orders > 1, drawn.mean(0), np.nan)
     return replace(
@@ -71,14 +67,8 @@ class MarginalRecord(ModelRecord):
         return replace(self.estimates, values={"ml": self.estimates.values["ml"][:, self.marginal.own]})
 
     @cached_property
-    def highest_loglik(self) -> float:
+    def max_loglik(self) -> float:
         return float(self.marginal.loglik(self._own.values["ml"])[0])
-
-    def loglik(self, parameters: dict[str, Any]) -> Any:
-        if not parameters.keys() <= self.marginal.columns.keys():
-            raise ModelError(f"Give a value for each of {listed(self.marginal.columns)}, and nothing else.")
-        packed = broadcast_values(self.marginal.variables, parameters)
-        return self.marginal.loglik(packed.reshape(-1, self.marginal.width)).reshape(packed.shape[:-1])[()]
 
     @cached_property
     def _own_intervals(self) -> Intervals:

@@ -16,7 +16,7 @@ from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import generator_for
 from bayesest.core.sample import Sample
 from bayesest.results.family_record import FamilyRecord
-from bayesest.results.record import warn_of_infinite
+from bayesest.results.summaries import warn_of_infinite
 
 
 def _raw_moment(family: Family, args: Arrays, power: Array) -> Array:
@@ -83,11 +83,9 @@ class MixedRecord(FamilyRecord):
         )
 
     def predict(self, new: Any, estimator: str) -> pd.DataFrame:
-        """A new level's exponential moments owe too much to rare effects and sds for one effect a draw to show them."""
-        table, (rows, _) = (
-            super().predict(new, estimator),
-            self.model.encode_new(new, self.table, self.sample, False),
-        )
+        """Under a log link, a new level's moments depend on rare effects, so those are integrated out, not drawn."""
+        table = super().predict(new, estimator)
+        rows, _ = self.model.encode_new(new, self.table, self.sample, response=False)
         wanted = self.problem.is_new(rows.given).all(0) & (self.predictive_orders(rows) > 1)
         if estimator != "bayes" or not (self._is_exponential and self.has_draws and wanted.any()):
             return table

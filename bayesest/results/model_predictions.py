@@ -20,7 +20,8 @@ from bayesest.inference import bands
 from bayesest.inference.coordinates import ROUGH_INFINITY
 from bayesest.inference.diagnostics import tail_orders
 from bayesest.results.model_rows import ModelRows, random_streams
-from bayesest.results.record import Record, warn_of_infinite
+from bayesest.results.record import Record
+from bayesest.results.summaries import warn_of_infinite
 
 _MOST_REPLICATES, _LEAST_REPLICATES, _BUDGET = 200_000, 4000, 10**7
 """Replicates of each row, and of all rows together. A 95% limit's error is then from 0.006 to 0.04 sd."""
@@ -211,4 +212,4 @@ def _mixed_orders(
                 size[:] = np.abs(drawn) + (np.abs(mean(point)) if mean else 0)
         return found
 
-    return record.derived_estimates(sizes, count, dear=True).orders[0]
+    return record.derived_estimates(sizes, count, costly=True).orders[0]

@@ -60,7 +60,7 @@ class ModelRecord(Record):
             return record
         record, names = replace(record, variables=[*problem.variables, *extra]), np.array(scalar_names(extra))
         found = record.derived_estimates(
-            lambda packed: record.extended(packed)[:, problem.width :], len(names), follow=False
+            lambda packed: record.extended(packed)[:, problem.width :], len(names), search_tails=False
         )
         joined = estimates.beside(found)
         if (heavy := listed(names[found.orders[0] <= 1])) and not joined.reasons["bayes"][0]:
@@ -163,11 +163,11 @@ class ModelRecord(Record):
         return natural_target(problem, with_priors=True).logp_at(draws) - problem.loglik(draws)
 
     def loglik(self, parameters: dict[str, Any]) -> Any:
-        problem, names = self.require_problem(), [v.name for v in self.variables]
-        if not parameters.keys() <= set(names):
-            raise ModelError(
-                f"Give a value for each of {listed(v.name for v in problem.variables)}, and nothing else."
-            )
+        problem = self.likelihood
+        # Deterministics may be given, and are ignored. Effects that are integrated out may not.
+        allowed = self.variables if problem is self.problem else problem.variables
+        if not parameters.keys() <= {v.name for v in allowed}:
+            raise ModelError(f"Give a value for each of {listed(problem.columns)}, and nothing else.")
         packed = broadcast_values(problem.variables, parameters)
         return problem.loglik(packed.reshape(-1, problem.width)).reshape(packed.shape[:-1])[()]
 
@@ -180,10 +180,8 @@ class ModelRecord(Record):
     @building_graphs()
     def pointwise_loglik(self, name: str, draws: Array) -> Array:
         """Of one observed variable, with the axes (row, draw)."""
-        graph, values = (
-            self.problem.graph,
-            split(self.problem.variables, np.nan_to_num(draws, posinf=ROUGH_INFINITY)),
-        )
+        graph = self.problem.graph
+        values = split(self.problem.variables, np.nan_to_num(draws, posinf=ROUGH_INFINITY))
         inputs = [graph.values[key] for key in values]
         at = Evaluator(inputs, unchecked([graph.log_likelihoods[name]]))
         typed = [values[x.name].astype(x.dtype) for x in inputs]
@@ -239,7 +237,6 @@ def deterministics_of(problem: ModelProblem) -> list[Variable]:
         values = Evaluator(inputs, list(graphs.values()))(*(problem.start[v.name] for v in problem.variables))
     shapes = dict(zip(graphs, map(np.shape, values), strict=True))
     names = sorted(shapes, key=lambda name: np.prod(shapes[name]))
-    kept = names[
-        : np.searchsorted(np.cumsum([np.prod(shapes[name]) for name in names]), _MOST_DETERMINISTIC, "right")
-    ]
+    totals = np.cumsum([np.prod(shapes[name]) for name in names])
+    kept = names[: np.searchsorted(totals, _MOST_DETERMINISTIC, "right")]
     return [problem.variable(name, shape) for name, shape in shapes.items() if name in kept]

@@ -11,8 +11,9 @@ from scipy import special
 from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError
 from bayesest.core.options import TITLES, choice
-from bayesest.reporting import style
+from bayesest.reporting import panels, style
 from bayesest.reporting.style import GREY, Drawing, plain
+from bayesest.results.curves import is_positive, response_label
 from bayesest.results.data_panels import fit_to_survival
 from bayesest.results.strata import Stratum
 
@@ -96,21 +97,8 @@ def _points(ax: Any, x: Array, y: Array, colour: Any) -> None:
     """Evenly spaced ranks, and the extremes, where there are too many."""
     rows = np.arange(len(x))
     rows = rows[(rows % -(-len(x) // 300 or -1) == 0) | (rows < 30) | (rows >= len(x) - 30)]
-    ax.plot(
-        x[rows],
-        y[rows],
-        "o",
-        color=colour or GREY,
-        markersize=3.5,
-        zorder=4,
-        label=None if colour else "data",
-    )
-
-
-def _response(strata: list[Stratum]) -> str:
-    fit = strata[0].fit
-    name = (fit.model.conditional and fit.model.formula.split("~")[0].strip()) or fit.table.frame.columns[0]
-    return "value" if name == 0 else plain(name)
+    label = None if colour else "data"
+    ax.plot(x[rows], y[rows], "o", color=colour or GREY, markersize=3.5, zorder=4, label=label)
 
 
 def _held(strata: list[Stratum]) -> str:
@@ -126,25 +114,16 @@ def _survival(ax: Any, strata: list[Stratum], estimator: str | None) -> None:
     _fitted(ax, strata, estimator, "survival", grid, grid)
     for stratum, colour in _coloured(strata):
         if steps := stratum.steps():
-            x, above = (
-                np.r_[min(max(low, steps.start), steps.x[0]), steps.x],
-                1 - np.r_[steps.cdf[0], steps.cdf],
-            )
-            line = "steps-post" if model.discrete else "default"
-            ax.plot(
-                x,
-                above,
-                color=colour or GREY,
-                linewidth=1,
-                drawstyle=line,
-                label=None if colour else steps.name,
-            )
+            x = np.r_[min(max(low, steps.start), steps.x[0]), steps.x]
+            above = 1 - np.r_[steps.cdf[0], steps.cdf]
+            line, label = "steps-post" if model.discrete else "default", None if colour else steps.name
+            ax.plot(x, above, color=colour or GREY, linewidth=1, drawstyle=line, label=label)
             if stratum.data is not None and steps.name != "Turnbull":
-                marks = stratum.data.y[stratum.data.right_censored][:300] - model.discrete
-                ax.plot(marks, above[np.searchsorted(x, marks, "right") - 1], "|", color=colour or GREY)
+                times = stratum.data.y[stratum.data.right_censored] - model.discrete
+                panels.censoring_marks(ax, times, x, above, colour or GREY)
             if colour:
                 ax.plot([], [], color=GREY, linewidth=1, label=steps.name)
-    ax.set(xlabel=_response(strata), ylabel="survival" + _held(strata))
+    ax.set(xlabel=response_label(strata[0].fit), ylabel="survival" + _held(strata))
     fit_to_survival(ax)
 
 
@@ -163,9 +142,7 @@ def _probability(ax: Any, strata: list[Stratum], estimator: str | None) -> None:
         _points(ax, x, p, colour)
     drawn = np.concatenate([line.get_xdata() for line in ax.lines])
     drawn = drawn[np.isfinite(drawn)]
-    is_log = (
-        (model.support.lower, model.support.upper) == (0, np.inf) and drawn.min() > 0 and not model.discrete
-    )
+    is_log = is_positive(strata[0].fit) and drawn.min() > 0
     scaled, unscaled = (np.log, np.exp) if is_log else (np.asarray, np.asarray)
     ax.set_xlim(
         unscaled(scaled([drawn.min(), drawn.max()]) + (np.ptp(scaled(drawn)) or 1) * np.array([-0.1, 0.1]))
@@ -178,7 +155,7 @@ def _probability(ax: Any, strata: list[Stratum], estimator: str | None) -> None:
         if model.discrete or not (np.isfinite(heights).all() and (np.diff(heights) > 0).all()):
             heights = special.ndtri(special.expit(knots))
     _paper(ax, special.expit(knots), heights, levels[[0, -1]])
-    ax.set(xlabel=_response(strata), ylabel="share at or below" + _held(strata))
+    ax.set(xlabel=response_label(strata[0].fit), ylabel="share at or below" + _held(strata))
 
 
 def _paper(ax: Any, levels: Array, heights: Array, ends: Array) -> None:
@@ -212,4 +189,7 @@ def _return_levels(ax: Any, strata: list[Stratum], estimator: str | None, rate: 
     elif high > low:  # A limit far out in a heavy tail would flatten the curves.
         ax.set_ylim(max(ax.get_ylim()[0], 1.2 * low - 0.2 * high), min(ax.get_ylim()[1], 2 * high - low))
     unit = f"at {rate:.4g} observations in a unit of time" if rate else "in observations"
-    ax.set(xlabel=f"return period, {unit}", ylabel=f"return level of {_response(strata)}" + _held(strata))
+    ax.set(
+        xlabel=f"return period, {unit}",
+        ylabel=f"return level of {response_label(strata[0].fit)}" + _held(strata),
+    )

@@ -11,6 +11,7 @@ from bayesest.core.arrays import Array
 from bayesest.core.threads import few_threads
 from bayesest.inference.problem import Intervals
 from bayesest.results.family_record import FamilyRecord
+from bayesest.results.summaries import table_of
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,6 @@ class RatioTable:
     @np.errstate(all="ignore")
     def summary(self, means: bool = True) -> pd.DataFrame:
         """Whether posterior `means` exist takes a search of the tails, so a printed table does without them."""
-        found = self.record.derived_estimates(self._values, len(self.index), follow=means)
-        columns = found.summary(self._intervals, self.record.settings.ci_prob)
-        table = pd.DataFrame({name: column[0] for name, column in columns.items()}, self.index)
+        found = self.record.derived_estimates(self._values, len(self.index), search_tails=means)
+        table = table_of(found, self._intervals, self.record.settings.ci_prob, self.index)
         return table if means else table.assign(bayes=np.nan)

@@ -12,16 +12,17 @@ import pymc as pm
 import xarray as xr
 
 from bayesest.core.arrays import Array, Arrays
-from bayesest.core.errors import ModelError, listed, warn
+from bayesest.core.errors import ModelError, warn
 from bayesest.core.options import ESTIMATORS, TITLES, Settings, choice, generator_for
 from bayesest.core.threads import few_threads
-from bayesest.core.variables import Variable, scalar_names
+from bayesest.core.variables import Variable, scalar_names, split
 from bayesest.inference import derived_limits, diagnostics, evidence, expectations, intervals
 from bayesest.inference.draws import LEAST_ORDER
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Intervals, LogIntegral
+from bayesest.results.summaries import derived_notes, lacking_limits, table_of
 
-MOST_FOLLOWED = 30
+MOST_SEARCHED = 30
 """With more unknowns than this, only the draws judge whether a function of them has a mean."""
 
 
@@ -120,6 +121,11 @@ class Record(ABC):
         """`value`, with NaN for a parameter that has no bearing on the fit there."""
         return self.value(estimator)
 
+    def labelled(self, packed: Array) -> dict[str, Any]:
+        """One value of each column, by variable: a float, a Series or a DataFrame."""
+        values = split(self.variables, packed)
+        return {v.name: v.labelled(values[v.name]) for v in self.variables}
+
     def typical(self) -> Array:
         """Packed values at which to try a function: an estimate or a draw, whichever lacks least."""
         points = np.array([self.value("ml"), self.value("map"), self.draws()[0]])
@@ -139,9 +145,13 @@ class Record(ABC):
         return np.full_like(self.estimates.orders, np.nan)
 
     @cached_property
-    def highest_loglik(self) -> float:
+    def max_loglik(self) -> float:
         problem = self.require_problem()
         return float(problem.loglik(self.value("ml")[None, : problem.width])[0])
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.likelihood.dimension - 2 * self.max_loglik
 
     def for_evidence(self) -> tuple[Any, Array | slice]:
         """The problem to integrate, and its columns among the draws."""
@@ -184,7 +194,7 @@ class Record(ABC):
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        table = table_of(self.estimates, self.intervals, self.variables, self.settings.ci_prob)
+        table = table_of(self.estimates, self.intervals, self.settings.ci_prob, scalar_names(self.variables))
         table = table.assign(ml=self.reported("ml"), map=self.reported("map"))
         return table.assign(prior=self.given.get("prior_texts") or self.own_prior_texts())
 
@@ -202,14 +212,14 @@ class Record(ABC):
         """The summary of a function of all the columns, and what it lacks."""
         found = self.derived_estimates(function, len(scalar_names(variables)))
         limits = self.derived_intervals(function, found.values["ml"][0], self.intervals.se[0])
-        table = table_of(found, limits, variables, self.settings.ci_prob)
+        table = table_of(found, limits, self.settings.ci_prob, scalar_names(variables))
         return table, derived_notes(table, table.index, saved=self.problem is None)
 
     @np.errstate(all="ignore")
     def derived_estimates(
-        self, function: Callable[[Array], Array], width: int, follow: bool = True, dear: bool = False
+        self, function: Callable[[Array], Array], width: int, search_tails: bool = True, costly: bool = False
     ) -> Estimates:
-        """The modes' values, and the draws' with their mean. Tails are followed where that is asked and quick."""
+        """The modes' values, and the draws' with their mean. The tails are searched only where that is quick."""
         found, problem = Estimates.empty(1, width), self.problem
         for name in ("ml", "map"):
             if not np.isnan(self.value(name)).all():
@@ -217,16 +227,14 @@ class Record(ABC):
         if not self.has_draws:
             return found
         drawn = function(self.draws())
-        orders, moments = (
-            diagnostics.tail_orders(drawn),
-            np.vstack([drawn.mean(0), np.full((2, width), np.nan)]),
-        )
+        orders = diagnostics.tail_orders(drawn)
+        moments = np.vstack([drawn.mean(0), np.full((2, width), np.nan)])
         smooth = problem and not (problem.candidates or problem.discrete or problem.is_hierarchy)
-        if follow and smooth and problem.dimension <= MOST_FOLLOWED:
+        if search_tails and smooth and problem.dimension <= MOST_SEARCHED:
             own, rng = slice(problem.width), generator_for(self.settings.random_seed, self.draws())
             of_own = lambda packed: function(self.extended(packed))  # noqa: E731
             orders, moments = expectations.moments(
-                problem, of_own, self.draws()[:, own], drawn, self.estimates.orders[0, own], rng, dear
+                problem, of_own, self.draws()[:, own], drawn, self.estimates.orders[0, own], rng, costly
             )
         orders = np.where(np.isinf(moments[0]), 0, orders)
         found.orders[0] = np.where(orders > LEAST_ORDER, orders, 0)
@@ -264,40 +272,3 @@ class Record(ABC):
         moved = np.where(np.isnan(se), np.where(np.isfinite(centre), centre / 2 + 1 / np.pi, np.pi), centre)
         same = np.equal(*of_own(np.array([centre, moved])))
         return np.where(same & (errors > 0), errors, np.nan)
-
-
-def table_of(estimates: Estimates, limits: Intervals, variables: list[Variable], prob: float) -> pd.DataFrame:
-    columns = estimates.summary(limits, prob)
-    return pd.DataFrame({name: column[0] for name, column in columns.items()}, scalar_names(variables))
-
-
-def warn_of_infinite(predictions: pd.DataFrame, population: str) -> None:
-    """`population` is the call that gives the population's mean."""
-    if lost := [name for name in ("mean", "sd") if predictions[name].isna().any()]:
-        warn(
-            f"The predictive distribution has no finite {' or '.join(lost)}: it gives weight, however "
-            "little, to very heavy tails. Use the median and the interval, or a bounded prior."
-            + f" For the population's mean, with its median and interval, use {population}."
-            * ("mean" in lost)
-        )
-
-
-def derived_notes(table: pd.DataFrame, names: Array, saved: bool = False) -> list[str]:
-    """Why a derived table lacks any posterior mean or confidence limit. A `saved` fit has no model."""
-    notes = []
-    if heavy := listed(names[(table["bayes"].isna() & table["median"].notna()).to_numpy()], 8):
-        notes.append(
-            f"The posterior of {heavy} is too heavy-tailed: it has no finite mean, or none that draws "
-            "can measure. Use the median."
-        )
-    if lacking := lacking_limits(names, *table[["ml", "ml_lb", "ml_ub"]].to_numpy().T):
-        notes.append("Profile limits need the PyMC model, which was not saved." if saved else lacking)
-    return notes
-
-
-def lacking_limits(names: Array, ml: Array, lb: Array, ub: Array) -> str:
-    lacking = listed(np.asarray(names)[~np.isnan(ml) & (np.isnan(lb) | np.isnan(ub))], 8)
-    return lacking and (
-        f"A confidence limit of {lacking} was not found: there are too few observations to give one, or the "
-        "profile likelihood has a corner or a pole there, or runs to the edge of the family. Use the Bayes interval."
-    )

@@ -12,7 +12,7 @@ from bayesest.core.arrays import Array
 from bayesest.core.sample import Sample
 from bayesest.reporting import panels, style
 from bayesest.reporting.style import GREY, LIGHT, PALETTE, plain
-from bayesest.results.curves import Curve, curves_of
+from bayesest.results.curves import Curve, curves_of, is_positive, response_label
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.residuals import quantile_residuals, uniforms_for
 from bayesest.results.typical_rows import MOST_LEVELS, Predictors
@@ -71,7 +71,7 @@ def _curves(
     new = [c.fit.model.encode_new(rows, c.fit.table, c.fit.sample, response=False)[0] for c in curves]
     means = [_means(curve, own) for curve, own in zip(curves, new, strict=True)]
     has_mean, prob = all(np.isfinite(mean).all() for mean in means), fit.settings.ci_prob
-    # The mean of censored lifetimes owes most to a tail that was not seen.
+    # The mean of censored lifetimes depends mostly on a tail that was not observed.
     centre = "mean" if has_mean and (fit.model.discrete or fit.sample.censored is None) else "median"
     band = (
         partial(ax.fill_between, alpha=0.2, linewidth=0)
@@ -98,14 +98,8 @@ def _curves(
     if curves and is_line and not fit.model.discrete and _spread_varies(curves[0].fit):
         for side in (-1, 1):
             end = np.median(_quantiles(curves[0], new[0], (1 + side * prob) / 2), 0)
-            ax.plot(
-                positions,
-                end,
-                ":",
-                color=colour or GREY,
-                linewidth=1,
-                label=f"{100 * prob:g}% of the population",
-            )
+            label = f"{100 * prob:g}% of the population"
+            ax.plot(positions, end, ":", color=colour or GREY, linewidth=1, label=label)
     return centre, has_mean
 
 
@@ -120,8 +114,7 @@ def _predictor_axis(ax: Any, predictors: Predictors) -> tuple[Array, Array, dict
         x, grid = pd.factorize(frame[along], sort=True) if along else (np.zeros(len(frame)), [0])
         positions = np.arange(len(grid))
         x = x + np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
-        step = -(-len(grid) // MOST_LEVELS)
-        ax.set_xticks(positions[::step], [plain(label, 12) for label in grid[::step]])
+        style.label_ticks(ax.xaxis, grid, MOST_LEVELS, 12)
     ax.set_xlabel(plain(along, 25))
     return x, positions, {along: list(grid)}
 
@@ -135,10 +128,6 @@ def _weight_shares(sample: Sample, rows: Array) -> Array | None:
 def _exposure(fit: FamilyRecord, rows: Sample) -> Array:
     """Counts are drawn as shares of their trials, or as rates."""
     return rows.given.get("n", np.exp(rows.given.get("offset", 0)) if Predictors(fit).sizes else 1)
-
-
-def _is_positive(fit: FamilyRecord) -> bool:
-    return (fit.model.support.lower, fit.model.support.upper) == (0, np.inf) and not fit.model.discrete
 
 
 def _spread_varies(fit: FamilyRecord) -> bool:
@@ -182,14 +171,12 @@ def _observations(ax: Any, fit: FamilyRecord, x: Array, rows: Array, colour: Any
 
 
 def _response_axis(ax: Any, fit: FamilyRecord, centre: str, has_mean: bool) -> None:
-    name = fit.model.formula.split("~")[0].strip() or fit.table.frame.columns[0]
     per = f" per {plain(sizes[0], 15)}" if (sizes := Predictors(fit).sizes) else ""
-    ax.set_ylabel(plain(name) + per + " (lines: median)" * (centre == "median"))
+    ax.set_ylabel(response_label(fit) + per + " (lines: median)" * (centre == "median"))
     first, third = np.quantile(fit.sample.y, [0.25, 0.75])
     if levels := fit.sample.labels.get("category"):
-        step = -(-len(levels) // 12)
-        ax.set_yticks(range(0, len(levels), step), [plain(level, 12) for level in levels[::step]])
-    elif _is_positive(fit):
+        style.label_ticks(ax.yaxis, levels, 12, 12)
+    elif is_positive(fit):
         if ax.dataLim.ymax > _LOG_SCALE * ax.dataLim.ymin > 0:
             style.log_axis(ax, "y")
     elif not has_mean and third > first:
@@ -211,7 +198,7 @@ def residuals(ax: Any, fit: FamilyRecord) -> None:
         label += " level, from 0" * ("category" in sample.labels)
         if not np.ptp(fitted):
             fitted, label = _predictor_axis(ax, Predictors(fit))[0][rows], ax.get_xlabel()
-        elif _is_positive(fit) and fitted.max() > _LOG_SCALE * fitted.min():
+        elif is_positive(fit) and fitted.max() > _LOG_SCALE * fitted.min():
             ax.set_xscale("log")
         ax.axhline(0, color=LIGHT)
         panels.scatter(ax, fitted, z, None, shares=_weight_shares(fit.sample, rows))

@@ -43,7 +43,7 @@ _FARTHEST = 40
 
 
 @dataclass(frozen=True)
-class _Design:
+class _MLFit:
     """The ML fit on one data set's rows."""
 
     problem: FamilyProblem
@@ -121,7 +121,7 @@ class _Design:
         return np.linalg.qr(gradient / np.linalg.norm(gradient, axis=0))[0] / root
 
     @property
-    def freedom(self) -> float:
+    def residual_df(self) -> float:
         return self.sample.count[0] - self.basis.shape[1]
 
     def projected(self, residuals: Array) -> Array:
@@ -132,15 +132,19 @@ class _Design:
         if self.distinct <= self.basis.shape[1] or not (keys := self.keys(3)):
             return {}
         if len(residuals) > 1:
-            return {_CURVE: monte_carlo_p(sum(_wander(residuals * sd, key) for key in keys) / (sd @ sd))}
+            return {
+                _CURVE: monte_carlo_p(
+                    sum(_cumulative_squares(residuals * sd, key) for key in keys) / (sd @ sd)
+                )
+            }
         return {_CURVE: drift(residuals[0] * sd, sd, self.basis, keys, self.sample.frequencies[0])}
 
 
 def pearson_tests(problem: FamilyProblem, ml: Array, simulations: int, rng: np.random.Generator) -> Tests:
     """With no `simulations`, the p-values are from large-sample theory."""
     assert problem.sample is not None
-    fit, sample = _Design(problem, problem.sample, ml), problem.sample
-    if fit.freedom < 3:
+    fit, sample = _MLFit(problem, problem.sample, ml), problem.sample
+    if fit.residual_df < 3:
         return {}
     mean, variance = (np.broadcast_to(x, sample.y.shape)[0] for x in fit.predictive.moments(sample.given))
     y = with_simulations(problem.family, sample, fit.values, simulations, rng).y if simulations else sample.y
@@ -161,15 +165,15 @@ def quantile_tests(
     assert problem.sample is not None
     sample, family = problem.sample, problem.family
     if sample.weights is not None and (family.discrete or family.atom or sample.censored is not None):
-        sample = _one_by_one(sample, rng)
-    fit, weights, count = _Design(problem, sample, ml), sample.frequencies[0], sample.count[0]
+        sample = _unweighted(sample, rng)
+    fit, weights, count = _MLFit(problem, sample, ml), sample.frequencies[0], sample.count[0]
     z = quantile_residuals(fit.predictive, sample, rng.random(sample.rows)).clip(-_FARTHEST, _FARTHEST)
     if fit.model.family.bounds(problem.stats):  # ML may put an end of the support on a row.
         z = z.clip(special.ndtri(0.5 / count), -special.ndtri(0.5 / count))
     residuals = fit.projected(np.vstack([z, rng.normal(size=(simulations, sample.rows))]))
     squares = residuals**2 @ weights
     tests: Tests = {}
-    if fit.freedom < 3:
+    if fit.residual_df < 3:
         return tests, z, weights
     room = 1 - (fit.basis**2).sum(1)
     free = room > _LEAST_FREEDOM
@@ -178,11 +182,9 @@ def quantile_tests(
     tests |= normality(residuals[0], weights) if simulations else normality(studentised, weights[free])
     if (alone := len(fit.location) == problem.width) or fit.model.discrete:
         # Any other estimate may have brought the mean square up to 1.
-        below, above = (
-            special.chdtr(fit.freedom, squares[0]),
-            special.chdtrc(fit.freedom if alone else count, squares[0]),
-        )
-        tests[_SPREAD] = squares[0] / fit.freedom, min(1, 2 * min(below, above))
+        below = special.chdtr(fit.residual_df, squares[0])
+        above = special.chdtrc(fit.residual_df if alone else count, squares[0])
+        tests[_SPREAD] = squares[0] / fit.residual_df, min(1, 2 * min(below, above))
     residuals /= np.sqrt(squares / count)[:, None]
     tests |= fit.curve_test(residuals, np.ones(sample.rows))
     if (keys := fit.keys(2)) and simulations:
@@ -195,7 +197,7 @@ def quantile_tests(
     return tests, z, weights
 
 
-def _one_by_one(sample: Sample, rng: np.random.Generator) -> Sample:
+def _unweighted(sample: Sample, rng: np.random.Generator) -> Sample:
     """A row for each observation, so that each is randomised on its own. Of very many, a random share."""
     share = min(1, max(_MOST_COPIES, sample.rows) / sample.count[0])
     return replace(sample, weights=rng.binomial(sample.frequencies.astype(int), share)).expanded()
@@ -222,7 +224,7 @@ def _size_drift(sizes: Array, keys: list[Array], weights: Array) -> tuple[float,
     return drift(scores, np.ones(len(sizes)), np.full((len(sizes), 1), count**-0.5), keys, weights)
 
 
-def _wander(residuals: Array, key: Array) -> Array:
+def _cumulative_squares(residuals: Array, key: Array) -> Array:
     """The mean square of the running sum of residuals, in the order of `key` (Stute, 1997)."""
     order = np.argsort(key)
     return (np.cumsum(residuals[:, order], axis=1)[:, np.diff(key[order], append=np.inf) > 0] ** 2).mean(1)

@@ -40,10 +40,8 @@ def _kaplan_meier(y: Array, censored: Array, weights: Array) -> tuple[Array, Arr
 def survival_distance(cdf: Array, censored: Array, weights: Array) -> Array:
     """The Cramer-von Mises distance between the fit and the Kaplan-Meier curve, over the observed range."""
     levels, survival = _kaplan_meier(cdf, censored, weights)
-    edges, heights = (
-        np.pad(levels, ((0, 0), (1, 0))),
-        1 - np.pad(survival, ((0, 0), (1, 0)), constant_values=1)[:, :-1],
-    )
+    edges = np.pad(levels, ((0, 0), (1, 0)))
+    heights = 1 - np.pad(survival, ((0, 0), (1, 0)), constant_values=1)[:, :-1]
     return weights.sum(1) * ((edges[:, 1:] - heights) ** 3 - (edges[:, :-1] - heights) ** 3).sum(1) / 3
 
 
@@ -140,6 +138,15 @@ def normality(y: Array, weights: Array) -> Tests:
     if width > 1:
         return {"normality (Henze-Zirkler)": henze_zirkler(rows)}
     return {"normality (Shapiro-Wilk)": tuple(stats.shapiro(rows[:, 0]))}
+
+
+def bonferroni(columns: list[Tests]) -> tuple[Tests, int]:
+    """The test with the least p-value, multiplied by the number of tests, and the column that it is of."""
+    tests = [(name, *test, i) for i, own in enumerate(columns) for name, test in own.items()]
+    if not tests:
+        return {}, 0
+    name, statistic, p_value, column = min(tests, key=lambda test: test[2])
+    return {name: (statistic, min(1, p_value * len(tests)))}, column
 
 
 def monte_carlo_p(statistics: Array, two_sided: bool = False) -> tuple[float, float]:

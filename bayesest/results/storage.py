@@ -16,8 +16,8 @@ from bayesest.core.options import ESTIMATORS, Settings
 from bayesest.core.variables import Variable
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Intervals, LogIntegral
+from bayesest.results.prior_summaries import mixture_weights
 from bayesest.results.record import Record
-from bayesest.results.toolbox import mixture_weights
 
 FORMAT = 2
 _GROUP, _VERSION = "bayesest", "bayesest_format"
@@ -52,9 +52,8 @@ def write(path: FilePath, idata: xr.DataTree, record: Record) -> None:
     if "custom" in facts:  # These need the model, which is not saved.
         facts |= {"evidence": record.evidence, "mixture_weights": mixture_weights(record).to_numpy().tolist()}
     found = estimates.values | estimates.measures | {name: getattr(estimates, name) for name in _ARRAYS}
-    arrays |= {name: x[0] for name, x in found.items() if x is not None} | {
-        "limits": np.array(record.intervals)
-    }
+    arrays |= {name: x[0] for name, x in found.items() if x is not None}
+    arrays["limits"] = np.array(record.intervals)
     arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), dtype=np.uint8)
     own = {
         name: ([f"{name}_{i}" for i in range(np.ndim(x))], x) for name, x in arrays.items() if x is not None
@@ -114,10 +113,8 @@ def _unpack(tree: xr.DataTree) -> Saved:
     ]
     estimates, outcome = Estimates.empty(1, len(arrays["ml"])), facts["outcome"]
     for name in ESTIMATORS:
-        estimates.values[name][0], estimates.reasons[name][0] = (
-            arrays[name],
-            outcome["problems"].get(name, ""),
-        )
+        estimates.values[name][0] = arrays[name]
+        estimates.reasons[name][0] = outcome["problems"].get(name, "")
     estimates = replace(estimates, **{name: arrays[name][None] for name in _ARRAYS if name in arrays})
     estimates.measures |= {name: arrays[name][None] for name in estimates.measures if name in arrays}
     estimates.exact[0], estimates.samplers[0] = outcome["exact"], outcome["sampler"]
@@ -131,13 +128,5 @@ def _unpack(tree: xr.DataTree) -> Saved:
     given: dict[str, Any] = {"intervals": Intervals(*arrays["limits"])} if "limits" in arrays else {}
     given["prior_texts"], given["mixture_weights"] = facts.get("priors"), facts.get("mixture_weights", [])
     given |= {"evidence": LogIntegral(*facts["evidence"])} if "evidence" in facts else {}
-    return Saved(
-        int(tree.attrs[_VERSION]),
-        variables,
-        estimates,
-        Settings(**facts["settings"]),
-        given,
-        facts,
-        arrays,
-        tree,
-    )
+    version, settings = int(tree.attrs[_VERSION]), Settings(**facts["settings"])
+    return Saved(version, variables, estimates, settings, given, facts, arrays, tree)

@@ -14,7 +14,7 @@ from bayesest.core.threads import few_threads
 from bayesest.data.columns import as_frame
 from bayesest.inference import bands
 from bayesest.results import nonparametric
-from bayesest.results.answers import FORMULAS, is_vector
+from bayesest.results.answers import FORMULAS, back_transform, is_vector
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.typical_rows import MOST_LEVELS, Predictors
 
@@ -64,12 +64,10 @@ class Stratum:
         given = self.row.given
         return Answers(self.fit.population(given), FORMULAS[what][0], x, np.zeros(len(x), dtype=int), given)
 
-    def _scale(self, what: str) -> Any:
-        return np.ceil if what == "quantile" and self.fit.model.discrete else FORMULAS[what][1]
-
     @np.errstate(all="ignore")
     def _drawn(self, what: str, x: Array, estimator: str) -> Array:
-        return self._scale(what)(self._answers(what, x)(self._values(estimator), np.arange(len(x))[None]))
+        drawn = self._answers(what, x)(self._values(estimator), np.arange(len(x))[None])
+        return back_transform(self.fit, what)(drawn)
 
     def curve(self, what: str, x: Array, estimator: str | None = None) -> Array:
         """The ``"survival"`` or ``"quantile"``. A quantile's posterior may have no mean, so Bayes takes its median."""
@@ -85,9 +83,8 @@ class Stratum:
                 self._drawn(what, x, "bayes"), [(1 - prob) / 2, (1 + prob) / 2], 0, method="nearest"
             )
         with few_threads():
-            return self._scale(what)(
-                bands.limits(fit.problem, fit.estimates, self._answers(what, x), len(x), prob)
-            )
+            limits = bands.limits(fit.problem, fit.estimates, self._answers(what, x), len(x), prob)
+        return back_transform(fit, what)(limits)
 
     def steps(self) -> Steps | None:
         """Truncated data say nothing of the share outside their window, so that is taken from the fit."""
@@ -106,51 +103,46 @@ class Stratum:
 
 def of(fit: FamilyRecord, new: Any = None) -> list[Stratum]:
     """One for a plain fit. A regression has one for each row of `new`, each setting, or each level of a factor."""
-    sample = fit.sample
-    if not fit.model.conditional and "n" in sample.given and sample.y.ndim == 2:
+    if fit.model.conditional:
+        found = _by_predictors(fit, new)
+    elif "n" in fit.sample.given and fit.sample.y.ndim == 2:
         found = _by_trials(fit, new)
-    elif not fit.model.conditional:
-        found = [Stratum("", fit, fit.population_rows(new)[0], sample)]
     else:
-        predictors, frame = Predictors(fit), fit.table.frame
-        new, named = _settings(predictors) if new is None else (as_frame(new), predictors.shown)
-        if len(new) > MOST_LEVELS:
-            raise ModelError(
-                f"new has {len(new):,} rows, and at most {MOST_LEVELS} curves can be told apart."
-            )
-        rows, found, is_experiment = fit.population_rows(new)[0], [], _is_experiment(predictors)
-        columns, named = ([name for name in names if name in new] for names in (predictors.inputs, named))
-        for i in range(len(new)):
-            own = np.flatnonzero(
-                np.all([np.ones(len(frame))] + [frame[c] == new[c].iloc[i] for c in columns], 0)
-            )
-            label = ", ".join(f"{name} = {_text(new[name].iloc[i])}" for name in named)
-            # Beside other predictors, the few rows that happen to be typical in all of them are no sample.
-            typical = len(named) < len(predictors.shown)
-            data = fit.sample.select(own) if own.size and not typical and is_experiment else None
-            found.append(Stratum(label, fit, rows.select(slice(i, i + 1)), data, typical))
+        found = [Stratum("", fit, fit.population_rows(new)[0], fit.sample)]
     if is_vector(fit, found[0].row) or "category" in fit.sample.labels:
         raise ModelError(f'{fit.model.family_name} observations are not single numbers. Use kind="data".')
     return found
 
 
+def _by_predictors(fit: FamilyRecord, new: Any) -> list[Stratum]:
+    predictors, frame = Predictors(fit), fit.table.frame
+    new, named = _settings(predictors) if new is None else (as_frame(new), predictors.shown)
+    if len(new) > MOST_LEVELS:
+        raise ModelError(f"new has {len(new):,} rows, and at most {MOST_LEVELS} curves can be told apart.")
+    rows, found = fit.population_rows(new)[0], []
+    columns, named = ([name for name in names if name in new] for names in (predictors.inputs, named))
+    # Beside other predictors, the few rows that happen to be typical in all of them are no sample.
+    typical = len(named) < len(predictors.shown)
+    has_samples = not typical and _is_experiment(predictors)
+    for i in range(len(new)):
+        own = np.flatnonzero(np.all([np.ones(len(frame))] + [frame[c] == new[c].iloc[i] for c in columns], 0))
+        label = ", ".join(f"{name} = {_text(new[name].iloc[i])}" for name in named)
+        data = fit.sample.select(own) if own.size and has_samples else None
+        found.append(Stratum(label, fit, rows.select(slice(i, i + 1)), data, typical))
+    return found
+
+
 def _by_trials(fit: FamilyRecord, new: Any) -> list[Stratum]:
-    """Counts out of unlike numbers of trials come from unlike populations."""
-    trials = fit.sample.given["n"][0]
-    sizes = np.unique(
-        np.quantile(trials, np.linspace(0, 1, _FEW_SETTINGS), method="nearest")
-        if new is None
-        else fit.population_rows(new)[0].given["n"]
-    )
-    return [
-        Stratum(
-            f"n = {n:g}",
-            fit,
-            fit.population_rows(int(n))[0],
-            fit.sample.select(trials == n) if n in trials else None,
-        )
-        for n in sizes[:MOST_LEVELS]
-    ]
+    """Counts out of different numbers of trials come from different populations."""
+    trials, found = fit.sample.given["n"][0], []
+    if new is None:
+        sizes = np.quantile(trials, np.linspace(0, 1, _FEW_SETTINGS), method="nearest")
+    else:
+        sizes = fit.population_rows(new)[0].given["n"]
+    for n in np.unique(sizes)[:MOST_LEVELS]:
+        data = fit.sample.select(trials == n) if n in trials else None
+        found.append(Stratum(f"n = {n:g}", fit, fit.population_rows(int(n))[0], data))
+    return found
 
 
 def _is_experiment(predictors: Predictors) -> bool:
