@@ -15,7 +15,7 @@ _LOG_STEPS, _STEPS = 2.0 ** np.arange(-2, 7), np.arange(1, 10) * 3.0
 _NEARER = 8
 """A joint coordinate is followed this many times less far, since a covariance is soon lost in rounding."""
 _DOUBLING = 1.5
-"""A growth that rises by this factor in a step is nearer to doubling than to staying as it is."""
+"""A growth rate that rises by more than this factor in a step counts as doubling."""
 _DEPTH = 100
 """A path is searched to this drop in log density for each row, which a tail that is a power never reaches."""
 _LEVEL = 0.01
@@ -54,16 +54,16 @@ class TailPaths:
         offsets = (2 * side[:, None] - 1) * np.where(self.curved, logs, sds * np.exp(logs))
         depth = _DEPTH * (30 + max(coordinates.problem.counts.max(), target.length))
         path = tails.marginal_path(target, rows, centres[self.each], bases[self.each], index, offsets, depth)
-        points = _beyond_abyss(target, rows, path, centres[self.each], offsets)
+        points = _extrapolated(target, rows, path, centres[self.each], offsets)
         self.values = over_batch(columns, target.values(points, rows))
         # Where the others have no maximum, the density at the point reached still bounds the mass from below.
-        heights = target.logp(points, rows)
-        self.widths = np.where(np.isfinite(path.densities), path.densities - heights, np.nan)
+        logps = target.logp(points, rows)
+        self.widths = np.where(np.isfinite(path.densities), path.densities - logps, np.nan)
         reached = (points >= target.floor).all(2) & (points <= target.ceiling).all(2)
         reached &= np.isclose(
             points[np.arange(len(rows)), :, index], centres[self.each, index, None] + offsets
         )
-        self.mass = np.where(reached, heights + np.where(self.curved, 0, logs), np.nan)
+        self.mass = np.where(reached, logps + np.where(self.curved, 0, logs), np.nan)
         self._continue_powers(path.densities + logs, coordinates.problem.existence().orders.min(1)[rows])
 
     @np.errstate(invalid="ignore")
@@ -91,8 +91,8 @@ class TailPaths:
         return found.reshape(len(estimates), -1, found.shape[1]).any(1)
 
 
-def _beyond_abyss(target: Target, rows: Array, path: tails.Path, centres: Array, offsets: Array) -> Array:
-    """A path's points. Too far down to search, the others keep their last trend or stand still."""
+def _extrapolated(target: Target, rows: Array, path: tails.Path, centres: Array, offsets: Array) -> Array:
+    """A path's points. Where the density is too low to search, the other coordinates are extrapolated or held."""
     each, ended = np.arange(len(rows)), np.asarray(path.densities == -np.inf)
     last: Array = np.where(ended.any(1), ended.argmax(1), offsets.shape[1] - 1)
     points, reached = np.hstack([centres[:, None], path.points]), np.pad(offsets, ((0, 0), (1, 0)))

@@ -1,4 +1,7 @@
-"""Gated importance sampling from a mixture of heavy-tailed proposals, one at each mode."""
+"""Adaptive importance sampling from a mixture of Student-t proposals, one at each mode.
+
+A result is accepted only if its weights pass the diagnostics of Vehtari and others (2024).
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -120,7 +123,7 @@ def _propose(standard: Array, centres: Array, bases: Array, rng: np.random.Gener
 
 
 def _passes(values: Array, weights: Array, log_weights: Array, least_ess: float) -> Array:
-    """The gate: enough effective draws, overall and for each mean, and a Pareto k below 0.7."""
+    """The diagnostics: enough effective draws, overall and for each mean, and a Pareto k below 0.7."""
     squares = (values - weights[:, None] @ values) ** 2
     variance, error = (weights[:, None] @ squares)[:, 0], (weights[:, None] ** 2 @ squares)[:, 0]
     precise = (variance >= _LEAST_PRECISION * least_ess * error).all(1)
@@ -152,7 +155,7 @@ def sample(
     reduce: Reducer,
     measured: Array,
 ) -> Weighed:
-    """Yield members that pass the gate, their reduced draws and their log evidence.
+    """Yield members that pass the diagnostics, their reduced draws and their log evidence.
 
     A member that fails is tried again with adapted proposals and more draws. Those that never
     pass are not yielded. `measured` marks, by member and column, the values that have a mean and an sd.
