@@ -18,7 +18,6 @@ from bayesest.results import (
     strata,
 )
 from bayesest.results.family_record import FamilyRecord
-from bayesest.results.parameter_panels import smoothed  # noqa: F401
 from bayesest.results.record import Record
 
 if TYPE_CHECKING:

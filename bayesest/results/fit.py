@@ -19,6 +19,7 @@ from bayesest.reporting.result import Page, Result
 from bayesest.reporting.tables import EstimateTable
 from bayesest.results import effects, figures, model_check, residuals, storage
 from bayesest.results.answers import Population
+from bayesest.results.bayesian import BayesianMethods
 from bayesest.results.check import Check, check
 from bayesest.results.export import inference_data
 from bayesest.results.family_record import FamilyRecord
@@ -29,7 +30,6 @@ from bayesest.results.power_scale import power_scale
 from bayesest.results.ratios import RatioTable
 from bayesest.results.record import Record
 from bayesest.results.summaries import derived_notes
-from bayesest.results.toolbox import BayesianMethods
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

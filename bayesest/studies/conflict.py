@@ -23,8 +23,8 @@ from bayesest.models.base import Model
 from bayesest.priors.continuous import Univariate
 from bayesest.priors.special import OneOf
 from bayesest.results.bootstrap import refit
+from bayesest.results.prior_summaries import scalar_priors
 from bayesest.results.record import Record
-from bayesest.results.toolbox import scalar_priors
 from bayesest.studies.conjugate_conflict import exact_p_values
 from bayesest.studies.family_scenario import usable
 

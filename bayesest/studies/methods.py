@@ -20,8 +20,8 @@ from bayesest.inference.estimate import estimate
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.intervals import intervals
 from bayesest.inference.problem import Intervals, Problem
+from bayesest.results.bayesian import under_loss
 from bayesest.results.record import Record
-from bayesest.results.toolbox import under_loss
 from bayesest.studies.estimands import Estimands
 
 type Fitter = Callable[..., Record]

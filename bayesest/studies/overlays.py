@@ -12,9 +12,9 @@ from bayesest.core.prior import Prior
 from bayesest.core.threads import building_graphs, quietly
 from bayesest.priors.continuous import Univariate
 from bayesest.results.family_record import FamilyRecord
-from bayesest.results.figures import smoothed
+from bayesest.results.parameter_panels import smoothed
+from bayesest.results.prior_summaries import scalar_priors
 from bayesest.results.record import Record
-from bayesest.results.toolbox import scalar_priors
 from bayesest.studies.estimands import Estimands
 
 _DRAWS = 20_000

@@ -19,11 +19,11 @@ from bayesest.inference.modes import Modes
 from bayesest.inference.progress import progress
 from bayesest.learning.evidence import lacking as lacking_evidence
 from bayesest.models.custom import WrappedModel
+from bayesest.results.bayesian import under_loss
 from bayesest.results.family_record import FamilyRecord, checked_problem
 from bayesest.results.fit import Fit
 from bayesest.results.functions import probability_of
 from bayesest.results.record import Record
-from bayesest.results.toolbox import under_loss
 from bayesest.studies import conflict, decisions, overlays
 from bayesest.studies.estimands import Estimands, Functions, by_model
 from bayesest.studies.labels import AnyModel, checked_model, labelled_models, wording

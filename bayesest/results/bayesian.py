@@ -13,7 +13,7 @@ from bayesest.core.options import generator_for
 from bayesest.core.threads import few_threads
 from bayesest.core.variables import scalar_names
 from bayesest.inference.bayes_rules import bayes_estimates
-from bayesest.results.prior_summaries import mixture_weights, prior_sizes, scalar_priors  # noqa: F401
+from bayesest.results.prior_summaries import mixture_weights, prior_sizes
 from bayesest.results.record import Record
 
 
