@@ -97,6 +97,43 @@ def test_growth_over_calendar_years_with_a_noise_formula(rate, noise):
     assert_allclose(found, expected, rtol=1e-4)
 
 
+CENSUS = {
+    "year": np.arange(1790, 1971, 10),
+    "people": np.r_[
+        [3.93, 5.31, 7.24, 9.64, 12.9, 17.1, 23.2, 31.4, 39.8, 50.2],
+        [62.9, 76.0, 92.0, 105.7, 122.8, 131.7, 151.3, 179.3, 203.2],
+    ],
+}
+"""The population of the United States, in millions."""
+
+
+@pytest.mark.thorough
+def test_a_tiny_coefficient_on_a_curved_ridge_has_its_whole_interval():
+    options = {"censored": CENSUS["people"] > 170, **ML}
+    bent = be.NonlinearRegression("people ~ a * exp(b * year)", start={"a": 1e-10, "b": 0.015})
+    logged = be.NonlinearRegression("people ~ exp(a + b * year)", start={"a": -25, "b": 0.015})
+    found, expected = (m.fit(CENSUS, **options).summary().loc["coef[a]", LIMITS] for m in (bent, logged))
+    assert_allclose(found.astype(float), np.exp(expected.astype(float)), rtol=1e-3)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("estimator", "censored"), [("ml", np.arange(20) > 17), ("bayes", None)])
+def test_a_failure_on_an_uncentred_curve_gives_a_cure_that_works(estimator, censored):
+    years = np.arange(2000, 2020)
+    data = {
+        "year": years,
+        "y": 100 * np.exp(0.02 * (years - 2000)) + np.random.default_rng(20).normal(0, 5, 20),
+    }
+    start, options = {"a": 1, "b": 0.01}, {"estimators": estimator, "censored": censored, "random_seed": 1}
+    with pytest.warns(be.EstimateWarning, match=r"centre it: write \(year - 2010\) in its place"):
+        be.NonlinearRegression("y ~ a * exp(b * year)", start=start).fit(data, **options)
+    assert (
+        not be.NonlinearRegression("y ~ a * exp(b * (year - 2010))", start=start)
+        .fit(data, **options)
+        .problems
+    )
+
+
 @settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.floats(-13, -3))
 def test_a_uniforms_ends_are_those_of_the_outermost_narrow_intervals(decades):

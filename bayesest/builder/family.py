@@ -206,6 +206,10 @@ class Family(ABC):
         """The members whose posterior is only the mass around its modes, though the density goes on."""
         return False
 
+    def ridge_hint(self, stats: Arrays) -> str:
+        """A sentence to add where an estimator fails, if writing the model otherwise would straighten a ridge."""
+        return ""
+
     def admits(self, values: Arrays) -> Array:
         """Which parameter values, with one leading axis, the family allows before any data are seen."""
         return within(self.bounds({}), values)

@@ -122,9 +122,15 @@ class FamilyProblem(BoundFamily, Problem):
     @property
     def edge_hint(self) -> str:
         if not (self.sample and self.sample.is_truncated):
-            return ""
+            return self.ridge_hint
         tends = f": this family then tends to {limit}" if (limit := self.family.tail_limit) else ""
-        return f" Truncated data may fit best in a limit that no parameter values reach{tends}."
+        return (
+            f" Truncated data may fit best in a limit that no parameter values reach{tends}.{self.ridge_hint}"
+        )
+
+    @property
+    def ridge_hint(self) -> str:
+        return self.family.ridge_hint(self.stats)
 
     @property
     def plateaus(self) -> dict[int, str]:

@@ -77,6 +77,8 @@ def posterior(
         if (rows := proper[part]).size:
             sampler = replace(sampler, watch=watch, members=rows)
             _fill(found, rows, sampler.run(problem.take(rows), found.orders[rows]))
+    if (failed := (found.reasons != "") & (existence.no_mode == "")).any():
+        found.reasons[failed] += problem.ridge_hint
     if settings.keep_draws:
         found.drop_unmeasurable_means()
         for row in np.flatnonzero(found.sampler == "importance").tolist() if problem.latent else ():

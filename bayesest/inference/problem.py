@@ -324,6 +324,11 @@ class Problem(ABC):
         return ""
 
     @property
+    def ridge_hint(self) -> str:
+        """How to rewrite a model that has a curved ridge, on which a search or a sampler may fail."""
+        return ""
+
+    @property
     def guards(self) -> list[Guard]:
         return []
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesest.core.arrays import Array, apply, chunks, members
-from bayesest.inference.newton import Maxima, maximize
+from bayesest.inference.newton import Maxima, Status, maximize
 from bayesest.inference.target import Target
 
 _QUICK_STEPS = 16
@@ -131,6 +131,7 @@ def _bracketed(
     wall = np.where(side[:, None] > 0, members(target.upper, rows), members(target.lower, rows))[pinned]
     room = side * (wall - origin)
     spread = spreads(maxima)[pinned]
+    unit = np.where(target.curved[which], 1, np.fmin(spread, 1))
     endless = np.isinf(room) & target.density.own_code
     room = np.where(endless, PLATEAU * spread, room)
     offset = np.minimum(cutoff * spread, np.where(target.curved[which], np.minimum(room, 3), room))
@@ -146,8 +147,9 @@ def _bracketed(
         point[live, which[live]] = (origin + side * offset)[live]
         best = _over_the_others(target, rows[live], point[live], basis[live], pinned[live])
         found = best.logp > -np.inf
-        # A search that stalled at a far lower density is a poor start for the next.
-        kept = found & (best.converged | (maxima.logp[live] - best.logp < _WALL))
+        # A search that stalled at a far lower density, or on a plateau outside the region, is a poor start.
+        deepest = np.where(best.status == Status.SINGULAR, cutoff[live] ** 2, _WALL)
+        kept = found & (best.converged | (maxima.logp[live] - best.logp < deepest))
         point[live] = np.where(kept[:, None], best.point, before)
         basis[live], tried = np.where(kept[:, None, None], best.basis, maxima.basis[live]), offset[live]
         unfinished[live] = (apply(best.root.mT, best.gradient * ~pinned[live]) ** 2).sum(1) > UNFINISHED
@@ -171,7 +173,7 @@ def _bracketed(
         offset[live] = np.minimum(np.where(usable, guess, fallback), room[live])
         at_wall = short & (tried >= room[live])
         # A search may end at a jump caused by rounding and, in a user's model, stall on a kink.
-        off_estimate = near[live] > _AT_ESTIMATE * (1 + abs(origin[live]))
+        off_estimate = near[live] > _AT_ESTIMATE * (unit + abs(origin))[live]
         unfinished[live] |= (np.abs(signed - goal) > UNFINISHED) & off_estimate
         # An unconverged search has no reliable curvature. Along a log or a logit, judge its gradient alone.
         sloping = (np.abs(best.gradient * (target.curved & ~best.held)) > UNFINISHED**0.5).any(1)

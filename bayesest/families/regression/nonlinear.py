@@ -24,6 +24,8 @@ from bayesest.inference.problem import Intervals
 
 _ALIKE = 1e-3
 """No prior tells apart two values that are within this share of each other."""
+_NARROW = 30
+"""A ridge is narrow if the Jacobian's columns, scaled to unit length, have a condition number above this."""
 
 
 class NonlinearRegression(CurveModel):
@@ -120,6 +122,21 @@ class NonlinearRegression(CurveModel):
 
     def is_local(self, stats: Arrays, priors: Priors) -> Array:
         return (self.cut_off(stats, priors)["coef"] | (stats["phases"] & self._flat(priors))).any(1)
+
+    def ridge_hint(self, stats: Arrays) -> str:
+        root = np.nan_to_num(stats["root"][0])
+        lengths = np.hypot.reduce(root, axis=0)
+        if not lengths.any() or np.linalg.cond(root[:, lengths > 0] / lengths[lengths > 0]) < _NARROW:
+            return ""
+        for name, column in zip(self.variables, stats["x"][0].T, strict=False):
+            if np.abs(column).min() > (span := np.ptp(column)) > 0:
+                centre = round(float(column.mean()), -int(np.floor(np.log10(span / 2))))
+                shifted = f"({name} {'-' if centre > 0 else '+'} {abs(centre):.15g})"
+                return (
+                    f" But {name} is far from 0, which ties the coefficients together along a curved ridge. So first "
+                    f"centre it: write {shifted} in its place, or ({name} / {centre:.15g}) under a power or a log."
+                )
+        return ""
 
     def _is_bent(self, stats: Arrays, priors: Priors) -> bool:
         """Whether the noise has a formula, and a ridge that Newton's method could not follow."""
