@@ -37,3 +37,16 @@ def test_no_mean(model, data, function):
 def test_a_long_tail_with_a_mean(model, data, function, mean):
     row = model.fit(data, random_seed=1).derive(f=function).loc["f"]
     assert abs(row["bayes"] - mean) < Z * row["mcse_mean"] < 0.12 * mean
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning")
+def test_limits_leave_a_share_that_is_estimated_at_zero():
+    """Given the two counts, 0 and 5, the ratio of their shares is the odds of a binomial, whose limit is closed."""
+    model, data = be.Categorical(categories=[*"abc"]), [*"bbbccccc"]
+    least = np.exp(-3.841458820694124 / 10)
+    row = model.fit(data, estimators="ml").derive(ratio=lambda p: p["c"] / p["a"]).loc["ratio"]
+    assert row[["ml_lb", "ml_ub"]].tolist() == pytest.approx([least / (1 - least), np.inf])
+    groups = model.fit_groups({"y": data * 2, "g": [*"x" * 8, *"z" * 8]}, by="g", estimators="ml")
+    row = groups.derive(gap=lambda x, z: x["p"]["a"] - z["p"]["a"]).loc["gap"]
+    assert row[["ml_lb", "ml_ub"]].tolist() == pytest.approx((1 - least ** (5 / 8)) * np.array([-1, 1]))

@@ -414,6 +414,21 @@ def test_the_error_of_bias_eliminated_coverage_allows_for_a_jump():
     assert found["bias_eliminated_coverage_mcse"][0] > stats.binom.pmf(1, 5, p) / 6
 
 
+@pytest.mark.thorough
+def test_a_contrast_of_shares_where_categories_are_empty():
+    options = {"truth": {"p": [0.2, 0.3, 0.5]}, "estimands": {"d": lambda p: p[2] - p[0]}, "estimators": "ml"}
+    study = run(be.Categorical(categories=range(3)), n=4, reps="exact", **options)
+    a, c = np.indices((1001, 1001))
+    grid = np.array([a, 1000 - a - c, c])[:, a + c <= 1000] / 1000
+    for found in study.replicates.query("parameter == 'd'").to_dict("records"):
+        counts = np.bincount(study.data(found["replicate"]), minlength=3)
+        logliks = special.xlogy(counts[:, None], grid).sum(0)
+        kept = (grid[2] - grid[0])[2 * (logliks.max() - logliks) <= stats.chi2.ppf(0.95, 1)]
+        assert [found["lb"], found["ub"]] == pytest.approx([kept.min(), kept.max()], abs=0.002)  # Two steps.
+        variance = ((counts[0] + counts[2]) / 4 - found["estimate"] ** 2) / 4
+        assert found["se"] == pytest.approx(np.sqrt(variance), abs=1e-6)
+
+
 def test_own_estimators_give_intervals_and_vectors_have_a_risk():
     def stein(y):
         return {"mu": (1 - 3 / (y**2).sum()) * y[0]}

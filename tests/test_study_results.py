@@ -160,6 +160,20 @@ def test_ml_is_shown_for_each_model_that_gives_it_other_limits():
     assert table.iloc[0, 1:].to_dict() == {"ML (one)": "1.960", "ML (three)": "5.880"}
 
 
+def test_a_table_says_when_its_coverage_leaves_samples_out():
+    extra = {"own": lambda y: (y.mean(), 0 if y.any() else np.nan, 1)}
+    study = run(truth={"p": 0.5}, n=2, reps="exact", estimators="ml", extra=extra)
+    assert "no interval, up to 25%, are left out" in study.to_markdown("coverage")
+    assert "left out" not in study.to_markdown("bias")
+
+
+def test_a_zip_plot_goes_with_a_table_of_any_measure(tmp_path, capsys):
+    command = ["study", "Poisson()", "--truth", "mu=2", "--n", "5", "--reps", "10", "--format", "markdown"]
+    main([*command, "--measure", "width", "--kind", "zip", "--plot", str(tmp_path / "zip.svg")])
+    assert "interval width" in capsys.readouterr().out
+    assert "centile" in (tmp_path / "zip.svg").read_text()
+
+
 def test_a_warning_tells_of_ml_once():
     models = {"flat": be.Bernoulli("y ~ x"), "firm": be.Bernoulli("y ~ x", coef="Normal(0, 1)")}
     with pytest.warns(be.EstimateWarning) as caught:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FIGURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
+_WITHOUT_MEASURES = ("zip", "distributions")
+"""Beside these kinds of figure, --measure chooses only what the table shows."""
 
 
 def check_targets(source: str | None, **targets: str | None) -> None:
@@ -74,7 +76,8 @@ def deliver(
 
         matplotlib.use("agg")
     if plot:
-        figure = result.plot(**view)
+        of_tables = form in ("latex", "markdown") and view.get("kind") in _WITHOUT_MEASURES
+        figure = result.plot(**{**view, "measure": None} if of_tables else view)
         with replacing(plot) as scratch:
             figure.savefig(scratch, dpi=150)
     if report:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesest.core.arrays import TINY, Array, apply, members, over_batch
-from bayesest.inference import bands, derived_limits, intervals, rivals
+from bayesest.inference import bands, derived_limits, intervals, rivals, simplex_faces
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.newton import Maxima
 from bayesest.inference.problem import Intervals, Problem
@@ -34,7 +34,10 @@ def function_intervals(
         result[1:, rows] = derived_limits.carried_limits(ml[rows], lb, ub, function)
     roots = np.tile(np.eye(problem.width), (len(ml), 1, 1))
     joint = np.flatnonzero(np.isnan(result[1]).any(1) & ~np.isnan(centre).all(1) & ~estimates.exact)
-    if joint.size and problem.width > 1:
+    faces = [row for row in joint.tolist() if simplex_faces.on_face(flat, ml[row])]
+    for row in faces:
+        roots[row] = np.nan_to_num(intervals.correlation_root(problem.take(np.array([row])), ml[row]))
+    if (joint := np.setdiff1d(joint, np.array(faces, dtype=int))).size and problem.width > 1:
         part = flat.take(joint)
         if part.kinks or part.jumps(ml[joint]).any():  # A corner has no curvature to go by.
             roots[joint] = [intervals.correlation_root(problem.take(row[None]), ml[row]) for row in joint]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesest.core.arrays import HUGE, Array, over_batch
-from bayesest.inference import profile_functions, rivals
+from bayesest.inference import profile_functions, rivals, simplex_faces
 from bayesest.inference.corners import Cornered
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.intervals import LOGP_SLACK, cutoff_at_jump, kept_candidates, maxima_at, on_corner
@@ -103,6 +103,9 @@ def _function_limits(branch: Branch, function: Callable[[Array], Array], cutoff:
     centre = function(branch.whole(branch.ml)).repeat(2, axis=0)
     if branch.is_fixed:
         return centre
+    if simplex_faces.on_face(branch.problem, branch.ml[0]):
+        likelihood = simplex_faces.Likelihood([branch.problem], [branch.ml[0]])
+        return likelihood.limits(lambda packed: function(branch.whole(packed)), np.ravel(cutoff)[0])
     if (found := region(branch.problem, branch.ml, cutoff)) is None and not branch.problem.walls:
         return centre * np.nan
     # The error at a jump is of a smaller order than the others', so it counts only where they have no part.
@@ -121,8 +124,8 @@ def _function_limits(branch: Branch, function: Callable[[Array], Array], cutoff:
 
 
 def region(problem: Problem, ml: Array, cutoff: Array) -> Region | None:
-    """Where twice the drop in one data set's log-likelihood is within the `cutoff`. None for corners or pieces."""
-    if problem.walls:
+    """Where twice the drop in one log-likelihood is within the `cutoff`. None for corners, faces or pieces."""
+    if problem.walls or simplex_faces.on_face(problem, ml[0]):
         return None
     coordinates, target, maxima = maxima_at(problem, ml)
     lost = problem.is_least_squares and not maxima.logp[0] > problem.loglik(ml)[0] - LOGP_SLACK

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, special
 
 from bayesest.core.arrays import Array
-from bayesest.inference import derived_limits, profile_functions
+from bayesest.inference import derived_limits, profile_functions, simplex_faces
 from bayesest.inference.derived_limits import Branch
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.newton import Maxima
@@ -44,6 +44,9 @@ def _limits(
     centre = function(np.hstack([branch.whole(branch.ml) for branch in branches])).repeat(2, axis=0)
     if not free:
         return centre
+    problems, mls = [b.problem for b in free.values()], [b.ml[0] for b in free.values()]
+    if any(map(simplex_faces.on_face, problems, mls)):
+        return simplex_faces.Likelihood(problems, mls).limits(of_free, left)
     found = (derived_limits.region(b.problem, b.ml, b.problem.cutoff(b.ml, prob)) for b in free.values())
     if len(regions := [region for region in found if region]) < len(free):
         return centre * np.nan

@@ -5,7 +5,7 @@ from scipy import special
 from scipy.interpolate import PchipInterpolator
 
 from bayesest.core.arrays import Array
-from bayesest.inference import metropolis, plateaus, profile, profile_functions, rivals
+from bayesest.inference import metropolis, plateaus, profile, profile_functions, rivals, simplex_faces
 from bayesest.inference.coordinates import BELOW, JOINT, Coordinates
 from bayesest.inference.corners import Cornered
 from bayesest.inference.estimates import Estimates
@@ -134,6 +134,10 @@ def _beaten(coordinates: Coordinates, target: Target, maxima: Maxima, points: Ar
 def _from_likelihood(problem: Problem, ml: Array, prob: float) -> Intervals:
     coordinates, target, maxima = maxima_at(problem, ml)
     cutoff, limits = np.sqrt(problem.cutoff(ml, prob)), np.full((2, *ml.shape), np.nan)
+    if simplex_faces.on_face(problem, ml[0]):
+        likelihood = simplex_faces.Likelihood([problem], [ml[0]])
+        limits = likelihood.limits(np.asarray, np.ravel(cutoff)[0] ** 2)[:, None]
+        return Intervals(_standard_errors(likelihood.covariance_root()[None]), *limits)
     if on_corner(problem, maxima):
         return Intervals(limits[0], *limits)
     jumps = problem.jumps(ml)[coordinates.columns]
@@ -199,6 +203,8 @@ def correlation_root(problem: Problem, ml: Array) -> Array:
         for name, information in problem.information_roots(ml[None]).items():
             scaled = information[0] / np.hypot.reduce(information[0], axis=0)
             root[0, problem.columns[name], problem.columns[name]] = np.linalg.inv(np.linalg.qr(scaled, "r")).T
+    elif simplex_faces.on_face(problem, ml):
+        root = simplex_faces.Likelihood([problem.flat()], [ml]).covariance_root()[None]
     elif problem.flat().walls:  # A corner has no curvature, so the spread of the likelihood's mass stands in.
         coordinates = Coordinates(problem.flat(), sampling=True)
         root = metropolis.bulk(coordinates, coordinates.target()).bases[0].mT

@@ -61,7 +61,7 @@ def _markdown_text(text: object) -> str:
         return text
     # An underscore within a word is plain text, and so are brackets that begin no link.
     marks = r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])" + r"|[\[\]]" * bool(re.search(r"\][(\[{]|\[[@^]", text))
-    return re.sub(marks, r"\\\g<0>", text.replace("&", "&amp;").replace("<", "&lt;"))
+    return re.sub(marks, r"\\\g<0>", re.sub(r"<(?!=? )", "&lt;", text.replace("&", "&amp;")))
 
 
 def _numeric(table: pd.DataFrame) -> list[bool]:

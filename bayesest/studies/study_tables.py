@@ -112,6 +112,7 @@ def wide(
         cells = display.cells(list(dict.fromkeys(own + failures)), parameters, positions, shared)
         if len(cells):
             sentences = [_caption(display, cells), _basis(display), display.samples(own, shared) * failed]
+            sentences.append(_without_intervals(display, cells))
             tables[". ".join(filter(None, sentences))] = _pivoted(display, cells)
     if RATE in measures:
         cells = display.cells([RATE], parameters, positions, shared)
@@ -123,6 +124,20 @@ def wide(
     if not tables:
         raise ModelError(f"No estimator of {listed(parameters, 6)} has a value of {listed(measures)}.")
     return tables
+
+
+def _without_intervals(display: Display, cells: pd.DataFrame) -> str:
+    """A sentence, if a measure of intervals leaves out samples that had an estimate, and so did not fail."""
+    keys = ["scenario", "parameter", "method"]
+    shown = {*cells[cells["measure"].isin(OF_INTERVALS)][keys].itertuples(index=False, name=None)}
+    shares = [
+        share(~np.isnan(s.estimate) & (np.isnan(s.lb) | np.isnan(s.ub)), found.weights)
+        for i, found in enumerate(display.findings)
+        for s in found.series
+        if (i, s.parameter, display.method(s)) in shown
+    ]
+    most = max(shares, default=0)
+    return f"Samples with an estimate but no interval, up to {percent(most)}, are left out" * (most > 0)
 
 
 def _rows_of(display: Display, positions: list[int]) -> Any:
