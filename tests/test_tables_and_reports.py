@@ -61,6 +61,13 @@ def test_a_comparison_prints_decimals_of_large_criteria_and_one_warning():
         assert repr(be.compare_models({"a": fit, "b": fit})).count("unreliable") == 1
 
 
+def test_groups_that_fail_alike_share_one_explanation():
+    rows = {"g": list("abcc"), "y": [1, 2, 3, 5]}
+    with pytest.warns(be.EstimateWarning, match="2 of 3 groups"):
+        printed = repr(be.Gamma().fit_groups(rows, by="g", column="y", estimators="ml"))
+    assert printed.count("No ML estimate") == printed.count("a, b: No ML estimate") == 1
+
+
 def test_answers_name_the_rows_of_new():
     fit = be.Normal("y ~ x").fit({"x": [0, 1, 2, 3], "y": [1, 2, 2, 5]}, estimators="ml")
     assert repr(fit.quantile(0.5, {"x": [1, 2]})).split()[:3] == ["q", "row", "ML"]

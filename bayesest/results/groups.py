@@ -206,11 +206,11 @@ class Groups(Result, Mapping[Hashable, Fit]):
     def _page(self) -> Page:
         shown = numbers.estimates(self._summary, self._settings.estimators, self._settings.ci_prob)
         shown.insert(0, "n", self._summary["n"])
-        problems = [
-            f"{key}: {sentence}"
-            for key in list(self.problems)[:20]
-            for sentence in self._estimates[key].sentences()
-        ]
+        sharing: dict[str, list[Hashable]] = {}
+        for key in self.problems:
+            for sentence in self._estimates[key].sentences():
+                sharing.setdefault(sentence, []).append(key)
+        problems = [f"{listed(keys, _MOST_DETAILED)}: {sentence}" for sentence, keys in sharing.items()]
         title = f"{self.model}: {len(self):,} groups by {listed(self._by)}"
         return Page(
             title,
@@ -218,7 +218,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
             {"Estimates": numbers.with_roles(shown, self.model.parameters)}
             | self._by_group("Groups", _counts_and_criteria),
             self._notes,
-            problems,
+            problems[:_MOST_DETAILED],
             [repr(self.model)],
             self._settings.random_seed,
         )
