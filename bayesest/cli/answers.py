@@ -1,7 +1,8 @@
-"""The options that ask for more than the parameters: --quantile, --survival, --hazard, --mean and --effects."""
+"""The options of `fit` that ask for more than the parameters, such as --quantile, --effects and --loss."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesest.cli.arguments import numbers
@@ -43,13 +44,20 @@ def _label(name: str, key: Any) -> str:
     return name + value + (f"[{', '.join(map(str, parts))}]" if parts else "")
 
 
-def below(summary: pd.DataFrame, answers: pd.DataFrame | None) -> pd.DataFrame:
-    return summary if answers is None else pd.concat([summary, answers])
-
-
 def text(answers: pd.DataFrame, asked: dict[str, list[Any]], options: dict[str, Any]) -> str:
     """Rounded, to follow the printed fit."""
     shown = estimates(answers, estimator_names(options["estimators"]), options["ci_prob"])
     shown.index.names = [*shown.index.names[:-1], None]
     titles = dict.fromkeys("group effects" if name == "effects" else "population" for name in asked)
     return "\n".join(["", f"The {' and the '.join(titles)}", *lines_of(shown)])
+
+
+def further_columns(result: Any, losses: list[Any], evidence: bool) -> pd.DataFrame:
+    """A column for each loss and two for the evidence, with the rows of a fit's summary or of its groups'."""
+    tables = []
+    for fit in result.values() if hasattr(result, "values") else [result]:
+        found = {x.label: np.hstack([*map(np.ravel, fit.bayes_estimate(x).values())]) for x in losses}
+        if evidence:
+            found |= {"log_evidence": fit.log_evidence, "log_evidence_mcse": fit.log_evidence_mcse}
+        tables.append(pd.DataFrame(found, range(len(fit.summary()))))
+    return pd.concat(tables).set_axis(result.summary().index)

@@ -55,7 +55,9 @@ def fit(
     if by and save:
         raise click.UsageError("--save writes one fit, so it cannot be used with --by.")
     check_targets(file, plot=plot, report=report, save=save)
-    from bayesest.cli import answers, arguments, inputs, toolbox
+    import pandas as pd
+
+    from bayesest.cli import answers, arguments, inputs
     from bayesest.core.losses import as_loss
     from bayesest.reporting.tables import lines_of
 
@@ -71,11 +73,11 @@ def fit(
         result = model.fit(frame, **options)
         table = result.summary().rename_axis("parameter")
         facts = {"n": result.n, "seed": result.random_seed}
-    further = toolbox.columns(result, rules, evidence) if rules or evidence else table[[]]
+    further = answers.further_columns(result, rules, evidence) if rules or evidence else table[[]]
     table = table.assign(**{name: further[name].to_numpy() for name in further})
     facts = {"model": repr(model), **facts, "ci_prob": options["ci_prob"], "problems": result.problems}
     extra = answers.table(result, asked, by)
-    table = answers.below(table, extra).reset_index(allow_duplicates=True)
+    table = pd.concat([table, extra]).reset_index(allow_duplicates=True)
     deliver(result, facts, table, form, plot, report, {"kind": kind} if kind else {})
     if form == "table" and not further.empty:
         click.echo("\n".join(["", *lines_of(further)]))
@@ -119,7 +121,7 @@ def compare(
 @click.option(
     "--reps", metavar="N", default="1000", show_default=True, help="Data sets for each; or 'exact'."
 )
-@click.option("--design", type=shared.INPUT, help="The predictors of a regression.")
+@shared.design
 @click.option("--generator", metavar="MODEL", help="Simulate from this model instead.")
 @click.option(
     "--censoring", metavar="TEXT", help='A time, "AfterFailures(0.8)", or a MODEL of censoring times.'

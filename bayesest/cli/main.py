@@ -14,7 +14,7 @@ import click
 
 import bayesest as be
 from bayesest.cli.commands import compare, fit, sensitivity, show, study
-from bayesest.cli.toolbox import prior_predictive, simulate
+from bayesest.cli.simulation import prior_predictive, simulate
 
 _FLAGS = {"random_seed": "--seed", "ci_prob": "--ci-prob", "n_jobs": "--jobs"}
 _KEYWORDS = (

@@ -134,11 +134,15 @@ output = _together(
     click.option("--report", metavar="FILE", help="Write a self-contained HTML report."),
 )
 
+seed = click.option("--seed", "random_seed", type=int, help="Makes the run repeatable.")
+
+design = click.option("--design", type=INPUT, help="The predictors of a regression.")
+
 run = _together(
     click.option(
         "--ci-prob", type=float, default=0.95, show_default=True, help="The intervals' probability."
     ),
-    click.option("--seed", "random_seed", type=int, help="Makes the run repeatable."),
+    seed,
     output,
 )
 

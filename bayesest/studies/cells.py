@@ -20,6 +20,8 @@ MOST_OUTCOMES, MOST_LISTED = 100_000, 4_000_000
 """The most that are fitted, and the most from which those are chosen."""
 FEW, NEGLIGIBLE = 2000, 1e-16
 """Among more outcomes than the first, those below this probability at every truth are left out."""
+_REACH = 60
+"""Counts are first listed this many sds either side of the mean, and this many counts more above it."""
 CURE = "Give reps= a number, to simulate."
 
 
@@ -63,10 +65,8 @@ class Cell(ABC):
         low, high = least, most
         if most > FEW:
             mean, variance = (np.ravel(moment)[0] for moment in model.moments(args))
-            low, high = (
-                max(least, np.floor(mean - 60 * variance**0.5)),
-                min(most, mean + 60 * variance**0.5 + 60),
-            )
+            reach = _REACH * variance**0.5
+            low, high = max(least, np.floor(mean - reach)), min(most, mean + reach + _REACH)
         while high - low < MOST_LISTED / 10:
             counts = np.arange(low, high + 1)[None].astype(float)
             found = np.exp(observation.log_of("density", model, args, counts)).ravel()

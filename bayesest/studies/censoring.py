@@ -18,7 +18,7 @@ from bayesest.models.base import Model
 class Scheme(ABC):
     @abstractmethod
     def limits(self, y: Array, rng: np.random.Generator) -> Array:
-        """When watching ends for each value, with the axes (replicate, row). Any beyond its limit is censored."""
+        """When observation ends for each value, with the axes (replicate, row). Any beyond its limit is censored."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -52,7 +52,7 @@ class _AtRandom(Scheme):
 
 
 class AfterFailures(Scheme):
-    """Type II censoring: watching ends at a failure, and the units still running are censored then.
+    """Type II censoring: observation ends at a failure, and the units still running are censored then.
 
     Parameters
     ----------
@@ -124,9 +124,9 @@ class AfterFailures(Scheme):
             else f"failure number {self.failures}"
         )
         if not self.removals:
-            return f"Watching ended {'when' if share else 'at'} {end} (type II censoring)."
+            return f"Observation ended {'when' if share else 'at'} {end} (type II censoring)."
         return (
-            f"Survivors were withdrawn at random at successive failures ({listed(self.removals)}), and watching "
+            f"Survivors were withdrawn at random at successive failures ({listed(self.removals)}), and observation "
             f"ended {'when' if share else 'at'} {end} (progressive type II censoring)."
         )
 

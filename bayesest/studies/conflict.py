@@ -43,7 +43,7 @@ def _testable(prior: Prior) -> bool:
     return prior.is_proper and not prior.default and not isinstance(prior, Known | OneOf)
 
 
-def _one_peak(prior: Prior) -> bool:
+def _is_unimodal(prior: Prior) -> bool:
     return type(prior) is Univariate and max(prior.geometry.at_lower, prior.geometry.at_upper) >= 0
 
 
@@ -62,9 +62,8 @@ def _refitted(
         return rng.poisson(drawn * sample.count[0]) / sample.count[0]
     found = np.full_like(drawn, np.nan)
     ample = model.conditional and model.discrete and sample.count[0] >= _ROWS_EACH * problem.width
-    slow = (
-        model.curved or problem.latent or not problem.has_rules
-    )  # Each data set would need a search of its own.
+    # In these, each data set would need a search of its own.
+    slow = model.curved or problem.latent or not problem.has_rules
     if slow or ample or sample.count[0] * sample.y[0, 0].size > _MOST_VALUES:
         return found
     sample = sample.expanded()
@@ -150,7 +149,7 @@ def p_values(
 
 
 @np.errstate(all="ignore")
-def own_p_values(record: Record, rng: np.random.Generator) -> Array:
+def pymc_p_values(record: Record, rng: np.random.Generator) -> Array:
     """The same for the free variables of a user's model, whose ML estimates are taken as Gaussian."""
     problem, prob = record.problem, record.settings.ci_prob
     found, own = np.full(len(record.value("ml")), np.nan), slice(problem.width)
@@ -182,7 +181,7 @@ def _simulated(
     )
     found = _tails(refitted, drawn, ml, limits, prob).clip(max=1)
     for i in columns:
-        if not _one_peak(priors[i]) and not np.isnan(valley := _between_modes(simulated[:, i], ml[i])):
+        if not _is_unimodal(priors[i]) and not np.isnan(valley := _between_modes(simulated[:, i], ml[i])):
             found[i] = valley
         # A wide prior that peaks at an end of its range has the estimate in a tail, but no conflict.
         if found[i] < LEVEL and isinstance(priors[i], Univariate):

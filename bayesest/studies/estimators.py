@@ -26,9 +26,9 @@ from bayesest.studies.family_setup import family_scenarios
 from bayesest.studies.labels import AnyModel, checked_model, labelled_models, wording
 from bayesest.studies.methods import FIELDS, Methods
 from bayesest.studies.outcomes import enumerate_outcomes
-from bayesest.studies.own_scenario import own_scenarios
 from bayesest.studies.performance import Performance
 from bayesest.studies.plan import FORMAT, Plan, joined
+from bayesest.studies.pymc_scenario import pymc_scenarios
 from bayesest.studies.records import Findings, Protocol
 from bayesest.studies.scenario import Generator, Member, Scenario
 from bayesest.studies.study import Study
@@ -153,7 +153,7 @@ def compare_estimators(
     findings = [_findings(plan, each, list(models), chunks.pop(0)) for each in distinct]
     if exact:
         by_size = {each.n: each for each in findings}
-        findings = [_weighed(by_size[each.n], each, weights[each.n][each.point]) for each in scenarios]
+        findings = [_at_truth(by_size[each.n], each, weights[each.n][each.point]) for each in scenarios]
     protocol = _protocol(plan, scenarios, list(models), labelled, threshold)
     display = Display(Performance(protocol, findings))
     if had_old_defaults(plan, scenarios):
@@ -200,7 +200,7 @@ def _scenarios(
     if function and (points is None or len(points) > 1):
         raise ModelError("A generator function is not told the truth, so truth= must be a single point.")
     if own:
-        return own_scenarios(
+        return pymc_scenarios(
             models, None if n is None else _sizes(n, None), generator, points, functions, decision
         )
     return [
@@ -227,9 +227,9 @@ def _findings(plan: Plan, scenario: Scenario, labels: list[Hashable], parts: lis
     )
 
 
-def _weighed(found: Findings, scenario: Scenario, weights: Any) -> Findings:
+def _at_truth(found: Findings, scenario: Scenario, weights: Any) -> Findings:
     """The answers on every outcome of a sample size, at one of its truths."""
-    *aims, holds = scenario.aims({}, found.count).T
+    *aims, holds = scenario.true_values({}, found.count).T
     truths = dict(zip(scenario.parameters, aims, strict=True))
     series = [each._replace(truth=truths[each.parameter]) for each in found.series]
     point = {"point": scenario.point, "stated": scenario.stated, "truth": scenario.truth}
@@ -242,7 +242,7 @@ def _sampled(member: Member) -> list[str]:
     if problem.width == 1 and problem.has_rules and not problem.candidates:
         return []
     known = problem.closed_posterior()
-    return derived if known and known.marginals else member.own_names + derived
+    return derived if known and known.marginals else member.parameter_names + derived
 
 
 def _protocol(

@@ -81,7 +81,9 @@ def answers(
             f"The estimator {name!r} gave a lower limit above its upper. Return (estimate, lb, ub)."
         )
     for member in scenario.members:  # An estimand that it leaves out is the function at its estimates.
-        own, derived = ([places[key] for key in keys] for keys in (member.own_names, member.estimands.names))
+        own, derived = (
+            [places[key] for key in keys] for keys in (member.parameter_names, member.estimands.names)
+        )
         for place, found in zip(derived, member.estimands(values[:, own, 0]).T, strict=True):
             if not named[place]:
                 values[:, place, 0], named[place] = found, not np.isnan(found).all()

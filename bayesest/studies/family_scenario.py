@@ -104,7 +104,7 @@ class FamilyScenario(Scenario):
             return {}, [self._generated(each) for each in rng.spawn(reps)]
         if (values := self.values) is None:
             values = draw_parameters(source.problem, rng, reps)
-            drawn = dict(zip(source.own_names, source.problem.pack(values, (reps,)).T, strict=True))
+            drawn = dict(zip(source.parameter_names, source.problem.pack(values, (reps,)).T, strict=True))
         simulate = inversion.simulate if inverted and self.values else observation.simulate
         try:
             with np.errstate(all="ignore"):

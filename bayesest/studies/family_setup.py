@@ -19,7 +19,7 @@ from bayesest.studies.family_scenario import CENSORED, FamilyMember, FamilyScena
 from bayesest.studies.scenario import Scenario, of_parameters, with_functions
 from bayesest.studies.truths import Names
 
-_OWN_MEANINGS = {"Beta", "Gamma", "Geometric", "LogNormal", "Weibull"}
+_OTHER_MEANINGS = {"Beta", "Gamma", "Geometric", "LogNormal", "Weibull"}
 """Families whose parameters have the names of other families' parameters, but not their meanings."""
 
 
@@ -81,7 +81,7 @@ def family_scenarios(
     stated = names.completed(names.stated(first))
 
     def typical(member: FamilyMember) -> Array:
-        return np.array(list(map(stated.get, member.own_names, _possible_values(member))))
+        return np.array(list(map(stated.get, member.parameter_names, _possible_values(member))))
 
     members = with_functions(plain, functions, decision, typical)
     names = Names([*variables, *(v for member in members for v in member.estimands.variables)], noisy)
@@ -150,7 +150,7 @@ def _check_meanings(source: FamilyMember, members: Sequence[FamilyMember]) -> No
     for member in members:
         families = {each.model.family_name for each in (source, member)}
         shared = [name for name in member.problem.scalar_names() if name in _scalars(source)]
-        if shared and len(families) > 1 and families & _OWN_MEANINGS:
+        if shared and len(families) > 1 and families & _OTHER_MEANINGS:
             raise ModelError(
                 f"{source.model} and {member.model} mean different things by {listed(shared)}. "
                 "Study each alone, or use generator= and say in truth= what the estimates aim at."

@@ -33,7 +33,7 @@ _PRECISE_DRAWS = 16_384
 """Behind each posterior of an exact study, where no other replicate averages its error out."""
 _DIFFERENCE = 1e-4
 """The step, in standard errors, for a derivative."""
-_OWN_FIT = {"draws": 500, "chains": 2}
+_SINGLE_FIT = {"draws": 500, "chains": 2}
 """For a replicate that is fitted on its own. These add about 0.1% to a posterior mean's MSE."""
 
 
@@ -147,8 +147,8 @@ class Methods:
     def on_one(
         self, fit: Fitter, estimands: Estimands, rng: np.random.Generator, precise: bool = False
     ) -> Answers:
-        """As a single fit would answer. This route asks nothing more of a model than that it can be fitted."""
-        size = {} if precise else _OWN_FIT
+        """As a single fit would answer. This asks nothing more of a model than that it can be fitted."""
+        size = {} if precise else _SINGLE_FIT
         record = fit(self._settings(estimands, random_seed=int(rng.integers(2**32)), **size), rng)
         own = _with_endpoints(record.problem, record.estimates.values["ml"], record.intervals)
         columns = record.estimates.summary(own, self.prob)
@@ -201,9 +201,7 @@ def _with_endpoints(problem: Problem, ml: Array, own: Intervals) -> Intervals:
 def _errors(record: Record, estimands: Estimands, se: Array) -> Array:
     """By the delta method, where some of these standard errors are 0."""
     width = record.problem.width
-    ml, steps = (
-        record.value("ml")[:width],
-        _DIFFERENCE * np.nan_to_num(record.correlation_root) * se[:, :width],
-    )
+    ml = record.value("ml")[:width]
+    steps = _DIFFERENCE * np.nan_to_num(record.correlation_root) * se[:, :width]
     rises = estimands(record.extended(ml + steps)) - estimands(record.extended(ml - steps))
     return np.hypot.reduce(rises, initial=0) / (2 * _DIFFERENCE)

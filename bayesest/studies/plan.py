@@ -60,7 +60,7 @@ class Plan:
     def simulate(self, scenario: Scenario, start: int) -> tuple[Array, Any]:
         reps = self.length(scenario, start)
         if self.outcomes:
-            return scenario.aims({}, reps), self.outcomes[scenario.n].data(slice(start, start + reps))
+            return scenario.true_values({}, reps), self.outcomes[scenario.n].data(slice(start, start + reps))
         return scenario.simulate(self._rng(scenario, start, 0), reps, self.format > 1)
 
     def run(self, scenario: Scenario, start: int) -> Arrays:
@@ -111,8 +111,8 @@ class Plan:
                     if parameter in member.angles:
                         estimate, lb, ub = _nearest_turn(estimate, lb, ub, truth[:, place])
                     # With a posterior, its reason is about some parameter's mean, and not an estimand's.
-                    stray = (kind == "mean" and column >= len(member.own_names)) & ~np.isnan(lb)
-                    why = np.where(np.isnan(estimate) & ~stray, reasons[key], "")
+                    of_parameter = (kind == "mean" and column >= len(member.parameter_names)) & ~np.isnan(lb)
+                    why = np.where(np.isnan(estimate) & ~of_parameter, reasons[key], "")
                     why[np.isnan(estimate) & (why == "")] = _NO_NUMBER.get(kind, _UNDEFINED)
                     found.append(
                         Series(label, parameter, name, kind, truth[:, place], estimate, lb, ub, se, why)

@@ -44,12 +44,12 @@ class Member:
         return {name: value for name, value in vars(self).items() if name != "estimands"}
 
     @cached_property
-    def own_names(self) -> list[str]:
+    def parameter_names(self) -> list[str]:
         return scalar_names(self.variables)
 
     @property
     def names(self) -> list[str]:
-        return self.own_names + self.estimands.names
+        return self.parameter_names + self.estimands.names
 
     @cached_property
     def estimands(self) -> Estimands:
@@ -68,7 +68,7 @@ class Member:
         if any(np.ndim(truth.get(name, 0)) for name in scalar_names(list(self.constants))):
             whole = {name: np.broadcast_to(x, reps) for name, x in truth.items()}
             return np.vstack([self.at({name: x[i] for name, x in whole.items()}, 1) for i in range(reps)])
-        estimands, packed = self._estimands_given(truth), truths.columns(truth, self.own_names, reps)
+        estimands, packed = self._estimands_given(truth), truths.columns(truth, self.parameter_names, reps)
         return np.column_stack([estimands(packed), estimands.answers(packed)])
 
 
@@ -120,15 +120,15 @@ class Scenario(ABC):
     @cached_property
     def parameters(self) -> list[str]:
         """Every scalar that some model estimates, the estimands last."""
-        own = [name for member in self.members for name in member.own_names]
+        own = [name for member in self.members for name in member.parameter_names]
         return list(dict.fromkeys(own + [name for member in self.members for name in member.estimands.names]))
 
     def simulate(self, rng: np.random.Generator, reps: int, inverted: bool) -> tuple[Array, Any]:
-        """The `aims` of each replicate, and the raw replicates."""
+        """The `true_values` of each replicate, and the raw replicates."""
         drawn, raw = self.draw(rng, reps, inverted)
-        return self.aims(drawn, reps), raw
+        return self.true_values(drawn, reps), raw
 
-    def aims(self, drawn: Scalars, reps: int) -> Array:
+    def true_values(self, drawn: Scalars, reps: int) -> Array:
         """The true `parameters`, and last whether the decision's statement is true. NaN where nothing says."""
         truth, count = self.names.completed(self.truth | drawn), reps if drawn else 1
         found = truths.columns(truth, [*self.parameters, ""], count)
@@ -142,7 +142,7 @@ class Scenario(ABC):
 
     def checked(self) -> Self:
         """With the estimands among its true values."""
-        aims = dict(zip(self.parameters, self.aims({}, 1)[0], strict=False))
+        aims = dict(zip(self.parameters, self.true_values({}, 1)[0], strict=False))
         if not (truth := {name: x for name, x in aims.items() if not np.isnan(x)}):
             raise ModelError(
                 f"With generator=, truth= must say what the estimates of {listed(self.parameters)} aim at."

@@ -29,7 +29,7 @@ from bayesest.studies.estimands import Estimands, Functions, by_model
 from bayesest.studies.labels import AnyModel, checked_model, labelled_models, wording
 from bayesest.studies.methods import Methods
 from bayesest.studies.null_model import BayesFactors, fit_null
-from bayesest.studies.own_scenario import fit_own
+from bayesest.studies.pymc_scenario import fit_pymc
 from bayesest.studies.sensitivity_result import Sensitivity
 from bayesest.studies.sweep import Refit, Sweep
 
@@ -57,7 +57,7 @@ def _refit(record: Record, estimands: Estimands, methods: Methods) -> Refit:
     p_values = np.full(len(table) + len(estimands.names), np.nan)
     rng = np.random.default_rng(record.settings.random_seed)
     if not isinstance(record, FamilyRecord):
-        p_values[: len(table)] = conflict.own_p_values(record, rng)
+        p_values[: len(table)] = conflict.pymc_p_values(record, rng)
     else:
         model: Any = record.model
         p_values[: len(table)] = conflict.p_values(
@@ -71,10 +71,8 @@ def _refit(record: Record, estimands: Estimands, methods: Methods) -> Refit:
             found, reason = np.full(len(table), np.nan), ""
             if record.has_draws:
                 found, reason = under_loss(record, loss, table.index, estimands.extended)
-            table, notes = (
-                table.assign(**{name: found}),
-                notes + [f"No {name} estimate. {reason}"] * bool(reason),
-            )
+            table = table.assign(**{name: found})
+            notes += [f"No {name} estimate. {reason}"] * bool(reason)
     draws = overlays.derived_draws(record, estimands) if estimands.names else None
     return Refit(Fit(record), table.assign(p_value=p_values), notes, draws)
 
@@ -95,7 +93,7 @@ class _Refitter:
                     "A PyMC model brings its own data. Leave out the data, and the options that read them."
                 )
             settings = replace(self.settings, estimators=estimators)
-            return fit_own(model, settings, np.random.default_rng(settings.random_seed))
+            return fit_pymc(model, settings, np.random.default_rng(settings.random_seed))
         table = model.read(self.data, **self.reading)
         problem = checked_problem(model, sample := model.encode(table), self.settings)
         numbers = joblib.hash((problem.stats, model.bounds(problem.stats)))
@@ -215,10 +213,8 @@ def prior_sensitivity(
             return _probability(record, _estimands(record, functions[0], decision))[0]
 
         if numeric:
-            columns = answers[["prior", "probability", "mcse"]].to_numpy(float).T
-            tipping = decisions.tipping_points(
-                columns[0], columns[1], columns[2], threshold, function and share_at
-            )
+            labels, shares, mcses = answers[["prior", "probability", "mcse"]].to_numpy(float).T
+            tipping = decisions.tipping_points(labels, shares, mcses, threshold, function and share_at)
     sweep = Sweep(
         refits=refits,
         rules=list(methods.losses),

@@ -33,9 +33,8 @@ class _Pool:
             values = array
             if array.dtype == object:
                 codes, texts = pd.factorize(array)
-                values = np.array([self.texts.setdefault(str(text), len(self.texts)) for text in texts])[
-                    codes
-                ]
+                numbers = [self.texts.setdefault(str(text), len(self.texts)) for text in texts]
+                values = np.array(numbers)[codes]
             constant = np.array_equal(values, np.broadcast_to(values[:1], values.shape), equal_nan=True)
             self.parts.append(np.asarray(values[:1] if constant else values, dtype=float))
             self._spans[id(array)] = array, [self.length, self.length + len(self.parts[-1])]

@@ -181,16 +181,10 @@ class Study(Result):
         truths = [name for name in varies.index[varies] if name != "n"]
         if kind == "auto" and names_in(measure) == [RATE]:
             kind = "decisions"
+        elif kind == "auto" and varies.any():
+            kind = "truth" if truths else "n"
         elif kind == "auto":
-            kind = (
-                "truth"
-                if truths
-                else "n"
-                if varies["n"]
-                else "distributions"
-                if measure is None
-                else "measures"
-            )
+            kind = "distributions" if measure is None else "measures"
         if measure is not None and kind in ("distributions", "zip"):
             raise ModelError(
                 f"A plot of the kind {kind!r} shows the estimates themselves, so it takes no measure=."

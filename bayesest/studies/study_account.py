@@ -61,23 +61,13 @@ def _best(display: Display, found: Findings, parameter: str) -> tuple[str, ...]:
 
 
 def _ranking(display: Display, parameter: str) -> str:
-    wins, total = (
-        Counter(_best(display, found, parameter) for found in display.findings),
-        len(display.findings),
-    )
+    wins = Counter(_best(display, found, parameter) for found in display.findings)
+    total = len(display.findings)
     what, parts = "summed risk" if parameter in display.protocol.vectors else "MSE", []
     for names, times in [each for each in wins.most_common() if each[0]][:3]:
         who = names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]} (a tie)"
-        parts.append(
-            who
-            + (
-                ""
-                if total == 1
-                else " in every scenario"
-                if times == total
-                else f" in {times} of {total} scenarios"
-            )
-        )
+        where = " in every scenario" if times == total else f" in {times} of {total} scenarios"
+        parts.append(who + where * (total > 1))
     return f"The lowest {what} for {parameter}: {'; '.join(parts)}." if parts else ""
 
 

@@ -83,10 +83,8 @@ def curves(
     """Measures against a column of the scenarios, with a row of panels for each parameter and other scenario."""
     across, setting = display.setting(positions, axis)
     facet = {i: display.where(i, across) for i in positions}
-    mses, failed = (
-        display.cells(["mse"], parameters, positions, shared),
-        display.failed(parameters, positions),
-    )
+    mses = display.cells(["mse"], parameters, positions, shared)
+    failed = display.failed(parameters, positions)
     count = len({*facet.values()}) * len({*parameters} & {*display.performance.parameters})
     default = _default_measures(display, mses, count, ax) + [FAILED] * failed
     measures, looks = display.measures(measure, default), facets.looks(display)

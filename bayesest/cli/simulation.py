@@ -1,17 +1,13 @@
-"""The commands that need no data, and a fit's options --loss and --evidence."""
+"""The commands that simulate from a model, and so need no data."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from bayesest.cli import options as shared
 from bayesest.cli.output import check_targets, deliver
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _SIZE = click.option("--n", type=int, help="The number of rows; by default, the design's.")
-_DESIGN = click.option("--design", type=shared.INPUT, help="The predictors of a regression.")
 
 
 def _model_and_design(
@@ -29,8 +25,8 @@ def _model_and_design(
 @click.argument("text", metavar="MODEL")
 @_SIZE
 @click.option("--truth", metavar="NAME=VALUE", multiple=True, help="A true value. By default they are drawn.")
-@_DESIGN
-@click.option("--seed", "random_seed", type=int, help="Makes the run repeatable.")
+@shared.design
+@shared.seed
 @shared.reader
 def simulate(text: str, n: int | None, truth: tuple[str, ...], design: str | None, **options: Any) -> None:
     """Simulate one data set from MODEL, at the true values or at a draw from its priors.
@@ -50,7 +46,7 @@ def simulate(text: str, n: int | None, truth: tuple[str, ...], design: str | Non
 @click.command("prior-predictive", short_help="See what data a model's priors expect.")
 @click.argument("text", metavar="MODEL")
 @_SIZE
-@_DESIGN
+@shared.design
 @click.option("--draws", type=int, default=4000, show_default=True, help="Simulated data sets.")
 @shared.run
 @shared.reader
@@ -73,17 +69,3 @@ def prior_predictive(
     result = model.prior_predictive(n, frame, **options)
     facts = {"model": repr(model), "seed": result.random_seed}
     deliver(result, facts, result.table.rename_axis("quantity").reset_index(), form, plot, report)
-
-
-def columns(result: Any, losses: list[Any], evidence: bool) -> "pd.DataFrame":
-    """A column for each loss and two for the evidence, with the rows of a fit's summary or of its groups'."""
-    import numpy as np
-    import pandas as pd
-
-    tables = []
-    for fit in result.values() if hasattr(result, "values") else [result]:
-        found = {x.label: np.hstack([*map(np.ravel, fit.bayes_estimate(x).values())]) for x in losses}
-        if evidence:
-            found |= {"log_evidence": fit.log_evidence, "log_evidence_mcse": fit.log_evidence_mcse}
-        tables.append(pd.DataFrame(found, range(len(fit.summary()))))
-    return pd.concat(tables).set_axis(result.summary().index)

@@ -32,14 +32,14 @@ _LONGEST_DETERMINISTIC = 30
 
 
 @np.errstate(all="ignore")
-def fit_own(model: WrappedModel, settings: Settings, rng: np.random.Generator) -> ModelRecord:
+def fit_pymc(model: WrappedModel, settings: Settings, rng: np.random.Generator) -> ModelRecord:
     return model.record(settings, rng)
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnMember(Member):
+class PyMCMember(Member):
     @classmethod
-    def of(cls, model: WrappedModel) -> "OwnMember":
+    def of(cls, model: WrappedModel) -> "PyMCMember":
         problem = model.problem
         short = [v for v in deterministics_of(problem) if len(v.scalar_names) <= _LONGEST_DETERMINISTIC]
         transforms = {rv.name: getattr(x, "name", "") for rv, x in problem.model.rvs_to_transforms.items()}
@@ -79,18 +79,18 @@ class OwnMember(Member):
         values = np.hstack([x.reshape(len(x), -1)[:reps] for x in drawn[: len(self.variables)]]).astype(float)
         observed = dict(zip(self.problem.observed, drawn[len(self.variables) :], strict=True))
         data = [{name: x[i] for name, x in observed.items()} for i in range(reps)]
-        return dict(zip(self.own_names, values.T, strict=True)), data
+        return dict(zip(self.parameter_names, values.T, strict=True)), data
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnScenario(Scenario):
+class PyMCScenario(Scenario):
     """A raw replicate is a dict of the observed variables' values."""
 
     redrawn: tuple[str, ...] = ()
     """The effects that each replicate draws anew."""
 
     def draw(self, rng: np.random.Generator, reps: int, inverted: bool) -> tuple[Scalars, Any]:
-        if isinstance(self.source, OwnMember):
+        if isinstance(self.source, PyMCMember):
             values, raw = self.source.draws(self.truth, reps, rng)
             return {name: x for name, x in values.items() if name not in self.truth}, raw
         return {}, [self._checked(self.source(each, self.n)) for each in rng.spawn(reps)]
@@ -114,7 +114,7 @@ class OwnScenario(Scenario):
     ) -> Iterator[tuple[Array, Answers]]:
         for row, data in enumerate(raw):
             if all(np.isfinite(values).all() for values in data.values()):
-                fit = partial(fit_own, member.observing(data))
+                fit = partial(fit_pymc, member.observing(data))
                 yield np.array([row]), methods.on_one(fit, member.estimands, rng)
 
     def step(self, version: int) -> int:
@@ -133,11 +133,11 @@ class OwnScenario(Scenario):
         return ["The predictors and the sample size are the model's own.", *redrawn]
 
 
-def _shapes(member: OwnMember) -> dict[str, tuple[int, ...]]:
+def _shapes(member: PyMCMember) -> dict[str, tuple[int, ...]]:
     return {name: np.shape(values) for name, values in member.problem.observed.items()}
 
 
-def _check_simulable(member: OwnMember, drawing: bool) -> None:
+def _check_simulable(member: PyMCMember, drawing: bool) -> None:
     problem = member.problem
     model = problem.model
     for name in (x.name for x in model.potentials if drawing or x.name in problem.graph.log_likelihoods):
@@ -165,7 +165,7 @@ def _parameters(rv: Any) -> list[Any]:
 
 
 @np.errstate(all="ignore")
-def _effects(member: OwnMember) -> set[str]:
+def _effects(member: PyMCMember) -> set[str]:
     """The variables that the truth may leave to chance."""
     problem, graph, named = member.problem, member.problem.graph, member.model.latent
     children = {
@@ -174,7 +174,7 @@ def _effects(member: OwnMember) -> set[str]:
     return children | {*(hierarchy.found_in(problem) if named is None else named)}
 
 
-def _left_out(member: OwnMember, truth: Scalars) -> tuple[str, ...]:
+def _left_out(member: PyMCMember, truth: Scalars) -> tuple[str, ...]:
     """The variables that are drawn. The others must have values that they can take."""
     problem, left = member.problem, []
     for v in member.variables:
@@ -197,7 +197,7 @@ def _left_out(member: OwnMember, truth: Scalars) -> tuple[str, ...]:
     return tuple(left)
 
 
-def own_scenarios(
+def pymc_scenarios(
     models: Sequence[WrappedModel],
     sizes: Sequence[int] | None,
     generator: Any,
@@ -206,9 +206,9 @@ def own_scenarios(
     decision: Any,
 ) -> list[Scenario]:
     """A scenario for each point, or with no points the one whose truth is drawn from the prior."""
-    plain = [OwnMember.of(model) for model in models]
-    source = OwnMember.of(generator) if isinstance(generator, WrappedModel) else generator
-    involved = [each for each in (*plain, source) if isinstance(each, OwnMember)]
+    plain = [PyMCMember.of(model) for model in models]
+    source = PyMCMember.of(generator) if isinstance(generator, WrappedModel) else generator
+    involved = [each for each in (*plain, source) if isinstance(each, PyMCMember)]
     if any(_shapes(each) != _shapes(plain[0]) for each in involved):
         raise ModelError(
             "The PyMC models of a study must have the same observed variables, with the same shapes."
@@ -223,24 +223,24 @@ def own_scenarios(
     variables: list[Variable] = [v for each in involved for v in each.variables]
     first = Names(variables).flatten(of_parameters(points[0], functions)) if points else {}
 
-    def typical(member: OwnMember) -> Array:
+    def typical(member: PyMCMember) -> Array:
         start = member.problem.pack(member.problem.start)[0]
-        start = np.r_[start, np.ones(len(member.own_names) - len(start))]
-        return np.array(list(map(first.get, member.own_names, start)))
+        start = np.r_[start, np.ones(len(member.parameter_names) - len(start))]
+        return np.array(list(map(first.get, member.parameter_names, start)))
 
     members = with_functions(plain, functions, decision, typical)
     names = Names([*variables, *(v for member in members for v in member.estimands.variables)])
-    base = OwnScenario(n=n, point=0, members=members, source=source, names=names, stated={}, truth={})
+    base = PyMCScenario(n=n, point=0, members=members, source=source, names=names, stated={}, truth={})
     if points is None:
         return [replace(base, source=source or members[0], drawn=True)]
     return [_at_point(replace(base, point=i, stated=names.stated(point))) for i, point in enumerate(points)]
 
 
-def _at_point(scenario: OwnScenario) -> Scenario:
+def _at_point(scenario: PyMCScenario) -> Scenario:
     stated, source, redrawn = scenario.stated, scenario.source, tuple[str, ...]()
-    source = source or max(scenario.members, key=lambda each: len(stated.keys() & each.own_names))
+    source = source or max(scenario.members, key=lambda each: len(stated.keys() & each.parameter_names))
     truth = dict(stated)
-    if isinstance(source, OwnMember):
+    if isinstance(source, PyMCMember):
         redrawn = _left_out(source, stated)
         _check_simulable(source, drawing=bool(redrawn))
         drawn = source.draws(stated, 20, np.random.default_rng(0))[0]
