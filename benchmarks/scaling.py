@@ -158,7 +158,11 @@ def cell(usual, large):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     plt.switch_backend("agg")
-    print("| Case | Fit | Summary | The four answers | Check | Predict | Compare | Report |\n" + "|---" * 8 + "|")
+    print(
+        "| Case | Fit | Summary | The four answers | Check | Predict | Compare | Report |\n"
+        + "|---" * 8
+        + "|"
+    )
     with tempfile.TemporaryDirectory() as name:
         for case, size in USUAL.items():
             if case.__name__ in sys.argv[1:] or not sys.argv[1:]:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayesest as be
+from bayesest.builder.quantiles import quantiles
 
 LEVELS = {"lb": 0.025, "median": 0.5, "ub": 0.975}
 CASES = {
@@ -73,3 +74,31 @@ def test_quantiles_far_from_normal(model, distribution):
 def test_a_quantile_stays_in_the_support():
     fit = be.Beta(beta="Uniform(0.007, 0.028)").fit_groups({"g": [0], "y": [0.9]}, by="g", random_seed=1)[0]
     assert 1 - 1e-14 < fit.predict()["ub"].item() <= 1
+
+
+@pytest.mark.parametrize("spread", [0.02, 0.2, 2])
+@pytest.mark.parametrize(
+    ("model", "names", "distribution"),
+    [
+        (be.Normal(), ("mu", "sigma"), stats.norm),
+        (be.Laplace(), ("mu", "b"), stats.laplace),
+        (be.Weibull(), ("beta", "alpha"), lambda beta, alpha: stats.weibull_min(alpha, scale=beta)),
+        (be.NegativeBinomial(), ("mu", "alpha"), lambda mu, alpha: stats.nbinom(alpha, alpha / (alpha + mu))),
+    ],
+)
+def test_quantiles_of_narrow_and_wide_mixtures(model, names, distribution, spread):
+    """The narrow ones are interpolated. The wide ones, and a Laplace's corner, need every draw."""
+    rng, levels = np.random.default_rng(5), np.array([*LEVELS.values()])
+    first, second = (
+        np.exp(rng.normal(np.linspace(-1, 4, 7), spread, (1000, 7))),
+        rng.gamma(50, 0.04, (1000, 1)),
+    )
+    found = quantiles(model, dict(zip(names, (first, second), strict=True)), 7, levels)
+
+    def cdf(y):
+        return distribution(first, second).cdf(y[:, None]).mean(1).T
+
+    if model.discrete:
+        assert (cdf(found - 1) < levels).all() and (levels <= cdf(found)).all()
+    else:
+        assert_allclose(cdf(found) - levels, 0, atol=1e-8)

@@ -8,7 +8,7 @@ throughout. Operations with no entry below run through their own ``perform``.
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from pkgutil import resolve_name
 from typing import Any
 
@@ -44,6 +44,7 @@ _ELEMENTWISE: dict[type, Callable[..., Array]] = {
     ps.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
+_named = cache(resolve_name)
 
 
 def _elementwise(node: Apply) -> Callable[..., Array] | None:
@@ -58,7 +59,7 @@ def _elementwise(node: Apply) -> Callable[..., Array] | None:
         if len(node.inputs) != arity or name in ("sum", "prod"):
             pairwise = {ps.Add: np.add, ps.Mul: np.multiply}.get(type(scalar))
             return pairwise and (lambda *terms: reduce(pairwise, sorted(terms, key=np.size)))
-        function = resolve_name(name if "." in name else f"numpy.{name}")
+        function = _named(name if "." in name else f"numpy.{name}")
     if "float" in dtype and not any("float" in variable.dtype for variable in node.inputs):
         return lambda *args: function(*(np.asarray(arg, dtype=float) for arg in args))
     return function
@@ -178,9 +179,10 @@ def _call_for(node: Apply, wanted: list[bool]) -> tuple[Callable[..., Any], bool
         inputs = [variable.type() for variable in node.inputs]
         function = pytensor.function(inputs, node.op(*inputs, return_list=True), mode="FAST_COMPILE")
         return _locked(lambda *args: function(*_typed(node, args))), True
-    return _locked(partial(_perform, node)) if isinstance(node.op, Blockwise) else partial(
-        _perform, node
-    ), True
+    if isinstance(node.op, Blockwise):
+        node.op.prepare_node(node, None, None, impl="py")  # Left to itself, it would compile C for a second.
+        return _locked(partial(_perform, node)), True
+    return partial(_perform, node), True
 
 
 class Evaluator:

@@ -79,6 +79,16 @@ def log_of(what: Literal["density", "cdf", "survival"], family: Family, args: Ar
     return _in_blocks(_cached(what, family, arrays, build), arrays, terms)
 
 
+def cdf_arguments(family: Family, args: Arrays) -> list[str]:
+    """The names of those that the CDF reads."""
+
+    def build(inputs: Tensors) -> list[str]:
+        read = set(graph_inputs([family.log_cdf(inputs, symbol("y", 2))]))
+        return [name for name, x in inputs.items() if x in read]
+
+    return _cached("cdf arguments", family, args, build)
+
+
 def pointwise_loglik(family: Family, args: Arrays, sample: Sample) -> Array:
     """Of one data set's rows, as they were observed."""
     closed = incomplete.closed_ends(sample)

@@ -7,18 +7,21 @@ import numpy as np
 from scipy import special
 from scipy.optimize.elementwise import bracket_root, find_root
 
+from bayesest.builder import interpolation
 from bayesest.builder.family import Family
-from bayesest.builder.observation import log_of, random_variable
-from bayesest.core.arrays import Array, Arrays, chunks, take
+from bayesest.builder.observation import cdf_arguments, log_of, random_variable
+from bayesest.core.arrays import Array, Arrays, chunks, take, take_all
 
-_SECANT_STEPS = 8
+_SECANT_STEPS = 12
 """A mixture that needs more is far from normal, and its quantile is bracketed instead."""
-_PROBIT_TOLERANCE = 1e-6
-"""From this close, the last secant step leaves an error of about 1e-10 standard deviations."""
+_PROBIT_TOLERANCE, _SECANT_ERROR = 1e-6, 1e-8
+"""A step is the last if it starts within the first, and at the latest rate of gain would end within the second."""
 _CDF_TOLERANCE = 1e-11
-"""The same accuracy, for a bracketed search."""
-_COARSE_GRIDS = (16, 128)
-"""How many intervals between sorted draws bound a count's CDF, before all the draws are used."""
+"""About 1e-10 standard deviations, at the usual levels."""
+_NODES, _NODES_FOR_COUNTS = 14, 9
+"""Along each argument of a grid. They are enough for most rows once the data have about 100."""
+_GRID_TOLERANCE = 1e-8
+"""An interpolant this close to each draw's CDF has a mean that is far closer to theirs."""
 MOST_COUNT = 2.0**62
 """PyMC's counts are 64-bit integers. A quantile beyond this is given as infinite."""
 
@@ -27,72 +30,80 @@ MOST_COUNT = 2.0**62
 class _Mixture:
     family: Family
     args: Arrays
-    """With the axes (row, draw), either of which may have length one."""
-    monotone: bool
-    """Whether a row's CDF is monotone along the draws."""
+    """With the axes (row, component), either of which may have length one."""
+    weights: Array = None
+    """Likewise. Without them the components count equally."""
 
     @property
-    def draws(self) -> int:
+    def size(self) -> int:
         return max(array.shape[1] for array in self.args.values())
 
-    def _each(self, y: Array, rows: Array, draws: Array | slice) -> Array:
-        """The given draws' CDFs, each of the `rows` at its own `y`."""
-        args = {name: take(x[:, draws] if x.shape[1] > 1 else x, rows) for name, x in self.args.items()}
+    def each(self, y: Array, rows: Array) -> Array:
+        """The components' CDFs, each of the `rows` at its own `y`."""
+        args = take_all(self.args, rows)
         name, parameters = random_variable(self.family, args)
         if name == "normal":  # Several times as fast as PyMC's log CDF.
             return special.ndtr((y[:, None] - parameters[0]) / parameters[1])
         return np.exp(log_of("cdf", self.family, args, y[:, None]))
 
     def cdf(self, y: Array, rows: Array) -> Array:
-        parts = chunks(len(y), self.draws)
-        return np.concatenate([self._each(y[part], rows[part], slice(None)).mean(1) for part in parts])
+        def of(part: slice) -> Array:
+            each = self.each(y[part], rows[part])
+            return each.mean(1) if self.weights is None else np.vecdot(each, take(self.weights, rows[part]))
 
-    def reaches(self, y: Array, rows: Array, level: Array) -> Array:
-        """Whether the CDF is at least `level`. Bounds from a few of the sorted draws settle most cases."""
-        result, unsure = np.zeros(len(y), dtype=bool), np.arange(len(y))
-        for size in _COARSE_GRIDS:
-            if self.monotone and size < self.draws and unsure.size:
-                edges = np.linspace(0, self.draws, size + 1).astype(int)
-                cdf = self._each(y[unsure], rows[unsure], edges.clip(max=self.draws - 1))
-                shares = np.diff(edges) / self.draws
-                one, other = (ends @ shares >= level[unsure] for ends in (cdf[:, :-1], cdf[:, 1:]))
-                result[unsure], unsure = one, unsure[one != other]
-        if unsure.size:
-            result[unsure] = self.cdf(y[unsure], rows[unsure]) >= level[unsure]
-        return result
+        return np.concatenate([*map(of, chunks(len(y), self.size))])
 
 
 @np.errstate(all="ignore")
 def quantiles(family: Family, args: Arrays, count: int, levels: Array) -> Array:
     """With the axes (level, row), for `count` rows of arguments that have the axes (draw, row)."""
     args = {name: np.ascontiguousarray(array.T) for name, array in args.items()}
-    varying = [name for name, array in args.items() if array.shape[1] > 1]
     means, variances = np.atleast_2d(*family.moments(args))
-    monotone = (
-        family.discrete and len({x.removeprefix("logit ") for x in varying}) == 1 and means.shape[1] > 1
-    )
-    for name in varying if monotone else ():
-        args[name] = np.sort(args[name], axis=1)
-    mixture = _Mixture(family, args, monotone)
+    mixture = _Mixture(family, args)
 
     # Start from the normal with the mixture's moments, if it has them.
     level, rows = np.repeat(levels, count), np.tile(np.arange(count), len(levels))
     mean, sd = means.mean(1), np.sqrt(variances.mean(1) + means.var(1))
     mean = np.broadcast_to(np.where(np.isfinite(mean), mean, 0), count)[rows]
     sd = np.broadcast_to(np.where(np.isfinite(sd) & (sd > 0), sd, 1), count)[rows]
-    start = mean + sd * special.ndtri(level)
-    if family.discrete:
-        return least_count(lambda y, at: mixture.reaches(y, rows[at], level[at]), start).reshape(-1, count)
-    found = _secant(mixture, rows, level, start, sd)
+    search = rows, level, mean + sd * special.ndtri(level), sd
+    found = _on_grid(mixture, *search)
+    if (left := np.flatnonzero(np.isnan(found))).size:
+        found[left] = _search(mixture, *(x[left] for x in search))
     if family.atom:
         least = np.full(len(rows), float(family.support.lower))
         found = np.where(mixture.cdf(least, rows) >= level, least, found)
     if (hard := np.flatnonzero(np.isnan(found))).size:
-        # Unlike the mixture's moments, a typical draw's are not swayed by a few extreme ones.
+        # Unlike the mixture's moments, a typical draw's are not swayed by a few wild ones.
         centre = np.broadcast_to(np.nan_to_num(np.median(means, axis=1), posinf=0, neginf=0), count)
         spread = np.broadcast_to(np.nan_to_num(np.median(variances, axis=1) ** 0.5, nan=1, posinf=1), count)
         found[hard] = _bracketed(mixture, rows[hard], level[hard], centre[rows[hard]], spread[rows[hard]])
     return found.reshape(-1, count)
+
+
+def _on_grid(mixture: _Mixture, rows: Array, level: Array, start: Array, sd: Array) -> Array:
+    """A shortcut where the CDF has one or two uncertain arguments. NaN wherever it is not smooth enough in them."""
+    family, args = mixture.family, mixture.args
+    varying = {name: args[name] for name in cdf_arguments(family, args) if args[name].shape[1] > 1}
+    nodes = _NODES_FOR_COUNTS if family.discrete else _NODES
+    if not 0 < len(varying) <= 2 or mixture.size <= nodes ** len(varying):
+        return np.full(len(rows), np.nan)
+    grid = interpolation.grid_over(varying, nodes)
+    few = _Mixture(family, {name: x[:, :1] for name, x in args.items()} | grid.args, grid.weights)
+    found = _search(few, rows, level, start, sd)
+    for y in (found - 1, found) if family.discrete else (found,):
+        each = few.each(np.nan_to_num(y), rows)
+        gap = np.abs(np.vecdot(each, take(grid.weights, rows)) - level)
+        # A count needs only to be on the right side of the level.
+        allowed = gap / 2 if family.discrete else _GRID_TOLERANCE
+        found = np.where(grid.error(each) < allowed, found, np.nan)
+    return found
+
+
+def _search(mixture: _Mixture, rows: Array, level: Array, start: Array, sd: Array) -> Array:
+    if mixture.family.discrete:
+        return least_count(lambda y, at: mixture.cdf(y, rows[at]) >= level[at], start)
+    return _secant(mixture, rows, level, start, sd)
 
 
 def _secant(mixture: _Mixture, rows: Array, level: Array, y: Array, sd: Array) -> Array:
@@ -103,7 +114,10 @@ def _secant(mixture: _Mixture, rows: Array, level: Array, y: Array, sd: Array) -
         miss = special.ndtri(mixture.cdf(y, rows[active])) - special.ndtri(level[active])
         step = -miss * (step if before is None else step / (miss - before))
         y = y + step
-        done = np.abs(miss) < (_CDF_TOLERANCE if before is None else _PROBIT_TOLERANCE)
+        close = (
+            0 if before is None else np.minimum(_PROBIT_TOLERANCE, np.sqrt(_SECANT_ERROR * np.abs(before)))
+        )
+        done = np.abs(miss) < np.maximum(close, _CDF_TOLERANCE)
         found[active[done]] = y[done]
         going = ~done & np.isfinite(y)
         if not going.any():

@@ -45,9 +45,9 @@ def one_thread_at_a_time() -> AbstractContextManager:
 def building_graphs() -> Iterator[None]:
     """Build PyTensor graphs in float64, whatever the user's setting, and in one thread at a time.
 
-    Recording where each variable was made would take a quarter of the time.
+    Recording where each variable was made would take a quarter of the time, and compiling C to fold a constant more.
     """
-    with _graph_lock, pytensor.config.change_flags(floatX="float64", traceback__limit=0):
+    with _graph_lock, pytensor.config.change_flags(floatX="float64", traceback__limit=0, cxx=""):
         yield
 
 

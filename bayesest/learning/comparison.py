@@ -9,6 +9,7 @@ import pandas as pd
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.options import TITLES, seed_of
+from bayesest.core.sample import Sample
 from bayesest.learning import candidates, evidence
 from bayesest.learning.comparison_result import TEST_COLUMNS, Comparison
 from bayesest.learning.nesting import ratio_tests
@@ -280,10 +281,17 @@ def _pointwise(fit: Fit) -> tuple[Pointwise | None, Pointwise | None]:
     return at_ml, left_out
 
 
+def _distinct(sample: Sample) -> Sample:
+    """The rows that count. Equal values with nothing else to tell them apart are worked on once."""
+    sample = sample.select(sample.frequencies[0] > 0)
+    merged = sample.merged() if sample.y.ndim == 2 and not sample.given else sample
+    return merged if merged.rows < sample.rows else sample
+
+
 def _logliks(fit: Fit, draws: Array) -> Iterator[Array]:
     """Blocks of the pointwise log-likelihood, with the axes (row, draw)."""
     if isinstance(fit.record, FamilyRecord):
-        sample = fit.record.sample.select(fit.record.sample.frequencies[0] > 0)
+        sample = _distinct(fit.record.sample)
         for rows in chunks(sample.rows, len(draws), 2**21):
             yield pointwise_loglik(fit.record.problem, sample.select(rows), draws).T
     else:
@@ -295,7 +303,7 @@ def _logliks(fit: Fit, draws: Array) -> Iterator[Array]:
 def _rows(fit: Fit) -> tuple[Array, pd.DataFrame]:
     """The weights of those rows, and what tells them apart."""
     if isinstance(fit.record, FamilyRecord):
-        sample = fit.record.sample.select(fit.record.sample.frequencies[0] > 0)
+        sample = _distinct(fit.record.sample)
         keys = {"y": _row_keys(sample.y[0], sample.rows)}
         keys |= {name: end[0] for name, end in sample.bounds.items()}
         for name, array in sample.given.items():
