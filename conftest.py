@@ -38,6 +38,16 @@ def pytest_collection_modifyitems(config, items):
     items[:] = kept
 
 
+@pytest.fixture
+def newton_alone(request, monkeypatch):
+    """Find modes as a batch does, without ``pm.find_MAP``, which takes half the time of a small fit.
+
+    It is for tests of something other than the search, and has no effect under ``--thorough``.
+    """
+    if not request.config.getoption("--thorough"):
+        monkeypatch.setattr("bayesest.inference.modes.find_map", lambda problem, start: start)
+
+
 @pytest.fixture(autouse=True)
 def _surroundings(doctest_namespace):
     import matplotlib.pyplot as plt

@@ -10,6 +10,7 @@ from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.options import TITLES, seed_of
 from bayesest.core.sample import Sample
+from bayesest.inference.progress import clock
 from bayesest.learning import candidates, evidence
 from bayesest.learning.comparison_result import TEST_COLUMNS, Comparison
 from bayesest.learning.nesting import ratio_tests
@@ -63,7 +64,8 @@ def compare_models(models: Any = None, data: Any = None, *, fits: Any = None, **
     if options and not to_fit:
         raise ModelError(f"These are already fits, so {listed(options)} cannot apply. Pass models and data.")
     found, problems = _fitted(named, data, options)
-    table = _criteria(found)
+    with clock("Comparing", all(fit.record.settings.progressbar for fit in found.values())):
+        table = _criteria(found)
     grouped = any(fit.record.likelihood.latent for fit in found.values())
     problems += [
         text

@@ -26,6 +26,7 @@ from bayesest.inference.latent import hierarchy
 from bayesest.inference.latent.marginal_problem import MarginalProblem
 from bayesest.inference.model_problem import ModelProblem
 from bayesest.inference.posterior import posterior
+from bayesest.inference.progress import clock
 from bayesest.models.custom_jeffreys import with_jeffreys
 from bayesest.models.simulation import packed_truth, stated
 from bayesest.priors.reference import is_jeffreys
@@ -185,8 +186,9 @@ class WrappedModel:
         rng = generator_for(
             settings.random_seed, problem.observations, problem.loglik(problem.pack(problem.start))
         )
-        with few_threads(problem.dimension), np.errstate(all="ignore"):
-            return Fit.announced(self.record(settings, rng))
+        with few_threads(problem.dimension), np.errstate(all="ignore"), clock("Fitting", progressbar):
+            record = self.record(settings, rng)
+        return Fit.announced(record)
 
     def record(self, settings: Settings, rng: np.random.Generator) -> ModelRecord:
         problem, marginal = self.problem, self.marginal

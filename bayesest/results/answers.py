@@ -17,6 +17,7 @@ from bayesest.core.sample import Sample
 from bayesest.core.threads import few_threads
 from bayesest.inference import bands
 from bayesest.inference.problem import Intervals
+from bayesest.inference.progress import clocked
 from bayesest.reporting.tables import EstimateTable
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.record import Record
@@ -42,6 +43,7 @@ class Population:
 
     record: Record
 
+    @clocked("Finding limits")
     def quantile(self, q: Any, new: Any = None) -> pd.DataFrame:
         """The value that a share `q` of the population does not exceed: a B10 life, a return level, a value at risk.
 
@@ -58,6 +60,7 @@ class Population:
         """
         return _table(self.record, "quantile", q, new)
 
+    @clocked("Finding limits")
     def survival(self, x: Any, new: Any = None) -> pd.DataFrame:
         """The share of the population that exceeds `x`, in a table like `quantile`'s.
 
@@ -68,6 +71,7 @@ class Population:
         """
         return _table(self.record, "survival", x, new)
 
+    @clocked("Finding limits")
     def hazard(self, x: Any, new: Any = None) -> pd.DataFrame:
         """The density at `x` over the survival; for counts, P(Y = x) / P(Y >= x). In a table like `quantile`'s.
 
@@ -78,6 +82,7 @@ class Population:
         """
         return _table(self.record, "hazard", x, new)
 
+    @clocked("Finding limits")
     def mean(self, new: Any = None) -> pd.DataFrame:
         """The population's mean, in a table like `quantile`'s. A vector or a category has a row for each element.
 

@@ -24,6 +24,7 @@ from bayesest.core.threads import few_threads
 from bayesest.data.table import Table
 from bayesest.inference import bands
 from bayesest.inference.estimate import estimate
+from bayesest.inference.progress import clock
 from bayesest.inference.search import inside
 from bayesest.priors.reference import is_jeffreys
 from bayesest.results import export, saved_table
@@ -75,7 +76,7 @@ class FamilyRecord(Record):
     @classmethod
     def fitted(cls, model: Specification, table: Table, settings: Settings) -> "FamilyRecord":
         """Build the model on the table's rows, and estimate it."""
-        with few_threads():
+        with few_threads(), clock("Fitting", settings.progressbar):
             problem = checked_problem(model, sample := model.encode(table), settings)
             estimates = estimate(problem, settings, sample.generator(settings.random_seed))
         return cls.of(model, table, problem, estimates=estimates.member(0), settings=settings)

@@ -14,6 +14,7 @@ from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError, warn, warn_all
 from bayesest.core.files import FilePath
 from bayesest.core.variables import scalar_names
+from bayesest.inference.progress import clocked
 from bayesest.reporting.reports import Section
 from bayesest.reporting.result import Page, Result
 from bayesest.reporting.tables import EstimateTable
@@ -132,11 +133,13 @@ class Fit(Population, BayesianMethods, Result):
         """The posterior draws and the data, for ArviZ. ``attrs["sampler"]`` says how they were drawn."""
         return inference_data(self.record)
 
+    @clocked("Predicting")
     def to_arviz(self) -> xr.DataTree:
         """`idata` with the log-likelihood, log prior, posterior predictive and, if proper, both prior groups."""
         self.record.draws("to_arviz")
         return self.record.arviz_groups(self.idata.copy())
 
+    @clocked("Finding limits")
     def summary(self) -> pd.DataFrame:
         """The estimates with their errors, intervals, diagnostics and priors, unrounded: a row per scalar.
 
@@ -175,6 +178,7 @@ class Fit(Population, BayesianMethods, Result):
         holds = ParameterFunction(function, record.variables, record.known())
         return probability_of(holds(record.draws("prob")))
 
+    @clocked("Finding limits")
     def derive(self, **functions: Callable[..., Any]) -> pd.DataFrame:
         """The summary of functions of the parameters. One that gives a vector has a row for each element.
 
@@ -207,6 +211,7 @@ class Fit(Population, BayesianMethods, Result):
     def _ratios(self) -> RatioTable:
         return RatioTable(self._family("ratios"))
 
+    @clocked("Finding limits")
     def ratios(self) -> pd.DataFrame:
         """A regression's odds, rate, hazard, time or mean ratios, in `derive`'s table, by ``ratio`` and ``term``.
 
@@ -226,6 +231,7 @@ class Fit(Population, BayesianMethods, Result):
         warn_all(derived_notes(table, np.array([f"the {kind} for {term}" for kind, term in table.index])))
         return EstimateTable.of(table, self.record.settings)
 
+    @clocked("Finding effects")
     def effects(self, factor: str | None = None) -> pd.DataFrame:
         """A grouping factor's effects, in `derive`'s table, by ``level`` and ``term``.
 
@@ -241,6 +247,7 @@ class Fit(Population, BayesianMethods, Result):
         table = effects.table(self.record, effects.named(self.record, factor))
         return EstimateTable.of(table, self.record.settings)
 
+    @clocked("Predicting")
     def logpdf(self, x: Any, estimator: str = "bayes") -> Any:
         """The log density of new, uncensored observations: plug-in, or for ``"bayes"`` averaged over the posterior.
 
@@ -255,10 +262,12 @@ class Fit(Population, BayesianMethods, Result):
         """
         return self.record.evaluate("density", x, estimator)
 
+    @clocked("Predicting")
     def cdf(self, x: Any, estimator: str = "bayes") -> Any:
         """The probability that a new observation is at most `x`, under the same distribution as `logpdf`."""
         return self.record.evaluate("cdf", x, estimator)
 
+    @clocked("Predicting")
     def predict(self, new: Any = None, estimator: str = "bayes") -> pd.DataFrame:
         """The mean, median, sd and interval of a new observation.
 
@@ -312,12 +321,14 @@ class Fit(Population, BayesianMethods, Result):
         settings = replace(record.settings, progressbar=progressbar, alone=True)
         return Fit.announced(FamilyRecord.fitted(model, record.table.joined(new), settings))
 
+    @clocked("Checking")
     def check(self) -> Check:
         """Test whether data like these could have come from the fitted model, allowing for the estimates."""
         if isinstance(self.record, ModelRecord):
             return model_check.check(self.record)
         return check(self._family("check"))
 
+    @clocked("Drawing")
     def plot(
         self,
         kind: str = "auto",
@@ -357,6 +368,7 @@ class Fit(Population, BayesianMethods, Result):
         """Write the fit, data included, as netCDF. `load` opens it, and so does ArviZ."""
         storage.write(path, self.idata, self.record)
 
+    @clocked("Finding limits")
     def _page(self) -> Page:
         return page(
             self.record, self._ratios if isinstance(self.record, FamilyRecord) else None, self.problems
