@@ -24,6 +24,8 @@ _RUN_OFF = 100
 """A quantity this many errors from its estimate, at the far end of a plateau, is on its way to infinity."""
 _DIFFERENCE = 1e-5
 """The step, in sds, for the derivatives of a user's function."""
+_NOISY, _WIDE_DIFFERENCE = 1e-4, 1e-2
+"""A second difference above this share of the first is rounding, as where large terms cancel. It needs a wider step."""
 _MOST_RESTARTS = 3
 _NO_DESCENT = 8
 """SLSQP's status when its line search fails."""
@@ -69,7 +71,10 @@ def function_limits(region: Region, function: Callable[[Array], Array]) -> Array
 
     [centre], size = quantities(maxima.point), maxima.point.shape[1]
     side, which = (grid.ravel() for grid in np.meshgrid([-1, 1], range(len(centre)), indexing="ij"))
-    steps = _DIFFERENCE * np.vstack([maxima.root[0].T, -maxima.root[0].T])
+    axes = np.vstack([maxima.root[0].T, -maxima.root[0].T])
+    ahead, behind = np.split(quantities(maxima.point + _DIFFERENCE * axes), 2)
+    is_noisy = (np.abs(ahead + behind - 2 * centre).max(0) > _NOISY * np.abs(ahead - behind).max(0)).any()
+    steps = axes * (_WIDE_DIFFERENCE if is_noisy else _DIFFERENCE)
 
     def signed(i: int, points: Array) -> Array:
         return side[i] * quantities(points)[:, which[i]]
