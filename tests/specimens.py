@@ -136,10 +136,13 @@ def regression(formula="y ~ x", **options):
 SCALAR = {
     "Bernoulli": Specimen(stats.bernoulli, (0.3,), {"p": UNIT}),
     "Binomial": Specimen(lambda p: stats.binom(7, p), (0.3,), {"p": "Beta(2, 3)"}, {"n": 7}),
-    "Geometric": Specimen(stats.geom, (0.3,), {"p": UNIT}),
+    "Geometric": Specimen(stats.geom, (0.3,), {"p": UNIT}, common=False),
     "Poisson": Specimen(stats.poisson, (2.5,), {"mu": SCALE}),
     "NegativeBinomial": Specimen(
-        lambda mu, a: stats.nbinom(a, a / (a + mu)), (5, 1.5), {"mu": "Gamma(6, 1)", "alpha": SCALE}
+        lambda mu, a: stats.nbinom(a, a / (a + mu)),
+        (5, 1.5),
+        {"mu": "Gamma(6, 1)", "alpha": SCALE},
+        common=False,
     ),
     "ZeroInflatedPoisson": Specimen(
         lambda psi, mu: WithZeros(psi, stats.poisson(mu)), (0.7, 3), {"psi": UNIT, "mu": SCALE}, common=False
@@ -181,6 +184,7 @@ SCALAR = {
         (2, 1, 1.5),
         {"nu": "Gamma(6, 1)", "mu": REAL, "sigma": SCALE},
         powers=(0, 1, 1),
+        common=False,
     ),
     "Uniform": Specimen(
         lambda a, b: stats.uniform(a, b - a),
@@ -272,6 +276,7 @@ SCALAR = {
         (0.5, 0.7),
         {"coef": {"Intercept": REAL, "x": REAL}},
         regression(),
+        common=False,
     ),
     "NonlinearRegression": Specimen(
         lambda a, k, s: stats.norm(a * np.exp(-k * X), s),

@@ -13,6 +13,7 @@ from scipy import stats
 import bayesest as be
 from bayesest.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 ROWS = pd.DataFrame(np.random.default_rng(0).normal([0, 5, 20], [1, 2, 3], (12, 3)), columns=list("abc"))
 MODES = {"estimators": ["ml", "map"]}
 

@@ -17,6 +17,7 @@ from specimens import SPECIMENS, X
 import bayesest as be
 from bayesest.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 CUTOFF = stats.chi2.ppf(0.95, 1)
 LIMITS = ["ml_lb", "ml_ub"]
 LIVES = np.array([2.0, 5, 9, 14, 20, 11, 7])
@@ -317,6 +318,7 @@ def test_a_mean_that_may_be_infinite_keeps_its_limits_and_median(alpha):
     assert_allclose(1 - 1 / drawn, np.minimum(1 / shapes, 1), atol=0.02)
 
 
+@pytest.mark.thorough
 def test_limits_of_a_truncated_lognormal_that_could_be_a_pareto():
     y = 10 * np.exp(stats.gamma.ppf((np.arange(60) + 0.5) / 60, 1.15, scale=0.5))
     fit = be.LogNormal().fit(y, truncated=(10, None), estimators="ml")

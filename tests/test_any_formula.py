@@ -15,6 +15,7 @@ from specimens import SPECIMENS, fit_lacking, for_each, maximise
 import bayesest as be
 from bayesest.models.text import families, parse_model
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 ML = {"estimators": "ml"}
 UNIVARIATE = [
     name for name, family in families().items() if family.univariate and not name.endswith("Regression")
@@ -99,6 +100,7 @@ def test_formulas_combine_with_intervals_truncation_and_weights():
 
 @settings(max_examples=6, deadline=None, derandomize=True)
 @given(st.integers(-8, 8), st.integers(-6, 6))
+@pytest.mark.thorough
 def test_the_units_and_offsets_of_predictors_do_not_matter(power, shift):
     model, unit = be.Gamma("time ~ x", alpha="~ x"), 10.0**power
     usual = model.fit(ROWS, **ML).summary()

@@ -11,6 +11,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 import bayesest as be
 from bayesest.builder.replicates import observed_like
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 censorable = pytest.mark.parametrize("name", ["Exponential", "Weibull", "Gamma", "LogNormal", "Normal"])
 
 
@@ -22,6 +23,7 @@ def censor(name):
 
 @censorable
 @pytest.mark.every(3)
+@pytest.mark.thorough
 def test_censored_fits_match_scipy(name):
     specimen, (y, flags) = SCALAR[name], censor(name)
 

@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 N = 20_000
 X = np.linspace(-1, 1, N)
 OUTLIERS = "outliers (tail probabilities)"
@@ -108,6 +109,7 @@ def test_slight_faults_of_a_long_regression_are_seen():
     ],
     ids=["linear", "Poisson", "binomial"],
 )
+@pytest.mark.thorough
 def test_long_data_hold_the_level(model, draw):
     """At a level of 5%, more than 5 failures in 20 have a chance below 1e-3."""
     rng = np.random.default_rng(5)

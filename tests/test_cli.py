@@ -14,6 +14,7 @@ import bayesest as be
 from bayesest.cli.arguments import Decision
 from bayesest.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 FLIPS = "heads\n" + "yes\n" * 13 + "No\n" * 7
 
 

@@ -11,6 +11,7 @@ from scipy import stats
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 RNG = np.random.default_rng(5)
 WAITS = RNG.gamma(3, 2, 80)
 FRAME = pd.DataFrame(RNG.normal(size=(60, 3)), columns=list("abc")).assign(
@@ -81,6 +82,7 @@ def test_regressions_are_nested_by_their_span():
 
 @settings(max_examples=5, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from([1e-6, 1, 1e6]), st.sampled_from([0, 2000, 1e8]))
+@pytest.mark.thorough
 def test_nesting_does_not_depend_on_units(scale, shift):
     frame = FRAME.assign(t=scale * (FRAME.a + shift))
     models = {formula: be.LinearRegression(formula) for formula in ("y ~ t", "y ~ a + b", "y ~ b + c")}

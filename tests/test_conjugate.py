@@ -12,6 +12,7 @@ import bayesest as be
 from bayesest.core.options import Settings
 from bayesest.inference.estimate import estimate
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 ROWS = SPECIMENS["MvNormal"].data()
 LINE = SPECIMENS["LinearRegression"].data()
 IDENTITY = [[1, 0], [0, 1]]
@@ -107,6 +108,7 @@ def test_beta_binomial(ones, zeros, a, b):
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32), st.floats(0.2, 50), st.integers(5, 3000), st.integers(-9, 9))
+@pytest.mark.thorough
 def test_gamma_and_weibull_solve_their_likelihood_equations(seed, shape, n, decade):
     rng = np.random.default_rng(seed)
     x = rng.gamma(shape, size=n)

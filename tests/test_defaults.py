@@ -10,6 +10,7 @@ from specimens import Z, fit_lacking
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 FAILURES = [0.1, 0.3, 0.8, 1, 3, 4, 8, 12, 20, 45, 60, 90, 170, 400]
 QUIET = {"random_seed": 1, "progressbar": False}
 undecided = pytest.mark.filterwarnings("ignore:No Bayes estimate of some", "ignore:.*groups lack an estimate")
@@ -50,6 +51,7 @@ def test_the_weibull_default_is_flat_in_the_log_of_the_scale(shape, failures, ra
     assert (np.abs(found - levels) < Z * np.sqrt(levels * (1 - levels) / 2000)).all()
 
 
+@pytest.mark.thorough
 def test_ordinary_data_have_every_mean():
     assert not fit_lacking("", be.Weibull(), stats.weibull_min(0.5).rvs(30, random_state=0)).problems
     assert not fit_lacking("", be.NegativeBinomial(), stats.nbinom(1, 0.1).rvs(50, random_state=0)).problems
@@ -68,6 +70,7 @@ def test_a_large_negative_binomial_shape_is_not_pulled_down():
     assert row["map"] == row["ml"] and abs(row["median"] - row["ml"]) < 0.3 * row["ml_se"]
 
 
+@pytest.mark.thorough
 def test_a_plateau_leaves_the_mean_to_the_default():
     for model, y, name in [
         (be.NegativeBinomial(), stats.poisson(5).rvs(100, random_state=1), "alpha"),

@@ -6,6 +6,8 @@ from specimens import Z
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
+
 
 @pytest.mark.parametrize(
     ("model", "data", "function"),

@@ -9,7 +9,10 @@ import pytest
 import bayesest as be
 
 ROOT = Path(__file__).parents[1]
-pytestmark = pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning", "ignore:.*non-interactive")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning", "ignore:.*non-interactive"),
+    pytest.mark.thorough,
+]
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ from specimens import Z
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 QUIET = {"random_seed": 1, "progressbar": False}
 LIFETIMES = np.array([1.0574512, 0.94771517, 1.01705218])
 FUNNEL = be.Weibull(alpha="Exponential(0.05)", beta="Exponential(0.02)")

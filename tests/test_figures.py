@@ -14,6 +14,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 DATA = Path(__file__).parents[1] / "examples" / "data"
 TRIAL, IRIS, FIRMS = (pd.read_csv(DATA / f"{name}.csv") for name in ("gehan", "iris", "grunfeld"))
 TIMES = np.array([2.0, 5, 9, 14, 20, 31])

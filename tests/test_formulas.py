@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 ROWS = 24
 _rng = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -80,6 +81,7 @@ NAMES = st.sampled_from(
 @given(
     st.lists(NAMES | st.text("ab .~(')^\"\\:", min_size=1, max_size=4), min_size=2, max_size=2, unique=True)
 )
+@pytest.mark.thorough
 def test_a_fit_does_not_depend_on_what_the_columns_are_called(names):
     data, (x, z) = DATA.rename(columns=dict(zip("xz", names, strict=True))), names
     columns = [Z, scaled(X), np.log(X) * scaled(Z)]
@@ -91,6 +93,7 @@ def test_a_fit_does_not_depend_on_what_the_columns_are_called(names):
     assert curve(fit, data[:2]) == pytest.approx((expected[0] + expected[1:] @ np.array(columns))[:2])
 
 
+@pytest.mark.thorough
 def test_another_process_predicts_the_same(tmp_path):
     data = DATA.rename(columns={"x": "chg $", "z": "chg %"})
     fitted("y ~ scale(`chg $`) + scale(`chg %`)", data).save(tmp_path / "fit.nc")

@@ -141,6 +141,7 @@ def test_a_support_set_by_a_parameter():
     assert abs(row["bayes"] - 7.4 * 8 / 7) < Z * row["mcse_mean"]
 
 
+@pytest.mark.thorough
 def test_maxima_with_no_curvature():
     with pm.Model() as shares:
         pm.Multinomial("y", 10, pm.Dirichlet("p", [2, 2, 2]), observed=[7, 3, 0])

@@ -12,7 +12,10 @@ from scipy import integrate, optimize, special, stats
 
 import bayesest as be
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning"),
+    pytest.mark.usefixtures("newton_alone"),
+]
 SCHOOLS = {
     "y": [28.0, 8, -3, 7, -1, 1, 18, 12],
     "se": [15.0, 10, 16, 11, 9, 11, 10, 18],
@@ -253,6 +256,7 @@ def test_the_figure_shows_each_levels_own_line_as_its_unpooled_estimate(slopes):
     assert_allclose(np.sort(drawn), np.sort(own) - slopes.ml["coef"]["x"], atol=1e-5)
 
 
+@pytest.mark.thorough
 def test_the_check_keeps_its_level_and_finds_a_wild_level():
     """At a level of 5%, more than three of ten would fail once in a thousand times."""
     fits = (be.Normal("y ~ x + (x | g)").fit(grouped(seed=i), estimators="ml", **QUIET) for i in range(10))
@@ -328,6 +332,7 @@ def test_laplace_rows_have_the_posterior_of_a_grid_and_no_ml():
 @pytest.mark.parametrize(
     ("sd", "finite"), [(None, 0), ("HalfNormal(2)", 0), ("HalfNormal(0.7)", 1), (1.5, 2)]
 )
+@pytest.mark.thorough
 def test_a_new_levels_moments_under_a_log_link_exist_only_for_light_priors(sd, finite):
     fit = be.Poisson("count ~ (1 | g)", sd=sd).fit(
         grouped(sds=(0.5, 0)), estimators="bayes", draws=250, **QUIET

@@ -11,6 +11,7 @@ from specimens import Z, fit_lacking, maximise
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 ML = {"estimators": "ml"}
 LIMITS = ["ml_lb", "ml_ub"]
 X = np.linspace(0, 8, 40)
@@ -76,6 +77,7 @@ def test_a_censored_curve_keeps_to_its_bounds_and_to_the_labels_of_its_start():
     assert_allclose(model.fit(data, **options, **ML).summary()["ml"], best, rtol=1e-5)
 
 
+@pytest.mark.thorough
 def test_a_curve_with_no_value_detected_has_no_estimate():
     model, data = be.NonlinearRegression(**DECAY), {"x": X, "y": np.ones(40)}
     fit_lacking("ml map bayes", model, data, left_censored=np.ones(40, dtype=bool))

@@ -157,6 +157,7 @@ def test_what_does_not_exist_is_nan_with_a_reason(lacking, model, data):
     assert fit.plot().axes
 
 
+@pytest.mark.thorough
 def test_one_observation_leaves_the_prior_on_sigma():
     table = fit_lacking("", be.Normal(sigma="HalfNormal(1)"), [2]).summary()
     assert (np.abs(table["bayes"] - [2, np.sqrt(2 / np.pi)]) < Z * table["mcse_mean"]).all()

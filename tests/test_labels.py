@@ -18,6 +18,7 @@ from pandas.testing import assert_frame_equal, assert_index_equal
 import bayesest as be
 from bayesest.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 QUICK = {"draws": 100, "chains": 2, "random_seed": 1}
 ROWS = [2, 0, 1, 1, 2, 2]
 """Positions among three labels, which are seen once, twice and three times."""
@@ -88,6 +89,7 @@ def test_the_command_line_sorts_a_parquet_dictionary(tmp_path, capsys):
 
 @settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(st.permutations(list("aabbbcde")), st.integers(4, 7))
+@pytest.mark.thorough
 def test_an_update_equals_one_fit_in_any_row_order(labels, cut):
     column = pl.Series(labels, dtype=pl.Categorical)
     p = be.Categorical().fit(column[:cut], estimators="ml").update(column[cut:]).ml["p"]

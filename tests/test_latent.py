@@ -63,6 +63,7 @@ def test_a_missing_predictor_is_integrated_out():
         be.Bernoulli("hit ~ x + (1 | g)"),
     ],
 )
+@pytest.mark.thorough
 def test_a_formulas_own_model_gives_its_fit(model):
     fit = model.fit(grouped(10, 8), estimators="ml")
     table = be.from_pymc(fit.pymc_model).fit(estimators="ml").summary()

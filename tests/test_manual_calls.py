@@ -12,6 +12,7 @@ import pytest
 import bayesest as be
 from bayesest.cli.main import main
 
+pytestmark = pytest.mark.thorough
 ROOT = Path(__file__).parents[1]
 TRANSLATIONS = (ROOT / "docs" / "translations.md").read_text(encoding="utf-8").replace(r"\|", "|")
 COMMANDS = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8").replace("\\\n", " ")

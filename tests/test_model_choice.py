@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold, cross_val_score
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 RNG = np.random.default_rng(0)
 X = np.linspace(-1, 1, 43)
 FRAME = pd.DataFrame({"x": X, "y": np.sin(3 * X) + RNG.normal(0, 0.3, len(X))})

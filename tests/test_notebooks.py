@@ -7,6 +7,7 @@ import jupytext
 import nbclient
 import pytest
 
+pytestmark = pytest.mark.thorough
 EXAMPLES = Path(__file__).parents[1] / "examples"
 NOTEBOOKS = {path.name: path.read_text(encoding="utf-8") for path in sorted(EXAMPLES.glob("*.py"))}
 FIGURES = {

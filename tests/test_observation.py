@@ -14,6 +14,7 @@ from bayesest.builder.observation import log_of
 from bayesest.families.base import Distribution
 from bayesest.models.text import families
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 UNIVARIATE = [
     name
     for name in families()

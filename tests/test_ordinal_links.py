@@ -14,6 +14,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 import bayesest as be
 from bayesest.models.text import parse_model
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 ML = {"estimators": "ml"}
 LATENT = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
 RNG = np.random.default_rng(0)

@@ -69,6 +69,7 @@ def test_a_weibull_with_a_flat_scale_has_no_posterior():
     assert set(fit.problems) == {"bayes"} and np.isnan(fit.bayes["beta"])
 
 
+@pytest.mark.thorough
 def test_a_negative_binomial_at_its_poisson_limit():
     with pm.Model() as model:
         pm.NegativeBinomial("y", pm.HalfFlat("mu"), pm.HalfFlat("alpha"), observed=[4, 5, 5, 6, 4, 6])
@@ -180,6 +181,7 @@ def test_an_angle():
     assert be.from_pymc(model).fit(**MODES).ml["mu"] == pytest.approx(np.angle(np.exp(1j * angles).sum()))
 
 
+@pytest.mark.thorough
 def test_a_discrete_parameter_has_a_mean_but_no_mode():
     with pm.Model() as model:
         pm.Normal("y", pm.Poisson("k", 3), 1, observed=[1.0])
@@ -225,6 +227,7 @@ def test_a_ratio_whose_divisor_may_be_zero_has_no_finite_limits():
     )
 
 
+@pytest.mark.thorough
 def test_a_median_regression_has_no_limit_that_is_too_narrow():
     x, y = pd.read_csv(Path(__file__).parents[1] / "examples/data/engel.csv")[["income", "foodexp"]].T.values
     with pm.Model() as model:

@@ -12,7 +12,10 @@ from scipy import stats
 
 import bayesest as be
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning"),
+    pytest.mark.usefixtures("newton_alone"),
+]
 SEEDED = {"random_seed": 1, "progressbar": False}
 X = np.linspace(0, 5, 20)
 Y = np.random.default_rng(0).normal(1 + 2 * X)

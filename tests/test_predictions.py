@@ -12,6 +12,7 @@ from scipy import special, stats
 import bayesest as be
 from bayesest.builder.quantiles import quantiles
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 LEVELS = {"lb": 0.025, "median": 0.5, "ub": 0.975}
 CASES = {
     "normal": (be.LinearRegression("y ~ x", sigma="HalfCauchy(5)"), [0.3, 0.8, 2.4, 2.7, 4.5, 4.8]),

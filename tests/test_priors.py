@@ -16,6 +16,7 @@ import bayesest as be
 from bayesest.models.text import parse_model
 from bayesest.priors.spellings import as_prior
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 DISTRIBUTIONS = {
     "AsymmetricLaplace(2, 1, 3)": stats.laplace_asymmetric(2, 1, 1 / 3),
     "Beta(mu=0.5, sigma=0.25)": stats.beta(1.5, 1.5),
@@ -147,6 +148,7 @@ def parametrisations(family):
 
 @pytest.mark.parametrize("family", pz.distributions.all_continuous)
 @pytest.mark.every(2)
+@pytest.mark.thorough
 def test_a_preliz_distribution_keeps_its_density(family):
     distributions = list(parametrisations(family))
     assert distributions

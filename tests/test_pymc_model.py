@@ -73,6 +73,7 @@ def test_the_fit_without_shortcuts_is_the_same(name, monkeypatch, pytestconfig):
 
 @for_each(families())
 @pytest.mark.every(5)
+@pytest.mark.thorough
 def test_small_and_degenerate_data(name):
     specimen, rng = SPECIMENS[name], np.random.default_rng(0)
     model = specimen.model(name, **({"categories": [0, 1, 2]} if name == "Categorical" else {}))

@@ -8,6 +8,7 @@ from scipy import optimize, stats
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 LOWER, UPPER = [0, 1, 2, 3, 4, None], [1, 3, 2, None, 6, 2]
 PARTS = pd.DataFrame({"lower": LOWER, "upper": UPPER}, index=list("uvwxyz"))
 UNITS = pd.DataFrame(

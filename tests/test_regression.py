@@ -125,6 +125,7 @@ def test_quasi_separation():
     assert (np.abs(table["bayes"] - [-0.3555324, 3.0196008]) < Z * table["mcse_mean"]).all()
 
 
+@pytest.mark.thorough
 def test_complete_separation_names_its_column():
     fit = fit_lacking("ml", be.LogisticRegression("y ~ x + z", "Normal(0, 2.5)"), SEPARATED)
     assert "coef[x]" in fit.problems["ml"] and "coef[z]" not in fit.problems["ml"]

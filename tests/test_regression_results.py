@@ -13,6 +13,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 ML = {"estimators": "ml", "random_seed": 1}
 
 

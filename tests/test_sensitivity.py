@@ -172,6 +172,7 @@ def test_a_tipping_point_next_to_a_value_tried(as_dict):
         (be.Bernoulli(p="Kumaraswamy(2, 1)"), TOSSES, lambda p: p > 0.6, stats.beta.sf(0.6, 67, 36)),
     ],
 )
+@pytest.mark.thorough
 def test_the_error_of_a_probability_is_its_true_error(model, data, decision, exact):
     found = [run({"only": model}, data, decision=decision, random_seed=i).decisions for i in range(12)]
     errors, claimed = np.transpose([(each["probability"][0] - exact, each["mcse"][0]) for each in found])

@@ -11,6 +11,7 @@ from specimens import Z, fit_lacking
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 SEEDED = {"random_seed": 1, "progressbar": False, "estimators": "bayes"}
 TAILS = [0.025, 0.975]
 TAIL_ERROR = Z * np.sqrt(0.025 * 0.975 / 2000)
@@ -111,6 +112,7 @@ def test_a_group_of_equal_values_has_the_mode_that_its_prior_gives():
     assert fit.map == pytest.approx({"mu": 0.1, "sigma": np.exp(3 - 24 * 0.5**2)})
 
 
+@pytest.mark.thorough
 def test_a_lognormal_mean_that_no_draws_could_measure_is_not_predicted():
     """It is about exp(1250), and the mean of the draws about exp(170)."""
     fit = be.LogNormal(mu="Normal(0, 50)", sigma=0.5).fit([1, 1], censored=[True, True], **SEEDED)

@@ -12,6 +12,7 @@ from scipy import stats
 import bayesest as be
 from bayesest.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 DESIGN = pd.DataFrame({"x": [0.0, 1, 2], "arm": ["a", "b", "a"]})
 LEVEL = 1e-4
 

@@ -18,6 +18,7 @@ from specimens import SPECIMENS
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 VALUES = [3, 7, 8, 12, 15, 121]
 # These files are never rewritten. expected.json holds what the version that wrote them said of each.
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"

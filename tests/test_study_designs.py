@@ -288,6 +288,7 @@ def test_exact_coverage_of_wald_and_jeffreys():
     assert study.data(7, point=1).sum() == 7
 
 
+@pytest.mark.thorough
 def test_type_one_error_power_and_assurance():
     options = {"n": 50, "decision": lambda p: p > 0.5, "threshold": 0.95, "estimators": "ml"}
     exact = run(be.Bernoulli(), truth={"p": [0.5, 0.7]}, reps="exact", **options).decisions

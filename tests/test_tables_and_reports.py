@@ -15,6 +15,7 @@ from scipy import stats
 import bayesest as be
 from bayesest.reporting.numbers import estimate, estimates
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 TIMES = [2, 5, 9, 14, 20]
 
 

@@ -11,6 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 X, Y = load_iris(return_X_y=True)
 RNG = np.random.default_rng(3)
 FRAME = pd.DataFrame({"x": RNG.normal(size=30), "site": np.repeat(list("abcde"), [4, 5, 6, 7, 8])})

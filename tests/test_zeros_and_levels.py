@@ -12,6 +12,7 @@ from specimens import SCALAR, Z, fit_lacking, maximise
 
 import bayesest as be
 
+pytestmark = pytest.mark.usefixtures("newton_alone")
 ML, SEEDED = {"estimators": ["ml"]}, {"random_seed": 1, "progressbar": False}
 NAMES = ["ZeroInflatedPoisson", "ZeroInflatedNegativeBinomial", "HurdleGamma", "BetaBinomial"]
 DROP = stats.chi2.ppf(0.95, 1) / 2
