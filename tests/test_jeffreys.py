@@ -12,6 +12,7 @@ J = {"prior": "Jeffreys"}
 RNG = np.random.default_rng(3)
 REALS, POSITIVES, SHARES = RNG.normal(1, 2, 20), RNG.gamma(3, 1, 20), RNG.beta(2, 3, 20)
 COUNTS = RNG.negative_binomial(1.5, 0.3, 20)
+AMOUNTS = POSITIVES * (COUNTS > 0)
 SEPARATED = {"x": np.array([-2, -1, -0.5, 0.2, 1, 3]), "y": np.array([0, 0, 0, 1, 1, 1])}
 
 
@@ -201,15 +202,33 @@ def test_a_covariance_gets_the_determinants_power():
     np.testing.assert_allclose(fit.map["cov"], scatter / (30 + 4))
 
 
+HURDLES = [be.HurdleGamma(beta=2, **J), be.HurdleGamma(alpha=3, **J), be.HurdleGamma(psi=0.7, **J)]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("model", "log_determinant"),
+    [
+        (HURDLES[0], lambda psi, alpha: np.log(special.polygamma(1, alpha) / (1 - psi))),
+        (HURDLES[1], lambda psi, beta: -np.log((1 - psi) * beta**2)),
+        (HURDLES[2], lambda alpha, beta: np.log((alpha * special.polygamma(1, alpha) - 1) / beta**2)),
+    ],
+)
+def test_a_hurdles_information_is_a_bernoullis_beside_a_share_of_a_gammas(model, log_determinant):
+    points = np.array([[0.2, 0.7], [0.9, 12]])
+    expected = np.diff(log_determinant(*points.T)) / 2
+    assert np.diff(log_prior(model, AMOUNTS, points)) == pytest.approx(expected, abs=1e-6)
+
+
 @pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore::bayesest.EstimateWarning")
 @pytest.mark.parametrize(
-    ("model", "data", "distribution"),
-    [case[:3] for case in CASES],
+    ("model", "data"),
+    [case[:2] for case in CASES] + [(model, AMOUNTS) for model in HURDLES],
     ids=lambda x: repr(x) if hasattr(x, "parameters") else "",
 )
-def test_the_posterior_agrees_with_quadrature(model, data, distribution):
-    """The quartiles of the draws are those of the likelihood times the prior, which the first test checks."""
+def test_the_posterior_agrees_with_quadrature(model, data):
+    """The quartiles of the draws are those of the likelihood times the prior, which is checked above."""
     fit = model.fit(data, random_seed=1)
     problem, draws = fit.record.problem, fit.record.draws("The test")
     axes = []
@@ -282,6 +301,7 @@ def test_existence_is_judged_as_for_any_prior(model, data, lacking):
         (lambda: be.Poisson("y ~ x", coef={"x": "Jeffreys"}).fit(SEPARATED), "whole vector"),
         (lambda: be.Poisson("y ~ x + I(2 * x)", **J).fit(SEPARATED), "collinear"),
         (lambda: be.Poisson(**J).fit([1, 2], truncated=(1, None)), "truncated"),
+        (lambda: be.Poisson("y ~ (1 | x)", **J).fit(SEPARATED), "information has no closed form"),
         (lambda: be.Poisson(prior="Gamma(1, 1)"), "Jeffreys"),
         (lambda: be.Bernoulli(p="LogFlat"), "does not suit"),
     ],

@@ -69,6 +69,8 @@ def weighed(model, data):
         (be.Linex(1), 7 * np.log(12 / 11)),
         (be.Linex(-10.9), 7 * np.log(110) / 10.9),
         (be.Linex(-11), np.nan),
+        (be.Linex(1e-13), 7 / 11),
+        (be.GeneralEntropy(1e-13), np.exp(special.digamma(7)) / 11),
         (be.GeneralEntropy(1), 6 / 11),
         (be.GeneralEntropy(-1), 7 / 11),
         (be.GeneralEntropy(7), np.nan),

@@ -97,7 +97,12 @@ class Exponential(Loss):
         return np.where(gap > 0, gap, np.log1p(np.abs(gap)))
 
     def _minimum(self, draws: Array, weights: Array) -> Array:
-        return self.value_at(special.logsumexp(self.exponent(draws), axis=-2, b=weights))
+        exponents = self.exponent(draws)
+        top = exponents.max(-2)
+        # For a nearly symmetric loss the exponentials are all close to 1, and their digits are in the differences.
+        shortfall = (weights * np.expm1(exponents - top[..., None, :])).sum(-2)
+        plain = special.logsumexp(exponents, axis=-2, b=weights)
+        return self.value_at(np.where(shortfall > -0.5, top + np.log1p(shortfall), plain))
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from pytensor.graph import graph_replace
 from scipy.special import logit
 
 from bayesest.backends.evaluator import Evaluator, symbol
-from bayesest.core.arrays import Array, Tensor, Tensors
+from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.threads import building_graphs
 from bayesest.core.variables import slices, split
 from bayesest.inference.problem import Problem
-from bayesest.inference.target import Density, Target
+from bayesest.inference.target import TINY, Density, Target
 
 FREE, ABOVE, BELOW, BETWEEN, JOINT = range(5)
 """Kinds of coordinate: the value itself, log(value - lower), log(upper - value), a logit, or other."""
@@ -26,6 +26,12 @@ LOG_END, LOGIT_END = 100.0, 34.0
 """Stand-ins for the ends of a domain. A logit beyond this rounds to the end itself."""
 INFINITY, ROUGH_INFINITY = 1e9, 1e7
 """Stand-ins for an infinite estimate: in a family's stable density, and in PyMC's, which rounding spoils sooner."""
+_STRONG_POLE = -0.7
+"""A prior that rises to an end as a higher power than this has under 1e-4 of its mass within rounding of it."""
+_NEAR_END = 1e-11
+"""A value this close to an end, as a share of the end, still has five digits of its distance."""
+_POLE_DEPTH = 40
+"""A pole is followed until the log of its mass has fallen by this much."""
 
 
 class Coordinates:
@@ -50,6 +56,33 @@ class Coordinates:
         infinite = (problem.may_be_infinite | infinite)[self.columns] & (self.kinds == ABOVE)
         self.floor = -end
         self.ceiling = np.where(infinite, np.log(INFINITY if problem.has_rules else ROUGH_INFINITY), end)
+        self.poles = self._poles() if sampling and not problem.is_flat else {}
+        self.deepest = self.floor
+        """How far down a posterior may have mass. That is below the `floor` only at a pole."""
+        if self.poles:
+            [edges], [rates] = self.poles.values()
+            with np.errstate(divide="ignore"):
+                reach = np.where(rates > 0, np.abs(edges) + _POLE_DEPTH / rates, 0)
+            self.deepest, self.ceiling = np.fmin(self.floor, -reach[0]), np.fmax(self.ceiling, reach[1])
+
+    def _poles(self) -> Arrays:
+        """Where a prior has mass within rounding of an end, as Beta(0.05, 0.05) has, the density is continued.
+
+        The log density falls at these rates, below the first row of the edges and above the second.
+        """
+        edges, rates = np.outer([-np.inf, np.inf], np.ones(len(self.kinds))), np.zeros((2, len(self.kinds)))
+        geometries = self.problem.geometries
+        for i in np.flatnonzero((self.kinds != FREE) & (self.kinds != JOINT)):
+            prior = geometries[self.columns[i]]
+            for end, power, limit, inward in (
+                (prior.lower, prior.at_lower, self.lower, 1),
+                (prior.upper, prior.at_upper, self.upper, -1),
+            ):
+                if -1 < power < _STRONG_POLE and (limit[:, i] == end).all():
+                    side = int(inward < 0 and self.kinds[i] == BETWEEN)
+                    near = end + inward * max(_NEAR_END * abs(end), TINY)
+                    edges[side, i], rates[side, i] = self.scalar(near)[0, i], 1 + power
+        return {"pole edges": edges[None], "pole rates": rates[None]} if rates.any() else {}
 
     def index(self, column: int) -> int:
         """The coordinate of a packed column that is not joint."""
@@ -80,8 +113,8 @@ class Coordinates:
     def target(self, within_supports: bool = True) -> Target:
         """The log posterior density: of the coordinates if `sampling`, else of the variables as named."""
         problem = self.problem
-        key = (self.sampling, problem.is_flat, self.kinds.tobytes())
-        limits = {"lower limit": self.lower, "upper limit": self.upper}
+        key = (self.sampling, problem.is_flat, self.kinds.tobytes(), bool(self.poles))
+        limits = {"lower limit": self.lower, "upper limit": self.upper} | self.poles
         ties = problem.tie_breaks[:, self.columns]
         target = Target(
             _built(problem, key, self._density),
@@ -118,11 +151,30 @@ class Coordinates:
         return self.scalar(kinks).transpose(1, 2, 0)
 
     def _density(self) -> Density:
-        problem, graph = self.problem, self.problem.graph
+        problem = self.problem
         point = pt.tensor("point", shape=self.kinds.shape)
-        limits = {name: symbol(name, 1) for name in ("lower limit", "upper limit")}
-        if not problem.is_own_code:
-            limits = dict(zip(limits, map(pt.constant, (self.lower[0], self.upper[0])), strict=True))
+        limits = {"lower limit": self.lower, "upper limit": self.upper} | self.poles
+        inputs = {
+            name: symbol(name, x.ndim - 1) if problem.is_own_code else pt.constant(x[0])
+            for name, x in limits.items()
+        }
+        lower, upper, *poles = inputs.values()
+        values, log_jacobian = self._values(point, lower, upper)
+        packed = pt.concatenate(
+            [values[v.name].ravel() if v.axes else values[v.name][None] for v in problem.variables]
+        )
+        if poles:
+            edges, rates = poles
+            within = pt.clip(point, edges[0], edges[1])
+            values, log_jacobian = self._values(within, lower, upper)
+            log_jacobian -= (pt.switch(point < within, -rates[0], rates[1]) * (point - within)).sum()
+        logp = _log_density(problem, values, not problem.is_flat) + (log_jacobian if self.sampling else 0)
+        inputs = problem.graph.data | (inputs if problem.is_own_code else {})
+        return Density(point, inputs, logp, packed, problem.is_own_code)
+
+    def _values(self, point: Tensor, lower: Tensor, upper: Tensor) -> tuple[Tensors, Tensor]:
+        """The variables at a point, and the log Jacobian."""
+        graph = self.problem.graph
         values: Tensors = {}
         log_jacobian = 0.0
         joint = {
@@ -136,16 +188,11 @@ class Coordinates:
                 known = {graph.values[other]: value for other, value in values.items()} | joint
                 value, term = graph_replace([transform.backward, transform.log_jacobian], known, strict=False)
             else:
-                parts = (x[span] if shape else x[span.start] for x in (point, *limits.values()))
+                parts = (x[span] if shape else x[span.start] for x in (point, lower, upper))
                 value, term = _constrained(self.kinds[span], *parts)
                 value = value.reshape(shape) if len(shape) > 1 else value
             values[name], log_jacobian = _typed(value, graph.values[name]), log_jacobian + term
-        logp = _log_density(problem, values, not problem.is_flat) + (log_jacobian if self.sampling else 0)
-        packed = pt.concatenate(
-            [values[v.name].ravel() if v.axes else values[v.name][None] for v in problem.variables]
-        )
-        inputs = graph.data | (limits if problem.is_own_code else {})
-        return Density(point, inputs, logp, packed, problem.is_own_code)
+        return values, log_jacobian
 
 
 def natural_target(problem: Problem, with_priors: bool = False, outputs: Sequence[Tensor] = ()) -> Target:

@@ -30,6 +30,8 @@ _FINE, _ROUGH = 1e-12, 1e-3
 """Newton decrements for log densities that are compared to within `_NOISE`, and to within 1."""
 _RISING = 1e-2
 """A gradient above this, along a log at the end of its range, is that of a power and not of a finite limit."""
+_SMALL_SHAPE, _POLE_STEPS = 20, np.array([50, 100, 150])
+"""With one log lowered by the first, a density that rises equally at these steps down another follows a power."""
 _HOPELESS = 1e4
 """A search that loses this much log density in one step has left any funnel."""
 _TIE = 1e-8
@@ -89,7 +91,10 @@ def checked_mode(
     """The packed mode and the reason for none, given what Newton's method made of them."""
     problem, names = coordinates.problem, coordinates.problem.scalar_names()
     collapsing = (best.point[0] <= target.floor) & (best.gradient[0] < -_RISING)
-    if collapsing.any() or (collapsing := _spikes(coordinates, target, best)).any():
+    if (
+        collapsing.any()
+        or (collapsing := _spikes(coordinates, target, best) | _poles(coordinates, target, best)).any()
+    ):
         return values, _UNBOUNDED.format(names[coordinates.columns[collapsing.argmax()]])
     if problem.is_hierarchy and (reason or _collapses(target, best)):
         return values, _UNBOUNDED.format("a scale")
@@ -115,10 +120,29 @@ def at_edge_of_prior(problem: Problem, values: Array) -> str:
     return f"The likelihood is still rising at the edge of the prior of {edges}. Widen that prior."
 
 
+def _may_vanish(coordinates: Coordinates, target: Target) -> Array:
+    return np.flatnonzero(target.curved & (coordinates.lower[0] == 0) & (target.lower[0] == target.floor))
+
+
+@np.errstate(invalid="ignore")
+def _poles(coordinates: Coordinates, target: Target, best: Maxima) -> Array:
+    """The scales at whose 0 a prior's pole outgrows the likelihood once another is small, as a Gamma's shape may be."""
+    found, scales = np.zeros(len(target.curved), dtype=bool), _may_vanish(coordinates, target)[:_MOST_PROBED]
+    if coordinates.problem.is_flat or coordinates.problem.latent or len(scales) < 2:
+        return found
+    pairs = np.array(list(itertools.permutations(scales, 2)))
+    shrinking, small = np.eye(len(found))[pairs.T][:, :, None]
+    points = best.point - _SMALL_SHAPE * small - _POLE_STEPS[:, None] * shrinking
+    rises = np.diff(target.logp_at(points.reshape(-1, len(found))).reshape(len(pairs), -1))
+    steady = np.isclose(rises, rises[:, :1], rtol=_RISING, atol=0).all(1)
+    found[pairs[steady & (rises[:, 0] > _RISING * _POLE_STEPS[0]), 0]] = True
+    return found
+
+
 def _spikes(coordinates: Coordinates, target: Target, best: Maxima) -> Array:
     """The scales that make the density unbounded by shrinking, with some location put on an observed value."""
     problem = coordinates.problem
-    scales = np.flatnonzero(target.curved & (coordinates.lower[0] == 0) & (target.lower[0] == target.floor))
+    scales = _may_vanish(coordinates, target)
     places = np.flatnonzero(np.isinf(problem.supports[0][0]) & np.isinf(problem.supports[1][0]))
     found, mode = np.zeros(len(target.curved), dtype=bool), target.values_at(best.point)[0]
     observed, counts = np.unique(problem.observations, return_counts=True)

@@ -52,11 +52,11 @@ def closed_quantiles(problem: Problem, marginals: dict) -> Quantiles:
 
 def numerical_quantiles(problem: Problem) -> Quantiles:
     """For a problem with one unknown."""
-    _, target, searched = located(problem)
+    coordinates, target, searched = located(problem)
     modes, rows = distinct_modes(searched), np.arange(problem.size)
     kept = np.minimum(np.arange(modes.counts.max()), modes.counts[:, None] - 1)
     grid = modes.centres[rows[:, None], kept] + modes.bases[rows[:, None], kept, 0] * _GRID
-    grid = np.sort(grid.reshape(len(rows), -1).clip(target.floor, target.ceiling), axis=1)
+    grid = np.sort(grid.reshape(len(rows), -1).clip(coordinates.deepest, target.ceiling), axis=1)
     density = special.softmax(target.logp(grid[..., None], rows), axis=1)
     below = integrate.cumulative_trapezoid(density, grid, initial=0)
     above = -integrate.cumulative_trapezoid(density[:, ::-1], grid[:, ::-1], initial=0)[:, ::-1]

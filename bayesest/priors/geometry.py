@@ -9,6 +9,8 @@ from bayesest.core.prior import Geometry, Prior
 
 _STEPS = 2.0 ** np.arange(-200, 200, 1 / 8)
 """Distances at which a density is tabulated: any units, and close enough for five-point quadrature."""
+_NEAR_POLE = 1e-10
+"""Within this share of an end, the distance from it has too few digits."""
 _NEAR_END = 1e-8
 """A power at an end other than 0 is read within this share of that end, which leaves digits for the distance."""
 _SAME_POWER = 1e-3
@@ -24,7 +26,21 @@ def tabulate(prior: Prior, lower: float, upper: float) -> tuple[Array, Array]:
     points = edges[:-1, None] + halves * (nodes + 1)
     density = prior.logpdf(points.ravel()).reshape(points.shape)
     # Some densities overflow far out, or at a pole, in cells of negligible mass.
-    return edges, logsumexp(np.where(density < np.inf, density, -np.inf), axis=1, b=halves * weights)
+    masses = logsumexp(np.where(density < np.inf, density, -np.inf), axis=1, b=halves * weights)
+    own = prior.geometry
+    if lower == own.lower and -1 < own.at_lower < 0:
+        edges, masses = _from_pole(prior, edges, masses, own.at_lower)
+    if upper == own.upper and -1 < own.at_upper < 0:
+        edges, masses = (x[::-1] for x in _from_pole(prior, edges[::-1], masses[::-1], own.at_upper))
+    return edges, masses
+
+
+def _from_pole(prior: Prior, edges: Array, masses: Array, power: float) -> tuple[Array, Array]:
+    """With the cells that are too near a pole at the first edge for quadrature joined, and integrated as its power."""
+    gaps = np.abs(edges - edges[0])
+    first = max(1, min(np.searchsorted(gaps, _NEAR_POLE * abs(edges[0])), len(masses)))
+    mass = prior.logpdf(edges[[first]]) + np.log(gaps[first] / (1 + power))
+    return np.r_[edges[0], edges[first:]], np.r_[mass, masses[first:]]
 
 
 def measure(

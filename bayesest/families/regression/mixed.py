@@ -32,7 +32,8 @@ from bayesest.priors.spellings import as_prior
 from bayesest.results.mixed_record import MixedRecord
 
 _NO_JOINT_PRIOR = (
-    "Group terms go with neither Jeffreys's prior nor a joint one. Give coef=, sd= and corr= their own."
+    "Group terms go with neither Jeffreys's prior, since the information has no closed form once the effects are "
+    "integrated out, nor a joint one, which leaves out their sds. Give coef=, sd= and corr= their own."
 )
 _ONE_CORRELATION = Parameter("corr", replace(CORRELATION, joint=False))
 _NEW = "\N{WORD JOINER}new level"
