@@ -310,7 +310,8 @@ def test_a_sweep_gives_and_draws_the_bayes_factor_against_a_null():
     expected = np.exp(special.betaln(65 + sizes, 35 + sizes) - special.betaln(sizes, sizes)) * 2.0**100
     assert list(result.evidence)[:3] == ["prior", "log_evidence", "bayes_factor"]
     np.testing.assert_allclose(result.evidence["bayes_factor"], expected)
-    [ax] = result.plot(measure="bayes_factor").axes
+    [ax] = (figure := result.plot(measure="bayes_factor")).axes
+    assert "Bayes factor under each prior" in figure.get_suptitle() + ax.get_title()
     np.testing.assert_allclose(ax.lines[0].get_ydata().astype(float), expected)
     with pytest.raises(be.ModelError, match="null model"):
         be.prior_sensitivity({"a": be.Bernoulli(p=UNIT)}, data, null=be.Bernoulli())

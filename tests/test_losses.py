@@ -118,3 +118,18 @@ def test_a_tail_that_falls_as_a_power_of_a_log_counts_only_against_losses_that_o
     found = estimate(fit, be.GeneralEntropy(1))
     assert np.isnan(found["beta"])
     assert found["alpha"] == pytest.approx(1 / (1 / fit.record.draws()[:, 0]).mean())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("ones", [13, 11, 9])
+def test_rounding_in_a_far_tail_of_jeffreyss_prior_decides_nothing(ones):
+    """With two groups, the slope is the difference between the logits of two independent Beta variables."""
+    data = {"x": [0] * 66 + [1] * ones, "y": [0] * 49 + [1] * (17 + ones)}
+    fit = weighed(be.Bernoulli("y ~ x", prior="Jeffreys"), data)
+    shapes = np.array([[ones + 0.5, 49.5], [0.5, 17.5]])
+    for a in (1, -0.2, -0.45, -0.6):
+        found = estimate(fit, be.Linex(a))["coef"]["x"]
+        logs = special.betaln(shapes[0] - a, shapes[1] + a) - special.betaln(*shapes)
+        expected = -logs.sum() / a if a > -0.5 else np.nan
+        # The last two rest on a tail that may be too far out to measure.
+        assert (a < -0.4 and np.isnan(found)) or found == pytest.approx(expected, abs=0.15)

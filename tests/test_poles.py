@@ -47,7 +47,7 @@ def test_the_posterior_keeps_the_mass_at_a_pole(a, ends, y):
 
 
 @pytest.mark.thorough
-def test_so_does_nuts_in_a_family_and_in_a_users_model():
+def test_so_does_one_with_other_unknowns_and_that_of_a_users_model():
     inflated = be.ZeroInflatedPoisson("Beta(0.05, 0.05)", "Gamma(1, 0.1)").fit(WAITS, random_seed=1)
     with pm.Model() as model:
         pm.Bernoulli("y", pm.Beta("psi", 0.05, 0.05), observed=np.ones(12))

@@ -23,6 +23,8 @@ MOST_OUTCOMES = 2000
 """Expectations are summed over every outcome up to this one."""
 _NEARLY_INFINITE = 1e8
 """Beyond this, the score of a shape is lost in rounding."""
+_LOST = 1e-14
+"""A direction with less than this share of its information to itself has only rounding, which would never fall away."""
 _STEPS = np.arange(-2.7, 2.71, 0.15)
 _HALF = special.expit(np.pi * np.sinh(_STEPS)) / 2
 _HALF_WEIGHTS = 0.15 * np.pi * np.cosh(_STEPS) * _HALF * (1 - 2 * _HALF)
@@ -69,7 +71,8 @@ def log_root(
     )
     scores = vectorize_graph(slopes, {changes[name]: directions[name] for name in directions})
     matrix = sum(_weighted_products(x, weight) for x, (_, weight) in zip(scores, terms, strict=True))
-    return pt.log(pt.diagonal(pt.linalg.cholesky(matrix))).sum()
+    pivots = pt.diagonal(pt.linalg.cholesky(matrix))
+    return pt.switch(pivots**2 > _LOST * pt.diagonal(matrix), pt.log(pivots), -np.inf).sum()
 
 
 def _weighted_products(scores: Tensor, weights: Tensor) -> Tensor:

@@ -17,9 +17,10 @@ from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.evidence import by_importance
 from bayesest.inference.expected_losses import TailPaths, beyond_orders
 from bayesest.inference.importance import LocalModes
-from bayesest.inference.newton import ROUGH_MODE, maximize
+from bayesest.inference.newton import ROUGH_MODE, Maxima, maximize
 from bayesest.inference.problem import Problem
 from bayesest.inference.target import ONLY, Target
+from bayesest.priors.reference import JEFFREYS
 
 type Columns = Callable[[Array], Array]
 """From a problem's packed values to all the columns that are estimated."""
@@ -28,6 +29,8 @@ INFINITE = "is infinite: the loss grows faster than the posterior's tail falls"
 UNMEASURED = "rests on a far tail that the draws cannot measure"
 NOT_POSITIVE = "is undefined: this loss is for positive values only"
 _NODES = 4096
+_RADII = np.geomspace(0.1, 100, 60)
+"""Where, in sds from its mode, a density is looked at for an abrupt end."""
 _EDGE_SHARE = 1e-6
 """Nodes have reached far enough if the outermost hundredth of them holds less than this of an integral."""
 _LEAST_EFFECTIVE = 0.25
@@ -125,6 +128,15 @@ class _Tilted(Target):
         return np.where(defined, logp, -np.inf), np.where(defined[..., None], gradient, 0)
 
 
+def _cut_short(target: Target, top: Maxima) -> bool:
+    """Whether a density ends where it still has mass, as Jeffreys's does once the information is lost in rounding."""
+    [basis] = top.basis
+    rays = basis @ basis.T / np.linalg.norm(basis, axis=1)[:, None]
+    points = top.point + np.vstack([rays, -rays])[:, None] * _RADII[:, None]
+    drops = top.logp - target.logp_at(points.reshape(-1, len(basis))).reshape(-1, len(_RADII))
+    return bool(((drops[:, :-1] < far_moments.SPENT) & np.isinf(drops[:, 1:])).any())
+
+
 class _Tails:
     """A posterior's density, for the tails that its draws do not reach."""
 
@@ -149,6 +161,8 @@ class _Tails:
         logs = []
         for target in (tilted, self.target):
             top = maximize(target, ONLY, self.centre[None], self.basis[None], tolerance=ROUGH_MODE)
+            if JEFFREYS in self.coordinates.problem.graph.log_priors and _cut_short(target, top):
+                return np.nan
             modes = LocalModes(top.point[None], top.basis[None], 1 * top.converged)
             logs.append(by_importance(target, modes, self.width, rng).value)
         return loss.value_at(logs[0] - logs[1])

@@ -26,7 +26,7 @@ _MOST_MODES = 4
 """Tails are followed from this many of the heaviest modes."""
 _NEAREST, _FARTHEST, _FARTHEST_LOG = 1.5, 1e8, 40
 """A path's ends in sds, and its most for a log or a logit. They hold the variance of a tail of order 2.2."""
-_SPENT = 7
+SPENT = 7
 """Where the log density has fallen this much, about a thousandth of the mass is left."""
 _RADII = np.exp(np.geomspace(1, np.log(_FARTHEST), 24))
 """Where a ray is scanned, in sds at the mode: closely at first, since what lies farther out is wider."""
@@ -79,7 +79,7 @@ def measure(
     found, shares = np.full(rough.shape, np.nan), _unseen_shares(target, modes, rows, rough, order)
     wanted = np.isfinite(rough[:, 1])
     chosen = np.flatnonzero((suspect | (shares.max(1) > _MOST_UNSEEN)) & wanted.any(1))
-    if chosen.size and (chosen := chosen[_within_reach(target, modes, rows[chosen])]).size:
+    if chosen.size and (chosen := chosen[within_reach(target, modes, rows[chosen])]).size:
         rays = np.argsort(-shares[chosen], axis=1, kind="stable")[:, :_PATHS]
         centres, bases, usable = _components(target, modes, rows[chosen], rays)
         for i, at in enumerate(chosen):
@@ -95,11 +95,11 @@ def _reach(target: Target, basis: Array) -> Array:
     )
 
 
-def _within_reach(target: Target, modes: LocalModes, rows: Array) -> Array:
+def within_reach(target: Target, modes: LocalModes, rows: Array) -> Array:
     """Whether the paths reach the end of the mass. Towards a prior's pole they may not, though the draws do."""
     steps = _FARTHEST_LOG * np.eye(len(target.curved))[target.curved]
     logps = target.logp(modes.centres[rows, :1] + np.vstack([0 * target.curved, steps, -steps]), rows)
-    return ~(logps[:, 1:] > logps[:, :1] - _SPENT).any(1)
+    return ~(logps[:, 1:] > logps[:, :1] - SPENT).any(1)
 
 
 def _components(target: Target, modes: LocalModes, rows: Array, rays: Array) -> tuple[Array, Array, Array]:

@@ -213,8 +213,11 @@ class _Sampler:
 
         found.reasons[:] = np.where(modes.counts > 0, _UNWEIGHED, _NOWHERE)
         # In a tail that leaves no variance, NUTS can pass its diagnostics and still fall short of a limit.
-        no_variance = stretched.heavy_tailed(problem, orders, 2) & (self.settings.sampler != "nuts")
-        by_chains(tried := (modes.counts == 1) & chains_first & ~no_variance)
+        too_long = stretched.heavy_tailed(problem, orders, 2)
+        if Coordinates(problem, sampling=True).poles and not latent:  # In the tail of a pole it diverges.
+            too_long |= ~far_moments.within_reach(target, modes, np.arange(problem.size))
+        too_long &= self.settings.sampler != "nuts"
+        by_chains(tried := (modes.counts == 1) & chains_first & ~too_long)
         # Resampled draws are about as good as independent if there are as many effective ones.
         size = (
             max(self.settings.size, _FEWEST_EFFECTIVE)

@@ -48,7 +48,8 @@ def estimates(sweep: Sweep, measure: Any, parameter: Any, ax: Any) -> "Figure":
         partial(draw, each, name) for each in measures for name in ([""] if each in by_prior else groups)
     ]
     height = 2.9 if sweep.numeric else max(2.0, 1.4 + 0.35 * min(len(labels), 60))
-    return facets.draw(drawings, ["Estimates under each prior"], ax, size=(3.9, height))
+    what = by_prior[measures[0]][0] if len(measures) == 1 and measures[0] in by_prior else "Estimates"
+    return facets.draw(drawings, [f"{what} under each prior"], ax, size=(3.9, height))
 
 
 def overlaid(sweep: Sweep, parameter: Any, ax: Any) -> "Figure":
