@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import integrate, optimize, special, stats
 
@@ -319,3 +320,17 @@ def test_a_shape_whose_tail_is_followed_to_infinity_leaves_a_proper_posterior():
             {"y": COUNTS}, estimators="bayes", draws=200, random_seed=1
         )
     assert fit.summary()["median"].notna().all() and np.isnan(fit.bayes["alpha"])
+
+
+@pytest.mark.thorough
+def test_each_observed_variable_of_a_users_model_adds_the_information_of_all_its_rows():
+    with pm.Model() as model:
+        mu = pm.HalfFlat("mu")
+        pm.Poisson("counts", mu, observed=[1, 4])
+        pm.Binomial("successes", 10, mu / (1 + mu), observed=[7, 5, 8])
+
+    def loss(mu):
+        return 2 * mu + 30 * np.log1p(mu) - 25 * np.log(mu) - np.log(2 / mu + 30 / mu / (1 + mu) ** 2) / 2
+
+    expected = optimize.minimize_scalar(loss, bounds=(0.1, 9), options={"xatol": 1e-9}).x
+    assert be.from_pymc(model, **J).fit(estimators="map").map["mu"] == pytest.approx(expected, rel=1e-6)

@@ -34,14 +34,17 @@ def _refuse(reason: str) -> ModelError:
     return ModelError(f"Jeffreys's prior cannot be had for this model: {reason}. Write other priors into it.")
 
 
-def _family_of(rv: Tensor, shape: tuple[int, ...], free: list[Tensor]) -> tuple[Any, Tensors]:
-    """The family of an observed variable, without any censoring, and the arguments that it has in the model."""
+def _family_of(rv: Tensor, shape: tuple[int, ...], free: list[Tensor]) -> tuple[Any, Tensors, int]:
+    """The family of an observed variable, without any censoring; its arguments; and the rows that share each."""
     node = rv.owner.inputs[0].owner if isinstance(rv.owner.op, pm.Censored.rv_type) else rv.owner
     known: dict[str, Any] = {name: cls for name, cls in families().items() if name in _INPUTS}
     name = next((name for name in known if type(node.op) is getattr(pm, name).rv_type), None)
     if name is None:
         raise _refuse(f"the distribution of {rv.name} is not one of {listed(known)}")
     family, args = known[name](**{"n": 1} if name == "Binomial" else {}), {}
+    repeats = 1
+    if all(all(x.type.broadcastable) for x in node.op.dist_params(node)):
+        repeats, shape = int(np.prod(shape)), (1,) * len(shape)
     for key, x in zip(_INPUTS[name].split(), node.op.dist_params(node), strict=True):
         args[key.removeprefix("1/")] = (np.ones(shape) * (1 / x if key.startswith("1/") else x)).ravel()
         while x.owner and isinstance(x.owner.op, DimShuffle):
@@ -56,7 +59,7 @@ def _family_of(rv: Tensor, shape: tuple[int, ...], free: list[Tensor]) -> tuple[
         raise _refuse(reason.partition(". ")[0])
     if spare := {*unknown} - {p.name for p in family.parameters} - {"p", "logit p"}:
         raise _refuse(f"{listed(spare)} of {rv.name} is not a parameter that has information")
-    return family, args
+    return family, args, repeats
 
 
 @building_graphs()
@@ -76,7 +79,7 @@ def with_jeffreys(problem: ModelProblem) -> pm.Model:
     parts = [
         _family_of(rv, np.shape(problem.observed[rv.name]), source.free_RVs) for rv in source.observed_RVs
     ]
-    if not set(source.observed_RVs).isdisjoint(ancestors(x for _, args in parts for x in args.values())):
+    if not set(source.observed_RVs).isdisjoint(ancestors(x for _, args, _ in parts for x in args.values())):
         raise _refuse("one observed variable depends on another")
     model = pm.Model(coords=source.coords, model=None)
     own = {v.name: source[v.name] for v in variables}
@@ -93,9 +96,9 @@ def with_jeffreys(problem: ModelProblem) -> pm.Model:
 
     def terms_at(copies: Tensors) -> information.Terms:
         found = []
-        for family, args in parts:
+        for family, args, repeats in parts:
             moving, held = (dict(zip(args, at(x, [*args.values()]), strict=True)) for x in (copies, values))
-            found += family.information(moving, held)
+            found += [(g, repeats * weight) for g, weight in family.information(moving, held)]
         return found
 
     blocks = [np.eye(len(v.scalar_names)).reshape(-1, *v.shape) for v in variables]
