@@ -15,6 +15,7 @@ from bayesest.backends import native
 from bayesest.backends.evaluator import Evaluator
 from bayesest.inference import default_tails, importance
 from bayesest.inference.newton import Status, maximize
+from bayesest.inference.quasi_newton import approach
 from bayesest.inference.target import ONLY, Density, Target
 
 GRAPHS = {
@@ -92,6 +93,25 @@ def test_newton_leaves_a_saddle():
 def test_newton_says_why_it_found_nothing(log_density, status):
     with np.errstate(all="ignore"):
         assert climbed(target_of(log_density, 2), [1, 2]).without_ridges().status[0] == status
+
+
+def test_bfgs_comes_near_a_maximum_and_gives_up_on_a_plateau():
+    start, basis = np.array([[0.5, 0.5]]), np.eye(2)[None] / 5
+    point, root = approach(ROSENBROCK, ONLY, start, basis, 1e-14)
+    assert_allclose(point, 1, rtol=1e-6)
+    assert_allclose(root[0] @ root[0].T, np.linalg.inv([[802, -400], [-400, 200]]), rtol=0.1)
+    plateau = target_of(lambda x: -pt.exp(-x[0]) - x[1] ** 2, 2)
+    assert (approach(plateau, ONLY, start, basis, 1e-14)[0] == start).all()
+
+
+def test_long_data_have_the_maximum_of_the_same_rows_weighted():
+    """Only the long ones are searched by BFGS."""
+    rng, model = np.random.default_rng(3), be.StudentT("y ~ x")
+    short = {"x": (x := rng.normal(size=50)), "y": 1e6 + x + rng.standard_t(2, 50)}
+    long = model.fit({name: np.tile(x, 600) for name, x in short.items()}, estimators="ml").summary()
+    weighted = model.fit(short, weights=np.full(50, 600), estimators="ml").summary()
+    for column in ("ml", "ml_lb", "ml_ub"):
+        assert_allclose((long[column] - weighted[column]) / weighted["ml_se"], 0, atol=1e-4)
 
 
 def weighed(target, centres):

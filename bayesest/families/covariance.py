@@ -35,8 +35,11 @@ class Elliptical:
         squared, size = np.empty(len(x)), len(self.mean)
         for rows in chunks(len(x), size, max(2**15, 256 * size)):
             gaps = x[rows].T - self.mean[:, None]
-            whitened = self.whitener @ gaps if self.shape.ndim == 2 else self.whitener[:, None] * gaps
-            squared[rows] = np.einsum("ij,ij->j", whitened, whitened)
+            if self.shape.ndim == 2:
+                whitened = self.whitener @ gaps
+                squared[rows] = np.einsum("ij,ij->j", whitened, whitened)
+            else:
+                squared[rows] = self.whitener**2 @ np.square(gaps, out=gaps)
         if np.isinf(self.df):
             return -(squared + size * np.log(2 * np.pi)) / 2 - self.log_root
         constant = (

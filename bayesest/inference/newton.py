@@ -15,9 +15,9 @@ from bayesest.inference.target import Target
 
 _DIFFERENCE = 1e-3
 """The step for differences, in standard deviations."""
-_WIDEST, _LONGEST = 10.0, 3.0
+_WIDEST, LONGEST = 10.0, 3.0
 """Caps on the basis and on a step, along logs and logits."""
-_SURE = 1e-7
+SURE = 1e-7
 """Below this Newton decrement, in squared sds, rounding in the log density can hide what a step gains."""
 _WORST_CONDITION = 1e10
 """A curvature this near to singular, for coordinates in like units, is the rounding error along a ridge."""
@@ -156,19 +156,19 @@ def maximize(
         decrement, far = (step * gradient).sum(1), np.abs(step * target.curved).max(1)
         if delta < _DIFFERENCE:
             regular &= (decrement < delta**2) & (least > 0.25)
-        close = (decrement < _SURE) & regular
+        close = (decrement < SURE) & regular
         stalled = close & (decrement > previous[live] / 4)
         done = regular & ((decrement < tolerance) | stalled) & (far < max(_SETTLED, tolerance**0.5 * 10))
-        step /= np.maximum(1, far / _LONGEST)[:, None]
+        step /= np.maximum(1, far / LONGEST)[:, None]
         # Long steps that gain nothing lead to an endpoint, so go straight there.
         no_gain = (decrement < _NO_GAIN) & (least > 0)
         step[no_gain[:, None] & target.curved & (np.abs(step) > 0.5)] *= _MOST_STRETCH
         # No gradient leads off a saddle, but the direction of most negative curvature does.
-        step += root[..., 0] / 2 * ((decrement < _SURE) & (least < _SADDLE))[:, None]
+        step += root[..., 0] / 2 * ((decrement < SURE) & (least < _SADDLE))[:, None]
 
         going, moved = ~done & np.isfinite(decrement), np.zeros(len(live), dtype=bool)
         shortest = _NO_USE * tolerance / np.fmax(decrement, tolerance)
-        moved[going] = _advance(
+        moved[going] = advance(
             target, maxima, *(x[going] for x in (live, rows[live], step, low, high, close, shortest))
         )
         at_resolution = close & ~moved & (far < _SETTLED)
@@ -246,7 +246,7 @@ def _piece(
                 continue
             trial, before = np.where(crossing & columns, beyond, point)[some], maxima.logp[live[some]]
             logp, gradient = target.logp_and_gradient_each(trial, rows[some])
-            kept = logp >= before - _SURE * (1 + np.abs(before))
+            kept = logp >= before - SURE * (1 + np.abs(before))
             point[some[kept]], crossing[some[kept]] = trial[kept], (crossing & ~np.array(columns))[some[kept]]
             taken = live[some[kept]]
             maxima.point[taken] = trial[kept]
@@ -319,7 +319,7 @@ def _step(root: Array, point: Array, gradient: Array, low: Array, high: Array) -
         blocked |= outward
 
 
-def _advance(
+def advance(
     target: Target,
     maxima: Maxima,
     live: Array,

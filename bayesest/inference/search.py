@@ -10,6 +10,7 @@ from bayesest.core.arrays import Array, apply
 from bayesest.inference.coordinates import FREE, JOINT, ROUGH_INFINITY, Coordinates
 from bayesest.inference.newton import EXACT_MODE, ROUGH_MODE, Maxima, Status, maximize
 from bayesest.inference.problem import Problem
+from bayesest.inference.quasi_newton import approach
 from bayesest.inference.target import Target
 
 _MOST_SINGLY, _MOST_SEARCHES = 30, 200
@@ -18,6 +19,8 @@ _STEPS_AMONG_KINKS = 8
 """A sampler wants the overall curvature, so its search ignores kinks, and would circle one for ever."""
 _STEPS_WITH_EFFECTS = 60
 """Each takes many integrals, and a search that needs more has left the region where those are accurate."""
+_COSTLY, _COSTLY_MODE = 100_000, 1e-14
+"""Beyond the first, in rows times coordinates, a mode is found to the second, in squared sds, and not to rounding."""
 _MOST_IMAGES = 6
 _SMALL_STEP = 1e-3
 """Along a log or a logit: short enough for the density to follow its gradient, and well above rounding."""
@@ -168,7 +171,10 @@ def _search_from(
         point[some] = maximize(target, rows[some], point[some], basis[some], pinned[some], _ROUGH, 30).point
     steps = {"steps": _STEPS_AMONG_KINKS} if sampling and problem.kinks else {}
     steps = {"steps": _STEPS_WITH_EFFECTS} if problem.latent else steps
-    maxima = maximize(target, rows, point, basis, tolerance=tolerance, **steps)
+    if _is_costly(problem, target):
+        maxima = _sparingly(target, rows, point, basis, max(tolerance, _COSTLY_MODE), **steps)
+    else:
+        maxima = maximize(target, rows, point, basis, tolerance=tolerance, **steps)
     if not (sampling or problem.is_flat) and (at := np.flatnonzero(maxima.status == Status.SINGULAR)).size:
         again = maximize(target, rows[at], maxima.point[at], basis[at], steps=60, delta=_FINE_DIFFERENCE)
         maxima[at[again.converged]] = again[again.converged]
@@ -184,6 +190,23 @@ def _search_from(
         on_kink = maxima.held & (coordinates.kinds == FREE)
         maxima.basis /= np.where(on_kink, np.fmax(excess, 1), 1)[..., None]
     return maxima
+
+
+def _is_costly(problem: Problem, target: Target) -> bool:
+    """Whether a smooth problem's Hessians take most of the time."""
+    if problem.size > 1 or target.kinks.shape[-1]:
+        return False
+    return not problem.latent.is_cheap if problem.latent else target.length * problem.dimension > _COSTLY
+
+
+def _sparingly(
+    target: Target, rows: Array, start: Array, basis: Array, tolerance: float, **steps: int
+) -> Maxima:
+    """`maximize` after BFGS steps, and only once for starts that those bring to the same point."""
+    point, basis = approach(target, rows, start, basis, tolerance / 10)
+    same = distance(basis[:, None], point - point[:, None]) < _APART if len(rows) > 1 else [[True]]
+    firsts, which = np.unique(np.argmax(same | np.eye(len(rows), dtype=bool), axis=1), return_inverse=True)
+    return maximize(target, rows[firsts], point[firsts], basis[firsts], tolerance=tolerance, **steps)[which]
 
 
 def search(

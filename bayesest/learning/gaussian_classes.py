@@ -148,7 +148,7 @@ def _reduce(
         for rows in members.values():
             columns = np.empty((x.shape[1], len(rows)))
             for part in chunks(len(rows), x.shape[1], 2**15):
-                columns[:, part] = x[rows[part]].T
+                columns[:, part] = x.take(rows[part], axis=0).T
             own = None if weights is None else weights[None, rows]
             if matrices:
                 stats = _VECTOR.reduce(Sample(columns.T[None], own))
@@ -165,7 +165,7 @@ def _reduce(
 def _as_scalars(count: Array, mean: Array, squares: Array) -> Arrays:
     """The normal family's statistics, with a member for each class and feature."""
     count = np.repeat(count, mean.shape[1])
-    return {"count": count, "events": count, "mean": mean.ravel(), "squares": squares.ravel()}
+    return {"count": count, "mean": mean.ravel(), "squares": squares.ravel()}
 
 
 def _separate(stats: Arrays, priors: Priors, estimator: str) -> tuple[Array, Array, Array]:

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from bayesest.backends.evaluator import cholesky
 from bayesest.core.arrays import Array, apply, chunks
 from bayesest.inference.latent import triangular
 from bayesest.inference.latent.design import Design, Products, by_row
@@ -83,9 +82,15 @@ class Precision:
         gram = (self._cross.T @ self._cross).tocoo()
         gram = sparse.coo_array((gram.data, (gram.row, gram.col % size)), (count * size, size)).toarray()
         self._schur = self._both_sides(self._transposed, products.rest - gram.reshape(count, size, size))
-        root = cholesky(self._schur + np.eye(size))
-        self.log_root = self.log_root + np.log(np.diagonal(root, 0, 1, 2)).sum(1)
-        self._inverse = np.array([lapack.dtrtri(each, lower=True)[0] for each in root])
+        self._inverse = self._schur.copy()
+        self._inverse.reshape(count, -1)[:, :: size + 1] += 1
+        for matrix in self._inverse:  # In place, which LAPACK does for the transpose.
+            failed = (
+                lapack.dpotrf(matrix.T, overwrite_a=True)[1] or lapack.dtrtri(matrix.T, overwrite_c=True)[1]
+            )
+            if failed:
+                matrix[:] = np.nan
+        self.log_root = self.log_root - np.log(np.diagonal(self._inverse, 0, 1, 2)).sum(1)
 
     def _both_sides(self, roots: list[Array], symmetric: Array) -> Array:
         return self.design.times(roots, self.design.times(roots, symmetric, skip=1).mT, skip=1)
@@ -118,8 +123,12 @@ class Precision:
 
     @cached_property
     def _rest_covariance(self) -> Array:
-        lower = np.array([lapack.dlauum(each, lower=True)[0] for each in self._inverse])
-        return lower + np.tril(lower, -1).mT
+        lower = self._inverse.copy()
+        for matrix in lower:
+            lapack.dlauum(matrix.T, overwrite_c=True)
+        both = lower + lower.mT
+        both.reshape(len(both), -1)[:, :: both.shape[1] + 1] /= 2
+        return both
 
     @cached_property
     def _through_rest(self) -> tuple[Array, Array, Array]:
