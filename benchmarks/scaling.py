@@ -56,7 +56,7 @@ def logistic_columns(columns):
 
 
 def logistic_ml_columns(columns):
-    frame, formula, eta = predictors(5000, columns - 1)
+    frame, formula, eta = predictors(2000, columns)
     return be.Bernoulli(formula), frame.assign(y=rng.binomial(1, special.expit(eta))), {"estimators": "ml"}
 
 
@@ -102,7 +102,7 @@ USUAL = {
     gamma_rows: 500,
     count_rows: 500,
     logistic_columns: 10,
-    logistic_ml_columns: 100,
+    logistic_ml_columns: 20,
     mvnormal_columns: 20,
     factor_levels: 10,
     effect_levels: 30,

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesest.core.arrays import Array, apply, chunks
+from bayesest.core.arrays import Array, apply, chunks, take
 from bayesest.inference import derived_limits, profile, profile_functions
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Problem
@@ -29,6 +29,8 @@ _SETTLED, _ROUGHLY_SETTLED = 1e-4, 1e-2
 """A step of fewer sds than this leaves an error of about its square: when solving, and when interpolating."""
 _LEVEL = 1e-9
 """A quantity that moves by less than this share of itself in one sd has too few digits left to be followed."""
+_FEW, _STRAIGHT = 4, 1e-9
+"""With more coordinates than the first, a gradient that has turned by less than the second is not found again."""
 _AFFORDABLE = 2**23
 """With more limits times rows of data than this, most limits are interpolated."""
 _FIRST_ANCHORS, _MOST_ANCHORS = 32, 2048
@@ -52,7 +54,7 @@ def limits(problem: Problem, estimates: Estimates, quantities: Quantities, count
         # A limit may lie off a wall that holds the estimate, and the safe search is surer to find it.
         few_at_wall = region and region.maxima.held.any() and problem.width > 1 and count <= _SAFE_BLOCK
         if region and region.maxima.converged.all() and not few_at_wall:
-            found = _Band(region, quantities).limits(count)
+            found = _Band(region, quantities, count).limits()
     rest = np.flatnonzero(np.isnan(found).any(0))
     for part in chunks(len(rest), 1, _SAFE_BLOCK) if rest.size else ():
         function = lambda packed: quantities(packed, rest[None, part])  # noqa: B023, E731
@@ -66,16 +68,18 @@ class _Band:
 
     region: Region
     quantities: Quantities
+    count: int
 
     @property
     def size(self) -> int:
         return self.region.maxima.point.shape[1]
 
-    def limits(self, count: int) -> Array:
+    def limits(self) -> Array:
         """NaN where the safe search is needed."""
+        count = self.count
         side, which = np.repeat([-1, 1], count), np.tile(np.arange(count), 2)
         origin = np.zeros((2 * count, self.size))
-        centre, gradient = self._values(origin, which), self._gradient(origin, side, which)
+        centre, gradient = self._values(origin, which), side[:, None] * self._first_gradients[which]
         points = self.region.cutoff * np.nan_to_num(_unit(gradient))
         live = np.flatnonzero(np.linalg.norm(gradient, axis=1) > _LEVEL * np.abs(centre))
         costly = len(live) * self.region.target.length > _AFFORDABLE
@@ -94,7 +98,7 @@ class _Band:
         return found
 
     def _coordinates(self, points: Array) -> Array:
-        return self.region.maxima.point + points @ self.region.maxima.root[0].T
+        return self.region.maxima.point + points @ self._axes
 
     def _values(self, points: Array, which: Array, move: Array = 0) -> Array:
         values = np.empty(len(points))
@@ -104,12 +108,44 @@ class _Band:
         return values
 
     def _gradient(self, points: Array, side: Array, which: Array) -> Array:
-        steps, rises = _DIFFERENCE * np.eye(self.size), np.empty(points.shape)
-        for part in chunks(len(points), 2 * self.size**2):
-            around = points[part, None] + np.vstack([steps, -steps])
-            values = self._values(around.reshape(-1, self.size), which[part].repeat(2 * self.size))
-            rises[part] = np.subtract(*values.reshape(-1, 2, self.size).swapaxes(0, 1))
-        return side[:, None] * rises / (2 * _DIFFERENCE)
+        """A function of one linear predictor keeps the direction that it has at the estimate, as two probes show."""
+        gradient, rest = np.empty(points.shape), np.arange(len(points))
+        if self.size > _FEW:
+            along, aslant = _unit(self._first_gradients[which]), np.cos(np.arange(self.size))
+            across = _unit(aslant - along * (along @ aslant)[:, None])
+            slope, turn = self._slopes(points, which, np.stack([along, across], 1) @ self._axes).T
+            gradient, rest = (
+                slope[:, None] * along,
+                np.flatnonzero(~(np.abs(turn) < _STRAIGHT * np.abs(slope))),
+            )
+        gradient[rest] = self._slopes(points[rest], which[rest], self._axes[None])
+        return side[:, None] * gradient
+
+    @property
+    def _axes(self) -> Array:
+        """Each row is one standard deviation's move in the coordinates."""
+        return self.region.maxima.root[0].T
+
+    def _slopes(self, points: Array, which: Array, moves: Array) -> Array:
+        """Along moves with the axes (point, move, coordinate)."""
+        count = moves.shape[1]
+        slopes = np.empty((len(points), count))
+        for part in chunks(len(points), 2 * count * self.size) if len(points) else ():
+            steps = _DIFFERENCE * take(moves, part)
+            around = self._coordinates(points[part])[:, None] + np.hstack([steps, -steps])
+            packed = self.region.target.values_at(around.reshape(-1, self.size))
+            values = self.quantities(packed, which[part].repeat(2 * count)[:, None])
+            slopes[part] = np.subtract(*values.reshape(-1, 2, count).swapaxes(0, 1))
+        return slopes / (2 * _DIFFERENCE)
+
+    @cached_property
+    def _first_gradients(self) -> Array:
+        """Every quantity's at the estimate, where they share their points."""
+        steps = _DIFFERENCE * np.vstack([self._axes, -self._axes])
+        packed, every = self.region.target.values_at(self.region.maxima.point + steps), np.arange(self.count)
+        parts = chunks(self.count, len(packed), 2**20)
+        rises = [np.subtract(*np.split(self.quantities(packed, every[None, part]), 2)) for part in parts]
+        return np.hstack(rises).T / (2 * _DIFFERENCE)
 
     def _drop(self, points: Array, move: Array = 0) -> tuple[Array, Array]:
         """Twice the drop in the log-likelihood, infinite outside the box; and the log-likelihood's gradient."""

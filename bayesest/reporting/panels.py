@@ -107,16 +107,17 @@ def _scales(table: pd.DataFrame) -> list[list[int]]:
     ends = table[_ENDS].where(np.isfinite)
     lower, upper = (end.fillna(0).to_numpy() for end in (ends.min(axis=1), ends.max(axis=1)))
     reach, scales = np.maximum(upper, -lower), list[list[int]]()
+    tops, bottoms = np.zeros((2, _MOST_SCALES))
     for row in np.argsort(-reach, kind="stable").tolist():
-        for rows in scales:
-            span = max(upper[rows].max(), upper[row], 0) - min(lower[rows].min(), lower[row], 0)
-            if upper[row] - lower[row] > _LEAST_SHARE * span or not 0 < reach[row] < span / 3:
-                rows.append(row)
-                break
-        else:
-            if len(scales) < _MOST_SCALES:
-                scales.append([])
-            scales[-1].append(row)
+        spans = np.maximum(tops, upper[row]) - np.minimum(bottoms, lower[row])
+        suits = (
+            (upper[row] - lower[row] > _LEAST_SHARE * spans) | (reach[row] >= spans / 3) | (not reach[row])
+        )
+        at = min(np.r_[suits[: len(scales)], True].argmax(), _MOST_SCALES - 1)
+        if at == len(scales):
+            scales.append([])
+        scales[at].append(row)
+        tops[at], bottoms[at] = max(tops[at], upper[row]), min(bottoms[at], lower[row])
     return [sorted(rows) for rows in scales]
 
 

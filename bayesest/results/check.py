@@ -12,10 +12,10 @@ from bayesest.builder import cells
 from bayesest.builder.family import Family
 from bayesest.builder.observation import arguments, log_of, pointwise_loglik
 from bayesest.builder.quantiles import quantiles
-from bayesest.core.arrays import Array, Arrays
+from bayesest.core.arrays import Array, Arrays, no_reasons
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.sample import Sample
-from bayesest.inference.modes import maximum_likelihood
+from bayesest.inference.modes import Modes, maximum_likelihood
 from bayesest.reporting import panels, style
 from bayesest.reporting.result import Page, Result
 from bayesest.reporting.style import Drawing
@@ -95,7 +95,10 @@ def check(fit: FamilyRecord) -> Check:
     long = fit.n > MOST_ROWS
     sample = sample.select(sample.frequencies[0] > 0) if long else sample.expanded()
     problem = model.problem(sample)
-    mode = maximum_likelihood(problem)
+    ml = fit.estimates.values["ml"][:, : problem.width]
+    mode = (
+        maximum_likelihood(problem) if np.isnan(ml).any() else Modes(ml, no_reasons(1), fit.estimates.exact)
+    )
     if mode.reasons[0]:
         raise ModelError(f"The check tests the ML fit, and there is none. {mode.reasons[0]}")
     values, y, weights = problem.unpack(mode.values), sample.y[0], sample.frequencies[0]
