@@ -51,6 +51,7 @@ def test_censored_fits_match_scipy(name):
 
 @pytest.mark.parametrize("name", ["Weibull", "Gamma", "LogNormal", "Normal"])
 @pytest.mark.every(4)
+@pytest.mark.thorough
 def test_with_every_value_censored_there_is_no_ml(name):
     fit = fit_lacking("ml", SCALAR[name].model(name, priors=True), [1, 2, 3], censored=[True] * 3)
     assert "censored" in fit.problems["ml"]

@@ -64,6 +64,7 @@ def test_there_is_no_default_where_flat_is_proper(model):
 
 
 @undecided
+@pytest.mark.thorough
 def test_a_large_negative_binomial_shape_is_not_pulled_down():
     y = stats.nbinom(3000, 3000 / (3000 + 50_000)).rvs(300, random_state=0)
     row = be.NegativeBinomial().fit(y, **QUIET).summary().loc["alpha"]
@@ -82,6 +83,7 @@ def test_a_plateau_leaves_the_mean_to_the_default():
         assert table["median"][name] > 100 and table["map"][name] == np.inf
 
 
+@pytest.mark.thorough
 def test_very_heavy_tails_have_their_own_peak():
     y = stats.t(0.5).rvs(500, random_state=1)
     table = fit_lacking("", be.StudentT(), y).summary()

@@ -27,11 +27,16 @@ GRAPHS = {
         pt.linalg.cholesky(m @ m.T + pt.eye(3)), v, lower=True
     ),
     "joined": lambda m, v: pt.vectorize(lambda row: pt.concatenate([row, v]), "(n)->(k)")(m),
+    "inner graphs": lambda m, v: pt.vectorize(
+        lambda row: pt.diag(row) + pt.logsumexp(row) + pt.logaddexp(row[0], v[0]), "(n)->(n,n)"
+    )(m),
+    "ranges": lambda m, v: pt.vectorize(lambda i: pt.arange(i, i + 4, 2), "()->(k)")(v.astype("int64")),
     "gradient": lambda m, v: pt.grad(pt.logsumexp(m @ v), v),
 }
 
 
 @pytest.mark.parametrize("name", GRAPHS)
+@pytensor.config.change_flags(cxx="")
 def test_the_evaluator_agrees_with_pytensor(name):
     inputs, rng = [pt.dmatrix(), pt.dvector()], np.random.default_rng(0)
     output = GRAPHS[name](*inputs)

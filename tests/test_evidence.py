@@ -319,6 +319,7 @@ def test_a_sweep_gives_and_draws_the_bayes_factor_against_a_null():
         be.prior_sensitivity({"a": be.Bernoulli(p=UNIT)}, data, null=be.Normal(0, 1))
 
 
+@pytest.mark.thorough
 def test_a_mixture_prior_reports_its_components_weights():
     logs = np.log([0.8, 0.2]) + stats.betabinom.logpmf(12, 20, [20, 1], [80, 1])
     fit = weighed(be.Binomial(20, "Mixture([0.8, 0.2], [Beta(20, 80), Beta(1, 1)])"), [12])

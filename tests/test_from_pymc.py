@@ -81,6 +81,7 @@ def test_a_maximum_at_infinity(y):
 
 
 @pytest.mark.parametrize("combine", [lambda a, b: a + 0.3 * b, lambda a, b: a * b, lambda a, b: a + 0 * b])
+@pytest.mark.thorough
 def test_a_ridge(combine):
     fit = be.from_pymc(
         normal([1.2, 2.9, 2.1, 4.4, 3.0, 2.2], lambda: combine(pm.Flat("a"), pm.Flat("b")))

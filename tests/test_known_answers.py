@@ -150,6 +150,7 @@ def test_fractional_counts_are_refused():
     ],
     ids=lambda value: repr(value)[:30],
 )
+@pytest.mark.every(2)
 def test_what_does_not_exist_is_nan_with_a_reason(lacking, model, data):
     fit = fit_lacking(lacking, model, data)
     printed = " ".join(repr(fit).split())

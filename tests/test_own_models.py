@@ -190,6 +190,7 @@ def test_a_discrete_parameter_has_a_mean_but_no_mode():
     assert near(fit, "k", special.softmax(stats.poisson(3).logpmf(k) + stats.norm(k).logpdf(1)) @ k)
 
 
+@pytest.mark.thorough
 def test_arviz_sees_the_censoring():
     fit = be.Weibull().fit(GEHAN, column="weeks", censored="censored", **SEEDED)
     curve = az.kaplan_meier(fit.to_arviz(), var_names="y")["y"]

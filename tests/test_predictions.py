@@ -44,6 +44,7 @@ def mixture_cdf(name, x, y):
 @settings(max_examples=4, derandomize=True, deadline=None, database=None)
 @given(x=st.floats(-20, 20), others=st.sampled_from([500, 3]))
 @pytest.mark.every(2)
+@pytest.mark.thorough
 def test_a_row_is_the_same_alone_and_among_others(name, x, others):
     alone = fitted(name).predict({"x": [x]}).iloc[0]
     among = fitted(name).predict({"x": [*np.linspace(0, 5, others), x]}).iloc[-1]

@@ -150,6 +150,7 @@ def test_a_level_with_no_counts():
 
 @pytest.mark.parametrize("family", [be.LinearRegression, be.PoissonRegression])
 @pytest.mark.every(3)
+@pytest.mark.thorough
 def test_collinear_columns_are_named(family):
     data = pd.DataFrame(
         {"a": np.arange(12) / 7, "c": np.arange(12) % 3, "y": [1, 0, 2, 1, 3, 2, 4, 2, 5, 3, 6, 8]}

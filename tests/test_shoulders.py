@@ -63,6 +63,7 @@ def skew_marginal(rows):
         pytest.param(46, 100, -8, False, marks=pytest.mark.thorough),
     ],
 )
+@pytest.mark.thorough
 def test_a_skew_normal_regression_has_the_posterior_of_its_whole_ridge(seed, n, alpha, has_mean):
     rows, model = skewed_rows(seed, n, alpha, 6), be.SkewNormal("y ~ .")
     table = fit_lacking("" if has_mean else "bayes", model, rows, estimators=["bayes"]).summary()

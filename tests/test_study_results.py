@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
+from specimens import Z
 from test_studies import COIN, contents, row, run
 
 import bayesest as be
@@ -306,12 +307,44 @@ def test_the_command_line_runs_saves_and_shows_a_study(tmp_path, capsys):
     assert capsys.readouterr().out == same.to_latex("mse", "R(1)")
 
 
+EXAMPLES = Path(__file__).parents[1] / "examples" / "studies"
+
+
+def check_the_trial(power, result, **_):
+    """Flat priors on the log odds give each arm a Beta(y, n - y) posterior. The Bayes factor is by quadrature."""
+    levels = (np.arange(200) + 0.5) / 200
+    for case, effect in zip(power.decisions.itertuples(), power.decisions["true_coef[drug]"], strict=True):
+        y = np.arange(1, case.n // 6)
+        arms = stats.beta(y[:, None], case.n // 2 - y[:, None])
+        is_success = np.array([arms.cdf(quantiles).mean(1) > 0.975 for quantiles in arms.ppf(levels)])
+        control, drug = (stats.binom.pmf(y, case.n // 2, special.expit(eta)) for eta in (-1.7, -1.7 + effect))
+        assert abs(case.rate - control @ is_success @ drug) < Z * case.rate_mcse
+    assert result.evidence["bayes_factor"][7] == pytest.approx(2.2689, abs=0.01)
+
+
+def check_the_weibull(study, **_):
+    """The first replicates' Bayes rules, on a grid."""
+    alpha, beta = np.meshgrid(np.linspace(0.02, 9, 400), np.geomspace(1, 200, 400))
+    reliability, found = (
+        np.exp(-((5 / beta) ** alpha)),
+        study.replicates.query("n == 10 and parameter == 'R(5)'"),
+    )
+    for i in range(5):
+        y = np.sort(study.data(i, n=10).iloc[:, 0])[:, None, None]
+        logs = stats.weibull_min.logpdf(y[:8], alpha, scale=beta).sum(0) - 2 * (y[7] / beta) ** alpha
+        weights = special.softmax(logs + np.log(alpha * beta**2) - alpha - beta / 10)
+        exact = [(weights * reliability).sum(), -np.log((weights * np.exp(-5 * reliability)).sum()) / 5]
+        own = found[found["replicate"] == i].set_index("estimator")["estimate"]
+        assert own[["bayes", "linex(5)"]].tolist() == pytest.approx(exact, abs=0.005)
+
+
 @pytest.mark.thorough
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parents[1].glob("examples/studies/*.py")), ids=lambda path: path.stem
-)
-def test_an_example_is_short_and_passes_its_own_checks(path, capsys):
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+def test_an_example_is_short_and_right(path, capsys):
+    """The others have their exact values as assertions."""
     assert len(path.read_text().splitlines()) <= 15
-    runpy.run_path(str(path))
+    names = runpy.run_path(str(path))
     assert "Table: " in capsys.readouterr().out
     assert plt.gcf().axes[0].lines
+    if check := {"trial": check_the_trial, "censored_weibull": check_the_weibull}.get(path.stem):
+        check(**names)

@@ -19,10 +19,10 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, local_remove_check_parameter
 from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import IfElse
-from pytensor.graph import Apply, Constant, FunctionGraph, ancestors, graph_replace
+from pytensor.graph import Apply, Constant, FunctionGraph, ancestors, graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import MergeOptimizer, in2out
 from pytensor.scan.op import Scan
-from pytensor.tensor.basic import Alloc, Join, Split
+from pytensor.tensor.basic import Alloc, ARange, Join, Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
@@ -90,6 +90,13 @@ def _join(rank: int, axis: int, *parts: Array) -> Array:
     return np.concatenate([np.broadcast_to(x, batch + x.shape[-rank:]) for x in parts], axis % rank - rank)
 
 
+def _arange(dtype: str, start: Array, stop: Array, step: Array) -> Array:
+    """A range for each member of a batch."""
+    start, stop, step = np.broadcast_arrays(start, stop, step)
+    [length] = np.unique(np.ceil((stop - start) / step).clip(0))  # Ranges of unlike lengths make no array.
+    return (start[..., None] + step[..., None] * np.arange(length)).astype(dtype)
+
+
 def _split(axis: int, whole: Array, sizes: Array) -> list[Array]:
     return np.split(whole, sizes.reshape(-1, sizes.shape[-1])[0].cumsum()[:-1], axis)
 
@@ -109,6 +116,8 @@ def _shortcut(node: Apply) -> Callable[..., Array] | None:
         return partial(np.add.reduce, axis=op.axis)
     if isinstance(op, Join) and op is not node.op:
         return partial(_join, len(node.op.inputs_sig[0]), op.axis)
+    if isinstance(op, ARange) and op is not node.op:
+        return partial(_arange, op.dtype)
     if isinstance(op, Dot):
         return np.matmul
     if isinstance(op, pt.linalg.Cholesky) and op.lower:
@@ -129,6 +138,22 @@ def _perform(node: Apply, *args: Any) -> list[Any]:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.perform(node, _typed(node, args), storage)
     return [cell[0] for cell in storage]
+
+
+def _over_batch(node: Apply) -> Callable[..., list[Array]]:
+    """An operation's inner graph for a whole batch at once. PyTensor would loop over the batch in Python."""
+    inner, rank = node.op.core_op.fgraph.unfreeze(), node.op.batch_ndim(node)
+    inputs = [variable.type() for variable in node.inputs]
+    evaluator = Evaluator(
+        inputs, vectorize_graph(inner.outputs, dict(zip(inner.inputs, inputs, strict=True)))
+    )
+
+    def call(*args: Array) -> list[Array]:
+        batch = np.broadcast_shapes(*(arg.shape[:rank] for arg in args))
+        pairs = zip(evaluator(*args), node.op.outputs_sig, strict=True)
+        return [np.broadcast_to(x, batch + np.shape(x)[np.ndim(x) - len(core) :]) for x, core in pairs]
+
+    return call
 
 
 def _locked(function: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
@@ -179,6 +204,8 @@ def _call_for(node: Apply, wanted: list[bool]) -> tuple[Callable[..., Any], bool
         inputs = [variable.type() for variable in node.inputs]
         function = pytensor.function(inputs, node.op(*inputs, return_list=True), mode="FAST_COMPILE")
         return _locked(lambda *args: function(*_typed(node, args))), True
+    if isinstance(node.op, Blockwise) and isinstance(node.op.core_op, OpFromGraph):
+        return _over_batch(node), True
     if isinstance(node.op, Blockwise):
         node.op.prepare_node(node, None, None, impl="py")  # Left to itself, it would compile C for a second.
         return _locked(partial(_perform, node)), True

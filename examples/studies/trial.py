@@ -6,10 +6,10 @@ import bayesest as be
 
 rule = {"decision": lambda coef: coef["drug"] < 0, "threshold": 0.975, "random_seed": 1}
 plan = {"truth": {"coef": [[-1.7, 0], [-1.7, -0.7]]}, "design": {"drug": [0, 1]}, "n": [300, 600, 900]}
-print(be.compare_estimators(be.Bernoulli("y ~ drug"), **plan, **rule).to_markdown("rate"))
+power = be.compare_estimators(be.Bernoulli("y ~ drug"), **plan, **rule)
 data, base, ks = {"y": [23, 13], "m": [148, 163], "drug": [0, 1]}, "Normal(0, 2)", np.arange(-7, 1) / 10
 priors = {k: be.Binomial("y ~ drug", n="m", coef=[base, be.Normal(k, 0.35)]) for k in ks}
 odds, null = {"odds ratio": lambda coef: np.exp(coef["drug"])}, be.Binomial("y ~ 1", n="m", coef=[base])
 result = be.prior_sensitivity(priors, data, estimands=odds, null=null, **rule)
-print(result.to_markdown(parameter="odds ratio"))
-assert result.plot(parameter="odds ratio") and abs(result.evidence["bayes_factor"][7] - 2.2689) < 0.01
+print(power.to_markdown("rate"), result.to_markdown(parameter="odds ratio"), sep="\n\n")
+power.plot(measure="rate"), result.plot(parameter="odds ratio")
