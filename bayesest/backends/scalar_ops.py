@@ -7,6 +7,7 @@ give up for large shapes. These take differences of the ratio's log, which is ne
 from pkgutil import resolve_name
 
 import pytensor.scalar as ps
+from pytensor.graph import ancestors
 from pytensor.tensor.elemwise import Elemwise
 
 from bayesest.core.arrays import Tensor
@@ -60,3 +61,9 @@ class _UpperBeta(_LowerBeta):
 
 
 gammaincc, betainc, betaincc = (Elemwise(op()) for op in (_UpperGamma, _LowerBeta, _UpperBeta))
+
+
+def has_ratio(graph: Tensor) -> bool:
+    """Whether a graph holds one of these, whose gradient costs nine times as much as its value."""
+    ops = (x.owner.op for x in ancestors([graph]) if x.owner)
+    return any(isinstance(getattr(op, "scalar_op", None), _Ratio) for op in ops)

@@ -16,7 +16,7 @@ from bayesest.inference.diagnostics import tail_orders
 from bayesest.inference.problem import Posterior
 
 MEASURES = ("mean", "median", "sd", "lb", "ub", "mean_lb", "mean_ub")
-_BLOCK = 2**20
+_BLOCK = 2**18
 _SAME_VALUE = 1e-12
 """An observation within this share of an exact fit's prediction equals it but for rounding."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -67,21 +68,23 @@ def quantiles(family: Family, args: Arrays, count: int, levels: Array) -> Array:
     mean = np.broadcast_to(np.where(np.isfinite(mean), mean, 0), count)[rows]
     sd = np.broadcast_to(np.where(np.isfinite(sd) & (sd > 0), sd, 1), count)[rows]
     search = rows, level, mean + sd * special.ndtri(level), sd
-    found = _on_grid(mixture, *search)
+
+    @cache
+    def typical() -> tuple[Array, Array]:
+        """Unlike the mixture's moments, a typical draw's are not swayed by a few wild ones."""
+        centre = np.nan_to_num(np.median(means, axis=1), posinf=0, neginf=0)
+        spread = np.nan_to_num(np.median(variances, axis=1) ** 0.5, nan=1, posinf=1)
+        return np.broadcast_to(centre, count), np.broadcast_to(spread, count)
+
+    found = _on_grid(mixture, typical, *search)
     if (left := np.flatnonzero(np.isnan(found))).size:
-        found[left] = _search(mixture, *(x[left] for x in search))
-    if family.atom:
-        least = np.full(len(rows), float(family.support.lower))
-        found = np.where(mixture.cdf(least, rows) >= level, least, found)
-    if (hard := np.flatnonzero(np.isnan(found))).size:
-        # Unlike the mixture's moments, a typical draw's are not swayed by a few wild ones.
-        centre = np.broadcast_to(np.nan_to_num(np.median(means, axis=1), posinf=0, neginf=0), count)
-        spread = np.broadcast_to(np.nan_to_num(np.median(variances, axis=1) ** 0.5, nan=1, posinf=1), count)
-        found[hard] = _bracketed(mixture, rows[hard], level[hard], centre[rows[hard]], spread[rows[hard]])
+        found[left] = _search(mixture, typical, *(x[left] for x in search))
     return found.reshape(-1, count)
 
 
-def _on_grid(mixture: _Mixture, rows: Array, level: Array, start: Array, sd: Array) -> Array:
+def _on_grid(
+    mixture: _Mixture, typical: Callable, rows: Array, level: Array, start: Array, sd: Array
+) -> Array:
     """A shortcut where the CDF has one or two uncertain arguments. NaN wherever it is not smooth enough in them."""
     family, args = mixture.family, mixture.args
     varying = {name: args[name] for name in cdf_arguments(family, args) if args[name].shape[1] > 1}
@@ -90,7 +93,7 @@ def _on_grid(mixture: _Mixture, rows: Array, level: Array, start: Array, sd: Arr
         return np.full(len(rows), np.nan)
     grid = interpolation.grid_over(varying, nodes)
     few = _Mixture(family, {name: x[:, :1] for name, x in args.items()} | grid.args, grid.weights)
-    found = _search(few, rows, level, start, sd)
+    found = _search(few, typical, rows, level, start, sd)
     for y in (found - 1, found) if family.discrete else (found,):
         each = few.each(np.nan_to_num(y), rows)
         gap = np.abs(np.vecdot(each, take(grid.weights, rows)) - level)
@@ -100,10 +103,18 @@ def _on_grid(mixture: _Mixture, rows: Array, level: Array, start: Array, sd: Arr
     return found
 
 
-def _search(mixture: _Mixture, rows: Array, level: Array, start: Array, sd: Array) -> Array:
+def _search(
+    mixture: _Mixture, typical: Callable, rows: Array, level: Array, start: Array, sd: Array
+) -> Array:
     if mixture.family.discrete:
         return least_count(lambda y, at: mixture.cdf(y, rows[at]) >= level[at], start)
-    return _secant(mixture, rows, level, start, sd)
+    found = _secant(mixture, rows, level, start, sd)
+    if mixture.family.atom:
+        least = np.full(len(rows), float(mixture.family.support.lower))
+        found = np.where(mixture.cdf(least, rows) >= level, least, found)
+    if (hard := np.flatnonzero(np.isnan(found))).size:
+        found[hard] = _bracketed(mixture, rows[hard], level[hard], *(x[rows[hard]] for x in typical()))
+    return found
 
 
 def _secant(mixture: _Mixture, rows: Array, level: Array, y: Array, sd: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 
 from bayesest.builder.family import Family
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
@@ -93,6 +94,13 @@ class Categorical(Shares):
 
     def distribution(self, args: Tensors) -> Tensor:
         return pm.Categorical.dist(args["p"])
+
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+        """For the axes (draw, row). PyMC's goes over every category again for each row."""
+        if args["p"].ndim != 3 or y.ndim != 2:
+            return super().log_density(args, y)
+        p = args["p"][:, 0]
+        return pt.log(p[pt.arange(p.shape[0])[:, None], y.astype("int64")])
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         return args["p"], args["p"] * (1 - args["p"])

@@ -1,6 +1,5 @@
 """NUTS through nutpie, in coordinates whitened at the mode, with diagnostics and a harder retry."""
 
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -99,7 +98,7 @@ def sample(
     elif efforts is USUAL and target.length > LONG_DATA:
         efforts = (BRISK, *efforts)
     for effort in efforts:
-        model = model_for(brief and effort is efforts[0])
+        model = model_for(in_python := brief and effort is efforts[0])
         try:
             with few_threads():
                 z, stats = _run(
@@ -109,6 +108,7 @@ def sample(
                     chains,
                     int(rng.integers(2**32)),
                     settings.progressbar,
+                    in_python,
                 )
         except RuntimeError as error:
             fault = f"it could not run: {str(error).splitlines()[0]}"
@@ -162,8 +162,8 @@ def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool
 
     density, arrays, size = target.density, target.member(row), len(target.floor)
 
-    def logp(z: Array, function: Callable[..., Any] = density.single) -> tuple[float, Array]:
-        value, gradient = function(_placed(z, centre, basis), *arrays)
+    def logp(z: Array) -> tuple[float, Array]:
+        value, gradient = density.single(_placed(z, centre, basis), *arrays)
         return float(value), _in_z(gradient, basis) + NOT_ZERO
 
     def start(seed: int) -> Array:
@@ -172,8 +172,8 @@ def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool
         logps, gradients = target.logp_and_gradient(_placed(z, centre, basis)[None], np.array([row]))
         return z[np.argmax((logps[0] > -np.inf) * (1 + (np.abs(_in_z(gradients[0], basis)) > _LEVEL).all(1)))]
 
-    def from_python(function: Callable[..., Any]) -> Any:
-        callback, expand = partial(logp, function=function), lambda *_: lambda z: {"z": z}
+    def from_python(callback: Callable[[Array], tuple[float, Array]]) -> Any:
+        expand = lambda *_: lambda z: {"z": z}  # noqa: E731
         return from_pyfunc(
             size, lambda: callback, expand, [np.dtype(float)], [(size,)], ["z"], make_initial_point_fn=start
         )
@@ -182,27 +182,30 @@ def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool
     if density.own_code and target.length <= LONG_DATA:
         routes.append(lambda: _native(density, arrays, centre, basis, size, logp, start))
     if brief:
-        routes.append(lambda: from_python(_compiled(density, _placed(np.zeros(size), centre, basis))))
+        routes.append(lambda: from_python(_compiled(density, centre, basis)))
     if routes or not density.own_code:
         routes.append(lambda: _through_pymc(target, arrays, centre, basis))
     for route in routes:
         with suppress(Exception):  # Such as changed internals, a damaged cache, or code that numba refuses.
             return route()
-    return from_python(density.single)
+    return from_python(logp)
 
 
-def _compiled(density: Density, point: Array) -> Callable[[Array], Any]:
-    """The density and its gradient, compiled by PyMC."""
+def _compiled(density: Density, centre: Array, basis: Array) -> Callable[[Array], tuple[float, Array]]:
+    """The density of z and its gradient, compiled by PyMC. Only one thread may call it."""
+    z, shift, root = density.point.type(), density.point.type(), pt.dmatrix(shape=basis.shape)
+    centre, basis = np.array(centre), np.ascontiguousarray(basis)
     with building_graphs(), quietly(), pytensor.config.change_flags(numba__fastmath=False):
-        function = pm.compile(
-            [density.point], [density.logp, density.gradient], mode="NUMBA", trust_input=True
+        logp, gradient = graph_replace(
+            [density.logp, density.gradient], {density.point: shift + (root * z).sum(1)}
         )
-        function(point)
-    lock = threading.Lock()
+        outputs = [logp, (root * gradient[:, None]).sum(0) + NOT_ZERO]
+        function = pm.compile([z, shift, root], outputs, mode="NUMBA", trust_input=True)
+        function(0 * centre, centre, basis)
 
-    def call(point: Array) -> Any:
-        with lock:  # The chains share the function's storage.
-            return function(point)
+    def call(z: Array) -> tuple[float, Array]:
+        value, gradient = function(z, centre, basis)
+        return float(value), gradient
 
     return call
 
@@ -238,8 +241,9 @@ def _through_pymc(target: Target, arrays: list[Array], centre: Array, basis: Arr
 
 
 def _run(
-    model: Any, effort: Effort, draws: int, chains: int, seed: int, progressbar: bool
+    model: Any, effort: Effort, draws: int, chains: int, seed: int, progressbar: bool, in_python: bool
 ) -> tuple[Array, Arrays]:
+    """Chains that spend their time in Python take turns, since they would only contend for its lock."""
     import nutpie
 
     finished = [0]
@@ -248,6 +252,7 @@ def _run(
         draws=draws * effort.thin,
         tune=effort.tune,
         chains=chains,
+        cores=1 if in_python else None,
         seed=seed,
         target_accept=effort.target_accept,
         adaptation=effort.adaptation,

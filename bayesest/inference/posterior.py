@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from bayesest.backends.scalar_ops import has_ratio
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.errors import listed
 from bayesest.core.options import Settings
@@ -49,6 +50,8 @@ _FEWEST_EFFECTIVE = 512
 """Importance weights cannot be judged on fewer effective draws."""
 _LIGHT = 4.5
 """Draws measure the mean and the sd of a tail that has moments up to this order."""
+_FEW_RATIOS, _MOST_WEIGHED = 100, 8
+"""With more incomplete gamma or beta ratios, and this few coordinates, importance sampling is far quicker than NUTS."""
 _UNWEIGHED = (
     "The posterior has several modes or candidates whose weights could not be measured. "
     "Check any prior against the data, which it may contradict, or bound the parameters."
@@ -192,7 +195,8 @@ class _Sampler:
         )
         walled = problem.walls and problem.walls.ends.size and self.settings.sampler != "nuts"
         latent, chains_first = problem.latent, self.prefers_nuts and not walled
-        if problem.compiles_slowly:
+        is_long = target.length > _FEW_RATIOS and problem.dimension <= _MOST_WEIGHED
+        if problem.compiles_slowly or (is_long and has_ratio(target.density.logp)):
             chains_first = self.settings.sampler == "nuts"
         if latent:
             chains_first = self.settings.sampler == "nuts" or not latent.is_cheap
