@@ -208,3 +208,11 @@ def test_counts_out_of_unlike_trials_have_a_curve_each():
 def test_a_transformed_response_is_named_as_it_is_drawn():
     fit = be.LinearRegression("log(y) ~ x").fit(POINTS, **ML)
     assert fit.plot("survival").axes[0].get_xlabel() == "log(y)"
+
+
+def test_a_coefficient_with_no_mean_is_drawn_at_its_median():
+    with pytest.warns(be.EstimateWarning, match="sigma"):
+        fit = be.Normal().fit([1.0, 2, 4], random_seed=1)
+    lines = [line for ax in fit.plot("coefficients").axes for line in ax.lines]
+    drawn = np.concatenate([line.get_xdata() for line in lines if line.get_label() == "posterior median"])
+    assert fit.summary().loc["sigma", "median"] in drawn

@@ -85,6 +85,14 @@ def test_a_prior_predictive_moment_that_only_just_diverges_is_nan(model, finite)
         assert table.loc[name, ["mean", "sd"]].notna().tolist() == [count >= 1, count >= 2], name
 
 
+def test_a_users_prior_with_no_variance_has_no_sd():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.InverseGamma("mu", 2, 1) + pm.HalfNormal("more"), observed=[1])
+    for seed in range(3):
+        table = be.from_pymc(model).prior_predictive(random_seed=seed).table
+        assert table.loc[["mu", "more"], "sd"].isna().tolist() == [True, False]
+
+
 def test_arviz_gets_the_prior_predictive_under_a_proper_prior():
     y = be.Poisson(mu="Gamma(6, 2)").fit([30, 40], random_seed=1).to_arviz()["prior_predictive"]["y"]
     assert float(y.mean()) == pytest.approx(3, abs=4 * (3 / 4000) ** 0.5)

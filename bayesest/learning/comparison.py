@@ -6,27 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesest.core.arrays import Array, chunks
+from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.options import TITLES, seed_of
-from bayesest.core.sample import Sample
 from bayesest.inference.progress import clock
 from bayesest.learning import candidates, evidence
 from bayesest.learning.comparison_result import TEST_COLUMNS, Comparison
 from bayesest.learning.nesting import ratio_tests
-from bayesest.learning.pointwise import Pointwise, smoothed
+from bayesest.learning.pointwise import Pointwise
+from bayesest.learning.row_scores import LEAST_DRAWS, row_scores
+from bayesest.learning.same_data import potentials_of, shared_count
 from bayesest.models.custom import WrappedModel
-from bayesest.results.export import pointwise_loglik
-from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
-from bayesest.results.model_record import ModelRecord
 
 _ROUNDING = 1e-13
 """A difference below this share of a total comes from the order of its sum, and is shown as 0."""
 _MOST_K = 0.7
 """Above this Pareto k, importance sampling cannot leave an observation out."""
-_LEAST_DRAWS = 100
-_BOUNDS = ("lower", "upper", "truncated_lower", "truncated_upper")
 _DECIMALS = 6
 """Criteria that agree to this many decimals, as for models that differ only in their priors, are sorted as equal."""
 
@@ -67,10 +63,13 @@ def compare_models(models: Any = None, data: Any = None, *, fits: Any = None, **
     with clock("Comparing", all(fit.record.settings.progressbar for fit in found.values())):
         table = _criteria(found)
     grouped = any(fit.record.likelihood.latent for fit in found.values())
+    sharing: dict[str, list[Hashable]] = {}
+    for i, label in enumerate(found):
+        for lack in _problems(found[label], table.iloc[i], grouped):
+            sharing.setdefault(lack, []).append(label)
     problems += [
-        text
-        for i, label in enumerate(found)
-        for text in _problems(label, found[label], table.iloc[i], grouped)
+        f"Models {listed(labels)} have {lack}" if len(labels) > 1 else f"Model {labels[0]} has {lack}"
+        for lack, labels in sharing.items()
     ]
     if swayed := listed(table.index[table["pareto_k"] > _MOST_K]):
         problems.append(
@@ -141,7 +140,7 @@ def _criteria(fits: dict[Hashable, Fit]) -> pd.DataFrame:
         candidates.index_of(fits),
         ["parameters", "loglik", "aic"],
     )
-    at_ml, loos = zip(*map(_pointwise, fits.values()), strict=True)
+    at_ml, loos = zip(*map(row_scores, fits.values()), strict=True)
     table["aic_diff"], errors = _behind_best(table["aic"].to_numpy(), at_ml)
     table["aic_diff_se"] = 2 * errors
     table["bic"] = np.log(count) * table["parameters"] - 2 * table["loglik"]
@@ -170,164 +169,23 @@ def _best_first(table: pd.DataFrame) -> Array:
     return np.lexsort([aic, loo] if aic.hasnans and not loo.hasnans else [loo, aic])
 
 
-def _problems(label: Hashable, fit: Fit, row: pd.Series, grouped: bool) -> Iterator[str]:
-    """Why entries of a fit's row are NaN. With `grouped` rows AIC has no paired error."""
-    if potentials := _potentials(fit):
+def _problems(fit: Fit, row: pd.Series, grouped: bool) -> Iterator[str]:
+    """What a fit's row lacks, and why. With `grouped` rows AIC has no paired error."""
+    if potentials := potentials_of(fit):
         yield (
-            f"Model {label} has no BIC or elpd_loo: part of its likelihood is in {listed(potentials)}, and a "
+            f"no BIC or elpd_loo: part of its likelihood is in {listed(potentials)}, and a "
             "pm.Potential has no rows to count, to leave out or to match with another model's. Write it as "
             "an observed variable, as with pm.Censored, or name it as a prior in from_pymc's potentials=."
         )
     for estimator, column, lost in (("ml", "aic", "AIC or BIC"), ("bayes", "elpd_loo", "elpd_loo")):
         asked = estimator in fit.record.settings.estimators
         if np.isnan(row[column]) and asked and not (potentials and estimator == "bayes"):
-            reason = fit.record.estimates.problems().get(
-                estimator, f"It needs at least {_LEAST_DRAWS} draws."
-            )
-            yield f"Model {label} has no {lost}, which uses the {TITLES[estimator]} fit. {reason}"
+            reason = fit.record.estimates.problems().get(estimator, f"It needs at least {LEAST_DRAWS} draws.")
+            yield f"no {lost}, which uses the {TITLES[estimator]} fit. {reason}"
     errors = {"aic_diff_se": np.nan if grouped else row["aic"], "elpd_diff_se": row["elpd_se"]}
     unpaired = [name for name, own in errors.items() if np.isfinite(own) and np.isnan(row[name])]
     if unpaired and not potentials:
         yield (
-            f"Model {label} has no {' or '.join(unpaired)}: its rows cannot be matched with the best model's. "
+            f"no {' or '.join(unpaired)}: its rows cannot be matched with the best model's. "
             "Fit both to the same rows in the same order."
         )
-
-
-def _observations(fit: Fit) -> pd.DataFrame:
-    """Each value's bounds and weight. A user's model states no truncation: any is part of its distribution."""
-    if isinstance(fit.record, FamilyRecord):
-        sample = fit.record.sample
-        ends = dict(zip(_BOUNDS, (*sample.ends, *sample.window), strict=True))
-        parts = [{name: x[0].T for name, x in (ends | {"weight": sample.frequencies}).items()}]
-    else:
-        assert isinstance(fit.record, ModelRecord)
-        parts = [fit.record.bounds(name)[0] | {"weight": 1} for name in fit.record.require_problem().observed]
-    frames = [
-        pd.DataFrame(dict(zip(part, map(np.ravel, np.broadcast_arrays(*part.values())), strict=True)))
-        for part in parts
-    ]
-    return pd.concat(frames or [pd.DataFrame(columns=["lower", "upper", "weight"])]).astype(float)
-
-
-def _same_observations(*fits: Fit) -> bool:
-    """In any order. An end outside some family's support is as good as open."""
-    frames = [_observations(fit).dropna(axis=1) for fit in fits]
-    names = [name for name in _BOUNDS if all(name in frame for frame in frames)]
-    ends = [f.model.ends(f.record.sample.given) for f in fits if isinstance(f.record, FamilyRecord)]
-    least = max((np.min(lower) for lower, _ in ends), default=-np.inf)
-    most = min((np.max(upper) for _, upper in ends), default=np.inf)
-
-    def tally(frame: pd.DataFrame) -> Array:
-        frame = frame[frame["weight"] > 0]
-        censored, keys = frame["lower"] < frame["upper"], frame[names].clip(least, most)
-        for name in ("lower", "upper"):
-            keys[name] = keys[name].where(censored, frame[name])
-        return keys.assign(weight=frame["weight"]).groupby(names, as_index=False).sum().to_numpy()
-
-    return np.array_equal(*map(tally, frames))
-
-
-def shared_count(fits: dict[Hashable, Fit]) -> float:
-    """BIC's sample size. The observations must be the same ones for every fit."""
-    first, *others = fits
-    hidden = {label: names for label, fit in fits.items() if (names := _potentials(fit, with_data=True))}
-    if 0 < len(hidden) < len(fits):
-        label, names = next(iter(hidden.items()))
-        raise ModelError(
-            f"{label!r} has data in {listed(names)}, and a pm.Potential has no rows to match with the other "
-            "models'. Write it as an observed variable, as with pm.Censored."
-        )
-    for label in others:
-        if not _same_observations(fits[first], fits[label]):
-            raise DataError(
-                f"{first!r} and {label!r} were fitted to different observations, so their likelihoods "
-                "cannot be compared. Fit every model to the same rows and the same response, censored and "
-                "truncated alike."
-            )
-    families = [fit for fit in fits.values() if isinstance(fit.record, FamilyRecord)]
-    if len({kinds for fit in fits.values() if (kinds := _discreteness(fit))}) > 1:
-        raise ModelError("Some models give probabilities and others densities, which cannot be compared.")
-    trials, rows = np.transpose([fit.record.sizes() for fit in families or fits.values()])
-    # Where only some models see trials in the counts, one size must serve for all.
-    return (trials[0] if np.ptp(trials) == 0 else rows[0]) or np.nan
-
-
-def _discreteness(fit: Fit) -> frozenset[bool]:
-    """Whether each observed variable is discrete."""
-    if isinstance(fit.record, FamilyRecord):
-        return frozenset([fit.model.discrete])
-    return frozenset("float" not in rv.dtype for rv in fit.record.problem.model.observed_RVs)
-
-
-def _potentials(fit: Fit, with_data: bool = False) -> list[str]:
-    names = fit.record.potentials if isinstance(fit.record, ModelRecord) else []
-    return [name for name in names if not (with_data and name in fit.record.problem.ambiguous)]
-
-
-def _pointwise(fit: Fit) -> tuple[Pointwise | None, Pointwise | None]:
-    """Each row's log density at the ML estimate, and as predicted from the other rows. None if it has none."""
-    if _potentials(fit):
-        return None, None
-    at_ml = left_out = None
-    if not fit.record.problem.width:  # No row sways a prediction.
-        return (Pointwise(np.concatenate([*_logliks(fit, np.empty((1, 0)))])[:, 0], *_rows(fit)),) * 2
-    if np.isfinite(fit.loglik()) and not fit.record.likelihood.latent:  # Its rows would not be independent.
-        logs = np.concatenate([*_logliks(fit, fit.record.value("ml")[None])])[:, 0]
-        at_ml = Pointwise(logs, *_rows(fit))
-    if len(fit.record.draws()) >= _LEAST_DRAWS:
-        draws = fit.record.predicting("bayes")
-        blocks = (smoothed(block, fit.n) for block in _logliks(fit, draws))
-        logs, shapes = map(np.concatenate, zip(*blocks, strict=True))
-        left_out = Pointwise(logs, *_rows(fit), np.fmax.reduce(shapes))
-    return at_ml, left_out
-
-
-def _distinct(sample: Sample) -> Sample:
-    """The rows that count. Equal values with nothing else to tell them apart are worked on once."""
-    sample = sample.select(sample.frequencies[0] > 0)
-    merged = sample.merged() if sample.y.ndim == 2 and not sample.given else sample
-    return merged if merged.rows < sample.rows else sample
-
-
-def _logliks(fit: Fit, draws: Array) -> Iterator[Array]:
-    """Blocks of the pointwise log-likelihood, with the axes (row, draw)."""
-    if isinstance(fit.record, FamilyRecord):
-        sample = _distinct(fit.record.sample)
-        for rows in chunks(sample.rows, len(draws), 2**21):
-            yield pointwise_loglik(fit.record.problem, sample.select(rows), draws).T
-    else:
-        assert isinstance(fit.record, ModelRecord)
-        for name in fit.record.problem.observed:
-            yield fit.record.pointwise_loglik(name, draws)
-
-
-def _rows(fit: Fit) -> tuple[Array, pd.DataFrame]:
-    """The weights of those rows, and what tells them apart."""
-    if isinstance(fit.record, FamilyRecord):
-        sample = _distinct(fit.record.sample)
-        keys = {"y": _row_keys(sample.y[0], sample.rows)}
-        keys |= {name: end[0] for name, end in sample.bounds.items()}
-        for name, array in sample.given.items():
-            if array.ndim > 2:
-                dim = name.replace("x", "term", 1)
-                terms = fit.model.inputs if fit.model.curved and name == "x" else sample.labels.get(dim, ())
-                keys |= {f"x[{term}]": column for term, column in zip(terms, array[0].T, strict=False)}
-            else:
-                keys[name] = array[0]
-        weights = sample.frequencies[0]
-    else:
-        assert isinstance(fit.record, ModelRecord)
-        observed, point = fit.record.problem.observed, fit.record.problem.pack(fit.record.problem.start)
-        seen = [
-            _row_keys(y, len(block)) for y, block in zip(observed.values(), _logliks(fit, point), strict=True)
-        ]
-        keys = {"y": np.concatenate(seen)}
-        weights = np.ones(len(keys["y"]))
-    return weights, pd.DataFrame(keys)
-
-
-def _row_keys(y: Array, rows: int) -> Array:
-    """One number for each observation, which may be a vector."""
-    frame = pd.DataFrame(np.asarray(y, dtype=float).reshape(rows, -1))
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy()

@@ -161,7 +161,9 @@ class WrappedModel:
         packed = model_simulation.prior_draws(problem, whole("draws", draws, 4), rng)
         data = model_simulation.simulated(problem, problem.variables, packed, design, rng)
         observed = [Observed(name, x, x.dtype.kind != "f") for name, x in data.items()]
-        return PriorPredictive(self, problem.variables, packed, observed, prob, seed)
+        tails = np.array([geometry.tail for geometry in problem.geometries])
+        orders = np.where(tails > 1, tails - 1, np.inf)  # An unknown prior has the geometry of a flat one.
+        return PriorPredictive(self, problem.variables, packed, observed, prob, seed, orders)
 
     @checks_options
     def fit(

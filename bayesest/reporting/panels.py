@@ -71,15 +71,19 @@ def masses(
 def forest(
     ax: Any, labels: Sequence[object], table: pd.DataFrame, estimators: Sequence[str] = ESTIMATORS
 ) -> None:
-    """Rows of a summary as points, with the intervals that they have."""
-    shown = [name for name in estimators if np.isfinite(table[name]).any()]
+    """Rows of a summary as points, with the intervals that they have. A median stands in for a missing mean."""
+    shown = [name for name in estimators if np.isfinite(table["median" if name == "bayes" else name]).any()]
     for i, estimator in enumerate(shown):
         rows, style = np.arange(len(table)) + spread(i, len(shown), 0.7), look(estimator, marker=True)
         if f"{estimator}_lb" in table:
             ax.hlines(
                 rows, table[f"{estimator}_lb"], table[f"{estimator}_ub"], color=style["color"], linewidth=1.2
             )
-        ax.plot(table[estimator], rows, **style | {"linestyle": "none"})
+        style["linestyle"] = "none"
+        if table[estimator].notna().any():
+            ax.plot(table[estimator], rows, **style)
+        if estimator == "bayes" and (medians := table["median"].where(table["bayes"].isna())).notna().any():
+            ax.plot(medians, rows, **style | {"markerfacecolor": "white", "label": "posterior median"})
     label_ticks(ax.yaxis, labels, 60, 28)
     ax.set_ylim(len(labels) - 0.5, -0.5)
 

@@ -12,7 +12,7 @@ from bayesest.core.errors import ModelError
 from bayesest.core.options import Settings
 from bayesest.learning import evidence
 from bayesest.learning.candidates import as_model
-from bayesest.learning.comparison import shared_count
+from bayesest.learning.same_data import shared_count
 from bayesest.models.custom import WrappedModel
 from bayesest.reporting.numbers import number
 from bayesest.results.fit import Fit
