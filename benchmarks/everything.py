@@ -1,6 +1,6 @@
 """Time what has no peer: each family's fit and each thing that a fit can do, and the limits of scale.
 
-python benchmarks/everything.py
+python benchmarks/everything.py [SECTION ...]
 """
 
 import gc
@@ -60,6 +60,12 @@ def operations(model, n, folder):
     return {name: timed(run) for name, run in work.items()}
 
 
+def families():
+    with tempfile.TemporaryDirectory() as name:
+        rows = {repr(m)[:40]: operations(m, 100, Path(name)) for m in map(parse_model, MODELS)}
+    print("Seconds at n = 100", pd.DataFrame(rows).T.round(2).to_string(), sep="\n", flush=True)
+
+
 def peak(run):
     """Seconds, and on a second run the peak of memory allocated, in MB."""
     span = timed(run)
@@ -85,16 +91,28 @@ def scale():
         print(
             f"{model}, ten million rows: {span:.2f} s, {memory / y.nbytes * 1e6:.1f} times the input's memory"
         )
-    data = simulated(parse_model(MODELS[-4]), 100)
+    data = {"x": (x := rng.uniform(0, 2, 100)), "y": x + rng.normal(size=100)}
     for coef, rows in ((None, 10**6), ("Normal(0, 5)", 10**5)):
         fit = be.LinearRegression("y ~ x", coef).fit(data, progressbar=False)
         new = pd.DataFrame({"x": rng.uniform(0, 2, rows)})
-        tracemalloc.start()
         span = timed(lambda fit=fit, new=new: fit.predict(new))
-        print(
-            f"{fit.model}, predict on {rows:,} rows: {span:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
-        )
-        tracemalloc.stop()
+        print(f"{fit.model}, predict on {rows:,} rows: {span:.1f} s")
+
+
+def wide():
+    x = rng.normal(size=(5000, 999))
+    frame, y = pd.DataFrame(x).add_prefix("x"), rng.binomial(1, 0.5, len(x))
+    for name, model, data in [
+        ("MvNormal ML with limits, 1,000 x 200", be.MvNormal(), x[:1000, :200]),
+        (
+            "Separated data, 1,000 x 100",
+            be.Bernoulli("y ~ ."),
+            frame.iloc[:1000, :100].assign(y=x[:1000, 0] > 0),
+        ),
+        ("Logistic ML with limits, 5,000 x 999", be.Bernoulli("y ~ ."), frame.assign(y=y)),
+    ]:
+        span = timed(lambda model=model, data=data: model.fit(data, estimators="ml").summary())
+        print(f"{name}: {span:.1f} s")
 
 
 def growth():
@@ -115,9 +133,6 @@ def growth():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     plt.switch_backend("agg")
-    growth()
-    with tempfile.TemporaryDirectory() as name:
-        for n in (100, 1000):
-            rows = {type(m).__name__: operations(m, n, Path(name)) for m in map(parse_model, MODELS)}
-            print(f"Seconds at n = {n}", pd.DataFrame(rows).T.round(2).to_string(), sep="\n", flush=True)
-    scale()
+    sections = {each.__name__: each for each in (growth, families, wide, scale)}
+    for name in sys.argv[1:] or sections:
+        sections[name]()

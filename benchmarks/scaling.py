@@ -2,7 +2,7 @@
 
     python benchmarks/scaling.py [CASE ...]
 
-Each cell is the seconds at the usual size and at the large one. Each case runs once beforehand, to compile.
+Each cell is the seconds at the usual size and at the large one. Each case runs once beforehand, to build its graphs.
 """
 
 import subprocess
@@ -107,7 +107,7 @@ USUAL = {
     factor_levels: 10,
     effect_levels: 30,
     groups: 1000,
-    categories: 1000,
+    categories: 200,
     ordered_categories: 4,
     draws: 1000,
 }
@@ -170,6 +170,6 @@ if __name__ == "__main__":
                 steps = ("fit", "summary", "answers", "check", "predict", "compare", "report")
                 cells = (cell(usual.get(step, np.nan), large.get(step)) for step in steps)
                 print(f"| {case.__name__}, {size:,} and {10 * size:,} | {' | '.join(cells)} |", flush=True)
-        if not sys.argv[1:]:
+        if "command_line" in sys.argv[1:] or not sys.argv[1:]:
             spans = (command_line(rows, Path(name)) for rows in (500, 5000))
             print(f"| weibull_rows, from the command line | {cell(*spans)} |" + " |" * 6)
