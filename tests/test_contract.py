@@ -48,6 +48,8 @@ def test_modes_maximise_scipys_density(name):
             best[0] = np.median(data)
         if name == "GenPareto":  # Nelder-Mead stalls against the jump, so it finishes without the threshold.
             best[1:] = maximise(lambda rest: density(np.r_[data.min(), rest]), best[1:])  # noqa: B023
+        if name == "Pareto":
+            best[:1] = maximise(lambda rest: density(np.r_[rest, data.min()]), best[:1])  # noqa: B023
         assert_allclose(table[estimator], best, rtol=1e-6)
 
 

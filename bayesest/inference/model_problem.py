@@ -245,6 +245,9 @@ class ModelProblem(Problem):
         priors = {name: prior for name, prior in self.priors.items() if prior and prior.default}
         if not (defaults := {name: [part.default for part in prior.parts] for name, prior in priors.items()}):
             return self
+        others = [prior for name, prior in self.priors.items() if not all(defaults.get(name, [False]))]
+        if all(prior and prior.is_flat for prior in others) and not self._model.potentials:
+            return self.flat()
         return self._with(_graph=self.graph.without_priors(defaults))
 
     def _scattered(self, likelihood_only: bool) -> Array:

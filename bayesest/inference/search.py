@@ -269,6 +269,7 @@ def _lost_in_rounding(target: Target, maxima: Maxima) -> Array:
     step = _SMALL_STEP * np.sign(maxima.gradient) * target.curved
     rise = target.logp_at(maxima.point + step) - target.logp_at(maxima.point - step)
     follows = np.isclose(rise, 2 * (step * maxima.gradient).sum(1), rtol=0.5, atol=_SMALL_STEP / 10)
+    follows &= maxima.gradient.any(1) | (maxima.logp <= 0)  # Or the terms have cancelled, leaving a constant.
     return ~maxima.converged & ~follows & (maxima.point * target.curved > np.log(ROUGH_INFINITY)).any(1)
 
 
