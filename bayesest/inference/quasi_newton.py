@@ -25,27 +25,28 @@ def approach(
     logp, gradient = target.logp_and_gradient_each(start, rows)
     state = Maxima(start.copy(), logp, gradient, first.copy(), None, None, None)
     decrement, live = np.full(len(rows), np.inf), np.flatnonzero(logp > -np.inf)
+
+    def inside() -> Array:
+        return ((state.point > lower) & (state.point < upper)).all(1)
+
     for _ in range(_STEPS):
         slope = apply(state.basis[live].mT, state.gradient[live])
         before, decrement[live] = decrement[live], (slope**2).sum(1)
-        inside = ((state.point > lower) & (state.point < upper)).all(1)
         at_rounding = (before < SURE**1.5) & (decrement[live] > before)
-        going = (decrement[live] > tolerance) & inside[live] & ~at_rounding
+        going = (decrement[live] > tolerance) & inside()[live] & ~at_rounding
         if not (live := live[going]).size:
             break
         slope, basis, point = slope[going], state.basis[live], state.point[live]
-        step = apply(basis, slope)
-        step /= np.maximum(1, np.abs(step * target.curved).max(1, keepdims=True) / LONGEST)
+        whole = apply(basis, slope)
+        step = whole / np.maximum(1, np.abs(whole * target.curved).max(1, keepdims=True) / LONGEST)
         ends, sure = (lower[live], upper[live]), decrement[live] < SURE
         moved = advance(target, state, live, rows[live], step, *ends, sure, np.zeros(len(live)))
-        share = np.linalg.norm(state.point[live] - point, axis=1) / np.linalg.norm(
-            apply(basis, slope), axis=1
-        )
+        share = np.linalg.norm(state.point[live] - point, axis=1) / np.linalg.norm(whole, axis=1)
         change = slope - apply(basis.mT, state.gradient[live])
         state.basis[live] = _updated(basis, slope * share[:, None], change)
         live = live[moved]
     bounded = np.linalg.norm(state.basis, axis=2) < _RUN_OFF * np.linalg.norm(first, axis=2)
-    good = (decrement < _NEAR) & ((state.point > lower) & (state.point < upper) & bounded).all(1)
+    good = (decrement < _NEAR) & inside() & bounded.all(1)
     return np.where(good[:, None], state.point, start), np.where(good[:, None, None], state.basis, first)
 
 
