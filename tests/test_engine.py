@@ -11,7 +11,7 @@ from scipy import special, stats
 from specimens import Z
 
 import bayesest as be
-from bayesest.backends import native
+from bayesest.backends import native, nutpie_calls
 from bayesest.backends.evaluator import Evaluator
 from bayesest.inference import default_tails, importance
 from bayesest.inference.newton import Status, maximize
@@ -164,6 +164,17 @@ def test_nuts_takes_the_public_route_if_the_internals_have_changed(monkeypatch):
     row = fit.summary().loc["mu"]
     assert fit.idata.attrs["sampler"] == "nuts"
     assert abs(row["bayes"] - stats.gamma(10, scale=1 / 4).mean()) < Z * row["mcse_mean"]
+
+
+def test_an_unreadable_raw_trace_gives_the_same_draws(monkeypatch):
+    def sampled():
+        return be.Poisson("Gamma(2, 1)").fit([3, 1, 4], sampler="nuts", random_seed=1).idata
+
+    usual = sampled()
+    monkeypatch.delattr(nutpie_calls, "pa")
+    public = sampled()
+    assert public["posterior"].equals(usual["posterior"])
+    assert public["sample_stats"].equals(usual["sample_stats"])
 
 
 def test_a_panic_in_the_sampler_is_a_failed_try(monkeypatch):

@@ -7,13 +7,13 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
 from bayesest.backends.evaluator import NOT_ZERO
+from bayesest.backends.nutpie_calls import draw, from_python
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.options import Settings
 from bayesest.core.threads import building_graphs, few_threads, quietly
@@ -158,8 +158,6 @@ def _in_z(gradient: Array, basis: Array) -> Array:
 
 def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool) -> Any:
     """nutpie's model of z, for one member's density at ``centre + basis @ z``."""
-    from nutpie.compiled_pyfunc import from_pyfunc  # It takes a second, which direct draws need not pay.
-
     density, arrays, size = target.density, target.member(row), len(target.floor)
 
     def logp(z: Array) -> tuple[float, Array]:
@@ -172,23 +170,18 @@ def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool
         logps, gradients = target.logp_and_gradient(_placed(z, centre, basis)[None], np.array([row]))
         return z[np.argmax((logps[0] > -np.inf) * (1 + (np.abs(_in_z(gradients[0], basis)) > _LEVEL).all(1)))]
 
-    def from_python(callback: Callable[[Array], tuple[float, Array]]) -> Any:
-        expand = lambda *_: lambda z: {"z": z}  # noqa: E731
-        return from_pyfunc(
-            size, lambda: callback, expand, [np.dtype(float)], [(size,)], ["z"], make_initial_point_fn=start
-        )
-
     routes: list[Callable[[], Any]] = []
     if density.own_code and target.length <= LONG_DATA:
         routes.append(lambda: _native(density, arrays, centre, basis, size, logp, start))
     if brief:
-        routes.append(lambda: from_python(_compiled(density, centre, basis)))
+        routes.append(lambda: from_python(size, _compiled(density, centre, basis), start))
     if routes or not density.own_code:
         routes.append(lambda: _through_pymc(target, arrays, centre, basis))
+    routes.append(lambda: from_python(size, logp, start))
     for route in routes:
         with suppress(Exception):  # Such as changed internals, a damaged cache, or code that numba refuses.
             return route()
-    return from_python(logp)
+    return _through_pymc(target, arrays, centre, basis)
 
 
 def _compiled(density: Density, centre: Array, basis: Array) -> Callable[[Array], tuple[float, Array]]:
@@ -244,45 +237,19 @@ def _run(
     model: Any, effort: Effort, draws: int, chains: int, seed: int, progressbar: bool, in_python: bool
 ) -> tuple[Array, Arrays]:
     """Chains that spend their time in Python take turns, since they would only contend for its lock."""
-    import nutpie
-
-    finished = [0]
-    running = nutpie.sample(
-        model,
-        draws=draws * effort.thin,
-        tune=effort.tune,
-        chains=chains,
-        cores=1 if in_python else None,
-        seed=seed,
-        target_accept=effort.target_accept,
-        adaptation=effort.adaptation,
-        progress_bar=False,
-        progress_callback=lambda states: finished.append(sum(state.finished_draws for state in states)),
-        return_raw_trace=True,
-        blocking=False,
-    )
     with progress("Sampling", chains * (effort.tune + draws * effort.thin), progressbar) as bar:
-        try:
-            while True:
-                try:
-                    trace = running.wait(timeout=0.2)
-                    break
-                except TimeoutError:
-                    bar.update(finished[-1] - bar.n)
-        except KeyboardInterrupt:
-            running.cancel()
-            raise
-        except BaseException as error:
-            # A start with no usable gradient makes nutpie panic. That class cannot be imported.
-            if type(error).__name__ == "PanicException":
-                raise RuntimeError(str(error)) from error
-            raise
-    positions, stats = trace.get_arrow_trace()
-
-    def column(batches: list, name: str) -> Array:
-        columns = [pa.array(batch.column(name))[effort.tune :] for batch in batches]
-        flat = [(c.flatten() if name == "z" else c).to_numpy(zero_copy_only=False) for c in columns]
-        return np.reshape(flat, (chains, draws, effort.thin, -1))
-
-    kept = {ours: column(stats, name)[:, :, -1, 0] for name, ours in _STATS.items()}
-    return column(positions, "z")[:, :, -1], kept | {"diverging": column(stats, "diverging").any((2, 3))}
+        found = draw(
+            model,
+            _STATS,
+            lambda finished: bar.update(finished - bar.n),
+            draws=draws * effort.thin,
+            tune=effort.tune,
+            chains=chains,
+            cores=1 if in_python else None,
+            seed=seed,
+            target_accept=effort.target_accept,
+            adaptation=effort.adaptation,
+        )
+    runs = {name: values.reshape(chains, draws, effort.thin, -1) for name, values in found.items()}
+    kept = {ours: runs[name][:, :, -1, 0] for name, ours in _STATS.items()}
+    return runs["z"][:, :, -1], kept | {"diverging": runs["diverging"].any((2, 3))}
