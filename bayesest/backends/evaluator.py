@@ -17,10 +17,11 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, local_remove_check_parameter
+from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Constant, FunctionGraph, ancestors, graph_replace, vectorize_graph
-from pytensor.graph.rewriting.basic import MergeOptimizer, in2out
+from pytensor.graph.rewriting.basic import MergeOptimizer, PatternNodeRewriter, in2out
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc, ARange, Join, Split
 from pytensor.tensor.blockwise import Blockwise
@@ -275,6 +276,22 @@ def unchecked(outputs: Sequence[Tensor]) -> list[Tensor]:
 def guarded(outputs: Sequence[Tensor]) -> list[Tensor]:
     """Log densities that are -inf for invalid parameters, in place of raising."""
     return rewritten(outputs, local_check_parameter_to_ninf_switch)
+
+
+def _is_minus_one(x: Tensor) -> bool:
+    return isinstance(x, Constant) and bool(np.all(x.data == -1))
+
+
+_LOG_COMPLEMENT = PatternNodeRewriter(
+    (pt.log1p, (pt.mul, {"pattern": "sign", "constraint": _is_minus_one}, (pt.sigmoid, "x"))),
+    (pt.neg, (pt.softplus, "x")),
+    allow_multiple_clients=True,
+)
+
+
+def stabilised(logp: Tensor) -> Tensor:
+    """PyMC's rewrites, and one that they miss: the log of 1 - p, which rounds to -inf beyond a logit of 37."""
+    return rewritten([rewrite_pregrad(logp)], _LOG_COMPLEMENT)[0]
 
 
 def symbol(name: str, ndim: int) -> Tensor:

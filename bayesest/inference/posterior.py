@@ -171,6 +171,8 @@ class _Sampler:
                 self.around_modes(
                     found, problem, target, modes, np.nan_to_num(orders[None], nan=np.inf, posinf=np.inf)
                 )
+            elif problem.latent:  # A chain would take an integral at each of its steps.
+                found.reasons[0] = _NOWHERE
             else:
                 start, basis = coordinates.of(problem.starts()[0])[0], np.eye(problem.dimension)
                 self.record(

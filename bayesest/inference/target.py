@@ -8,11 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Constant, ancestors, vectorize_graph
 
-from bayesest.backends.evaluator import Evaluator
+from bayesest.backends.evaluator import Evaluator, stabilised
 from bayesest.core.arrays import TINY, Array, Arrays, Tensor, Tensors, chunks, members
 from bayesest.core.threads import building_graphs
 
@@ -38,7 +37,7 @@ class Density:
         self.point, self.own_code = point, own_code
         self.whitened = point.type.shape[0]
         """The number of leading coordinates that samplers whiten. Any others are standardised already."""
-        self.logp, self.values = rewrite_pregrad(logp), values
+        self.logp, self.values = stabilised(logp), values
         used = set(ancestors([self.logp, values]))
         self.inputs = {name: variable for name, variable in inputs.items() if variable in used}
         self.length = max((np.size(x.data) for x in used if isinstance(x, Constant)), default=1)

@@ -16,14 +16,16 @@ _ROUNDING = 1e-11
 """The share of its size that a log density may lose in a step."""
 _HERMITE, _STRETCHED = (9, 15, 27), (64, 160, 400)
 """The sizes of the rules of two kinds. Each is tried until one is accurate."""
-_REACH, _OWN_REACH = 10, 40
+_REACH, _OWN_REACH = 10, dict(zip(_STRETCHED, (40, 200, 2000), strict=True))
 """A stretched rule spans the first in u and, for an exponential tail, the second in the mode's own sds."""
 _ACCURATE, _FOR_SEARCHES, _FOR_WEIGHTS = 1e-6, 1e-5, 1e-2
 """The error in a log-likelihood that a rule should stay within, and those that the last rule must."""
 _NEGLIGIBLE = 1e-25
 """A node with less weight than this is left out, since its gradient may have overflowed."""
-_METROPOLIS_STEPS, _DF = 12, 5
-"""Most proposals are accepted, so after this many steps no trace of the start is left."""
+_PROPOSALS, _WIDE_PROPOSALS = (12, 5, 1), (30, 1, 4)
+"""The steps, degrees of freedom and scale of Student-t proposals. So many steps leave no trace of the start."""
+_FAR, _SELDOM = 6, 0.02
+"""The wide ones follow if the others are too narrow this many sds from a mode, at more than this share of the points."""
 
 
 class Step(NamedTuple):
@@ -70,7 +72,7 @@ def _hermite(count: int, sd: Array) -> tuple[Array, Array]:
 
 def _stretched(count: int, sd: Array) -> tuple[Array, Array]:
     """Likewise for the trapezoid rule after a sinh, which suits a cliff on one side and a long slope on the other."""
-    reach = np.arcsinh(np.maximum(_REACH / sd, _OWN_REACH))
+    reach = np.arcsinh(np.maximum(_REACH / sd, _OWN_REACH[count]))
     even = np.linspace(-1, 1, count)[:, None] * reach
     return np.sinh(even), np.log(np.cosh(even) * 2 * reach / (count - 1) / np.sqrt(2 * np.pi))
 
@@ -113,14 +115,21 @@ def corrected(logp_at: Callable[[Array], Array], white: Array, rng: np.random.Ge
     """
     count, size, blocks = white.shape
 
-    def log_weight(x: Array) -> Array:
+    def log_weight(x: Array, df: float, scale: float) -> Array:
         logp = logp_at(x)
-        return np.where(np.isnan(logp), -np.inf, logp) + (_DF + size) / 2 * np.log1p((x**2).sum(1) / _DF)
+        return np.where(np.isnan(logp), -np.inf, logp) + (df + size) / 2 * np.log1p(
+            (x**2).sum(1) / (df * scale**2)
+        )
 
-    current = log_weight(white)
-    for _ in range(_METROPOLIS_STEPS):
-        trial = rng.standard_normal(white.shape) / np.sqrt(rng.chisquare(_DF, (count, 1, blocks)) / _DF)
-        proposed = log_weight(trial)
-        accepted = proposed > current - rng.standard_exponential(current.shape)
-        white, current = np.where(accepted[:, None], trial, white), np.where(accepted, proposed, current)
+    middle, *far = (
+        log_weight(np.full_like(white, x / np.sqrt(size)), *_PROPOSALS[1:]) for x in (0, -_FAR, _FAR)
+    )
+    is_long = (np.maximum(*far) > middle).mean(0).max() > _SELDOM
+    for steps, df, scale in (_PROPOSALS, _WIDE_PROPOSALS)[: 1 + is_long]:
+        current = log_weight(white, df, scale)
+        for _ in range(steps):
+            spread = scale / np.sqrt(rng.chisquare(df, (count, 1, blocks)) / df)
+            proposed = log_weight(trial := spread * rng.standard_normal(white.shape), df, scale)
+            accepted = proposed > current - rng.standard_exponential(current.shape)
+            white, current = np.where(accepted[:, None], trial, white), np.where(accepted, proposed, current)
     return white
