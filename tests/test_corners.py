@@ -52,6 +52,22 @@ def test_a_uniforms_estimate_is_the_highest_of_all_vertices(seed):
     assert fit.loglik() == pytest.approx(-np.log(ends[(ends > y - 1e-9).all(1)]).sum(1).min())
 
 
+@pytest.mark.parametrize("seed", [24, pytest.param(2, marks=pytest.mark.thorough)])
+def test_a_uniforms_limits_span_all_that_is_not_rejected(seed):
+    """The first has a narrow peak far from the estimate, and the second a region that is not convex."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_t(3, rng.integers(4, 12))
+    y = rng.uniform(0, 3 + x / 5)
+    fit = be.Uniform("y ~ x", lower=0).fit({"x": x, "y": y}, **ML)
+    # A linear function is extreme on a wall. Take a fine grid of the lines through each row.
+    slopes = np.linspace(-10, 10, 200_001)[:, None]
+    coefs = np.stack(np.broadcast_arrays(y - slopes * x, slopes), -1).reshape(-1, 2)
+    ends = coefs @ [np.ones(len(x)), x]
+    possible = (ends > y - 1e-9).all(1)
+    kept = coefs[possible][2 * (fit.loglik() + np.log(ends[possible]).sum(1)) < stats.chi2(2).ppf(0.95)]
+    assert_allclose(fit.summary()[["ml_lb", "ml_ub"]].T, [kept.min(0), kept.max(0)], atol=1e-3)
+
+
 def test_a_laplace_prior_on_a_laplace_regression_is_one_more_row():
     design, y = np.vstack([DESIGN, [0, 5]]), np.r_[ROWS["y"], 0]
     expected = -linprog(-y, A_eq=design.T, b_eq=[0, 0], bounds=(-1, 1)).eqlin.marginals

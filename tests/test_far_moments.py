@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pymc as pm
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -106,3 +107,28 @@ def test_a_mean_that_only_just_exists_is_not_taken_from_draws():
     with pytest.warns(be.EstimateWarning, match="could not be measured"):
         fit = model.fit_groups({"y": [0, 0, 0, 9], "g": [0] * 4}, by="g", random_seed=1)[0]
     assert np.isnan(fit.bayes["mu"]) and fit.summary()["median"].notna().all()
+
+
+@pytest.mark.thorough
+def test_a_deterministic_has_the_moments_of_its_own_tail():
+    """Under a flat prior on the sd, the variance of n values is an inverse gamma with shape n / 2 - 1."""
+    y = np.random.default_rng(0).normal(size=7)
+    with pm.Model() as model:
+        sd = pm.HalfFlat("sd")
+        pm.Normal("y", pm.Flat("mu"), sd, observed=y)
+        pm.Deterministic("variance", sd**2)
+    found = be.from_pymc(model).fit(random_seed=1).summary().loc["variance"]
+    assert found["sd"] == pytest.approx(stats.invgamma(2.5, scale=7 * y.var() / 2).std(), rel=0.05)
+
+
+@pytest.mark.thorough
+def test_a_function_of_a_hierarchys_scale_inherits_its_tail():
+    """The density of tau falls as the power 2 + 3, so its square has a mean but no sd."""
+    with pm.Model() as model:
+        tau = pm.HalfCauchy("tau", 5)
+        theta = pm.Normal("mu", 0, 5) + tau * pm.Normal("z", shape=3)
+        pm.Normal("y", theta, 3, observed=[1, 4, -2.0])
+        pm.Deterministic("rate", pm.math.exp(theta / 10))
+        pm.Deterministic("variance", tau**2)
+    table = be.from_pymc(model).fit(random_seed=1).summary()
+    assert table.loc[["variance", "rate[0]"], ["bayes", "sd"]].isna().values.tolist() == [[0, 1], [0, 0]]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -153,9 +154,12 @@ def test_a_uniforms_end_may_lie_within_a_wide_interval():
     assert fit.ml["upper"] == pytest.approx(optimize.brentq(lambda u: 10 / (u - 2) - 90 / u, 2.01, 3))
 
 
-@pytest.mark.parametrize("model", [be.Cauchy(beta=1), be.StudentT(nu=1, sigma=1)])
+@pytest.mark.parametrize("model", [be.Cauchy(beta=1), be.StudentT(nu=1, sigma=1), None])
 def test_limits_span_every_peak_that_the_data_do_not_reject(model):
     y, grid = np.array([0, 0.1, 10, 10.3]), np.linspace(-5, 15, 20_001)
     loglik = stats.cauchy.logpdf(y, grid[:, None]).sum(1)
     kept = grid[2 * (loglik.max() - loglik) < stats.chi2.ppf(0.95, 1)]
-    assert_allclose(model.fit(y, **ML).summary()[LIMITS], [[kept.min(), kept.max()]], atol=2e-3)
+    with pm.Model() as own:
+        pm.Cauchy("y", pm.Flat("alpha"), 1, observed=y)
+    fit = model.fit(y, **ML) if model else be.from_pymc(own).fit(**ML)
+    assert_allclose(fit.summary()[LIMITS], [[kept.min(), kept.max()]], atol=2e-3)

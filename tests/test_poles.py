@@ -55,6 +55,25 @@ def test_so_does_one_with_other_unknowns_and_that_of_a_users_model():
         has_quantiles(fit, "psi", stats.beta(12.05, 0.05).cdf, [1 - 1e-3, 1 - 1e-12])
 
 
+def beta_hierarchy(counts):
+    with pm.Model() as model:
+        p = pm.Beta("p", pm.Gamma("a", 1, 5), pm.Gamma("b", 1, 5), shape=len(counts))
+        pm.Binomial("y", 10, p, observed=counts)
+    return be.from_pymc(model).marginal
+
+
+@pytest.mark.parametrize("shape", [0.1, 0.003])
+def test_effects_with_poles_integrate_to_a_beta_binomial(shape):
+    counts = np.array([0, 10, 10, 9])
+    expected = stats.betabinom.logpmf(counts, 10, shape, shape).sum()
+    assert beta_hierarchy(counts).loglik(np.full((1, 2), shape)) == pytest.approx(expected, abs=1e-6)
+
+
+def test_effects_with_poles_are_drawn_from_their_beta_posterior():
+    drawn = beta_hierarchy([0, 0]).latent.draw(np.full((4000, 2), 0.05), np.random.default_rng(0))
+    assert stats.kstest(drawn.ravel(), stats.beta(0.05, 10.05).cdf).pvalue > 1e-4
+
+
 def test_a_rare_truncation_keeps_the_mass_at_a_pole():
     prior, whole = as_prior("Truncated(Beta(0.0001, 0.05), 0.1, 1)"), stats.beta(0.0001, 0.05)
     assert prior.logpdf(np.array([0.5])) == pytest.approx(whole.logpdf(0.5) - whole.logsf(0.1), abs=1e-5)

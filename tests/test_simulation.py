@@ -65,6 +65,23 @@ def test_the_prior_predictive_of_a_binomial_is_the_beta_binomial(tmp_path):
     assert np.isnan(be.Normal("Cauchy(0, 1)", 1).prior_predictive(3, random_seed=1).table.loc["y", "mean"])
 
 
+def own(observed, *arguments):
+    """A user's model of five rows. An argument is a number, or a prior with its own arguments."""
+    with pm.Model() as model:
+        pm.Normal("spare")
+        args = [x[0](f"a{i}", *x[1:]) if isinstance(x, tuple) else x for i, x in enumerate(arguments)]
+        observed("y", *args, observed=np.ones(5))
+    return be.from_pymc(model)
+
+
+def log_poisson(name, log_rate, observed):
+    pm.Poisson(name, pm.math.exp(log_rate), observed=observed)
+
+
+def hierarchy(name, tau, observed):
+    pm.Normal(name, pm.Normal("theta", 0, tau, shape=5), 1, observed=observed)
+
+
 @pytest.mark.parametrize(
     ("model", "finite"),
     [
@@ -77,6 +94,24 @@ def test_the_prior_predictive_of_a_binomial_is_the_beta_binomial(tmp_path):
         # Each variance is an inverse gamma with shape (5 - 2 + 1) / 2.
         (lambda: be.MvNormal([0, 0], "InverseWishart(5, [[1, 0], [0, 1]])"), {"cov[0, 0]": 1}),
         (lambda: be.Binomial(n=5, p="Beta(0.5, 0.5)"), {"p": 2, "y": 2}),
+        # The second moment given sigma is exp(2 sigma^2), and given a log rate b it grows as exp(2 b).
+        (lambda: be.LogNormal(0, "HalfNormal(0.5)"), {"sigma": 2, "y": 1}),
+        (lambda: be.LogNormal(0, "HalfNormal(0.2)"), {"y": 2}),
+        (lambda: own(pm.LogNormal, 0, (pm.HalfNormal, 0.55)), {"a1": 2, "y": 1}),
+        (lambda: own(pm.LogNormal, 0, (pm.HalfNormal, 0.2)), {"y": 2}),
+        (lambda: own(log_poisson, (pm.Laplace, 0, 0.5)), {"a0": 2, "y": 1}),
+        (lambda: own(log_poisson, (pm.Normal, 0, 0.5)), {"y": 2, "sd(y)": 2}),
+        (lambda: own(pm.Exponential, (pm.Gamma, 2, 1)), {"a0": 2, "y": 1, "sd(y)": 1}),
+        (lambda: own(pm.Exponential, (pm.Gamma, 12, 1)), {"y": 2, "sd(y)": 2}),
+        (lambda: own(pm.Normal, (pm.Cauchy, 0, 0.01), 5), {"a0": 0, "y": 0, "sd(y)": 2}),
+        (lambda: own(pm.Normal, 0, (pm.Normal, 5, 1)), {"y": 2, "sd(y)": 2}),
+        (lambda: own(pm.StudentT, 2), {"y": 1}),
+        (lambda: own(pm.StudentT, (pm.Gamma, 2, 0.1)), {"a0": 2, "y": 0}),
+        (lambda: own(pm.StudentT, (pm.Uniform, 1.5, 99)), {"y": 1}),
+        (lambda: own(pm.Bernoulli, (pm.Beta, 0.5, 0.5)), {"a0": 2, "y": 2}),
+        (lambda: own(hierarchy, (pm.HalfCauchy, 0.01)), {"theta[0]": 0, "y": 0}),
+        (lambda: own(hierarchy, (pm.HalfStudentT, 2, 0.1)), {"y": 1}),
+        (lambda: own(hierarchy, (pm.HalfNormal, 1)), {"theta[0]": 2, "y": 2}),
     ],
 )
 def test_a_prior_predictive_moment_that_only_just_diverges_is_nan(model, finite):

@@ -3,7 +3,7 @@
 An order is that below which moments are finite.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -14,10 +14,29 @@ from bayesest.core.parameter import COVARIANCE
 from bayesest.core.sample import Sample
 from bayesest.priors.special import Conditional
 
-_FAR = np.array([1e7, 1e9])
-"""A moment's growth is measured between these multiples of a parameter's typical size."""
+_FAR, _NEAR = np.array([1e7, 1e9]), np.array([6, 12])
+"""A moment's growth is measured between these multiples of a parameter's spread: the second in a light tail."""
+_LIGHT = 1000
+"""A tail is light if the log of its mass falls by more than this between the far multiples."""
 _TIE = 1e-2
-"""Powers that are this close are equal."""
+"""A growth and a fall that are this close, as a share, are equal."""
+
+
+def tail(
+    logpdf: Callable[[Array], Array], middle: float, spread: float, end: float
+) -> Iterator[tuple[float, Array]]:
+    """How much the log of a prior's mass falls between two values on the way to an `end`, and those values."""
+    for multiples in (_FAR, _NEAR):
+        steps = np.sign(end) * spread * multiples if np.isinf(end) else (middle - end) / multiples
+        values = (middle if np.isinf(end) else end) + steps
+        if (fall := -np.diff(logpdf(values) + np.log(np.abs(steps)))[0]) < _LIGHT:
+            yield fall, values
+            return
+
+
+def order_of(growth: Array, fall: float) -> Array:
+    """1, 2 or infinity, from how much the logs of the first two moments (axis 0) grow as that of the mass falls."""
+    return np.select(list(growth > fall * (1 - _TIE)), [1, 2], np.inf)
 
 
 def parameter_orders(problem: BoundFamily) -> Array:
@@ -35,28 +54,31 @@ def parameter_orders(problem: BoundFamily) -> Array:
 def observation_orders(problem: BoundFamily, rows: Sample, typical: Array) -> Array:
     """The orders of an observation and of a data set's sd: 1, 2 or infinity. `typical` is a packed draw."""
     orders = np.full(2, np.inf)
-    for order, points in _power_tails(problem, typical):
+    for fall, points in _tails(problem, typical):
         values = [problem.unpack(point[None]) for point in points]
         if problem.family.admits(values[1]).all():
             near, far = (_moments(problem, rows, each) for each in values)
-            growth = np.log(far / near) / np.diff(np.log(_FAR))
-            first, second = np.isposinf(far) | (growth > order * (1 - _TIE))
-            orders = np.minimum(orders, np.select([first, second], [1, 2], np.inf))
+            growth = np.where(np.isposinf(far), np.inf, np.log(far / near))
+            orders = np.minimum(orders, order_of(growth, fall))
     return np.maximum.accumulate(orders)  # An sd has every moment that the observations have.
 
 
-def _power_tails(problem: BoundFamily, typical: Array) -> Iterator[tuple[float, Array]]:
-    """For each end at which a prior's mass falls as a power: that power, and two points on the way there."""
-    orders, priors = parameter_orders(problem), problem.scalar_priors()
+def _tails(problem: BoundFamily, typical: Array) -> Iterator[tuple[float, Array]]:
+    """For each end of each prior: the fall in the log of its mass between two packed points on the way there."""
+    orders, priors, [decades] = parameter_orders(problem), problem.scalar_priors(), np.diff(np.log(_FAR))
     for column, (prior, parameter) in enumerate(zip(priors, problem.scalar_parameters(), strict=True)):
         geometry, moving = prior.geometry, np.arange(problem.width) == column
         if isinstance(prior, Conditional):
             continue
-        for end in (geometry.lower, geometry.upper):
-            if np.isinf(end) and np.isfinite(orders[column]):
-                yield orders[column], np.where(moving, np.sign(end) * abs(typical) * _FAR[:, None], typical)
+        found = []
+        for end in filter(np.isinf, (geometry.lower, geometry.upper)):
+            if np.isfinite(orders[column]):
+                found.append((orders[column] * decades, np.sign(end) * abs(typical[column]) * _FAR))
+            elif not prior.shape:
+                found += tail(prior.logpdf, geometry.centres[0], geometry.scale, end)
         if geometry.lower == parameter.domain.lower == 0 and np.isfinite(geometry.at_lower):
-            yield geometry.at_lower + 1, np.where(moving, typical / _FAR[:, None], typical)
+            found.append(((geometry.at_lower + 1) * decades, typical[column] / _FAR))
+        yield from ((fall, np.where(moving, values[:, None], typical)) for fall, values in found)
 
 
 def _moments(problem: BoundFamily, rows: Sample, values: Arrays) -> Array:

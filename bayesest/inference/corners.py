@@ -36,8 +36,12 @@ _TIE, _APART = 1e-7, 1e-2
 """Distinct maxima tie: their log densities differ by under `_TIE`, and they are over `_APART` sds apart."""
 _TILT = 1e-5
 """A linear term, per sd, that moves a search to the end of a flat region but hardly moves a strict maximum."""
-_MOST_FACES, _PRESSED = 32, 1e3
-"""Searches are also pressed against this many walls, by this gradient per sd."""
+_MOST_FACES, _PRESSED, _ASLANT = 32, 1e4, 0.1
+"""Searches are also pressed against this many walls, by this gradient per sd, and by this share against others."""
+_MOST_RIVALS, _SAME_VERTEX = 8, 0.2
+"""Limits are sought from this many vertices too, which are at least this many sds apart."""
+_MOST_RESTARTS, _GAIN = 50, 10
+"""A search is begun again up to this often, while it gains this many times its tolerance."""
 _SNAP = 1e-8
 """A coordinate within this many sds of the end of its range, or of a prior's kink, is on it."""
 _DIFFERENCE = 1e-4
@@ -73,6 +77,25 @@ def _ellipsoid(objective: Objective, points: Array, basis: Array, tolerance: flo
             live, centre, axes = live[going], moved[going], axes[going]
         status[np.linalg.norm((best - start) @ whiten.T, axis=1) > radius / 2] = Status.DIVERGING
     return best, value, np.where(value > -np.inf, status, Status.INFEASIBLE)
+
+
+def _restarted(objective: Objective, points: Array, basis: Array, tolerance: float) -> tuple[Array, ...]:
+    """`_ellipsoid` where the density is not concave, so that a cut may lose the best point: again until none gains."""
+    points, live = points.copy(), np.arange(len(points))
+    value, status = np.full(len(points), -np.inf), np.full(len(points), Status.INFEASIBLE)
+    for _ in range(_MOST_RESTARTS):
+        before = value[live]
+        points[live], value[live], status[live] = _ellipsoid(
+            lambda x, which: objective(x, live[which]),  # noqa: B023
+            points[live],
+            basis,
+            tolerance,
+        )
+        live = live[(value[live] > before + _GAIN * tolerance) & (status[live] == Status.CONVERGED)]
+        if not live.size:
+            break
+    status[live] = Status.STALLED
+    return points, value, status
 
 
 @dataclass(frozen=True)
@@ -115,26 +138,30 @@ class Cornered:
         out = beyond.max(1) > 0
         return np.where(out, -np.inf, logp), np.where(out[:, None], -normals[beyond.argmax(1)], gradient)
 
-    def _tilted(self, point: Array, tilts: Array, tolerance: float) -> Array:
-        """The maxima of the log density plus each of these gradients."""
+    def _tilted(self, point: Array, tilts: Array) -> Objective:
+        """The log density plus each of these gradients."""
 
         def objective(points: Array, which: Array) -> tuple[Array, Array]:
             logp, gradient = self._logp(points)
             tilt = tilts[which] * np.isfinite(logp)[:, None]
             return logp + ((points - point) * tilt).sum(1), gradient + tilt
 
-        return _ellipsoid(objective, np.tile(point, (len(tilts), 1)), self.basis, tolerance)[0]
+        return objective
 
     def _on_faces(self, point: Array) -> Array:
-        """Local maxima at the walls of the rows with the most leverage, where a Uniform may have a narrow mode."""
+        """Vertices, highest first, at the walls with the most leverage. A Uniform may have a narrow mode at any."""
         assert self.problem.walls is not None
         if not (normals := np.unique(self.problem.walls.normals, axis=0)).size:
             return normals
         lengths = np.linalg.norm(normals @ self.basis, axis=1)
         chosen = np.argsort(-lengths)[: min(_MOST_FACES, np.count_nonzero(lengths))]
-        pressed = self._tilted(point, _PRESSED * normals[chosen] / lengths[chosen, None], _APART)
-        points, logps, _ = _ellipsoid(self._logp, pressed, self.basis / _RADIUS**2, _AT_LIMIT)
-        return points[np.argsort(-logps)[:1]]
+        faces = np.tile(normals[chosen] / lengths[chosen, None], (2, 1))
+        others = np.random.default_rng(0).dirichlet(np.ones(len(faces)) / 4, len(faces)) @ faces
+        pressing = self._tilted(point, _PRESSED * (faces + _ASLANT * others))
+        points = _ellipsoid(pressing, np.tile(point, (len(faces), 1)), self.basis, _APART)[0]
+        points = points[np.argsort(-self._logp(points)[0])]
+        white = np.linalg.solve(self.basis, points.T).T
+        return points[~np.tril(np.abs(white[:, None] - white).max(2) < _SAME_VERTEX, -1).any(1)]
 
     def mode(self) -> tuple[Array, Status, bool]:
         """The best point found, how its search ended, and whether it ties with a different point."""
@@ -143,7 +170,10 @@ class Cornered:
         centres = [(*geometry.centres, np.nan)[0] for geometry in problem.geometries]
         central = self.coordinates.of(np.array([centres]))  # A heavy-tailed prior may add a mode there.
         central = np.where(np.isfinite(central), central, starts[0])
-        starts, top = np.vstack([starts, central, self._on_faces(starts[0])]), -np.inf
+        if (pressed := self._on_faces(starts[0])).size:
+            points, logps, _ = _ellipsoid(self._logp, pressed, self.basis / _RADIUS**2, _AT_LIMIT)
+            starts = np.vstack([starts, points[logps.argmax()]])
+        starts, top = np.vstack([starts, central]), -np.inf
         for _ in range(_ROUNDS):
             around = starts[0] + _SCATTER * rng.standard_normal((_STARTS, size)) @ self.basis.T
             points, logps, status = _ellipsoid(self._logp, np.vstack([starts, around]), self.basis, _AT_MODE)
@@ -164,7 +194,9 @@ class Cornered:
         """The middle of a level stretch between kinks is an estimate, as the usual median is. Other ties have none."""
         whiten, least = np.linalg.inv(self.basis), self._logp(point[None])[0] - _TIE
         tilts = _TILT * np.outer([1, -1], np.cos(np.arange(len(point))) @ whiten)
-        middle = self._tilted(point, tilts, _AT_MODE).mean(0)
+        middle = _ellipsoid(self._tilted(point, tilts), np.tile(point, (2, 1)), self.basis, _AT_MODE)[0].mean(
+            0
+        )
         level = (self._logp(np.vstack([middle, (middle + rivals) / 2]))[0] > least).all()
         has_walls = bool(self.problem.walls and self.problem.walls.ends.size)
         return self._snapped(middle), Status.CONVERGED, has_walls or not level
@@ -195,7 +227,7 @@ class Cornered:
         level = np.tile(self.problem.loglik(self.anchor) - np.broadcast_to(cutoff, count) / 2, 2)
 
         def quantity(points: Array, which: Array) -> tuple[Array, Array]:
-            logp, gradient = self._logp(points)
+            (logp, gradient), which = self._logp(points), which % len(level)
             value = np.full(len(points), -np.inf)
             if (within := np.flatnonzero(logp >= level[which])).size:
                 around = over_batch(at_points, points[within, None] + steps)
@@ -205,6 +237,13 @@ class Cornered:
             return value, gradient
 
         points, found, status = _ellipsoid(quantity, start.repeat(2 * count, axis=0), self.basis, _AT_LIMIT)
+        if (rivals := self._on_faces(start[0])).size:  # The region may be in pieces, and need not be convex.
+            rivals = rivals[self._logp(rivals)[0] >= level.min()][:_MOST_RIVALS].repeat(2 * count, axis=0)
+            ends = _restarted(quantity, np.vstack([points, rivals]), self.basis / _RADIUS, _AT_LIMIT)[0]
+            ends = ends[self._logp(ends)[0] >= level.min()]  # One limit's search may end beyond another's.
+            reached = quantity(ends.repeat(2 * count, axis=0), np.arange(2 * count * len(ends)))[0]
+            best = ends[np.nan_to_num(reached.reshape(len(ends), -1), nan=-np.inf).argmax(0)]
+            points, found, status = _restarted(quantity, best, self.basis / _RADIUS, _AT_LIMIT)
         for guard in self.problem.guards:  # The search was stopped there, short of a limit.
             index = self.coordinates.index(guard.column)
             stopped = np.abs(points[:, index] - guard.at) < _APART * np.linalg.norm(self.basis[index])

@@ -16,6 +16,10 @@ _PROPOSALS = 2**14
 """Enough to reach far beyond the draws."""
 _OUTWARDS = np.array([1, 1.1, 1.5])
 """Multiples of a draw's distance from the mode. Just past a pole a function shrinks, and in a tail it grows."""
+_FAR, _MOST_HEAVY = np.array([1e7, 1e9]), 30
+"""A function's growth is measured between these multiples of the draws' range, for this many heavy-tailed columns."""
+_TIE = 1e-3
+"""Powers are measured to within this share, and a moment of exactly the tail's order is infinite."""
 
 
 @dataclass(frozen=True)
@@ -78,3 +82,21 @@ def moments(
     better = far_moments.measure(derived, modes, ONLY, so_far, suspect, 2, rng)
     [better], [measured] = corrections(so_far, better)
     return np.minimum(orders, measured), np.where(np.isnan(better), found, better)
+
+
+@np.errstate(all="ignore")
+def inherited(function: Callable[[Array], Array], draws: Array, own_orders: Array) -> Array:
+    """Where tails cannot be followed: the order of each column of a function that reads one parameter alone."""
+    orders, heaviest = np.inf, np.argsort(own_orders)[:_MOST_HEAVY]
+    for column in heaviest[np.isfinite(own_orders[heaviest])]:
+        own, usual = draws[:, column], draws[[0, -1]]
+        usual[:, column] = own[0]
+        alone = np.equal(*function(usual))
+        for sign in (1, -1)[: 1 + (own.min() < 0)]:
+            points = draws[[0, 0]]
+            points[:, column] = sign * np.abs(own).max() * _FAR
+            near, far = np.abs(function(points))
+            power = np.where(np.isinf(far), np.inf, np.log(far / near) / np.diff(np.log(_FAR)))
+            order = own_orders[column] / power * (1 - _TIE)
+            orders = np.minimum(orders, np.where(alone & (power > 0), order, np.inf))
+    return orders

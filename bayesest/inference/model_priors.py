@@ -9,7 +9,7 @@ from pymc.distributions.transforms import Ordered
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph import ancestors
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, Tensor
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.prior import Prior
 from bayesest.core.threads import building_graphs, quietly
@@ -57,10 +57,20 @@ def why_improper(problem: Any) -> str:
     return f"The prior of {listed(vague)} is flat, improper or a default" if vague else ""
 
 
+@building_graphs()
+def log_weight(problem: Any) -> Tensor:
+    """What the prior's potentials add, or -inf outside the domains of the likelihood's parameters."""
+    if "prior weight" not in (graph := problem.graph).cache:
+        nodes = (x.owner for x in ancestors(graph.log_likelihoods.values()) if x.owner)
+        checks = [x for node in nodes if isinstance(node.op, CheckParameterValue) for x in node.inputs[1:]]
+        potentials = graph.total([x for name, x in graph.log_priors.items() if name not in graph.values])
+        graph.cache["prior weight"] = potentials + sum(pt.switch(x, 0, -np.inf) for x in checks)
+    return graph.cache["prior weight"]
+
+
 @np.errstate(all="ignore")
 def weighted_draws(problem: Any, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Packed draws from the variables' own distributions, and the logs of what the model multiplies those by."""
-    graph, model = problem.graph, problem.model
     if priors := _own_priors(problem):
         values = {name: prior.draw(rng, count) for name, prior in priors.items()}
     else:
@@ -72,15 +82,7 @@ def weighted_draws(problem: Any, count: int, rng: np.random.Generator) -> tuple[
             raise ModelError(f"PyMC cannot draw from the prior: {str(error).splitlines()[0]:.200}.") from None
         values = dict(zip(problem.columns, drawn, strict=True))
     packed = problem.pack(values, (count,))
-    with building_graphs():
-        if "prior weight" not in graph.cache:
-            nodes = (x.owner for x in ancestors(graph.log_likelihoods.values()) if x.owner)
-            checks = [
-                x for node in nodes if isinstance(node.op, CheckParameterValue) for x in node.inputs[1:]
-            ]
-            potentials = graph.total([x for name, x in graph.log_priors.items() if name not in graph.values])
-            graph.cache["prior weight"] = potentials + sum(pt.switch(x, 0, -np.inf) for x in checks)
-    logs = natural_target(problem, outputs=[graph.cache["prior weight"]]).values_at(packed)[:, 0].copy()
+    logs = natural_target(problem, outputs=[log_weight(problem)]).values_at(packed)[:, 0].copy()
     lower, upper = problem.supports
     outside = ((packed < lower) | (packed > upper)).any(1) & (logs > -np.inf)
     if outside.any():  # A transform that only keeps clear of impossible data takes nothing from the prior.

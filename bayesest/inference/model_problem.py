@@ -27,6 +27,7 @@ from bayesest.inference.model_copies import copied, with_flat_priors
 from bayesest.inference.model_existence import no_mode_reason
 from bayesest.inference.posterior import MAX_COORDINATES
 from bayesest.inference.problem import Existence, LogIntegral, Problem
+from bayesest.inference.target import Target
 from bayesest.priors.random_variable import PriorRV
 from bayesest.priors.reference import JEFFREYS
 from bayesest.priors.spellings import as_prior
@@ -288,10 +289,14 @@ class ModelProblem(Problem):
         return model_priors.log_mass(self, rng)
 
     def starts(self) -> list[Array]:
-        own, best = self.pack(self.start), self._scattered(self._flat)
-        chosen = list(best[: _FOLLOWED if self.width <= _FEW else 1, None])
-        feasible = natural_target(self, with_priors=not self._flat).logp_at(own)[0] > -np.inf
-        return [own, *chosen] if feasible else chosen
+        if (key := ("starts", self._flat)) not in self.graph.cache:
+            density, own = natural_target(self, with_priors=not self._flat), self.pack(self.start)
+            best, count = self._scattered(self._flat), _FOLLOWED if self.width <= _FEW else 1
+            order = np.arange(len(best)) if self.latent or count == 1 else _by_peak(density, best, count)
+            self.graph.cache[key] = [own] * bool(density.logp_at(own)[0] > -np.inf) + [
+                *best[order[:count], None]
+            ]
+        return self.graph.cache[key]
 
     def information_roots(self, packed: Array) -> Arrays:
         sizes = np.maximum(np.abs(packed) / 100, 0.1)
@@ -307,6 +312,18 @@ class ModelProblem(Problem):
         found = Existence.unrestricted(1, self.width)
         found.no_mode[0] = no_mode_reason(self, self.ambiguous)
         return found
+
+
+def _by_peak(density: Target, points: Array, count: int) -> Array:
+    """An order for points that come best first, which begins with up to `count` that valleys keep apart."""
+    logps, left, peaks = density.logp_at(points), np.arange(len(points)), []
+    while left.size and len(peaks) < count:
+        peaks.append(left[0])
+        left = left[1:]
+        left = (
+            left[density.logp_at((points[left] + points[peaks[-1]]) / 2) < logps[left]] if left.size else left
+        )
+    return np.r_[peaks, np.delete(np.arange(len(points)), peaks)]
 
 
 def _known_prior(rv: Tensor) -> Prior | None:

@@ -21,7 +21,7 @@ def _rivals(coordinates: Coordinates, target: Target, maxima: Maxima, cutoff: Ar
     """From each of the family's starts that leads to one. A member that has none keeps its global maximum."""
     problem, rows = coordinates.problem, np.arange(len(maxima.point))
     repeats = problem.is_local.any() or problem.plateaus  # Copies under other labels, or no maxima at all.
-    if not problem.is_own_code or repeats or len(starts := problem.starts()) < 2:
+    if repeats or len(starts := problem.starts()) < 2:
         return
     each, points = np.tile(rows, len(starts)), np.vstack([coordinates.of(start) for start in starts])
     found = maximize(target, each, points, maxima.basis[each], tolerance=_ROUGH, steps=_MOST_STEPS)

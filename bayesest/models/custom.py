@@ -34,6 +34,7 @@ from bayesest.results import model_simulation
 from bayesest.results.fit import Fit
 from bayesest.results.marginal_record import MarginalRecord, with_effects
 from bayesest.results.model_record import ModelRecord
+from bayesest.results.model_tails import prior_orders
 from bayesest.results.prior_predictive import Observed, PriorPredictive
 
 
@@ -160,9 +161,14 @@ class WrappedModel:
         )
         packed = model_simulation.prior_draws(problem, whole("draws", draws, 4), rng)
         data = model_simulation.simulated(problem, problem.variables, packed, design, rng)
-        observed = [Observed(name, x, x.dtype.kind != "f") for name, x in data.items()]
+        found = prior_orders(problem, packed, design)
+        observed = [
+            Observed(name, x, x.dtype.kind != "f", order=found[name][0], sd_order=found[name][1])
+            for name, x in data.items()
+        ]
         tails = np.array([geometry.tail for geometry in problem.geometries])
-        orders = np.where(tails > 1, tails - 1, np.inf)  # An unknown prior has the geometry of a flat one.
+        # A prior that no family could have has the geometry of a flat one.
+        [orders] = np.where(tails > 1, tails - 1, problem.pack({name: x[0] for name, x in found.items()}))
         return PriorPredictive(self, problem.variables, packed, observed, prob, seed, orders)
 
     @checks_options

@@ -20,6 +20,7 @@ from bayesest.inference import bands
 from bayesest.inference.coordinates import ROUGH_INFINITY
 from bayesest.inference.diagnostics import tail_orders
 from bayesest.results.model_rows import ModelRows, random_streams
+from bayesest.results.model_tails import at_edges, own_orders
 from bayesest.results.record import Record
 from bayesest.results.summaries import warn_of_infinite
 
@@ -29,10 +30,6 @@ _MOST_LIMITS = 1000
 """A user's model gives all its rows at once, so ML limits for the mean cost the square of their number."""
 _NODES = np.linspace(-8, 8, 65)
 """Normal scores at which a quantile function is integrated. Beyond them a level rounds to 1."""
-_FAR = np.array([1e50, 1e100])
-"""Between these a power tail is a straight line in logs, and their squares do not overflow."""
-_ROUNDING = 1e-3
-"""A moment of exactly the tail's order is infinite, and orders are measured to within this."""
 
 
 def _points(record: Record, estimator: str) -> Array | None:
@@ -132,8 +129,6 @@ def _summary(record: Record, rows: ModelRows, name: str, points: Array, estimato
 
     rv = rows.distribution(name, size)
     smooth, mean = "float" in rv.dtype and size == shape, on_rows(mean_of)
-    far = np.r_[_FAR, -_FAR]
-    tails = smooth and on_rows(lambda rv: pm.logp(rv, column(far), warn_rvs=False), len(far))
     grid = np.r_[levels, special.ndtr(_NODES)]
     exact = (
         smooth
@@ -161,11 +156,12 @@ def _summary(record: Record, rows: ModelRows, name: str, points: Array, estimato
     curve = np.quantile(means, levels[1:], axis=0) if estimator == "bayes" else np.full((2, count), np.nan)
     if estimator == "ml" and mean and count <= _MOST_LIMITS:
         curve = _curve_limits(record, mean, count)
-    if tails:
-        own = _own_orders(tails, points)
-        orders, curve = np.minimum(orders, own.min(0)), np.where(np.median(own, axis=0) > 1, curve, np.nan)
+    own = own_orders(
+        rows, name, np.vstack([points, at_edges(record.problem, points[0])]) if len(points) > 1 else points
+    )
+    orders = np.minimum(orders, own.min(0))
+    curve = np.where(np.median(own[: len(points)], axis=0) > 1, curve, np.nan)
     if len(points) > 1:
-        orders = np.minimum(orders, _own_orders(tails, _at_edges(record, points)).min(0) if tails else np.inf)
         orders = np.minimum(orders, _mixed_orders(record, rows.function([rv]), mean, count))
     return np.column_stack(
         [np.where(orders > 1, centre, np.nan), median, np.where(orders > 2, sd, np.nan), lb, ub, *curve]
@@ -179,24 +175,6 @@ def _curve_limits(record: Record, mean: Callable[[Array], Array], count: int) ->
     if record.likelihood is not record.problem:  # The mean is a function of effects, which have no profile.
         return np.full((2, count), np.nan)
     return bands.limits(record.problem, record.estimates, means, count, record.settings.ci_prob)
-
-
-def _own_orders(tails: Callable[[Array], Array], points: Array) -> Array:
-    """At each point, the order below which a row's moments are finite, from the slope of its log density."""
-    orders = np.full((len(points), tails(points[0]).shape[1]), np.inf)
-    for found, point in zip(orders, points, strict=True):
-        with suppress(ValueError):  # A point near an edge may not be valid.
-            logs = tails(point).reshape(2, 2, -1)
-            slopes = (logs[:, 0] - logs[:, 1]) / np.log(_FAR[1] / _FAR[0])
-            found[:] = np.fmin.reduce(slopes, initial=np.inf) - 1 - _ROUNDING
-    return orders
-
-
-def _at_edges(record: Record, points: Array) -> Array:
-    """A draw, and then each value in turn at its lower end, where a shape may make tails heavier than in any draw."""
-    point, lower = points[0], record.problem.supports[0][0]
-    moved = np.arange(len(point)) == np.flatnonzero(np.isfinite(lower))[:, None]
-    return np.vstack([point, np.where(moved, lower + 1e-6 * (point - lower), point)])
 
 
 def _mixed_orders(

@@ -27,7 +27,7 @@ from bayesest.priors.reference import JEFFREYS
 from bayesest.results import model_predictions, model_simulation
 from bayesest.results.export import dataset
 from bayesest.results.functions import broadcast_values
-from bayesest.results.record import Record
+from bayesest.results.record import MOST_SEARCHED, Record
 
 _MOST_DETERMINISTIC = 5_000
 """Deterministics are kept, shortest first, up to this many values: each is a row of the summary."""
@@ -60,7 +60,9 @@ class ModelRecord(Record):
             return record
         record, names = replace(record, variables=[*problem.variables, *extra]), np.array(scalar_names(extra))
         found = record.derived_estimates(
-            lambda packed: record.extended(packed)[:, problem.width :], len(names), search_tails=False
+            lambda packed: record.extended(packed[:, : problem.width])[:, problem.width :],
+            len(names),
+            costly=len(names) > MOST_SEARCHED,
         )
         joined = estimates.beside(found)
         if (heavy := listed(names[found.orders[0] <= 1])) and not joined.reasons["bayes"][0]:

@@ -1,9 +1,11 @@
 """Draws from the prior of a user's model, and data simulated at any values of its variables."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.pytensorf import collect_default_updates, reseed_rngs
 from pytensor.graph import graph_replace
 from scipy import special
 
@@ -39,10 +41,14 @@ def simulated(
     problem: ModelProblem, variables: list[Variable], packed: Array, design: Any, rng: np.random.Generator
 ) -> Arrays:
     """Each observed variable at each row of `packed`. Other free variables are drawn, and `design` sets ``pm.Data``."""
+    return simulator(problem, variables, design)(packed, int(rng.integers(2**32)))
+
+
+def simulator(
+    problem: ModelProblem, variables: list[Variable], design: Any, free: Iterable[str] = ()
+) -> Callable[[Array, int], Arrays]:
+    """`simulated` as a function of the packed values and a seed, which gives these `free` variables too."""
     rows = ModelRows(problem, design, whole=False)
-    within_memory(
-        "The simulated data", len(packed) * sum(map(np.prod, rows.shapes.values())), "Ask for fewer draws."
-    )
     with rows.working_on("The data"), building_graphs(), quietly():
         model = problem.model_as_wrapped()
         data = {x.name: rows.given[x.name] for x in model.data_vars if x.name in rows.given}
@@ -55,12 +61,21 @@ def simulated(
                 if hasattr(model.dim_lengths.get(dim), "set_value"):
                     model.dim_lengths[dim].set_value(length)
         held = {model[v.name]: model[v.name].type() for v in variables}
-        outputs = graph_replace(model.observed_RVs, held, strict=False)
-        draw = pm.compile(
-            list(held.values()), outputs, int(rng.integers(2**32)), "FAST_COMPILE", on_unused_input="ignore"
-        )
+        names = [*(rv.name for rv in model.observed_RVs), *free]
+        outputs = [held.get(model[name], model[name]) for name in names]
+        outputs = graph_replace(outputs, held, strict=False)
+        draw = pm.compile(list(held.values()), outputs, 0, "FAST_COMPILE", on_unused_input="ignore")
+        generators = list(collect_default_updates(inputs=list(held.values()), outputs=outputs))
+
+    def simulate(packed: Array, seed: int) -> Arrays:
+        size = len(packed) * sum(map(np.prod, rows.shapes.values()))
+        within_memory("The simulated data", size, "Ask for fewer draws.")
         values = [
             x.astype(like.dtype) for x, like in zip(split(variables, packed).values(), held, strict=True)
         ]
-        drawn = [draw(*(x[i] for x in values)) for i in range(len(packed))]
-    return {rv.name: np.array(x) for rv, x in zip(model.observed_RVs, zip(*drawn, strict=True), strict=True)}
+        reseed_rngs(generators, seed)
+        with rows.working_on("The data"), quietly():
+            drawn = [draw(*(x[i] for x in values)) for i in range(len(packed))]
+        return dict(zip(names, map(np.array, zip(*drawn, strict=True)), strict=True))
+
+    return simulate

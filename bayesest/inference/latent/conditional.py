@@ -18,14 +18,16 @@ _HERMITE, _STRETCHED = (9, 15, 27), (64, 160, 400)
 """The sizes of the rules of two kinds. Each is tried until one is accurate."""
 _REACH, _OWN_REACH = 10, dict(zip(_STRETCHED, (40, 200, 2000), strict=True))
 """A stretched rule spans the first in u and, for an exponential tail, the second in the mode's own sds."""
-_ACCURATE, _FOR_SEARCHES, _FOR_WEIGHTS = 1e-6, 1e-5, 1e-2
+_ACCURATE, _FOR_SEARCHES, _FOR_WEIGHTS = 1e-6, 2e-4, 0.1
 """The error in a log-likelihood that a rule should stay within, and those that the last rule must."""
+_MOST_GAIN = 15
+"""A rule's error is less than its derivatives by its number of nodes, but by only this if it cuts off a tail."""
 _NEGLIGIBLE = 1e-25
 """A node with less weight than this is left out, since its gradient may have overflowed."""
 _PROPOSALS, _WIDE_PROPOSALS = (12, 5, 1), (30, 1, 4)
 """The steps, degrees of freedom and scale of Student-t proposals. So many steps leave no trace of the start."""
 _FAR, _SELDOM = 6, 0.02
-"""The wide ones follow if the others are too narrow this many sds from a mode, at more than this share of the points."""
+"""The wide ones follow if the others are too narrow this many sds from a mode, at over this share of the points."""
 
 
 class Step(NamedTuple):
@@ -98,7 +100,7 @@ def integrate(
         weights = np.where(weights > _NEGLIGIBLE * total, weights / total, 0)
         slope = np.where(weights > 0, slope, 0)
         pulls = weights * (slope - nodes) * sd[live, None]
-        error = np.hypot(pulls.sum(1), 1 + (pulls * standard).sum(1)).sum(1) / count
+        error = np.hypot(pulls.sum(1), 1 + (pulls * standard).sum(1)).sum(1) / min(count, _MOST_GAIN)
         done = error < (_ACCURATE if count < _STRETCHED[-1] else _FOR_SEARCHES if searching else _FOR_WEIGHTS)
         if done.any():
             log_integral = (top + np.log(total * sd[live, None])).sum((1, 2))
