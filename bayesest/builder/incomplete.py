@@ -142,7 +142,8 @@ def _distinct_bounds(sample: Sample, chosen: Array, lower: Array, upper: Array) 
     ends = {name: end for name, end in part.bounds.items() if np.isfinite(end).any() or name == "lower"}
     if "upper" in ends and np.isinf(ends["lower"]).all():
         del ends["lower"]
-    return {"weights": part.frequencies} | ends | part.given
+    # The prefix keeps the ends apart from a Uniform's parameters, which may be given.
+    return {"weights": part.frequencies} | {f"y_{name}": end for name, end in ends.items()} | part.given
 
 
 def is_complete(stats: Arrays) -> bool:
@@ -155,9 +156,8 @@ def loglik(family: Family, values: Tensors, stats: Tensors) -> Tensor:
     exact, censored, truncated = (under_prefix(f"{part} ", stats) for part in _PARTS)
 
     def total(rows: Tensors) -> Tensor:
-        given = {name: x for name, x in rows.items() if name not in ("weights", "lower", "upper")}
-        logs = log_probability(family, family.arguments(values, given), rows.get("lower"), rows.get("upper"))
-        return (rows["weights"] * logs).sum()
+        weights, lower, upper = (rows.pop(name, None) for name in ("weights", "y_lower", "y_upper"))
+        return (weights * log_probability(family, family.arguments(values, rows), lower, upper)).sum()
 
     result = total(censored) if censored else family.loglik(values, stats)
     if exact:  # Some members of a batch may have no such row.

@@ -23,9 +23,8 @@ from bayesest.models.defaults import with_defaults
 from bayesest.models.reader import Reader
 from bayesest.models.simulation import Simulator, stated
 from bayesest.priors.binding import shaped, split_joint
-from bayesest.priors.grammar import parse
-from bayesest.priors.labelled import Labelled, labelled
-from bayesest.priors.spellings import as_prior
+from bayesest.priors.labelled import Labelled
+from bayesest.priors.spellings import as_prior, with_labels
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
 from bayesest.results.groups import Groups
@@ -66,7 +65,7 @@ class Model(Reader, metaclass=jeffreys.TakesJeffreys):
     @building_graphs()
     def __init__(self, spellings: Mapping[str, Any], prior: Any = None, **options: Any) -> None:
         spellings = {**spellings, "prior": prior}
-        by_label = {name: found for name, spelling in spellings.items() if (found := _labelled(spelling))}
+        by_label = {name: found for name, spelling in spellings.items() if (found := with_labels(spelling))}
         labels = next((each.labels for each in by_label.values() if each.labels), ())
         spellings |= {name: each.ordered(labels) for name, each in by_label.items()}
         priors = {}
@@ -319,11 +318,3 @@ class Model(Reader, metaclass=jeffreys.TakesJeffreys):
         """
         prob, seed = probability("ci_prob", ci_prob), seed_of(random_seed)
         return Simulator(self, n, {}, design).prior_predictive(draws, prob, seed)
-
-
-def _labelled(spelling: Any) -> Labelled | None:
-    """A distribution that serves as a prior keeps its labels through its text, where they are dicts."""
-    if isinstance(spelling, Model) and hasattr(spelling, "as_prior") and "{" in repr(spelling):
-        spelling.as_prior()  # It refuses a model with unknowns.
-        spelling = repr(spelling)
-    return labelled(parse(spelling) if isinstance(spelling, str) else spelling, as_prior)

@@ -21,6 +21,7 @@ from bayesest.priors.composite import Mixture, Truncated
 from bayesest.priors.continuous import Interpolated, Univariate
 from bayesest.priors.correlation import LKJ
 from bayesest.priors.grammar import Call, parse
+from bayesest.priors.labelled import Labelled, labelled
 from bayesest.priors.multivariate import Dirichlet, InverseWishart, Multivariate, MvStudentT, Wishart
 from bayesest.priors.random_variable import PriorRV
 from bayesest.priors.reference import Jeffreys, LogFlat
@@ -72,6 +73,14 @@ def as_prior(spelling: Any) -> Prior:
             "such as pm.Normal.dist(0, 1), or a number for a known value."
         )
     return Known(numeric("A known value", spelling))
+
+
+def with_labels(spelling: Any) -> Labelled | None:
+    """The spelling, if it has labels. A model that serves as a prior keeps them as the dicts in its text."""
+    if hasattr(spelling, "as_prior") and "{" in repr(spelling):
+        spelling.as_prior()  # It refuses a model with unknowns.
+        spelling = repr(spelling)
+    return labelled(parse(spelling) if isinstance(spelling, str) else spelling, as_prior)
 
 
 def _is_numeric(value: Any) -> bool:

@@ -28,6 +28,7 @@ class Averaged(Family):
         self._log_weights = -(self._nodes**2) / 2 - np.logaddexp.reduce(-(self._nodes**2) / 2)
         shared = ("parameters", "support", "discrete", "atom", "heavy_above", "groupings")
         vars(self).update({name: getattr(mixed, name) for name in shared})
+        self.circular = mixed.circular and "predictor"  # A direction's only link is the identity.
 
     @property
     def structure(self) -> Hashable:
@@ -49,19 +50,23 @@ class Averaged(Family):
         own = args | self.mixed.equations[0].at(args["predictor"] + args["spread"] * self._nodes)
         return own | self.mixed.form.to_own(own) if self.mixed.form else own
 
-    def _mixed(self, what: str, args: Tensors, y: Tensor) -> Tensor:
-        logs = getattr(self.mixed, what)(self._at_nodes(args), y) + self._log_weights
+    def _mean(self, logs: Tensor) -> Tensor:
+        logs = logs + self._log_weights
         top = pt.maximum(logs.max(0), -HUGE)
         return top + pt.log(pt.exp(logs - top).sum(0))
 
     def log_density(self, args: Tensors, y: Tensor) -> Tensor:
-        return self._mixed("log_density", args, y)
+        return self._mean(self.mixed.log_density(self._at_nodes(args), y))
 
     def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
-        return self._mixed("log_cdf", args, y)
+        return self._mean(self.mixed.log_cdf(self._at_nodes(args), y))
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
-        return self._mixed("log_survival", args, y)
+        return self._mean(self.mixed.log_survival(self._at_nodes(args), y))
+
+    def log_between(self, args: Tensors, lower: Tensor, upper: Tensor) -> Tensor | None:
+        logs = self.mixed.log_between(self._at_nodes(args), lower, upper)
+        return None if logs is None else self._mean(logs)
 
     def tail_terms(self, args: Arrays) -> int:
         return len(self._nodes) * self.mixed.tail_terms(args) if "cutpoints" not in args else 1

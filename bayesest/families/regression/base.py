@@ -20,6 +20,7 @@ from bayesest.data.formula import Coding, sides
 from bayesest.data.reading import read
 from bayesest.data.table import Table
 from bayesest.models.base import Model
+from bayesest.priors.labelled import Labelled
 from bayesest.priors.special import Conditional
 from bayesest.priors.spellings import as_prior
 
@@ -66,6 +67,8 @@ class Regression(Model):
     optional: tuple[str, ...] = ()
     """Inputs, such as ``pi``, that are constants if the data have no such column."""
     _by_term: dict[str, Priors]
+    _by_label: dict[str, Labelled]
+    """The labelled priors of the vectors other than ``coef``, which have terms of their own."""
 
     def __init__(
         self,
@@ -86,8 +89,10 @@ class Regression(Model):
                 term_prior.check_suits(Parameter(f"{name}[{term}]", REAL))
         if by_term and prior is not None:
             raise ModelError("Give only one of coef= and prior=.")
-        self._set(formula=formula, response=response_of(formula), _by_term=by_term)
+        by_label = {name: x for name, x in coefs.items() if name != "coef" and isinstance(x, Labelled)}
+        self._set(formula=formula, response=response_of(formula), _by_term=by_term, _by_label=by_label)
         whole = {name: coef for name, coef in coefs.items() if name not in by_term}
+        whole |= {name: x.ordered(x.labels) for name, x in by_label.items()}
         super().__init__({**whole, **spellings}, prior, formula=formula or None, **options, **by_term)
 
     @property
@@ -206,6 +211,8 @@ class Regression(Model):
         for p in (p for p in self.parameters if p.dims and p.dims[0].startswith("term")):
             shared = priors.get(p.name, FLAT)
             coding, labels = sample.coding.get(p.name), sample.labels[p.dims[0]]
+            if p.name in self._by_label:
+                priors[p.name] = shared = as_prior(self._by_label[p.name].ordered(labels))
             if shared.shape or isinstance(shared, Conditional):
                 continue
             parts = [

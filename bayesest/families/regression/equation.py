@@ -14,7 +14,7 @@ from bayesest.data.formula import Coding, Terms, sides
 from bayesest.families.regression.base import column_of
 from bayesest.families.regression.links import LINKS
 from bayesest.priors.grammar import Call
-from bayesest.priors.spellings import as_prior
+from bayesest.priors.spellings import as_prior, with_labels
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Linear:
         if isinstance(coef, Mapping | pd.Series):
             coef = {str(term): as_prior(spelling) for term, spelling in coef.items()}
         elif coef is not None:
-            coef = as_prior(coef)
+            coef = with_labels(coef) or as_prior(coef)
         self.formula, self.coef, self.link = formula, coef, link
 
     def __repr__(self) -> str:

@@ -16,6 +16,7 @@ from bayesest.core.arrays import Array, Arrays, Tensor, Tensors
 from bayesest.core.errors import DataError, ModelError
 from bayesest.core.foreign_options import unknown_keyword
 from bayesest.core.parameter import Parameter
+from bayesest.core.prior import FLAT
 from bayesest.core.sample import Sample
 from bayesest.core.support import Support
 from bayesest.data.columns import as_frame, codes, counts, find, numbers, require
@@ -67,6 +68,8 @@ class Linked(Regression):
         flat = [*varied, *[main] * bool(main), *["variance"] * (prior is not None)]
         keywords = fixed | dict.fromkeys(flat, "Flat") | {"link": link}
         family = maker(**{n: x for n, x in keywords.items() if n in keywords_of(maker)})
+        if shape := family.priors.get("cutpoints", FLAT).shape:  # They are labelled by position, not by term.
+            family = family.aligned(tuple(range(*shape)))
         # An ordinal family's link is its own, and lies between the cutpoints and the probabilities.
         equation = Linear(formula, link=None if "link" in own else link) if main else None
         parameters = {p.name: p for p in family.parameters if not (form and p.name in form.replaces)}
@@ -153,6 +156,9 @@ class Linked(Regression):
 
     def log_survival(self, args: Tensors, y: Tensor) -> Tensor:
         return self.family.log_survival(args, y)
+
+    def log_between(self, args: Tensors, lower: Tensor, upper: Tensor) -> Tensor | None:
+        return self.family.log_between(args, lower, upper)
 
     def tail_terms(self, args: Arrays) -> int:
         return self.family.tail_terms(args)
