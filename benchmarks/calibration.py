@@ -138,7 +138,7 @@ def ranks(model, observe, window, reps, rng):
     template = model.template(N, {}, DESIGN if model.conditional else None)
     problem = model.problem(replace(template, y=template.y + 0.5))
     truth = draw_parameters(problem, rng, reps)
-    truth = model.with_effects(truth, template, reps, rng)
+    truth = problem.with_effects(truth, reps, rng)
     samples = simulated(model, truth, template, reps, window, rng)
     effects = problem.latent.variables if problem.latent else []
     names = scalar_names([*problem.variables, *effects])

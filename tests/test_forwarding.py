@@ -60,6 +60,7 @@ def test_so_does_the_average_over_new_levels():
     assert known - own_hooks(average, Family) == names_in(LEFT_BY_AVERAGES)
 
 
+@pytest.mark.thorough
 def test_an_interval_far_below_the_mean_keeps_its_probability():
     ends = pd.DataFrame({"lo": [0, 0, 0, 200, 210, 190, 1], "hi": [0, 0, 0, 200, 210, 190, 3]})
     fit = be.ZeroInflatedPoisson("~ 1").fit(ends, interval=("lo", "hi"), **ML)

@@ -107,6 +107,10 @@ class BoundFamily:
             values[u.name] = value.reshape(lead + u.shape)
         return values
 
+    def with_effects(self, values: Arrays, count: int, rng: np.random.Generator) -> Arrays:
+        """The values, with `count` fresh draws of the effects of any groups."""
+        return values
+
     def given_to_rows(self, values: Tensors, given: Tensors) -> Tensors:
         """Within a model's context: what the rows are given, with any group effects as random variables."""
         return given

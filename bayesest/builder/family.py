@@ -82,14 +82,6 @@ class Family(ABC):
         """Further arguments of the distribution, with one value per row."""
         return {}
 
-    def conditioned(self, values: Arrays, given: Arrays) -> tuple[Arrays, Arrays]:
-        """What `predictor` reads, from values that include any group effects."""
-        return values, given
-
-    def with_effects(self, values: Arrays, sample: Sample, count: int, rng: np.random.Generator) -> Arrays:
-        """The values, with `count` fresh draws of any effects of the sample's groups."""
-        return values
-
     def ends(self, given: Arrays) -> tuple[Array, Array]:
         """Those of each row's support. Where there are trials, it ends at their number."""
         return self.support.lower, given.get("n", self.support.upper)
@@ -181,10 +173,6 @@ class Family(ABC):
     def thresholds(self) -> set[str]:
         """The parameters that are ends of the support."""
         return set(self.bounds({"least": np.inf, "most": -np.inf}))
-
-    def row_bounds(self, sample: Sample) -> dict[str, tuple[Array, Array, Array]]:
-        """For coefficients across which each row puts a corner: the design, and the ends of its product with them."""
-        return {}
 
     def floors(self, stats: Arrays, maximizing: bool) -> Arrays:
         """Values of parameters below which the likelihood degenerates. A value on one is not an estimate."""

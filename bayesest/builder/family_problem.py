@@ -1,5 +1,6 @@
 """A family's model as a problem, with the shortcuts that the family knows."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -11,11 +12,13 @@ from bayesest.backends.evaluator import Evaluator, symbol, unchecked
 from bayesest.builder import incomplete, pymc_model
 from bayesest.builder.bound_family import LARGEST_VALUE, BoundFamily
 from bayesest.builder.existence import judge, judge_poles
+from bayesest.builder.family import Family
 from bayesest.builder.prior_draws import log_prior_mass
 from bayesest.core.arrays import Array, Arrays, chunks, take
 from bayesest.core.cache import compiled
 from bayesest.core.parameter import ORDERED, POSITIVE, SIMPLEX
 from bayesest.core.prior import Geometry
+from bayesest.core.sample import Sample
 from bayesest.inference.graph import ModelGraph
 from bayesest.inference.problem import Existence, Intervals, LogIntegral, Posterior, Problem, Walls
 from bayesest.priors.reference import JEFFREYS
@@ -28,6 +31,14 @@ _ON_WALL = 1e-6
 """An estimate is on a wall if its distance is within this share of that from the farthest."""
 _NEAR_ZERO = 1e-100
 """At a scale of 0 the log-likelihood is infinite, with the sign that it has at this scale."""
+
+
+class WithCorners(Family):
+    """A regression whose likelihood may have a corner wherever a linear predictor meets an observation."""
+
+    @abstractmethod
+    def row_bounds(self, sample: Sample) -> dict[str, tuple[Array, Array, Array]]:
+        """For the coefficients of each such predictor: the design, and the ends of its product with them."""
 
 
 class FamilyProblem(BoundFamily, Problem):
@@ -228,7 +239,9 @@ class FamilyProblem(BoundFamily, Problem):
 
     @cached_property
     def walls(self) -> Walls | None:
-        bounds = self.family.row_bounds(self.sample) if self.sample else {}
+        if not (self.sample and isinstance(self.family, WithCorners)):
+            return None
+        bounds = self.family.row_bounds(self.sample)
         normals, ends = [], []
         for u in (u for u in self.unknowns if u.name in bounds):
             design, lower, upper = bounds[u.name]

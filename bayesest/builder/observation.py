@@ -3,6 +3,7 @@
 Arguments have the axes (draw, row, ...), either of which may have length one.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Literal
 
@@ -21,6 +22,14 @@ from bayesest.core.cache import compiled
 from bayesest.core.sample import Sample
 
 
+class WithEffects(Family):
+    """A regression whose values include the effects of groups."""
+
+    @abstractmethod
+    def conditioned(self, values: Arrays, given: Arrays) -> tuple[Arrays, Arrays]:
+        """What `predictor` reads, with the effects moved from the values to what the rows are given."""
+
+
 def _cached[T](task: str, family: Family, arrays: Arrays, build: Callable[[Tensors], T]) -> T:
     key = (task, family.structure, *((name, np.ndim(array)) for name, array in arrays.items()))
     return compiled(
@@ -33,7 +42,8 @@ def arguments(family: Family, values: Arrays, given: Arrays) -> Arrays:
 
     `given` is of one data set, or of one for each draw.
     """
-    values, given = family.conditioned(values, given)
+    if isinstance(family, WithEffects):
+        values, given = family.conditioned(values, given)
     batched = [*values, *(name for name, array in given.items() if len(array) > 1)]
     arrays = values | {name: array if name in batched else array[0] for name, array in given.items()}
 

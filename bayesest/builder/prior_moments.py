@@ -84,7 +84,7 @@ def _tails(problem: BoundFamily, typical: Array) -> Iterator[tuple[float, Array]
 def _moments(problem: BoundFamily, rows: Sample, values: Arrays) -> Array:
     """Roughly the first and second absolute moments (axis 0) of an observation and of a data set's sd (axis 1)."""
     family = problem.family
-    values = family.with_effects(values, rows, 1, np.random.default_rng(0))
+    values = problem.with_effects(values, 1, np.random.default_rng(0))
     means, variances = np.broadcast_arrays(*family.moments(arguments(family, values, rows.given)))
     square = (means**2 + variances).mean()
     spread = np.inf if np.isinf(means).any() else variances.mean() + means.var(1).mean()

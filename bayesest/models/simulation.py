@@ -100,7 +100,7 @@ class Simulator:
     def draw(self, values: Arrays, count: int, rng: np.random.Generator) -> Array:
         """With the axes (data set, row, ...)."""
         within_memory("The simulated data", count * self.rows.y.size, "Ask for fewer draws or rows.")
-        family, values = self.problem.family, self.problem.family.with_effects(values, self.rows, count, rng)
+        family, values = self.problem.family, self.problem.with_effects(values, count, rng)
         try:
             with np.errstate(all="ignore"):
                 args = observation.arguments(family, values, self.rows.given)

@@ -133,5 +133,5 @@ def groups(
         # A default is placed by the data, and a vague prior may give counts that overflow.
         with suppress(ValueError), np.errstate(all="ignore"):
             if not why_improper(problem):
-                found["/prior_predictive"] = predicted(family.with_effects(drawn, sample, len(draws), rng))
+                found["/prior_predictive"] = predicted(problem.with_effects(drawn, len(draws), rng))
     return found

@@ -108,7 +108,7 @@ class FamilyScenario(Scenario):
         simulate = inversion.simulate if inverted and self.values else observation.simulate
         try:
             with np.errstate(all="ignore"):
-                values = source.model.with_effects(values, self.source.template, reps, rng)
+                values = source.problem.with_effects(values, reps, rng)
                 args = observation.arguments(source.model, values, self.source.template.given)
                 raw = simulate(source.model, args, (reps, self.n), rng)
         except ValueError as error:

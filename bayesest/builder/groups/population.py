@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayesest.builder.family import Family
-from bayesest.builder.observation import evaluated
+from bayesest.builder.observation import WithEffects, evaluated
 from bayesest.core.arrays import HUGE, Array, Arrays, Tensor, Tensors
 
 _REACH = 10
@@ -15,7 +15,7 @@ _REACH = 10
 _FEWEST, _MOST = 64, 4096
 
 
-class Averaged(Family):
+class Averaged(WithEffects):
     """`mixed` is a regression with group terms. `ratio` is about the effects' sd over that of a row given them.
 
     The trapezoid rule converges geometrically once its step is below the rows' own sd.

@@ -23,6 +23,7 @@ from bayesest.core.parameter import CORRELATION
 from bayesest.core.prior import Prior
 from bayesest.core.variables import split
 from bayesest.inference.graph import ModelGraph
+from bayesest.inference.latent.precision import root_of
 from bayesest.inference.problem import Existence
 
 _NO_SD, _PERFECT = 1e-4, 1e-10
@@ -76,6 +77,13 @@ class MixedProblem(FamilyProblem):
             return np.column_stack([packed, self.latent.modes(packed)[0], [0]])
         even = special.ndtri((np.arange(len(packed)) + 0.5) / len(packed))
         return np.column_stack([packed, drawn.reshape(len(packed), -1), rng.permutation(even / even.std())])
+
+    def with_effects(self, values: Arrays, count: int, rng: np.random.Generator) -> Arrays:
+        drawn = {"deviate": rng.standard_normal(count)}
+        for g in self.groupings:
+            standard = rng.standard_normal((count, *(len(self.labels[dim]) for dim in g.dims)))
+            drawn[g.effects] = standard @ root_of(g.covariance(values)).mT
+        return values | drawn
 
     def is_new(self, given: Arrays) -> Array:
         """By factor and row, whether its level is not among those that were fitted."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesest.builder.boundary_paths import BoundaryPath
+from bayesest.builder.family_problem import WithCorners
 from bayesest.core.arrays import Array, Arrays, under_prefix
 from bayesest.core.parameter import UNIT
 from bayesest.core.prior import FLAT, Priors
@@ -40,7 +41,7 @@ class WithPaths(Linked):
         return paths.are_complete(self, sample, self.own_priors({}))
 
 
-class General(WithPaths):
+class General(WithPaths, WithCorners):
     """The likelihood goes row by row."""
 
     def reduce(self, sample: Sample) -> Arrays:

@@ -13,6 +13,7 @@ from bayesest.builder.groups import marginal
 from bayesest.builder.groups.covariance import Grouping
 from bayesest.builder.groups.problem import MixedProblem
 from bayesest.builder.groups.rows import PredictedRows
+from bayesest.builder.observation import WithEffects
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, under_prefix
 from bayesest.core.errors import ModelError, unknown
 from bayesest.core.parameter import CORRELATION, Parameter
@@ -25,7 +26,6 @@ from bayesest.families.regression import mixed_paths, mixed_pilot
 from bayesest.families.regression.equation import Column, Linear
 from bayesest.families.regression.general import General
 from bayesest.families.regression.linked import Linked
-from bayesest.inference.latent.precision import root_of
 from bayesest.priors.binding import shaped
 from bayesest.priors.reference import is_jeffreys
 from bayesest.priors.spellings import as_prior
@@ -40,7 +40,7 @@ _NEW = "\N{WORD JOINER}new level"
 """Stands in the place of a grouping column that new rows leave out."""
 
 
-class Mixed(Linked):
+class Mixed(Linked, WithEffects):
     """`plain` is the same regression without its group terms. It gives the starts and defaults of its parameters."""
 
     record_type = MixedRecord
@@ -208,13 +208,6 @@ class Mixed(Linked):
         own, given = self.with_spread(values, given)
         given["offset"] = given["offset"] + values["deviate"][:, None] * given.pop("spread")
         return own, given
-
-    def with_effects(self, values: Arrays, sample: Sample, count: int, rng: np.random.Generator) -> Arrays:
-        drawn = {"deviate": rng.standard_normal(count)}
-        for g in self._shaped(sample):
-            standard = rng.standard_normal((count, *(len(sample.labels[dim]) for dim in g.dims)))
-            drawn[g.effects] = standard @ root_of(g.covariance(values)).mT
-        return values | drawn
 
     def starts(self, stats: Arrays, priors: Priors) -> list[Arrays]:
         own = under_prefix("start ", stats)
