@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, Arrays
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import Parameter
+
+type Pair = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Prior:
     """The log of the integral of its density, if it is proper."""
     default = False
     """Whether the family chose it, or a part of it, for Bayes alone."""
+
+    @classmethod
+    def own_arguments(cls, given: Arrays) -> Arrays:
+        """The arguments as written, with any that it converts itself converted."""
+        return given
 
     def __getitem__(self, argument: str) -> Any:
         return self.args[argument]
@@ -85,6 +92,18 @@ class Prior:
     def default_marginals(self) -> dict[int, tuple[Array, Array]]:
         """For each element that has a default: the mean and sd of that Normal, or of the log of that LogNormal."""
         return {}
+
+    def as_normal(self) -> Pair | None:
+        """Its mean and sd, if it is a Normal."""
+        return None
+
+    def as_gamma(self) -> Pair | None:
+        """Its shape and rate, if it is a Gamma or a limit of one."""
+        return None
+
+    def as_beta(self) -> Pair | None:
+        """Its two shapes, if it is a Beta or a limit of one."""
+        return None
 
     def flattened(self) -> "Prior":
         """What ML keeps of it."""
@@ -145,9 +164,18 @@ class Flat(Prior):
     def suits(self, parameter: Parameter) -> bool:
         return True
 
+    def as_gamma(self) -> Pair:
+        return 1, 0
+
+    def as_beta(self) -> Pair:
+        return 1, 1
+
 
 class HalfFlat(Prior):
     geometry, is_proper = Geometry(lower=0.0), False
+
+    def as_gamma(self) -> Pair:
+        return 1, 0
 
 
 class Known(Prior):

@@ -20,7 +20,6 @@ from bayesest.families.incomplete_functions import log_gamma_kernel, log_lower_g
 from bayesest.families.rate import gamma_update
 from bayesest.families.special import masked, trigamma_excess
 from bayesest.inference.problem import Posterior
-from bayesest.priors.conjugate import arguments_as
 
 
 class Gamma(Distribution):
@@ -101,7 +100,7 @@ class Gamma(Distribution):
         return gamma_update(priors["beta"], count * priors["alpha"]["value"], count * stats["mean"])
 
     def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
-        gamma = priors["alpha"].is_known and arguments_as("Gamma", priors["beta"])
+        gamma = priors["alpha"].is_known and priors["beta"].as_gamma()
         return {"beta": gamma[0] / priors["alpha"]["value"]} if gamma else {}
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:

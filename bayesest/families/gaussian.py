@@ -22,15 +22,16 @@ from bayesest.families.quadratic import Quadratic, minimise
 from bayesest.families.special import LOG_2PI, log_ndtr
 from bayesest.inference.problem import Posterior, Uniforms
 from bayesest.models.base import Model
-from bayesest.priors.conjugate import arguments_as
+from bayesest.priors.conjugate import InverseGamma
+from bayesest.priors.multivariate import MvNormal
 from bayesest.priors.reference import Power, power_prior
-from bayesest.priors.special import Conditional
+from bayesest.priors.special import Conditional, NormalInverseGamma
 
 
 class Noise(Model):
     """A model with Gaussian noise, whose size is named ``sigma`` or ``variance``."""
 
-    joint_prior = "NormalInverseGamma"
+    joint_prior = NormalInverseGamma
     location: ClassVar[Parameter]
 
     def _name_noise(self, sigma: Any, variance: Any, prior: Any) -> dict[str, Any]:
@@ -138,23 +139,21 @@ class Gaussian(Noise):
         prior, noise = priors[self.location.name], priors[self.noise]
         root, centre, rss = self.squares(stats)
         size = centre.shape[1]
-        normals = [
-            arguments_as("Normal", part) for part in prior.parts if not (part.is_flat or part.is_known)
-        ]
+        normals = [part.as_normal() for part in prior.parts if not (part.is_flat or part.is_known)]
         variance: Array = self.sd({self.noise: noise["value"]}) ** 2 if noise.is_known else None
         rows: Array = None
         goal: Array = 0
         count = stats["count"]
         if isinstance(prior, Conditional):
             rows, goal, count = np.sqrt(prior["kappa"]) * np.eye(size), prior["mu"], count + size
-        elif arguments_as("MvNormal", prior) and noise.is_known:
+        elif isinstance(prior, MvNormal) and noise.is_known:
             rows, goal = np.linalg.inv(np.linalg.cholesky(prior["cov"] / variance)), prior["mu"]
         elif normals and all(normals) and noise.is_known:
-            goal, sigma = np.transpose([arguments_as("Normal", part) or (0, np.inf) for part in prior.parts])
+            goal, sigma = np.transpose([part.as_normal() or (0, np.inf) for part in prior.parts])
             rows = np.diag(np.sqrt(variance) / sigma)
         elif normals:
             return None
-        if arguments_as("InverseGamma", noise) and self.power == 2:
+        if isinstance(noise, InverseGamma) and self.power == 2:
             power, scale = noise["alpha"] + 1, noise["beta"]
         elif isinstance(noise, Power):
             power, scale = -noise["power"] * self.power / 2, 0
@@ -170,12 +169,12 @@ class Gaussian(Noise):
         prior, noise = priors[self.location.name], priors[self.noise]
         each_row = (self.squares(stats)[0] ** 2).sum(1) / stats["count"][:, None]
         precision = prior["kappa"] if isinstance(prior, Conditional) else np.nan
-        if noise.is_known and arguments_as("MvNormal", prior):
+        if noise.is_known and isinstance(prior, MvNormal):
             precision = self.sd({self.noise: noise["value"]}) ** 2 * np.diagonal(np.linalg.inv(prior["cov"]))
         elif noise.is_known:
-            sds = np.array([(arguments_as("Normal", part) or (0, np.nan))[1] for part in prior.parts])
+            sds = np.array([(part.as_normal() or (0, np.nan))[1] for part in prior.parts])
             precision = (self.sd({self.noise: noise["value"]}) / sds) ** 2
-        conjugate = arguments_as("InverseGamma", noise) and self.power == 2
+        conjugate = isinstance(noise, InverseGamma) and self.power == 2
         with np.errstate(divide="ignore"):
             own = self._shaped(precision / each_row)
         return {self.location.name: own, self.noise: 2 * noise["alpha"] if conjugate else np.nan}

@@ -20,10 +20,10 @@ from bayesest.families.normal import Normal
 from bayesest.families.quadratic import minimise
 from bayesest.families.special import LOG_2PI
 from bayesest.inference.problem import Intervals, Posterior, Uniforms
-from bayesest.priors.conjugate import arguments_as
+from bayesest.priors import multivariate
 from bayesest.priors.multivariate import InverseWishart
 from bayesest.priors.reference import DeterminantPower
-from bayesest.priors.special import Conditional
+from bayesest.priors.special import Conditional, NormalInverseWishart
 
 
 def _normal_posterior(mean: Array, root: Array, cov: Array) -> Posterior:
@@ -68,7 +68,7 @@ class MvNormal(Vector):
 
     axis = ("feature", "feature_bis")
     parameters = (Parameter("mu", REAL, axis[:1]), Parameter("cov", COVARIANCE, axis))
-    joint_prior = "NormalInverseWishart"
+    joint_prior = NormalInverseWishart
 
     def __init__(self, mu: Any = None, cov: Any = None, *, prior: Any = None) -> None:
         super().__init__({"mu": mu, "cov": cov}, prior)
@@ -164,8 +164,12 @@ class MvNormal(Vector):
     def _normal_mean(self, stats: Arrays, priors: Priors) -> tuple[Array, Array] | None:
         """Under a known covariance and a Gaussian prior, the posterior's mean and the root of its covariance."""
         prior, size = priors["mu"], stats["mean"].shape[1]
-        parts = [(0, np.inf) if part.is_flat else arguments_as("Normal", part) for part in prior.parts]
-        if not priors["cov"].is_known or prior.is_flat or not (arguments_as("MvNormal", prior) or all(parts)):
+        parts = [(0, np.inf) if part.is_flat else part.as_normal() for part in prior.parts]
+        if (
+            not priors["cov"].is_known
+            or prior.is_flat
+            or not (isinstance(prior, multivariate.MvNormal) or all(parts))
+        ):
             return None
         if all(parts):
             centre, sds = np.broadcast_to(np.transpose(np.array(parts, dtype=float)), (2, size))

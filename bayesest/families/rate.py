@@ -10,12 +10,11 @@ from bayesest.core.prior import Prior, Priors
 from bayesest.families.base import Distribution
 from bayesest.families.special import xlogy
 from bayesest.inference.problem import Posterior
-from bayesest.priors.conjugate import arguments_as
 
 
 def gamma_update(prior: Prior, events: Array, exposure: Array) -> tuple[Array, Array] | None:
     """The shape and rate of the posterior, if the prior is a Gamma of some kind."""
-    gamma = arguments_as("Gamma", prior)
+    gamma = prior.as_gamma()
     return (events + gamma[0], exposure + gamma[1]) if gamma else None
 
 
@@ -39,7 +38,7 @@ class Rate(Distribution):
 
     def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
         """A count adds 1 to the exposure, and a waiting time adds 1 to the events."""
-        gamma = arguments_as("Gamma", priors[self.rate])
+        gamma = priors[self.rate].as_gamma()
         return {self.rate: gamma[self.discrete]} if gamma else {}
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:

@@ -15,7 +15,6 @@ from bayesest.core.prior import Priors
 from bayesest.families.base import Distribution
 from bayesest.families.special import log_shares, xlogy
 from bayesest.inference.problem import Posterior
-from bayesest.priors.conjugate import arguments_as
 
 
 class Trials(Distribution):
@@ -56,11 +55,11 @@ class Trials(Distribution):
         ]
 
     def _beta(self, stats: Arrays, priors: Priors) -> tuple[Array, Array] | None:
-        beta = arguments_as("Beta", priors["p"])
+        beta = priors["p"].as_beta()
         return (stats["successes"] + beta[0], stats["failures"] + beta[1]) if beta else None
 
     def prior_sizes(self, stats: Arrays, priors: Priors) -> Arrays:
-        beta = arguments_as("Beta", priors["p"])
+        beta = priors["p"].as_beta()
         return {"p": beta[0] if self.spread else sum(beta)} if beta else {}
 
     def mode(self, stats: Arrays, priors: Priors) -> Arrays | None:

@@ -19,7 +19,7 @@ from bayesest.data.columns import require
 from bayesest.families.base import Distribution
 from bayesest.families.special import masked
 from bayesest.inference.problem import Posterior, Uniforms
-from bayesest.priors.conjugate import arguments_as
+from bayesest.priors.conjugate import Pareto
 
 
 class Uniform(Distribution):
@@ -120,7 +120,7 @@ class Uniform(Distribution):
     def _pareto(self, stats: Arrays, priors: Priors) -> tuple[Array, Array, Array] | None:
         """The tightest ends, and the power at which the density falls with the width, less one."""
         lower, upper = self._tightest(stats, priors)
-        if arguments_as("Pareto", priors["upper"]) and priors["lower"].known_or(np.nan) == 0:
+        if isinstance(priors["upper"], Pareto) and priors["lower"].known_or(np.nan) == 0:
             return lower, np.maximum(upper, priors["upper"]["m"]), stats["count"] + priors["upper"]["alpha"]
         return (lower, upper, stats["count"] - 1) if are_flat(priors) else None
 

@@ -12,7 +12,7 @@ from bayesest.core.errors import DataError, ModelError, listed
 from bayesest.core.options import ESTIMATORS, choice
 from bayesest.families.base import Distribution, Vector
 from bayesest.learning.candidates import as_model
-from bayesest.priors.special import numeric
+from bayesest.priors.special import NormalInverseWishart, numeric
 
 COVARIANCES = ("full", "shared", "diagonal", "spherical")
 
@@ -30,7 +30,7 @@ def checked_family(classifier: Any, features: Iterable = ()) -> tuple[Any, Any]:
     if covariance == "full" or (covariance == "diagonal" and not isinstance(family, Vector)):
         return family, None
     joint = family.written.get("prior")
-    if family.joint_prior == "NormalInverseWishart" and (joint or (estimator == "ml" and not family.priors)):
+    if family.joint_prior is NormalInverseWishart and (joint or (estimator == "ml" and not family.priors)):
         return None, joint
     raise ModelError(
         f"covariance={covariance!r} does not apply to {family}. "

@@ -17,7 +17,7 @@ from bayesest.core.sample import Sample
 from bayesest.families.covariance import Elliptical, is_singular
 from bayesest.families.mvnormal import MvNormal
 from bayesest.families.normal import Normal
-from bayesest.priors.continuous import Univariate
+from bayesest.priors.conjugate import InverseGamma
 from bayesest.priors.multivariate import InverseWishart
 from bayesest.priors.special import Conditional
 
@@ -118,7 +118,7 @@ def fit_gaussians(
     if matrices:
         spread: Prior = InverseWishart(nu, np.eye(size) if scale is None else scale / area)
     else:  # The inverse Wishart's marginal for one variance.
-        spread = Univariate("InverseGamma", {"alpha": (nu - size + 1) / 2, "beta": 0.5})
+        spread = InverseGamma("InverseGamma", {"alpha": (nu - size + 1) / 2, "beta": 0.5})
     priors: Priors = {"mu": Conditional(np.zeros(()), np.array(kappa))}
     priors = (
         dict.fromkeys(("mu", "cov", "variance"), FLAT)

@@ -24,6 +24,7 @@ from bayesest.models.reader import Reader
 from bayesest.models.simulation import Simulator, stated
 from bayesest.priors.binding import shaped, split_joint
 from bayesest.priors.labelled import Labelled
+from bayesest.priors.special import Joint
 from bayesest.priors.spellings import as_prior, with_labels
 from bayesest.results.family_record import FamilyRecord
 from bayesest.results.fit import Fit
@@ -41,8 +42,8 @@ def keywords_of(cls: type) -> tuple[str, ...]:
 class Model(Reader, metaclass=jeffreys.TakesJeffreys):
     """A family with its priors. Each parameter is a keyword: left out, a number, or a prior."""
 
-    joint_prior: ClassVar[str | None] = None
-    """The name of the joint conjugate prior that ``prior=`` takes."""
+    joint_prior: ClassVar[type[Joint] | None] = None
+    """The joint conjugate prior that ``prior=`` takes."""
     priors: Priors
     written: dict[str, Any]
     _written_labels: tuple
@@ -76,8 +77,9 @@ class Model(Reader, metaclass=jeffreys.TakesJeffreys):
         written = options | priors
         if prior is not None:
             written["prior"] = joint = as_prior(spellings["prior"])
-            if joint.name != self.joint_prior or not all(each.is_flat for each in priors.values()):
-                other = f", or a {self.joint_prior}, which covers both parameters" if self.joint_prior else ""
+            kind = self.joint_prior
+            if not (kind and isinstance(joint, kind) and all(each.is_flat for each in priors.values())):
+                other = f", or a {kind.__name__}, which covers both parameters" if kind else ""
                 raise ModelError(
                     f'prior= takes "Jeffreys"{other}. '
                     "For separate priors, use the parameters' own keywords and leave prior= out."

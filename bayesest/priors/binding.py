@@ -4,7 +4,7 @@ from bayesest.core.errors import ModelError
 from bayesest.core.parameter import ORDERED, Parameter
 from bayesest.core.prior import Each, Prior, text_of
 from bayesest.priors.increasing import Increasing
-from bayesest.priors.special import Conditional
+from bayesest.priors.special import Conditional, Joint
 from bayesest.priors.spellings import named
 
 
@@ -21,7 +21,7 @@ def shaped(parameter: Parameter, prior: Prior, shape: tuple[int, ...]) -> Prior:
     return Increasing(list(prior.parts)) if parameter.domain is ORDERED and isinstance(prior, Each) else prior
 
 
-def split_joint(joint: Prior) -> tuple[Prior, Prior]:
+def split_joint(joint: Joint) -> tuple[Prior, Prior]:
     """A joint conjugate prior as that of the mean given the spread, and that of the spread."""
     mu, kappa, *rest = joint.args.values()
-    return Conditional(mu, kappa, joint), named(joint.name.removeprefix("Normal"), *rest)
+    return Conditional(mu, kappa, joint), named(joint.spread, *rest)

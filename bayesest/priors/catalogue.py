@@ -18,6 +18,8 @@ class Entry(NamedTuple):
     ndim: int = 0
     has_cdf: bool = True
     """Whether PyMC has its CDF, and so can truncate it."""
+    open_ends: bool = False
+    """Whether an infinite `lower` or `upper` is the same as leaving it out."""
 
     @property
     def arguments(self) -> list[str]:
@@ -53,8 +55,8 @@ CATALOGUE = {
     "SkewStudentT": Entry("a b mu sigma"),
     "StudentT": Entry("nu mu sigma"),
     "Triangular": Entry("lower c upper", "lower", "upper", "c"),
-    "Truncated": Entry("dist lower upper", "lower", "upper"),
-    "TruncatedNormal": Entry("mu sigma lower upper", "lower", "upper"),
+    "Truncated": Entry("dist lower upper", "lower", "upper", open_ends=True),
+    "TruncatedNormal": Entry("mu sigma lower upper", "lower", "upper", open_ends=True),
     "Uniform": Entry("lower upper", "lower", "upper"),
     "VonMises": Entry("mu kappa", -np.pi, np.pi, has_cdf=False),
     "Wald": Entry("mu lam alpha", "alpha"),

@@ -1,23 +1,37 @@
-"""Read a prior as a member of a conjugate family, for the families' closed forms."""
+"""The priors of one number that the families' closed forms recognise."""
 
-from collections.abc import Callable
-
-from bayesest.core.prior import Prior
-
-_SPECIAL_CASES: dict[tuple[str, str], Callable[..., tuple | None]] = {
-    ("Gamma", "Exponential"): lambda lam: (1, lam),
-    ("Gamma", "Flat"): lambda: (1, 0),
-    ("Gamma", "HalfFlat"): lambda: (1, 0),
-    ("Gamma", "LogFlat"): lambda power: (0, 0),
-    ("Gamma", "Power"): lambda power: (power + 1, 0),
-    ("Beta", "Power"): lambda power, complement: (power + 1, complement + 1),
-    ("Beta", "Flat"): lambda: (1, 1),
-    ("Beta", "Uniform"): lambda lower, upper: (1, 1) if (lower, upper) == (0, 1) else None,
-}
+from bayesest.core.prior import Pair
+from bayesest.priors.continuous import Univariate
 
 
-def arguments_as(family: str, prior: Prior) -> tuple | None:
-    """The arguments, in PyMC's order, with which the distribution `family` is this prior, if there are any."""
-    if convert := _SPECIAL_CASES.get((family, prior.name)):
-        return convert(**prior.args)
-    return tuple(prior.args.values()) if prior.name == family else None
+class Normal(Univariate):
+    def as_normal(self) -> Pair:
+        return self["mu"], self["sigma"]
+
+
+class Gamma(Univariate):
+    def as_gamma(self) -> Pair:
+        return self["alpha"], self["beta"]
+
+
+class Exponential(Univariate):
+    def as_gamma(self) -> Pair:
+        return 1, self["lam"]
+
+
+class Beta(Univariate):
+    def as_beta(self) -> Pair:
+        return self["alpha"], self["beta"]
+
+
+class Uniform(Univariate):
+    def as_beta(self) -> Pair | None:
+        return (1, 1) if (self["lower"], self["upper"]) == (0, 1) else None
+
+
+class InverseGamma(Univariate):
+    """Conjugate for a variance."""
+
+
+class Pareto(Univariate):
+    """Conjugate for a Uniform's upper end."""

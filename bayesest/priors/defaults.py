@@ -8,7 +8,8 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayesest.core.arrays import Array, Tensor, take_all
-from bayesest.core.prior import LIGHT_TAILED, Geometry, Prior
+from bayesest.core.prior import LIGHT_TAILED, Prior
+from bayesest.priors.conjugate import Normal
 from bayesest.priors.continuous import Continuous, Univariate
 
 WIDTHS, ERRORS = 3, 8
@@ -29,17 +30,21 @@ class _Batched(Continuous):
 
 
 class Default(_Batched, Univariate):
-    """A LogNormal or a Normal."""
-
-    @property
-    def geometry(self) -> Geometry:
-        return replace(LIGHT_TAILED, lower=0 if self.name == "LogNormal" else -np.inf, at_lower=np.inf)
+    """A Normal, of the parameter or of its log."""
 
     def default_marginals(self) -> dict[int, tuple[Array, Array]]:
         return {0: (self["mu"], self["sigma"])}
 
     def __repr__(self) -> str:
         return f"{self.name}({self['mu'][0]:.15g}, {self['sigma'][0]:g})"
+
+
+class DefaultNormal(Default, Normal):
+    geometry = replace(LIGHT_TAILED, at_lower=np.inf)
+
+
+class DefaultLogNormal(Default):
+    geometry = replace(DefaultNormal.geometry, lower=0)
 
 
 class JointDefault(_Batched):
@@ -79,7 +84,7 @@ def default(median: Array, sigma: Array) -> Prior:
     """For a positive parameter: weak on the log scale."""
     # Rounded, so that the text in a summary is the prior that was used.
     mu, sigma = np.log(np.atleast_1d(median)).round(1), np.atleast_1d(sigma).astype(float).round(1)
-    return Default("LogNormal", {"mu": mu, "sigma": sigma})
+    return DefaultLogNormal("LogNormal", {"mu": mu, "sigma": sigma})
 
 
 def default_scale(estimate: Array, log_se: Array) -> Prior:
@@ -94,7 +99,7 @@ def default_real(mu: Array, sigma: Array) -> Prior:
     rounded = (
         [round(float(x), n) + 0.0 for x, n in zip(each, digits.tolist(), strict=True)] for each in (mu, sigma)
     )
-    return Default("Normal", dict(zip(("mu", "sigma"), map(np.array, rounded), strict=True)))
+    return DefaultNormal("Normal", dict(zip(("mu", "sigma"), map(np.array, rounded), strict=True)))
 
 
 def default_vector(mu: Array, spread: Array) -> Prior:

@@ -10,7 +10,7 @@ from pytensor.graph import vectorize_graph
 from scipy import stats
 
 from bayesest.backends.evaluator import symbol, unchecked
-from bayesest.core.arrays import Array, Tensor
+from bayesest.core.arrays import Array, Arrays, Tensor
 from bayesest.core.errors import ModelError
 from bayesest.core.parameter import COVARIANCE, REAL, SIMPLEX, Parameter
 from bayesest.core.prior import LIGHT_TAILED, Geometry, Prior
@@ -45,6 +45,10 @@ class Multivariate(Continuous):
         return self._evaluate("density", graph, values)
 
 
+class MvNormal(Multivariate):
+    """Conjugate for a mean vector, or for coefficients."""
+
+
 class MvStudentT(Multivariate):
     @property
     def geometry(self) -> Geometry:
@@ -67,6 +71,12 @@ class Dirichlet(Multivariate):
 
 
 class Wishart(Multivariate):
+    @classmethod
+    def own_arguments(cls, given: Arrays) -> Arrays:
+        """PyMC's conversion would round nu down."""
+        is_whole = given.keys() == {"nu", "V"}
+        return {"nu": given["nu"], "scale_chol": np.linalg.cholesky(given["V"])} if is_whole else given
+
     @property
     def geometry(self) -> Geometry:
         return replace(LIGHT_TAILED, at_lower=float(self["nu"] - self.shape[0] - 1) / 2)

@@ -9,7 +9,7 @@ from scipy import special
 
 from bayesest.core.arrays import Array, Tensor
 from bayesest.core.parameter import Parameter
-from bayesest.core.prior import Geometry, Prior
+from bayesest.core.prior import Geometry, Pair, Prior
 
 JEFFREYS = "Jeffreys prior"
 """The name of its potential in a PyMC model."""
@@ -43,6 +43,12 @@ class Power(Improper):
         if "complement" in self.args:
             return Geometry(0.0, 1.0, power, float(self["complement"]))
         return Geometry(0.0, at_lower=power, tail=-power)
+
+    def as_gamma(self) -> Pair | None:
+        return None if "complement" in self.args else (self["power"] + 1, 0)
+
+    def as_beta(self) -> Pair | None:
+        return (self["power"] + 1, self["complement"] + 1) if "complement" in self.args else None
 
     def logp(self, value: Tensor, numbers: Iterator[Tensor]) -> Tensor:
         logp = next(numbers) * pt.log(value)

@@ -1,6 +1,6 @@
 """Candidates and the joint conjugate priors, and the checks of a prior's arguments."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -97,6 +97,9 @@ class OneOf(TakesLabels, Prior):
 class Joint(TakesLabels, Prior):
     """A conjugate prior of a mean and a spread. Its arguments are mu, kappa, and those of the spread's prior."""
 
+    spread: ClassVar[str]
+    """The name of that prior."""
+
     def check_suits(self, parameter: Parameter) -> None:
         raise ModelError(f"{self.name} is a joint prior. Pass it as prior=, not as {parameter.name}=.")
 
@@ -133,6 +136,8 @@ class NormalInverseGamma(Joint):
     {'mu': 2.25, 'variance': 2.475}
     """
 
+    spread = "InverseGamma"
+
     def __init__(self, mu: Any, kappa: Any, alpha: float, beta: float) -> None:
         args = {
             "mu": numeric("The mu of NormalInverseGamma", mu, (0, 1), -np.inf),
@@ -148,6 +153,8 @@ class NormalInverseWishart(Joint):
 
     ``cov ~ InverseWishart(nu, scale)`` and ``mean | cov ~ MvNormal(mu, cov / kappa)``.
     """
+
+    spread = "InverseWishart"
 
     def __init__(self, mu: Any, kappa: float, nu: float, scale: Any) -> None:
         args = {

@@ -6,24 +6,25 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from pytensor.compile import SharedVariable
-from pytensor.graph import Constant, Variable, graph_inputs
-from pytensor.tensor.random.type import RandomGeneratorType
+from pytensor.graph import Variable
 
-from bayesest.backends.evaluator import Evaluator
-from bayesest.core.arrays import Array, Tensor
+from bayesest.core.arrays import Array
 from bayesest.core.errors import ModelError, listed, unknown
-from bayesest.core.prior import FLAT, Each, Flat, HalfFlat, Known, Prior, each
+from bayesest.core.prior import FLAT, Each, Known, Prior, each
 from bayesest.core.threads import building_graphs
 from bayesest.priors import special
 from bayesest.priors.catalogue import ALIASES, CATALOGUE
-from bayesest.priors.composite import Mixture, Truncated
-from bayesest.priors.continuous import Interpolated, Univariate
 from bayesest.priors.correlation import LKJ
 from bayesest.priors.grammar import Call, parse
 from bayesest.priors.labelled import Labelled, labelled
-from bayesest.priors.multivariate import Dirichlet, InverseWishart, Multivariate, MvStudentT, Wishart
+from bayesest.priors.multivariate import (
+    InverseWishart,
+    Multivariate,
+    MvNormal,
+)
+from bayesest.priors.pymc_priors import from_pymc, value_of
 from bayesest.priors.random_variable import PriorRV
+from bayesest.priors.records import NESTED, argument_names, class_of, records_of, stacked, whole
 from bayesest.priors.reference import Jeffreys, LogFlat
 from bayesest.priors.special import numeric
 
@@ -32,13 +33,15 @@ _OWN: dict[str, Any] = {
     for cls in (special.OneOf, special.NormalInverseGamma, special.NormalInverseWishart, InverseWishart, LKJ)
 } | {"LogFlat": LogFlat, "Jeffreys": lambda: Jeffreys()}
 """Priors that PyMC lacks, whose classes take their arguments as written."""
-_CLASSES = {
-    cls.__name__: cls
-    for cls in (Flat, HalfFlat, Interpolated, Truncated, Mixture, Dirichlet, MvStudentT, Wishart)
+_PRELIZ: dict[str, Callable[[Any, dict], dict]] = {
+    "Truncated": lambda x, _: {"dist": x.dist, "lower": x.lower, "upper": x.upper},
+    "Mixture": lambda x, _: {"w": x.weights, "comp_dists": list(x.dist)},
+    "Dirichlet": lambda x, _: {"a": x.params[0]},
+    "AsymmetricLaplace": lambda _, own: (
+        own | {"b": 1 / numeric("The b of AsymmetricLaplace", own["b"], above=0)}
+    ),
 }
-_NESTED = ("dist", "comp_dists")
-_LISTS = ("w", "comp_dists", "x_points", "pdf_points")
-"""Arguments whose last axis belongs to one distribution. Any other axis runs over a vector's elements."""
+"""PyMC's arguments, from a PreliZ distribution and its own, where they differ. Its b is a scale, and PyMC's a rate."""
 _PROBES, _LOGP_TOLERANCE = 5, 1e-3
 """A conversion is checked at this many points. The tolerance lets single-precision arguments pass."""
 
@@ -57,12 +60,12 @@ def as_prior(spelling: Any) -> Prior:
     if isinstance(spelling, Variable) and isinstance(getattr(spelling.owner, "op", None), PriorRV):
         return spelling.owner.op.prior
     if isinstance(spelling, Variable):
-        return _checked(_from_pymc(spelling), lambda x: _evaluated(pm.logp(spelling, x)))
+        return _checked(from_pymc(spelling), lambda x: value_of(pm.logp(spelling, x)))
     if hasattr(spelling, "as_prior") and not isinstance(spelling, type):
         return spelling.as_prior()
     if type(spelling).__module__.startswith("preliz."):
         prior = _from_preliz(spelling)
-        if type(prior) is Multivariate:  # PreliZ's MvNormal takes a covariance of mixed units for singular.
+        if isinstance(prior, MvNormal):  # PreliZ's takes a covariance of mixed units for singular.
             return prior
         return _checked(prior, lambda points: [spelling.logpdf(x) for x in points])
     if isinstance(spelling, list | tuple) and not all(map(_is_numeric, spelling)):
@@ -101,15 +104,13 @@ def named(name: str, /, *args: Any, **kwargs: Any) -> Prior:
             **_bind(name, list(inspect.signature(_OWN[name]).parameters), args, kwargs, _OWN[name])
         )
     build = getattr(pm, name).dist
-    given = _bind(name, _signature(name), args, kwargs, build)
-    given = {key: _argument(name, key, value) for key, value in given.items()}
-    if name == "Wishart" and given.keys() == {"nu", "V"}:  # PyMC would round nu down.
-        given["scale_chol"] = np.linalg.cholesky(given.pop("V"))
-    if name in CATALOGUE and (set(given) == set(CATALOGUE[name].arguments) or set(given) & set(_NESTED)):
-        return _whole(_records(name, given))
+    given = _bind(name, argument_names(name), args, kwargs, build)
+    given = class_of(name).own_arguments({key: _argument(name, key, value) for key, value in given.items()})
+    if name in CATALOGUE and (set(given) == set(CATALOGUE[name].arguments) or set(given) & set(NESTED)):
+        return whole(records_of(name, given))
     try:
         with np.errstate(all="ignore"):
-            return _from_pymc(build(**given))
+            return from_pymc(build(**given))
     except (TypeError, ValueError, AssertionError, NotImplementedError) as error:
         raise ModelError(f"{name} cannot take these arguments: {error}") from None
 
@@ -117,26 +118,13 @@ def named(name: str, /, *args: Any, **kwargs: Any) -> Prior:
 def _argument(name: str, key: str, value: Any) -> Array:
     """An argument as an array: of records if it is a distribution, else of numbers."""
     if key == "comp_dists" and isinstance(value, list) and len(value) > 1:
-        return _stacked([_argument(name, "dist", component) for component in value])
-    if key in _NESTED:
+        return stacked([_argument(name, "dist", component) for component in value])
+    if key in NESTED:
         prior = as_prior(value[0] if isinstance(value, list) and len(value) == 1 else value)
         return np.array(prior.parts if isinstance(prior, Each) else prior, dtype=object)
-    if name in ("MvNormal", "MvStudentT", "Wishart") and key in ("cov", "tau", "scale", "Sigma", "V"):
+    if issubclass(class_of(name), Multivariate) and key in ("cov", "tau", "scale", "Sigma", "V"):
         return special.covariance(f"The {key} of {name}", value)
     return numeric(f"The {key} of {name}", value)
-
-
-def _stacked(components: list[Array]) -> Array:
-    if len({component.shape for component in components} - {(), (1,)}) > 1:
-        raise ModelError(
-            "The components of Mixture must be for single numbers, or for vectors of one length."
-        )
-    return np.stack(np.broadcast_arrays(*components), axis=-1)
-
-
-def _signature(name: str) -> list[str]:
-    parameters = inspect.signature(getattr(pm, name).dist).parameters
-    return [key for key in parameters if key not in ("args", "kwargs", "max_n_steps")]
 
 
 def _bind(name: str, names: list[str], args: tuple, kwargs: dict[str, Any], like: Any) -> dict[str, Any]:
@@ -152,60 +140,6 @@ def _bind(name: str, names: list[str], args: tuple, kwargs: dict[str, Any], like
     except TypeError as error:
         raise ModelError(f"{name} is {error}. It takes: {listed(names)}.") from None
     return given
-
-
-def _records(name: str, given: dict[str, Array]) -> Array:
-    """An array with a record for each element. The arguments broadcast, as they do in PyMC."""
-    if CATALOGUE[name].ndim:
-        return np.array(_record(name, given), dtype=object)
-    given = {key: np.atleast_1d(value) if key in _LISTS else value for key, value in given.items()}
-    cores = {key: value.shape[-1:] if key in _LISTS else () for key, value in given.items()}
-    try:
-        shape = np.broadcast_shapes(*(v.shape[: v.ndim - len(cores[key])] for key, v in given.items()))
-    except ValueError:
-        raise ModelError(f"The arguments of {name} must be numbers, or lists of one length.") from None
-    records = np.empty(shape, dtype=object)
-    for index in np.ndindex(shape):
-        element: dict[str, Any] = {
-            key: np.broadcast_to(v, shape + cores[key])[*index, ...] for key, v in given.items()
-        }
-        for key in element.keys() & _NESTED:
-            element[key] = tuple(element[key]) if key in _LISTS else element[key].item()
-        records[index] = _record(name, element)
-    return records
-
-
-def _whole(records: Array) -> Prior:
-    """One prior from an array of records."""
-    if records.ndim > 1 or not records.size or (records.ndim and isinstance(records[0], Multivariate)):
-        raise ModelError(
-            f"A prior is for one number, one vector or one covariance matrix. "
-            f"This is a batch of distributions with shape {records.shape}."
-        )
-    return each(list(records)) if records.ndim else records.item()
-
-
-def _record(name: str, given: dict[str, Any]) -> Prior:
-    """The checked record for a catalogue entry with its own arguments."""
-    order = _signature(name)
-    args = {
-        k: given[k]
-        for k in order
-        if k in given and not (k in ("lower", "upper") and _is_open(name, given[k]))
-    }
-    positional = next((i for i, (a, b) in enumerate(zip(args, order, strict=False)) if a != b), len(args))
-    for key, value in args.items():
-        if key not in _NESTED:
-            numeric(f"The {key} of {name}", value.tolist(), above=-np.inf)
-    if list(args) == ["dist"]:  # Truncated, with both ends open.
-        return args["dist"]
-    prior = _CLASSES.get(name, Multivariate if CATALOGUE[name].ndim else Univariate)(name, args, positional)
-    prior.validate()
-    return prior
-
-
-def _is_open(name: str, end: Any) -> bool:
-    return name.startswith("Truncated") and bool(np.isinf(end).all())
 
 
 def _checked(prior: Prior, own_logpdf: Callable[[Array], Any]) -> Prior:
@@ -230,66 +164,6 @@ def _checked(prior: Prior, own_logpdf: Callable[[Array], Any]) -> Prior:
     return prior
 
 
-def _from_pymc(variable: Tensor) -> Prior:
-    records = _pymc_records(variable)
-    return _whole(records.reshape(()) if records.shape == (1,) else records)
-
-
-def _pymc_records(variable: Tensor) -> Array:
-    node = variable.owner
-    op = node and node.op
-    name = next((n for n in CATALOGUE if type(op) is getattr(getattr(pm, n, None), "rv_type", None)), None)
-    if str(op).startswith("LogitNormal"):  # PyMC builds it as a CustomDist.
-        name = "LogitNormal"
-    if name is None:
-        raise ModelError(
-            f"{op or variable} cannot be a prior here. Use one of PyMC's continuous distributions, "
-            "as in pm.Normal.dist(0, 1), or write the whole model in PyMC and use be.from_pymc."
-        )
-    given = {}
-    if name == "Mixture":
-        _, weights, *components = node.inputs
-        parts = [_pymc_records(component) for component in components]
-        given = {"w": _constant(weights), "comp_dists": _stacked(parts) if len(parts) > 1 else parts[0]}
-    elif name == "Truncated":
-        *inputs, lower, upper = node.inputs
-        inner = _pymc_records(op.base_rv_op.make_node(*inputs).default_output())
-        given = {"dist": inner, "lower": _constant(lower), "upper": _constant(upper)}
-    else:
-        for key, tensor in zip(CATALOGUE[name].inputs.split(), op.dist_params(node), strict=True):
-            value = _constant(tensor)
-            if key.startswith("1/"):
-                value = np.vectorize(lambda x: float(f"{1 / x:.15g}") if x else np.inf)(value)
-            if key != "_":
-                given[key.removeprefix("1/")] = value
-    records = _records(name, given)
-    shape = variable.type.shape[: variable.ndim - CATALOGUE[name].ndim]
-    if None in shape:
-        shape = tuple(map(int, _evaluated(variable.shape)[: len(shape)]))
-    try:
-        return np.broadcast_to(records, shape)
-    except ValueError:
-        raise ModelError(f"The arguments of this {name} do not fit its shape, {shape}.") from None
-
-
-def _constant(tensor: Tensor) -> Array:
-    for variable in graph_inputs([tensor]):
-        if isinstance(variable.type, RandomGeneratorType) or not isinstance(
-            variable, Constant | SharedVariable
-        ):
-            raise ModelError(
-                "A prior's arguments must be numbers. For a hierarchical model, use be.from_pymc."
-            )
-    return _evaluated(tensor)
-
-
-def _evaluated(tensor: Tensor) -> Array:
-    shared = [variable for variable in graph_inputs([tensor]) if isinstance(variable, SharedVariable)]
-    return np.array(
-        Evaluator(shared, [tensor])(*(variable.get_value() for variable in shared))[0], dtype=float
-    )
-
-
 def _from_preliz(distribution: Any) -> Prior:
     name = type(distribution).__name__
     if name not in (*CATALOGUE, *ALIASES):
@@ -299,13 +173,5 @@ def _from_preliz(distribution: Any) -> Prior:
         )
     if not distribution.is_frozen:
         raise ModelError(f"The PreliZ {name} has no parameter values yet.")
-    if name == "Truncated":
-        return named(name, distribution.dist, distribution.lower, distribution.upper)
-    if name == "Mixture":
-        return named(name, distribution.weights, list(distribution.dist))
-    if name == "Dirichlet":
-        return named(name, *distribution.params)
-    given = dict(zip(distribution.param_names, distribution.params, strict=True))
-    if name == "AsymmetricLaplace":  # PreliZ's b is a scale, and PyMC's a rate.
-        given["b"] = 1 / numeric("The b of AsymmetricLaplace", given["b"], above=0)
-    return named(name, **given)
+    given = dict(zip(distribution.param_names, distribution.params, strict=False))
+    return named(name, **_PRELIZ[name](distribution, given) if name in _PRELIZ else given)

@@ -20,7 +20,8 @@ from bayesest.families.rate import Rate
 from bayesest.families.trials import Trials
 from bayesest.inference.problem import Intervals
 from bayesest.models.base import Model
-from bayesest.priors.continuous import Univariate
+from bayesest.priors.composite import Composite
+from bayesest.priors.continuous import Interpolated, Univariate
 from bayesest.priors.special import OneOf
 from bayesest.results.bootstrap import refit
 from bayesest.results.prior_summaries import scalar_priors
@@ -44,7 +45,8 @@ def _testable(prior: Prior) -> bool:
 
 
 def _is_unimodal(prior: Prior) -> bool:
-    return type(prior) is Univariate and max(prior.geometry.at_lower, prior.geometry.at_upper) >= 0
+    is_plain = isinstance(prior, Univariate) and not isinstance(prior, Composite | Interpolated)
+    return is_plain and max(prior.geometry.at_lower, prior.geometry.at_upper) >= 0
 
 
 def _refitted(

@@ -15,7 +15,7 @@ from bayesest.families.quadratic import minimise
 from bayesest.families.rate import Rate, gamma_update
 from bayesest.families.shares import Shares
 from bayesest.families.trials import Trials
-from bayesest.priors.conjugate import arguments_as
+from bayesest.priors.conjugate import Beta, InverseGamma
 from bayesest.priors.multivariate import Dirichlet
 from bayesest.priors.special import Conditional
 
@@ -58,12 +58,12 @@ def _gaussian(family: Gaussian, problem: FamilyProblem) -> Iterator[float]:
             spread = np.sqrt(noise["beta"] / noise["alpha"] * (1 / prior["kappa"] + leverage))
             gap = fit.centre[0, i] - np.broadcast_to(prior["mu"], len(leverages))[i]
             yield 2 * stats.t.sf(abs(gap) / spread, 2 * noise["alpha"])
-        elif arguments_as("Normal", prior) and noise.is_known:
+        elif prior.as_normal() and noise.is_known:
             spread = np.hypot(prior["sigma"], family.sd(problem.fixed) * np.sqrt(leverage))
             yield 2 * stats.norm.sf(abs(fit.centre[0, i] - prior["mu"]) / spread)
         elif not prior.is_known:
             yield np.nan
-    if arguments_as("InverseGamma", noise) and family.power == 2:
+    if isinstance(noise, InverseGamma) and family.power == 2:
         df = problem.stats["count"][0] - fit.rank[0]
         yield _of_ratio(df / 2, noise["alpha"], fit.rss[0] / 2 / noise["beta"])
     elif not noise.is_known:
@@ -80,7 +80,7 @@ def exact_p_values(problem: FamilyProblem, ml: Array) -> Array:
     elif isinstance(family, Shares) and isinstance(prior, Dirichlet):
         marginals = (stats.betabinom(seen["totals"].sum(), a, prior["a"].sum() - a) for a in prior["a"])
         found[:] = list(map(_of_count, marginals, seen["totals"]))
-    elif isinstance(family, Trials) and prior.name == "Beta":
+    elif isinstance(family, Trials) and isinstance(prior, Beta):
         if isinstance(family, Geometric):
             total = stats.betanbinom(seen["successes"], prior["alpha"], prior["beta"])
         else:
