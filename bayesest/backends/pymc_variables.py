@@ -1,4 +1,4 @@
-"""Read a PyMC random variable's distribution and arguments, for which PyMC has no public call."""
+"""What PyMC has no public call for: a variable's distribution and arguments, and a model less its initial values."""
 
 from collections.abc import Iterable
 
@@ -25,3 +25,10 @@ def arguments(variable: Tensor) -> list[Tensor | list[Tensor]]:
         *inputs, lower, upper = node.inputs
         return [[node.op.base_rv_op.make_node(*inputs).default_output()], lower, upper]
     return list(node.op.dist_params(node))
+
+
+def without_initial_values(model: pm.Model) -> pm.Model:
+    """It shares all else with the model."""
+    bare = object.__new__(pm.Model)
+    vars(bare).update(vars(model), rvs_to_initial_values=dict.fromkeys(model.free_RVs))
+    return bare

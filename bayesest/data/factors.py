@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
+from bayesest.backends.formulaic_calls import with_state
 from bayesest.core.errors import DataError, ModelError, listed, unknown
 from bayesest.data.columns import folded, require
 from bayesest.data.expression import (
@@ -177,11 +178,12 @@ def _evaluate(node: ast.expr, values: Mapping[str, Any], state: State) -> Any:
         takes_labels = function in ("I", *_CATEGORICAL)
         arguments.insert(0, _evaluate(given[0], values, state) if takes_labels else numeric(given[0]))
     options = {str(k.arg): value for k, value in zip(node.keywords, arguments[len(node.args) :], strict=True)}
+    call = _CALLS[function]
     if function in _STATEFUL:
-        options["_state"] = state.setdefault(ast.unparse(node), {})
+        call = with_state(call, state.setdefault(ast.unparse(node), {}))
     elif function in _CATEGORICAL:
         _require_known(arguments[0], options.get("levels"), state.setdefault(ast.unparse(node), {}))
-    return _CALLS[function](*arguments[: len(node.args)], **options)
+    return call(*arguments[: len(node.args)], **options)
 
 
 def _require_known(values: Any, declared: list | None, state: dict[str, Any]) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, SimpleFormula
-from formulaic.parser import DefaultFormulaParser
+from formulaic import SimpleFormula
 
+from bayesest.backends import formulaic_calls
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError
 from bayesest.data.columns import find, require
@@ -73,9 +73,8 @@ class Coding:
     def categories(self) -> dict[str, list]:
         """The levels of each categorical factor, by its label."""
         return {
-            self.factors[alias].label: [str(level).removeprefix(ESCAPE) for level in state["categories"]]
-            for alias, (_, state) in self.spec.encoder_state.items()
-            if "categories" in state
+            self.factors[alias].label: [str(level).removeprefix(ESCAPE) for level in levels]
+            for alias, levels in formulaic_calls.levels_in(self.spec).items()
         }
 
 
@@ -129,9 +128,9 @@ class Terms:
         factors = dict(self.written)
         dot = [_alias(Factor.of_column(name), factors) for name in others]
         try:
-            if _most_terms(DefaultFormulaParser().get_ast(self._aliased), len(dot)) > 20 * MAX_COLUMNS:
+            if formulaic_calls.most_terms(self._aliased, len(dot)) > 20 * MAX_COLUMNS:
                 raise too_many
-            formula = Formula.from_spec(self._aliased, context={"__formulaic_variables_available__": dot})
+            formula = formulaic_calls.expanded(self._aliased, dot)
         except ModelError:
             raise
         except Exception as error:  # Its parser lets Python's own errors through.
@@ -142,7 +141,7 @@ class Terms:
             raise ModelError(
                 f"The formula needs one list of terms, with at least one in it, unlike {self.text!r:.100}."
             )
-        used = [f.expr for term in formula for f in term.factors if f.eval_method.value != "literal"]
+        used = formulaic_calls.factors_in(formula)
         if not set(used) <= set(factors):
             raise ModelError(f"Cannot read the formula {self.text!r:.100}.")
         return formula, {alias: factors[alias] for alias in used}
@@ -252,28 +251,9 @@ def _names(factors: Mapping[str, Factor], available: Any = ()) -> tuple[str, ...
     return tuple(dict.fromkeys((*(name for factor in factors.values() for name in factor.names), *optional)))
 
 
-def _most_terms(tree: Any, dot: int) -> float:
-    """A bound on the work of expanding formulaic's tree, found without expanding it."""
-    nodes = [tree]
-    size: dict[int, float] = {}
-    for node in nodes:
-        nodes.extend(getattr(node, "args", ()))
-    for node in reversed(nodes):
-        sizes = [size[id(arg)] for arg in getattr(node, "args", ())] or [1.0]
-        symbol = node.operator.symbol if hasattr(node, "operator") else "+"
-        if symbol == ".":
-            size[id(node)] = max(dot, 1)
-        elif symbol in ("**", "^"):
-            power = getattr(node.args[1], "token", "")
-            size[id(node)] = max(sizes[0], 2) ** min(int(power[:3]) if power.isdecimal() else 1, 20)
-        else:
-            size[id(node)] = min(1e9, math.prod(sizes) * (symbol not in "+-") + sum(sizes) * (symbol != ":"))
-    return max(size.values())
-
-
 def _check_size(formula: SimpleFormula, factors: Mapping[str, Factor], values: Mapping[str, Any]) -> None:
     def width(alias: str) -> int:
-        value = getattr(values[alias], "__wrapped__", values[alias])
+        value = formulaic_calls.unwrapped(values[alias])
         if isinstance(value, dict):
             return len(value)
         if factors[alias].categorical or hasattr(value, "cat"):

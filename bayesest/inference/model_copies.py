@@ -1,11 +1,13 @@
 """Copies of a user's PyMC model: as it stands, and with flat priors."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import pymc as pm
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.graph import graph_replace
 
+from bayesest.backends.pymc_variables import without_initial_values
 from bayesest.core.arrays import Tensor, Tensors
 from bayesest.core.threads import building_graphs
 from bayesest.core.variables import Variable
@@ -35,14 +37,12 @@ class _FixedTransform(pm.distributions.transforms.Transform):
 
 def copied(model: pm.Model) -> pm.Model:
     """A copy with its own data, where PyMC can make one. It has no initial values, which PyMC cannot copy."""
-    bare = object.__new__(pm.Model)
-    vars(bare).update(vars(model), rvs_to_initial_values=dict.fromkeys(model.free_RVs))
-    try:
-        own = freeze_dims_and_data(bare, dims=[], data=[])
-    except (NotImplementedError, ValueError):
-        return model
-    own.free_RVs.sort(key=lambda rv: model.free_RVs.index(model[rv.name]))  # Copying reorders them.
-    return own
+    for prepared in (without_initial_values, lambda model: model):
+        with suppress(Exception):  # Such as changed internals, or a model that PyMC refuses to copy.
+            own = freeze_dims_and_data(prepared(model), dims=[], data=[])
+            own.free_RVs.sort(key=lambda rv: model.free_RVs.index(model[rv.name]))  # Copying reorders them.
+            return own
+    return model
 
 
 def _flat(source: pm.Model, variables: Iterable[Variable]) -> Tensors:

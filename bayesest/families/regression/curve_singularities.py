@@ -10,16 +10,13 @@ from functools import reduce
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile.ops import ViewOp, view_op
 from pytensor.gradient import disconnected_grad
-from pytensor.graph.replace import _vectorize_node, _vectorize_not_needed
 
+from bayesest.backends.dispatch import view
 from bayesest.core.arrays import Array, Tensor
 
 _ADDITIVE = (operator.add, operator.sub, operator.neg)
 """Their derivatives are finite everywhere."""
-
-_vectorize_node.register(ViewOp, _vectorize_not_needed)  # By default PyTensor would loop in Python.
 
 
 def tensor_step(function: Callable[..., Tensor], *operands: Tensor) -> Tensor:
@@ -35,7 +32,7 @@ def tensor_step(function: Callable[..., Tensor], *operands: Tensor) -> Tensor:
 
     def shielded(x: Tensor) -> Tensor:
         """The view keeps PyTensor from moving the function inside the switch before it differentiates."""
-        return view_op(pt.switch(singular, disconnected_grad(x), x))
+        return view(pt.switch(singular, disconnected_grad(x), x))
 
     return function(*(shielded(x) if isinstance(x, pt.TensorVariable) else x for x in operands))
 
