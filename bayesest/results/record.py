@@ -217,7 +217,7 @@ class Record(ABC):
 
     @np.errstate(all="ignore")
     def derived_estimates(
-        self, function: Callable[[Array], Array], width: int, costly: bool = False
+        self, function: Callable[[Array], Array], width: int, search_tails: bool = True, costly: bool = False
     ) -> Estimates:
         """The modes' values, and the draws' with their mean. The tails are searched only where that is quick."""
         found, problem = Estimates.empty(1, width), self.problem
@@ -230,13 +230,13 @@ class Record(ABC):
         orders = diagnostics.tail_orders(drawn)
         moments = np.vstack([drawn.mean(0), np.full((2, width), np.nan)])
         smooth = problem and not (problem.candidates or problem.discrete or problem.is_hierarchy)
-        if smooth and problem.dimension <= MOST_SEARCHED:
+        if search_tails and smooth and problem.dimension <= MOST_SEARCHED:
             own, rng = slice(problem.width), generator_for(self.settings.random_seed, self.draws())
             of_own = lambda packed: function(self.extended(packed))  # noqa: E731
             orders, moments = expectations.moments(
                 problem, of_own, self.draws()[:, own], drawn, self.estimates.orders[0, own], rng, costly
             )
-        else:
+        elif search_tails:
             orders = np.minimum(
                 orders, expectations.inherited(function, self.draws(), self.estimates.orders[0])
             )
