@@ -1,7 +1,7 @@
 """SciPy's incomplete gamma and beta ratios as PyTensor operations with quick gradients.
 
 PyTensor lacks `betaincc`, and its gradients of the others are series that are summed element by element and
-give up for large shapes. These take differences of the ratio's log, which is nearly linear in the tails.
+give up for large shapes. Along a shape, these take differences of the ratio's log, which is nearly linear in the tails.
 """
 
 from pkgutil import resolve_name
@@ -21,6 +21,8 @@ _LEAST = 1e-300
 class _Ratio(ps.ScalarOp):
     nfunc_spec: tuple[str, int, int]
     """The function that the evaluator and numba call."""
+    sign = 1
+    """That of the slope along the last argument."""
 
     def impl(self, *inputs: float) -> float:
         return resolve_name(self.nfunc_spec[0])(*inputs)
@@ -41,14 +43,18 @@ class _Ratio(ps.ScalarOp):
         return [gradients[0] * outputs[0] * slope(index, _STEP * scale) for index, scale in scales]
 
 
-class _UpperGamma(_Ratio):
-    nin, nfunc_spec = 2, ("scipy.special.gammaincc", 2, 1)
+class LowerGamma(_Ratio):
+    nin, nfunc_spec = 2, ("scipy.special.gammainc", 2, 1)
 
     def scales(self, *inputs: Tensor) -> list[Tensor]:
         return [x / ps.sqrt(1 + inputs[0]) for x in inputs]
 
 
-class _LowerBeta(_Ratio):
+class UpperGamma(LowerGamma):
+    sign, nfunc_spec = -1, ("scipy.special.gammaincc", 2, 1)
+
+
+class LowerBeta(_Ratio):
     nin, nfunc_spec = 3, ("scipy.special.betainc", 3, 1)
 
     def scales(self, *inputs: Tensor) -> list[Tensor]:
@@ -56,14 +62,22 @@ class _LowerBeta(_Ratio):
         return [size / ps.sqrt(1 + ps.minimum(a, b)) for size in (a, b, x * (1 - x))]
 
 
-class _UpperBeta(_LowerBeta):
-    nfunc_spec = ("scipy.special.betaincc", 3, 1)
+class UpperBeta(LowerBeta):
+    sign, nfunc_spec = -1, ("scipy.special.betaincc", 3, 1)
 
 
-gammaincc, betainc, betaincc = (Elemwise(op()) for op in (_UpperGamma, _LowerBeta, _UpperBeta))
+class Tail(Elemwise):
+    """One of those over arrays. Along its last argument, the slope is a density and needs no differences."""
+
+    def density(self, *inputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _bgrad(self, inputs: list[Tensor], outputs: list[Tensor], ograds: list[Tensor]) -> list[Tensor]:
+        *shapes, _ = super()._bgrad(inputs, outputs, ograds)
+        return [*shapes, ograds[0] * self.scalar_op.sign * self.density(*inputs)]
 
 
 def has_ratio(graph: Tensor) -> bool:
-    """Whether a graph holds one of these, whose gradient costs nine times as much as its value."""
+    """Whether a graph holds one of these, whose gradient costs five times as much as its value."""
     ops = (x.owner.op for x in ancestors([graph]) if x.owner)
     return any(isinstance(getattr(op, "scalar_op", None), _Ratio) for op in ops)

@@ -1,6 +1,6 @@
 """The likelihood of censored and truncated rows, for any univariate family."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,8 @@ _NARROW = 1e-3
 """An interval that holds less than this share of its tail is integrated, since subtracting would cancel."""
 _NODES = (0.5 - 12**-0.5, 0.5 + 12**-0.5)
 """Gauss's two-point rule, whose error there is about the fourth power of that share."""
-_PARTS = ("exact", "censored", "truncated")
+_PARTS = ("exact", "censored", "left", "truncated")
+"""Rows that are censored on the left stand apart from those on the right, so that each needs one tail only."""
 
 
 def _finite(y: Tensor) -> Tensor:
@@ -74,6 +75,19 @@ def closed_ends(sample: Sample) -> tuple[str, ...]:
     )
 
 
+def by_kind(sample: Sample) -> Iterator[tuple[Array, Sample]]:
+    """One data set's rows, split so that none pays for a density or a tail that only others need."""
+    if sample.censored is None:
+        yield np.arange(sample.rows), sample
+        return
+    lower, upper = (end[0] for end in sample.ends)
+    kinds = np.select([lower == upper, np.isinf(lower), np.isinf(upper)], [0, 1, 2], 3)
+    for kind in np.unique(kinds):
+        part = sample.select(rows := np.flatnonzero(kinds == kind))
+        window = {name: end for name, end in part.bounds.items() if name not in ("lower", "upper")}
+        yield rows, part if kind else replace(part, bounds=window)
+
+
 def pointwise(family: Family, args: Tensors, y: Tensor, bounds: Tensors, closed: tuple[str, ...]) -> Tensor:
     """The log-likelihood of each row, with any of a sample's bounds, given its `closed_ends`."""
 
@@ -107,6 +121,9 @@ def reduce(family: Family, sample: Sample) -> Arrays:
     if censored is not None and censored.any():
         if not censored.all():
             parts["exact"] = _shortcuts(family).reduce(family, _rows(plain, ~censored))
+        left, right = np.isinf(lower) & np.isfinite(upper), np.isinf(upper)
+        if left.any() and right.any() and (censored == left | right).all():
+            parts["left"], censored = _distinct_bounds(plain, left, lower, upper), right
         parts["censored"] = _distinct_bounds(plain, censored, lower, upper)
     if (truncated := np.isfinite(start) | np.isfinite(stop)).any():
         parts["truncated"] = _distinct_bounds(plain, truncated, start, stop)
@@ -153,13 +170,15 @@ def is_complete(stats: Arrays) -> bool:
 
 def loglik(family: Family, values: Tensors, stats: Tensors) -> Tensor:
     """From what `reduce` gave."""
-    exact, censored, truncated = (under_prefix(f"{part} ", stats) for part in _PARTS)
+    exact, censored, left, truncated = (under_prefix(f"{part} ", stats) for part in _PARTS)
 
     def total(rows: Tensors) -> Tensor:
         weights, lower, upper = (rows.pop(name, None) for name in ("weights", "y_lower", "y_upper"))
         return (weights * log_probability(family, family.arguments(values, rows), lower, upper)).sum()
 
     result = total(censored) if censored else family.loglik(values, stats)
+    if left:
+        result += total(left)
     if exact:  # Some members of a batch may have no such row.
         some = exact["count"] > 0
         masked = {name: pt.switch(some, x, 1) for name, x in values.items()}

@@ -4,10 +4,13 @@ They hold for huge shapes and where the ratios underflow. A beta's argument come
 ``rest = 1 - x``, since either may be too small to recover from the other.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import pytensor.tensor as pt
 
-from bayesest.backends.scalar_ops import betainc, betaincc, gammaincc
+from bayesest.backends.branches import rarely
+from bayesest.backends.scalar_ops import LowerBeta, LowerGamma, Tail, UpperBeta, UpperGamma
 from bayesest.core.arrays import Tensor
 from bayesest.families.special import LOG_2PI, stirling
 
@@ -18,6 +21,10 @@ _FAR = 1e-200
 _DEPTH = 3
 _NEAR_ONE = 1e-3
 """A smaller complement is worked with directly, which is ten times slower but keeps its digits."""
+_LARGE = 100
+"""SciPy's lower gamma ratio loses digits as the shape grows. Beyond this, it is taken from a beta's."""
+_SLOW_SHAPES, _SLOW_BELOW = (0.1, 1.25), 1.1
+"""Here SciPy's upper gamma ratio is ten times as slow as the lower, and over 0.02, so 1 - lower is as good."""
 
 
 def _log_power(shape: Tensor, x: Tensor, excess: Tensor) -> Tensor:
@@ -40,9 +47,29 @@ def log_beta_kernel(a: Tensor, b: Tensor, x: Tensor, rest: Tensor) -> Tensor:
     return powers + constant + stirling(total) - stirling(a) - stirling(b)
 
 
+class _GammaTail(Tail):
+    def density(self, *inputs: Tensor) -> Tensor:
+        return pt.exp(log_gamma_kernel(*inputs) - pt.log(inputs[1]))
+
+
+class _BetaTail(Tail):
+    def density(self, *inputs: Tensor) -> Tensor:
+        a, b, x = inputs
+        return pt.exp(log_beta_kernel(a, b, x, 1 - x) - pt.log(x * (1 - x)))
+
+
+_gammainc, _gammaincc = _GammaTail(LowerGamma()), _GammaTail(UpperGamma())
+_betainc, _betaincc = _BetaTail(LowerBeta()), _BetaTail(UpperBeta())
+
+
+def _only(condition: Tensor, ratio: Callable[..., Tensor], *args: Tensor) -> Tensor:
+    """A ratio where a condition holds. Elsewhere its last argument is 0, at which SciPy answers at once."""
+    return ratio(*(pt.switch(condition, x, 1) for x in args[:-1]), pt.switch(condition, args[-1], 0))
+
+
 def _log_of(ratio: Tensor, a: Tensor, b: Tensor, x: Tensor, rest: Tensor) -> Tensor:
     """The log of a beta ratio, by DiDonato and Morris's (1992) continued fraction where it underflows."""
-    far = ratio < _FAR
+    far = rarely(ratio < _FAR)
     a, b, x, rest = (pt.switch(far, value, 0.5) for value in (a, b, x, rest))
     shortfall = a * rest - b * x + 1
 
@@ -63,16 +90,25 @@ def log_beta_ratio(a: Tensor, b: Tensor, x: Tensor, rest: Tensor) -> Tensor:
     inside = (x > 0) & (rest > 0) & (a > 0) & (b > 0) & pt.isfinite(a + b)
     outside = pt.switch((a <= 0) | ((b > 0) & (x > 0) & (a < np.inf)), 0, -np.inf)
     a, b, x, rest = (pt.switch(inside, value, 0.5) for value in (a, b, x, rest))
-    near = rest < _NEAR_ONE
-    # SciPy answers at once for the rows that are masked with 0.
-    ratio = pt.switch(near, betaincc(b, a, pt.switch(near, rest, 0)), betainc(a, b, pt.switch(near, 0, x)))
+    near = rarely(rest < _NEAR_ONE)
+    ratio = pt.switch(near, _only(near, _betaincc, b, a, rest), _betainc(a, b, pt.switch(near, 0, x)))
     return pt.switch(inside, _log_of(ratio, a, b, x, rest), outside)
 
 
+def _lower_gamma(a: Tensor, x: Tensor) -> Tensor:
+    large = rarely(a > _LARGE)
+    as_beta = _only(large, lambda a, x: _betainc(a, HUGE_SHAPE, pt.minimum(x / HUGE_SHAPE, 0.5)), a, x)
+    return pt.switch(large, as_beta, _gammainc(a, pt.switch(large, 0, x)))
+
+
 def log_lower_gamma(a: Tensor, x: Tensor) -> Tensor:
-    """Of the probability that a Gamma(a, 1) is at most `x`. SciPy's own ratio loses its digits for shapes over 1e5."""
-    share = pt.clip(x, 0, HUGE_SHAPE) / HUGE_SHAPE
-    return log_beta_ratio(a, pt.as_tensor(HUGE_SHAPE), share, 1 - share)
+    """Of the probability that a Gamma(a, 1) is at most `x`."""
+    inside = (x > 0) & (a > 0) & pt.isfinite(a + x)
+    outside = pt.switch((a <= 0) | ((x > 0) & (a < np.inf)), 0, -np.inf)
+    a, x = (pt.switch(inside, value, 1) for value in (a, x))
+    total = HUGE_SHAPE + x
+    logs = _log_of(_lower_gamma(a, x), a, HUGE_SHAPE, x / total, HUGE_SHAPE / total)
+    return pt.switch(inside, logs, outside)
 
 
 def log_upper_gamma(a: Tensor, x: Tensor) -> Tensor:
@@ -80,6 +116,7 @@ def log_upper_gamma(a: Tensor, x: Tensor) -> Tensor:
     inside = (x > 0) & (a > 0) & pt.isfinite(a + x)
     outside = pt.switch((a > 0) & (x < np.inf), 0, -np.inf)
     a, x = (pt.switch(inside, value, 1) for value in (a, x))
-    low, total = x < a - pt.sqrt(a), HUGE_SHAPE + x
-    ratio = pt.switch(low, 1 - betainc(a, HUGE_SHAPE, pt.switch(low, x / total, 0)), gammaincc(a, x))
+    slow = (a > _SLOW_SHAPES[0]) & (a < _SLOW_SHAPES[1]) & (x < _SLOW_BELOW)
+    low, total = rarely(slow | ((a > _LARGE) & (x < a - pt.sqrt(a)))), HUGE_SHAPE + x
+    ratio = pt.switch(low, 1 - _only(low, _lower_gamma, a, x), _gammaincc(a, pt.switch(low, 0, x)))
     return pt.switch(inside, _log_of(ratio, HUGE_SHAPE, a, HUGE_SHAPE / total, x / total), outside)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesest.builder import observation
+from bayesest.builder import incomplete, observation
 from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.observation import arguments
 from bayesest.builder.prior_draws import draw_parameters, log_priors, why_improper
@@ -84,10 +84,11 @@ def pointwise_loglik(problem: FamilyProblem, sample: Sample, draws: Array) -> Ar
         "The log-likelihood of every draw and row", len(draws) * sample.rows, "Fit with fewer draws."
     )
     result = np.empty((len(draws), sample.rows))
-    for rows in chunks(sample.rows, len(draws) * sample.y[0, 0].size, 2**19):
-        part = sample.select(rows)
-        args = arguments(family, values, part.given)
-        result[:, rows] = observation.pointwise_loglik(family, args, part)
+    for rows, kind in incomplete.by_kind(sample):
+        for some in chunks(len(rows), len(draws) * sample.y[0, 0].size):
+            part = kind.select(some)
+            args = arguments(family, values, part.given)
+            result[:, rows[some]] = observation.pointwise_loglik(family, args, part)
     return result
 
 
