@@ -5,6 +5,7 @@ A Normal sample is the case of one constant predictor.
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from bayesest.core.parameter import POSITIVE, Parameter
 from bayesest.core.prior import FLAT, Priors, known_values
 from bayesest.families.quadratic import Quadratic, minimise
 from bayesest.families.special import LOG_2PI, log_ndtr
+from bayesest.inference.inversion import invert
 from bayesest.inference.problem import Posterior, Uniforms
 from bayesest.models.base import Model
 from bayesest.priors.conjugate import InverseGamma
@@ -200,9 +202,9 @@ class Gaussian(Noise):
             )
 
         def draw(uniforms: Uniforms) -> Arrays:
-            variance = (
-                known if known is not None else scale / special.gammainccinv(shape, uniforms(ordered=True))
-            )
+            variance = known
+            if known is None:
+                variance = scale / invert(partial(special.gammainccinv, shape), uniforms(ordered=True))
             noise = special.ndtri(uniforms(fit.inverse.shape[2])) * np.sqrt(variance)[..., None]
             spread = (noise.swapaxes(0, 1) @ fit.inverse.mT).swapaxes(0, 1)
             return {self.location.name: self._shaped(fit.centre + spread)} | self.from_variance(variance)

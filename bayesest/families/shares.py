@@ -1,6 +1,7 @@
 """The likelihood of counts in several categories, and its conjugate Dirichlet prior."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayesest.families.bernoulli import Bernoulli
 from bayesest.families.special import xlogy
 from bayesest.inference.estimate import estimate
 from bayesest.inference.intervals import intervals
+from bayesest.inference.inversion import invert
 from bayesest.inference.problem import Intervals, Posterior, Uniforms
 from bayesest.priors.spellings import named
 
@@ -63,7 +65,7 @@ class Shares(Distribution):
         concentration = self._dirichlet(statistics, priors)
 
         def draw(uniforms: Uniforms) -> Arrays:
-            gammas = special.gammaincinv(concentration, uniforms(concentration.shape[1]))
+            gammas = invert(partial(special.gammaincinv, concentration), uniforms(concentration.shape[1]))
             return {"p": gammas / gammas.sum(-1, keepdims=True)}
 
         marginal = stats.beta(concentration, concentration.sum(1, keepdims=True) - concentration)

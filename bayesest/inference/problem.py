@@ -14,6 +14,7 @@ from bayesest.core.arrays import Array, Arrays, no_reasons
 from bayesest.core.prior import Geometry
 from bayesest.core.variables import Variable, columns_of, scalar_names
 from bayesest.inference.graph import ModelGraph
+from bayesest.inference.inversion import invert
 
 _ON_GUARD = 1e-9
 """A value within this share of a guard rests on it, but for the rounding of its transform."""
@@ -46,7 +47,7 @@ class Posterior:
     @classmethod
     def of(cls, name: str, marginal: Any, predictive: Callable[[Arrays], Any] | None = None) -> "Posterior":
         """The posterior of a single scalar."""
-        return cls(lambda uniforms: {name: marginal.ppf(uniforms())}, {name: marginal}, predictive)
+        return cls(lambda uniforms: {name: invert(marginal.ppf, uniforms())}, {name: marginal}, predictive)
 
 
 class LogIntegral(NamedTuple):
