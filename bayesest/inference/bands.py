@@ -9,8 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesest.core.arrays import Array, apply, chunks, take
+from bayesest.core.arrays import Array, chunks, take
 from bayesest.inference import derived_limits, profile, profile_functions
+from bayesest.inference.edge import ROUGHLY_SETTLED, SETTLED, to_edge, unit
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.problem import Problem
 from bayesest.inference.profile_functions import Region
@@ -22,18 +23,17 @@ type Quantities = Callable[[Array, Array], Array]
 The indices have the shape (1, quantity), or (point, 1) where each point has a quantity of its own.
 """
 
-_STEPS = 40
 _DIFFERENCE = 1e-2
 """The step, in sds, for a quantity's gradient. An error in its direction costs the limit only that error's square."""
-_SETTLED, _ROUGHLY_SETTLED = 1e-4, 1e-2
-"""A step of fewer sds than this leaves an error of about its square: when solving, and when interpolating."""
 _LEVEL = 1e-9
 """A quantity that moves by less than this share of itself in one sd has too few digits left to be followed."""
-_FEW, _STRAIGHT = 4, 1e-9
+_FEW, _STRAIGHT = 4, 1e-6
 """With more coordinates than the first, a gradient that has turned by less than the second is not found again."""
 _AFFORDABLE = 2**23
 """With more limits times rows of data than this, most limits are interpolated."""
 _FIRST_ANCHORS, _MOST_ANCHORS = 32, 2048
+_TURNS = 10
+"""An interpolated limit whose direction has not settled after this many corrections is solved for."""
 _INTERPOLATION_ERROR = 2e-3
 """In standard errors, at limits that the interpolation has not seen."""
 _RELEASES = (1, 0.03, 1e-3, 3e-5)
@@ -80,7 +80,7 @@ class _Band:
         side, which = np.repeat([-1, 1], count), np.tile(np.arange(count), 2)
         origin = np.zeros((2 * count, self.size))
         centre, gradient = self._values(origin, which), side[:, None] * self._first_gradients[which]
-        points = self.region.cutoff * np.nan_to_num(_unit(gradient))
+        points = self.region.cutoff * np.nan_to_num(unit(gradient))
         live = np.flatnonzero(np.linalg.norm(gradient, axis=1) > _LEVEL * np.abs(centre))
         costly = len(live) * self.region.target.length > _AFFORDABLE
         points[live] = (self._interpolated if costly else self._solved)(points[live], side[live], which[live])
@@ -111,8 +111,8 @@ class _Band:
         """A function of one linear predictor keeps the direction that it has at the estimate, as two probes show."""
         gradient, rest = np.empty(points.shape), np.arange(len(points))
         if self.size > _FEW:
-            along, aslant = _unit(self._first_gradients[which]), np.cos(np.arange(self.size))
-            across = _unit(aslant - along * (along @ aslant)[:, None])
+            along, aslant = unit(self._first_gradients[which]), np.cos(np.arange(self.size))
+            across = unit(aslant - along * (along @ aslant)[:, None])
             slope, turn = self._slopes(points, which, np.stack([along, across], 1) @ self._axes).T
             gradient, rest = (
                 slope[:, None] * along,
@@ -157,7 +157,7 @@ class _Band:
     def _solved(self, starts: Array, side: Array, which: Array) -> Array:
         """The points of the limits. NaN where a search does not settle."""
         found = np.empty(starts.shape)
-        for part in chunks(len(starts), self.size**2, 2**20) if len(starts) else ():
+        for part in chunks(len(starts), self.size) if len(starts) else ():
             found[part] = self._search(starts[part], side[part], which[part])
         if self.region.maxima.held.any() and (live := np.flatnonzero(~np.isnan(found[:, 0]))).size:
             found[live[~self._stays_held(found[live], side[live], which[live])]] = np.nan
@@ -202,7 +202,7 @@ class _Band:
 
         The boundary is interpolated between exact limits, whose number doubles until it predicts the new ones.
         """
-        facing = _unit(self._gradient(starts, side, which))
+        facing = unit(self._gradient(starts, side, which))
         anchors = np.empty(0, dtype=int)
         size = _FIRST_ANCHORS
         found, nearest = np.full(starts.shape, np.nan), np.zeros(len(starts), dtype=int)
@@ -213,16 +213,16 @@ class _Band:
             anchors, size, new = np.r_[anchors, new], 2 * size, new[~np.isnan(found[new, 0])]
             if not new.size:
                 break
-            facing[new] = _unit(self._gradient(found[new], side[new], which[new]))
+            facing[new] = unit(self._gradient(found[new], side[new], which[new]))
             errors = ((edge(facing[new]) - found[new]) * facing[new]).sum(1) if edge else np.inf
             known = anchors[~np.isnan(found[anchors, 0])]
             edge = _edge_through(found[known], facing[known], self.region.cutoff)
             if np.abs(errors).max() < _INTERPOLATION_ERROR:
                 live = np.flatnonzero(~np.isnan(found[nearest, 0] + facing[:, 0] + closeness))
-                for _ in range(_STEPS // 4):
+                for _ in range(_TURNS):
                     points = edge(facing[live])
-                    turned = _unit(self._gradient(points, side[live], which[live]))
-                    done = np.linalg.norm(turned - facing[live], axis=1) < _ROUGHLY_SETTLED
+                    turned = unit(self._gradient(points, side[live], which[live]))
+                    done = np.linalg.norm(turned - facing[live], axis=1) < ROUGHLY_SETTLED
                     found[live[done]], facing[live] = points[done], turned
                     if not (live := live[~done]).size:
                         break
@@ -230,58 +230,6 @@ class _Band:
         rest = np.setdiff1d(np.flatnonzero(np.isnan(found[:, 0])), anchors)
         found[rest] = self._solved(starts[rest], side[rest], which[rest])
         return found
-
-
-def to_edge(
-    step: Array,
-    drop_at: Callable[[Array, Array], tuple[Array, Array]],
-    rise_at: Callable[[Array, Array], Array],
-    cutoffs: Array,
-) -> Array:
-    """Venzon and Moolgavkar's (1988) iteration from the estimate, with each search's curvature learnt by BFGS.
-
-    At the points of the searches still live, `drop_at` gives twice the log-likelihood's drop and its gradient,
-    and `rise_at` the gradient of the quantity to raise. A search that does not settle ends at NaN.
-    """
-    found, live = np.full(step.shape, np.nan), np.arange(len(step))
-    point, gradient, ascent = np.zeros(step.shape), np.zeros(step.shape), _unit(step)
-    inverse, multiplier = np.tile(np.eye(step.shape[1]), (len(step), 1, 1)), np.zeros((len(step), 1))
-    cutoff = np.broadcast_to(cutoffs, len(step))
-    for _ in range(_STEPS):
-        drop, new_gradient = drop_at(point + step, live)
-        new_ascent = _unit(rise_at(point + step, live))
-        change = gradient - new_gradient + multiplier * (ascent - new_ascent)
-        taken = ((drop < (2 * cutoff) ** 2) & np.isfinite(change).all(1))[:, None]
-        inverse = np.where(taken[..., None], _bfgs(inverse, step, change), inverse)
-        point = point + taken * step
-        gradient, ascent = np.where(taken, new_gradient, gradient), np.where(taken, new_ascent, ascent)
-
-        to_maximum, outwards = apply(inverse, gradient), apply(inverse, ascent)
-        room = np.maximum((gradient * to_maximum).sum(1) + cutoff**2 - drop, 0)
-        multiplier = np.where(taken, np.sqrt(room / (ascent * outwards).sum(1))[:, None], multiplier)
-        step = np.where(taken, to_maximum + multiplier * outwards, step / 2)
-        length = np.linalg.norm(step, axis=1)
-        step /= np.maximum(1, length / cutoff)[:, None]
-        done = taken[:, 0] & (length < _SETTLED) & (np.abs(drop - cutoff**2) < _ROUGHLY_SETTLED)
-        found[live[done]] = (point + step)[done]
-        if not (going := ~done & np.isfinite(length)).any():
-            break
-        live, point, step, gradient, ascent, inverse, multiplier, cutoff = (
-            x[going] for x in (live, point, step, gradient, ascent, inverse, multiplier, cutoff)
-        )
-    return found
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors / np.hypot.reduce(vectors, axis=1, keepdims=True, initial=0)
-
-
-def _bfgs(inverse: Array, step: Array, change: Array) -> Array:
-    """Inverse curvatures, each updated by a step and the change of gradient over it, unless that is not convex."""
-    along = (step * change).sum(1)[:, None, None]
-    moved, step = apply(inverse, change)[..., None], step[..., None]
-    update = (1 + change[:, None] @ moved / along) * step * step.mT - moved * step.mT - step * moved.mT
-    return np.where(along > 0, inverse + update / along, inverse)
 
 
 def _spread_out(directions: Array, closeness: Array, nearest: Array, count: int) -> Array:
@@ -298,7 +246,7 @@ def _spread_out(directions: Array, closeness: Array, nearest: Array, count: int)
 
 def _edge_through(points: Array, normals: Array, radius: Array) -> Callable[[Array], Array]:
     """From directions to the points of the edge that face them: a sphere's, plus a Gaussian kernel's correction."""
-    kernel = np.exp(normals @ normals.T) + _SETTLED**2 * np.eye(len(points))
+    kernel = np.exp(normals @ normals.T) + SETTLED**2 * np.eye(len(points))
     weights = np.linalg.solve(kernel, points - radius * normals)
 
     def edge(directions: Array) -> Array:

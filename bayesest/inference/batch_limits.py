@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesest.core.arrays import TINY, Array, apply, members, over_batch
-from bayesest.inference import bands, derived_limits, intervals, rivals, simplex_faces
+from bayesest.inference import derived_limits, edge, intervals, rivals, simplex_faces
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.newton import Maxima
 from bayesest.inference.problem import Intervals, Problem
@@ -86,7 +86,7 @@ def _searched(target: Target, maxima: Maxima, cutoff: Array, function: Function,
 
     ascent = rise_at(np.zeros((len(rows), size)), np.arange(len(rows)))
     starts = cutoff[rows, None] * np.nan_to_num(ascent / np.hypot.reduce(ascent, axis=1, initial=0)[:, None])
-    points, every = bands.to_edge(starts, drop_at, rise_at, cutoff[rows]), np.arange(count)
+    points, every = edge.to_edge(starts, drop_at, rise_at, cutoff[rows]), np.arange(count)
     ends = np.nan_to_num(points).reshape(count, -1, size)
     values = over_batch(function, target.values(coordinates(ends, every), every))
     found = values.reshape(len(rows), -1)[np.arange(len(rows)), column] + 0 * points[:, 0]

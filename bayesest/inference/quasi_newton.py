@@ -43,15 +43,19 @@ def approach(
         moved = advance(target, state, live, rows[live], step, *ends, sure, np.zeros(len(live)))
         share = np.linalg.norm(state.point[live] - point, axis=1) / np.linalg.norm(whole, axis=1)
         change = slope - apply(basis.mT, state.gradient[live])
-        state.basis[live] = _updated(basis, slope * share[:, None], change)
+        turn = bfgs_turn(taken := slope * share[:, None], change)
+        state.basis[live] = basis + apply(basis, taken)[:, :, None] * turn[:, None]
         live = live[moved]
     bounded = np.linalg.norm(state.basis, axis=2) < _RUN_OFF * np.linalg.norm(first, axis=2)
     good = (decrement < _NEAR) & inside() & bounded.all(1)
     return np.where(good[:, None], state.point, start), np.where(good[:, None, None], state.basis, first)
 
 
-def _updated(basis: Array, step: Array, change: Array) -> Array:
-    """For a step, and the fall in the gradient over it, both in the basis. Negative curvature is ignored."""
+def bfgs_turn(step: Array, change: Array) -> Array:
+    """BFGS multiplies a basis by ``1 + outer(step, turn)``. Negative curvature is ignored.
+
+    The step, and the fall in the gradient over it, are both in that basis.
+    """
     curvature = (step * change).sum(1, keepdims=True)
     turn = step / np.sqrt(curvature * (step**2).sum(1, keepdims=True)) - change / curvature
-    return basis + apply(basis, step)[:, :, None] * np.where(curvature > 0, turn, 0)[:, None]
+    return np.where(curvature > 0, turn, 0)
