@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import wraps
 from typing import Any
 
@@ -17,36 +17,41 @@ _showing: list[str] = []
 
 @contextmanager
 def progress(description: str, total: int | None, shown: bool, **options: Any) -> Iterator[tqdm]:
-    """A bar that appears only once the work has taken a second."""
-    options = {"delay": 1, "leave": False, "position": 0} | options
+    """A bar that appears only once the work has taken a second. Where someone is watching, its clock keeps running."""
+    options = {"delay": 1, "leave": False, "position": 0, "miniters": 0} | options
     _showing.append(description)
     try:
-        with tqdm(desc=description, total=total, disable=not shown, **options) as bar:
+        with (
+            tqdm(desc=description, total=total, disable=not shown, **options) as bar,
+            _ticking(bar, len(_showing)) if shown and _is_watched() else nullcontext(),
+        ):
             yield bar
     finally:
         _showing.remove(description)
 
 
 @contextmanager
-def clock(description: str, shown: bool) -> Iterator[None]:
+def _ticking(bar: tqdm, depth: int) -> Iterator[None]:
+    done = threading.Event()
+
+    def tick() -> None:
+        while not done.wait(_TICK):
+            if len(_showing) == depth:
+                bar.update(0)
+
+    (thread := threading.Thread(target=tick, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def clock(description: str, shown: bool) -> AbstractContextManager:
     """The time so far, while no bar is showing. It is for a terminal or a notebook, and would only clutter a log."""
     if _showing or not shown or not _is_watched():
-        yield
-        return
-    done = threading.Event()
-    with progress(description, None, shown, bar_format="{desc}: {elapsed}", delay=_CLOCK_DELAY) as bar:
-
-        def tick() -> None:
-            while not done.wait(_TICK):
-                if len(_showing) == 1:
-                    bar.update()
-
-        (ticking := threading.Thread(target=tick, daemon=True)).start()
-        try:
-            yield
-        finally:
-            done.set()
-            ticking.join()
+        return nullcontext()
+    return progress(description, None, shown, bar_format="{desc}: {elapsed}", delay=_CLOCK_DELAY)
 
 
 def _is_watched() -> bool:
@@ -54,12 +59,12 @@ def _is_watched() -> bool:
 
 
 def clocked[**P, R](description: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """A `clock` for a method of a fit, unless that was made with ``progressbar=False``."""
+    """A `clock` for a method of a result, unless that was made with ``progressbar=False``."""
 
     def decorate(method: Callable[P, R]) -> Callable[P, R]:
         @wraps(method)
         def timed(self: Any, *args: Any, **options: Any) -> R:
-            with clock(description, self.record.settings.progressbar):
+            with clock(description, self._shows_progress):
                 return method(self, *args, **options)  # type: ignore[arg-type]
 
         return timed  # type: ignore[return-value]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesest.core.errors import ModelError
 from bayesest.core.files import FilePath
+from bayesest.inference.progress import clocked
 from bayesest.reporting import markup, reports
 from bayesest.reporting.reports import Image, Section
 from bayesest.reporting.tables import MOST_ROWS, flat, lines_of
@@ -38,6 +39,10 @@ class Page:
 
 
 class Result(ABC):
+    @property
+    def _shows_progress(self) -> bool:
+        return False
+
     @abstractmethod
     def _page(self) -> Page: ...
 
@@ -102,6 +107,7 @@ class Result(ABC):
         remarks += [f"Random seed {page.seed}."] * (page.seed is not None)
         return Section(heading or page.title, remarks, page.tables, self._images(), page.problems)
 
+    @clocked("Writing the report")
     def report(self, path: FilePath, title: str | None = None, include: Any = ()) -> None:
         """Write one self-contained HTML file: the question, model, tables, figures, problems, seed and versions.
 

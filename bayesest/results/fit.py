@@ -368,6 +368,10 @@ class Fit(Population, BayesianMethods, Result):
         """Write the fit, data included, as netCDF. `load` opens it, and so does ArviZ."""
         storage.write(path, self.idata, self.record)
 
+    @property
+    def _shows_progress(self) -> bool:
+        return self.record.settings.progressbar
+
     @clocked("Finding limits")
     def _page(self) -> Page:
         return page(

@@ -16,6 +16,7 @@ from bayesest.core.options import Settings
 from bayesest.data.table import Table
 from bayesest.inference.estimates import Estimates
 from bayesest.inference.intervals import intervals
+from bayesest.inference.progress import clocked
 from bayesest.reporting import numbers, panels, style
 from bayesest.reporting.reports import Section
 from bayesest.reporting.result import Page, Result
@@ -68,6 +69,10 @@ class Groups(Result, Mapping[Hashable, Fit]):
                 f"see .problems. The first: {first}"
             )
 
+    @property
+    def _shows_progress(self) -> bool:
+        return self._settings.progressbar
+
     def __len__(self) -> int:
         return len(self._members)
 
@@ -92,6 +97,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
         return {key: problems for key in self if (problems := self._estimates[key].problems())}
 
     @cached_property
+    @clocked("Finding limits")
     def _summary(self) -> pd.DataFrame:
         keys, prob, tables = list(self), self._settings.ci_prob, []
         for positions, problem, found in self._parts:
@@ -113,6 +119,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
         """Every group's summary in one table, indexed by group and parameter, with the group's size ``n``."""
         return self._summary.copy()
 
+    @clocked("Finding limits")
     def derive(self, **functions: Callable[..., Any]) -> pd.DataFrame:
         """`Fit.derive` for functions of several groups. Limits are those of the groups' joint profile likelihood.
 
@@ -136,6 +143,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
         warn_all(dict.fromkeys(note for _, lacking in found for note in lacking))
         return EstimateTable.of(pd.concat(table for table, _ in found), self._settings)
 
+    @clocked("Finding the probability")
     def prob(self, function: Callable[..., Any]) -> float:
         """The posterior probability of a statement about the groups, which is written as for `derive`.
 
@@ -147,6 +155,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
         """
         return GroupFunction(function, self).run(group_functions.prob)
 
+    @clocked("Drawing")
     def plot(
         self,
         kind: str = "estimates",
@@ -203,6 +212,7 @@ class Groups(Result, Mapping[Hashable, Fit]):
     def _goodness_of_fit(self) -> list[Section]:
         return [Section("Goodness of fit", tables=self._by_group("Each group's check", _verdict))]
 
+    @clocked("Finding limits")
     def _page(self) -> Page:
         shown = numbers.estimates(self._summary, self._settings.estimators, self._settings.ci_prob)
         shown.insert(0, "n", self._summary["n"])
