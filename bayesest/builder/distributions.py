@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
+from pymc.distributions.transforms import Ordered
 from pymc.logprob.transforms import IntervalTransform, Transform
 from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor.random.utils import normalize_size_param
@@ -111,6 +112,13 @@ register_icdf(InversionRV)(_from_family("inverse_cdf"))
 @register_support_point(InversionRV)
 def _median(op: InversionRV, rv: Tensor, rng: Any, size: Any, *values: Tensor) -> Tensor:
     return op.family.inverse_cdf(op.named(values), pt.full(size, 0.5, dtype="float64"))
+
+
+class Increasing(Ordered):
+    """PyMC's transform. That fills an empty array, which a batch can only do one member at a time."""
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.concatenate([value[..., :1], pt.exp(value[..., 1:])], axis=-1).cumsum(-1)
 
 
 class MixedIntervals(IntervalTransform):

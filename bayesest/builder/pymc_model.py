@@ -12,11 +12,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import Interval, log, logodds, ordered
+from pymc.distributions.transforms import Interval, log, logodds
 
 from bayesest.builder import incomplete, jeffreys
 from bayesest.builder.bound_family import BoundFamily, Unknown
-from bayesest.builder.distributions import MixedIntervals, ScaledCholesky, incomplete_variable
+from bayesest.builder.distributions import Increasing, MixedIntervals, ScaledCholesky, incomplete_variable
 from bayesest.builder.groups.covariance import PartialCorrelations
 from bayesest.core.arrays import HUGE, Array, Arrays, Tensor, Tensors
 from bayesest.core.parameter import CORRELATION, COVARIANCE, ORDERED, SIMPLEX
@@ -128,7 +128,7 @@ def _variable(
         return pm.Dirichlet(name, numbers[0] if numbers else np.ones(shape), shape=shape, dims=dims)
     if domain is ORDERED:  # PyMC's own distributions would ignore the order in their draws and starts.
         variable = prior_variable(prior, numbers, np.arange(shape[0]) if start is None else start)
-        return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=ordered)
+        return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=Increasing())
     if domain is CORRELATION:
         variable, transform = prior_variable(prior, numbers, np.zeros(shape)), PartialCorrelations(shape[0])
         return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=transform)

@@ -1,6 +1,6 @@
 """The ordered logistic family."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,12 @@ from bayesest.priors.special import OneOf
 
 _LATENT = {"logit": logistic, "probit": norm, "cloglog": gumbel_l}
 """By link, the distribution of the noise around eta that the cutpoints divide into levels."""
+_TAILS = {
+    "logit": lambda x: (1 / (1 + 1 / (odds := np.exp(x))), 1 / (1 + odds)),
+    "probit": lambda x: (special.ndtr(x), special.ndtr(-x)),
+    "cloglog": lambda x: (-np.expm1(-(hazard := np.exp(x))), np.exp(-hazard)),
+}
+"""Its probabilities below and above a value. SciPy's distributions take five times as long."""
 
 
 class OrderedLogistic(Ordinal):
@@ -89,14 +95,21 @@ class OrderedLogistic(Ordinal):
 
     def moments(self, args: Arrays) -> tuple[Array, Array]:
         """Of each level's indicator, since the levels need not be numbers."""
-        gaps = args["cutpoints"] - args["eta"][..., None]
-        below, above = self._latent.cdf(gaps), self._latent.sf(gaps)
-        rising, falling = np.diff(below, prepend=0, append=1), np.abs(np.diff(above, prepend=1, append=0))
-        p = np.where(np.insert(gaps, 0, -np.inf, axis=-1) > 0, falling, rising)  # In the smaller tail.
+        p = np.stack([*self._shares(args)], axis=-1)
         return p, p * (1 - p)
 
+    def _shares(self, args: Arrays) -> Iterator[Array]:
+        """Each level's probability, as a difference in the smaller tail."""
+        last, was_below, was_above = -np.inf, 0, 1
+        for cutpoint in np.moveaxis(args["cutpoints"], -1, 0):
+            with np.errstate(over="ignore", divide="ignore"):
+                below, above = _TAILS[self.link](gap := cutpoint - args["eta"])
+            yield np.where(last > 0, was_above - above, below - was_below)
+            last, was_below, was_above = gap, below, above
+        yield was_above
+
     def components(self, args: Arrays) -> list[tuple[Family, Arrays]]:
-        return [(Bernoulli(), {"p": p}) for p in np.moveaxis(self.moments(args)[0], -1, 0)]
+        return [(Bernoulli(), {"p": p}) for p in self._shares(args)]
 
     def _log_odds(self, args: Tensors, y: Tensor) -> tuple[Tensor, Tensor]:
         """Those of a value at most the level `y`, and whether there is a cutpoint above it to give them."""
@@ -180,7 +193,8 @@ def _cutpoint(args: Tensors, y: Tensor) -> tuple[Tensor, Tensor]:
     """The cutpoint just above the level `y`, or 0, and whether there is one. Indexing would be slow for a batch."""
     cutpoints = args["cutpoints"]
     chosen = pt.eq(pt.floor(y)[..., None], pt.arange(cutpoints.shape[-1]))
-    return (chosen * cutpoints).sum(-1), chosen.any(-1)
+    found = chosen.astype(float) @ cutpoints if cutpoints.ndim == 1 else (chosen * cutpoints).sum(-1)
+    return found, (y >= 0) & (y < cutpoints.shape[-1])
 
 
 def _paths(count: int, least: Array, most: Array) -> list[BoundaryPath]:
