@@ -14,7 +14,6 @@ from bayesest.builder.inverse_cdf import continuous_quantile, count_quantile
 from bayesest.builder.observation import arguments, log_of
 from bayesest.builder.quantiles import MOST_COUNT
 from bayesest.core.arrays import TINY, Array, Arrays
-from bayesest.core.sample import Sample
 from bayesest.inference.coordinates import ROUGH_INFINITY
 
 type Formula = Callable[[Family, Arrays, Array], Array]
@@ -66,13 +65,6 @@ def log_hazard(family: Family, args: Arrays, x: Array) -> Array:
 def is_bounded(family: Family, given: Arrays) -> bool:
     """Whether every row's values lie between two finite ends."""
     return all(np.isfinite(end).all() for end in family.ends(given))
-
-
-def distinct_rows(sample: Sample) -> tuple[Array, Array]:
-    """In one data set: a row for each distinct thing that rows are given, and each row's place among those."""
-    columns = [array[0].reshape(sample.rows, -1) for array in sample.given.values()]
-    given = np.hstack([np.zeros((sample.rows, 1)), *columns])
-    return np.unique(given, axis=0, return_index=True, return_inverse=True)[1:]
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,16 @@ from scipy import special
 
 from bayesest.builder.family import Family
 from bayesest.builder.observation import arguments, log_of
-from bayesest.builder.quantiles import quantiles
-from bayesest.core.arrays import Array, Arrays, chunks
+from bayesest.builder.quantiles import Mixture
+from bayesest.core.arrays import Array, Arrays, chunks, distinct_rows, take_all
 from bayesest.core.sample import Sample
 from bayesest.core.support import MAX_INTEGER
+from bayesest.core.threads import in_threads
 from bayesest.inference.diagnostics import tail_orders
 from bayesest.inference.problem import Posterior
 
 MEASURES = ("mean", "median", "sd", "lb", "ub", "mean_lb", "mean_ub")
-_BLOCK = 2**18
+_BLOCK, _SUMMARY_BLOCK = 2**18, 2**20
 _SAME_VALUE = 1e-12
 """An observation within this share of an exact fit's prediction equals it but for rounding."""
 
@@ -87,15 +88,21 @@ class Predictive:
             median, lb, ub = closed.ppf(levels[:, None])
             curve = self.exact.curve(given).ppf(levels[1:, None]) if self.exact.curve else [np.nan] * 2
             return np.column_stack(np.broadcast_arrays(closed.mean(), median, closed.std(), lb, ub, *curve))
-        blocks = []
-        for rows in chunks(count, self.draws, _BLOCK):
-            args = arguments(self.family, self.values, _select(given, rows))
-            parts = self.family.components(args) or [(self.family, args)]
-            blocks.append(np.stack([_summary(*part, rows.stop - rows.start, levels) for part in parts], 1))
-        return np.concatenate(blocks).reshape(-1, len(MEASURES))
+        distinct, position = distinct_rows(given, count)
+
+        def parts(rows: slice) -> list[tuple[Family, Arrays]]:
+            args = arguments(self.family, self.values, _select(given, distinct[rows]))
+            return self.family.components(args) or [(self.family, args)]
+
+        def summarise(rows: slice) -> Array:
+            return np.stack([_summary(*part, rows.stop - rows.start, levels) for part in parts(rows)], 1)
+
+        cost = self.draws * (len(parts(slice(1))) if len(distinct) > 1 else 1)
+        blocks = in_threads(summarise, [*chunks(len(distinct), cost, _SUMMARY_BLOCK)])
+        return np.concatenate(blocks)[position].reshape(-1, len(MEASURES))
 
 
-def _select(given: Arrays, rows: slice) -> Arrays:
+def _select(given: Arrays, rows: Array | slice) -> Arrays:
     return {name: array[:, rows] for name, array in given.items()}
 
 
@@ -108,21 +115,29 @@ def _point_masses(what: str, mean: Array, variance: Array, y: Array, logs: Array
     return np.where(variance == 0, certain, logs)
 
 
+def _ranked(values: Array, low: int, high: int) -> tuple[Array, Array]:
+    """Two order statistics of each row. NumPy finds them five times as fast one after the other as together."""
+    values = np.partition(values, low, axis=1)
+    lower = values[:, low].copy()
+    values[:, low:].partition(high - low, axis=1)
+    return lower, values[:, high]
+
+
+@np.errstate(all="ignore")
 def _summary(family: Family, args: Arrays, count: int, levels: Array) -> Array:
-    with np.errstate(all="ignore"):
-        means, variances = family.moments(args)
-        means = np.sort(np.broadcast_to(means, (len(means), count)).T, axis=1)
-        mean = means.mean(1)
-        sd = np.sqrt(np.mean(variances, axis=0) + (means.var(1) if means.shape[1] > 1 else 0))
-    curve = means[:, np.round(levels[1:] * (means.shape[1] - 1)).astype(int)].T
-    found = np.broadcast_to(mean, (3, count)).copy()
+    mixture = Mixture.over_draws(family, args)
+    mean, sd = (np.broadcast_to(x, count) for x in mixture.moments)
+    means = mixture.own_moments[0]
+    curve = _ranked(means, *np.round(levels[1:] * (means.shape[1] - 1)).astype(int))
+    found = np.tile(mean.astype(float), (3, 1))
     certain = (sd == 0) | (np.isinf(mean) & (means.shape[1] == 1))
     if (rows := np.flatnonzero(~certain)).size:
-        uncertain = {name: array[:, rows] if array.shape[1] > 1 else array for name, array in args.items()}
+        if certain.any():
+            mixture = Mixture(family, take_all(mixture.args, rows))
         turn = mean[rows] if family.circular else 0
-        if family.circular:  # Cut the circle opposite the mean.
-            uncertain[family.circular] = uncertain[family.circular] - turn
-        found[:, rows] = turn + quantiles(family, uncertain, len(rows), levels)
+        if name := family.circular:  # Cut the circle opposite the mean.
+            mixture = Mixture(family, mixture.args | {name: mixture.args[name] - mean[rows, None]})
+        found[:, rows] = turn + mixture.quantiles(len(rows), levels)
     median, lb, ub = found
     if family.wild_mean:
         orders = tail_orders(means.T)

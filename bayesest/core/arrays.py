@@ -57,6 +57,13 @@ def over_batch(function: Callable[[Array], Array], values: Array) -> Array:
     return found.reshape(*values.shape[:-1], *found.shape[1:])
 
 
+def distinct_rows(arrays: Arrays, count: int) -> tuple[Array, Array]:
+    """In one data set of `count` rows: one row of each kind, and each row's place among those."""
+    columns = [array[0].reshape(count, -1) for array in arrays.values()]
+    table = np.hstack([np.zeros((count, 1)), *columns])
+    return np.unique(table, axis=0, return_index=True, return_inverse=True)[1:]
+
+
 def under_prefix[T](prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
     """The entries whose names start with `prefix`, under the rest of their names."""
     return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}

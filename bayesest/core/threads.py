@@ -2,16 +2,20 @@
 
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from typing import Any
 
+import joblib
 import pytensor
 from threadpoolctl import ThreadpoolController
 
 _WIDE = 256
 """From this many columns, several BLAS threads are faster than one."""
+_WORTH_THREADS, _MOST_THREADS = 4, 4
+"""Fewer items than the first are soon done, and more threads than the second only wait for the interpreter."""
 _controller = cache(ThreadpoolController)
 _graph_lock, _blas_lock = threading.RLock(), threading.Lock()
 _blas_limits: list[Any] = []
@@ -34,6 +38,15 @@ def few_threads(columns: int = 0) -> Iterator[None]:
     finally:
         with _blas_lock:  # Whoever leaves last restores what the first one found.
             _blas_limits.pop().restore_original_limits()
+
+
+def in_threads[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """A map for array code, which lets go of the interpreter's lock. The first call builds any graphs alone."""
+    with few_threads():
+        if len(items) < _WORTH_THREADS:
+            return [*map(function, items)]
+        with ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_THREADS)) as pool:
+            return [function(items[0]), *pool.map(function, items[1:])]
 
 
 def one_thread_at_a_time() -> AbstractContextManager:

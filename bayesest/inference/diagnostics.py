@@ -77,7 +77,8 @@ def tail_orders(draws: Array) -> Array:
     if len(draws) < _FEWEST_FOR_TAIL:
         return orders
     with one_thread_at_a_time(), quietly():
-        least, first, middle, third, most = np.quantile(draws, [0, 0.25, 0.5, 0.75, 1], axis=0)
+        ranks = np.linspace(0, len(draws) - 1, 5).round().astype(int)
+        least, first, middle, third, most = np.sort(draws.T)[:, ranks].T  # It is quicker than np.quantile.
         reach = _LONG_TAIL * (third - first)
         long = {"left": middle - least > reach, "right": most - middle > reach}
         for i in np.flatnonzero((long["left"] | long["right"]) & (third > first) & (orders > 1)):

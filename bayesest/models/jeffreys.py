@@ -9,10 +9,9 @@ import numpy as np
 from scipy import special
 
 from bayesest.builder import information, jeffreys
-from bayesest.builder.answers import distinct_rows
 from bayesest.builder.bound_family import Unknown
 from bayesest.builder.family_problem import FamilyProblem
-from bayesest.core.arrays import Array, Arrays
+from bayesest.core.arrays import Array, Arrays, distinct_rows
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import within_memory
 from bayesest.core.parameter import POSITIVE, UNIT
@@ -153,7 +152,7 @@ def _distinct_rows(sample: Sample) -> Arrays:
     weights = np.ones((1, sample.rows)) if sample.weights is None else sample.weights
     if any(len(x) > 1 for x in sample.given.values()):
         return sample.given | {"counts": weights}
-    first, which = distinct_rows(sample)
+    first, which = distinct_rows(sample.given, sample.rows)
     counts = np.array([np.bincount(which, each) for each in weights])
     return {name: x[:, first] for name, x in sample.given.items()} | {"counts": counts}
 

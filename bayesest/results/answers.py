@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesest.builder import answers
-from bayesest.builder.answers import Answers, distinct_rows
+from bayesest.builder.answers import Answers
 from bayesest.builder.observation import arguments
-from bayesest.core.arrays import Array, chunks
+from bayesest.core.arrays import Array, chunks, distinct_rows
 from bayesest.core.errors import ModelError, listed, warn_all
 from bayesest.core.options import TITLES
 from bayesest.core.sample import Sample
@@ -129,7 +129,7 @@ def _positions(record: FamilyRecord, labels: pd.Index) -> Array:
 def _estimated(
     record: FamilyRecord, what: str, labels: pd.Index, x: Array, rows: Sample, index: Any
 ) -> pd.DataFrame:
-    distinct, position = distinct_rows(rows)
+    distinct, position = distinct_rows(rows.given, rows.rows)
     quantities = Answers(
         record.population(rows.given),
         FORMULAS[what][0],

@@ -15,7 +15,7 @@ from bayesest.builder.family_problem import FamilyProblem
 from bayesest.builder.predictive import MEASURES, Predictive
 from bayesest.builder.prior_draws import log_priors
 from bayesest.builder.specification import Specification
-from bayesest.core.arrays import Array, Arrays, take
+from bayesest.core.arrays import Array, Arrays, distinct_rows, take
 from bayesest.core.errors import ModelError, unknown, warn
 from bayesest.core.options import Settings, within_memory
 from bayesest.core.prior import Prior
@@ -226,7 +226,7 @@ class FamilyRecord(Record):
             return table
         if estimator == "map":
             return table.assign(mean_lb=np.nan, mean_ub=np.nan)
-        distinct, position = answers.distinct_rows(rows)
+        distinct, position = distinct_rows(rows.given, rows.rows)
         levels = np.arange(len(table) // rows.rows)
         position = (len(levels) * position[:, None] + levels).ravel()
         elements, distinct = np.tile(levels, len(distinct)), distinct.repeat(len(levels))

@@ -11,7 +11,7 @@ from bayesest.builder.family import Family
 from bayesest.builder.groups.population import Averaged
 from bayesest.builder.groups.problem import MixedProblem
 from bayesest.builder.predictive import Predictive
-from bayesest.core.arrays import Array, Arrays
+from bayesest.core.arrays import Array, Arrays, distinct_rows
 from bayesest.core.errors import ModelError, listed
 from bayesest.core.options import generator_for
 from bayesest.core.sample import Sample
@@ -89,7 +89,8 @@ class MixedRecord(FamilyRecord):
         wanted = self.problem.is_new(rows.given).all(0) & (self.predictive_orders(rows) > 1)
         if estimator != "bayes" or not (self._is_exponential and self.has_draws and wanted.any()):
             return table
-        distinct, position = answers.distinct_rows(own := rows.select(wanted))
+        own = rows.select(wanted)
+        distinct, position = distinct_rows(own.given, own.rows)
         problem = replace(self.problem, family=Averaged(self.problem.family, 0))
         powers = answers.Answers(
             problem, _raw_moment, np.repeat([1, 2], len(distinct)), np.tile(distinct, 2), own.given
