@@ -1,26 +1,25 @@
 """Classify by Bayes' rule, from a parametric density for each class."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError, listed, warn
 from bayesest.core.files import FilePath
 from bayesest.core.options import seed_of
 from bayesest.core.threads import few_threads
-from bayesest.learning.candidates import as_model
 from bayesest.learning.classifier_check import check_normality, is_gaussian
 from bayesest.learning.classifier_figures import ClassifierReport
 from bayesest.learning.classifier_inputs import (
     as_data_errors,
     checked_family,
     class_probabilities,
+    read_rows,
     row_weights,
 )
 from bayesest.learning.discriminants import log_joint
@@ -86,15 +85,6 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "densities_")
 
-    def _read(self, *data: Any, reset: bool = False) -> Any:
-        """Only a discrete family's features may be labels."""
-        several = isinstance(self.family, Mapping | list | tuple)
-        labels = several or (self.family is not None and as_model(self.family).discrete)
-        if several and not hasattr(data[0], "shape"):  # NumPy would make text of the numbers beside a label.
-            data = np.array(data[0], dtype=object), *data[1:]
-        with as_data_errors():
-            return validate_data(self, *data, reset=reset, dtype=None if labels else np.float64)
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each class's density to its rows of `X`.
 
@@ -102,7 +92,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         """
         self.__dict__.pop("densities_", None)
         checked_family(self)
-        x, y = self._read(X, y, reset=True)
+        x, y = read_rows(self, X, y, reset=True)
         if (weights := row_weights(sample_weight, len(y))) is not None:
             x, y, weights = (each[weights > 0] for each in (x, y, weights))
         features = list(getattr(self, "feature_names_in_", range(x.shape[1])))
@@ -142,12 +132,12 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
     def discriminant(self, X: Any) -> Array:
         """``log p(x | C) + log P(C)``, with a row for each row of `X` and a column for each class."""
         check_is_fitted(self)
-        return log_joint(self, self._read(X)).T
+        return log_joint(self, read_rows(self, X)).T
 
     def _log_odds(self, X: Any) -> Array:
         """Against the most probable class."""
         check_is_fitted(self)
-        scores = log_joint(self, self._read(X), relative=True).T
+        scores = log_joint(self, read_rows(self, X), relative=True).T
         if (lost := ~np.isfinite(top := scores.max(1))).any():
             if all(is_gaussian(block.family) for block in getattr(self.densities_, "blocks", ())):
                 raise DataError(f"Row {lost.argmax()} is so far from every class that its density overflows.")
@@ -221,7 +211,7 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         """Test each class's rows for normality, which a Gaussian density assumes. It needs no fit."""
         family = checked_family(self)[0]
         several, reader = isinstance(family, list | dict), ParametricClassifier(self.family)
-        x, y = (reader if several else ParametricClassifier())._read(X, y, reset=True)  # noqa: SLF001
+        x, y = read_rows(reader if several else ParametricClassifier(), X, y, reset=True)
         with np.errstate(all="ignore"), as_data_errors():
             if several:
                 families = by_feature(family, list(getattr(reader, "feature_names_in_", range(x.shape[1]))))
@@ -252,6 +242,6 @@ class ParametricClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         ClassifierReport(self).report(path, title, include)
 
-    def _section(self, heading: str = "") -> Section:
+    def _repr_section_(self, heading: str) -> Section:
         check_is_fitted(self)
-        return ClassifierReport(self)._section(heading)  # noqa: SLF001
+        return ClassifierReport(self)._repr_section_(heading)

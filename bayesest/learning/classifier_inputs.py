@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import validate_data
 
 from bayesest.core.arrays import Array
 from bayesest.core.errors import DataError, ModelError, listed
@@ -93,3 +94,13 @@ def as_data_errors() -> Iterator[None]:
         yield
     except ValueError as error:
         raise DataError(str(error)) from None
+
+
+def read_rows(classifier: Any, *data: Any, reset: bool = False) -> Any:
+    """X, or X and y, as scikit-learn checks them. Only a discrete family's features may be labels."""
+    several = isinstance(classifier.family, Mapping | list | tuple)
+    labels = several or (classifier.family is not None and as_model(classifier.family).discrete)
+    if several and not hasattr(data[0], "shape"):  # NumPy would make text of the numbers beside a label.
+        data = np.array(data[0], dtype=object), *data[1:]
+    with as_data_errors():
+        return validate_data(classifier, *data, reset=reset, dtype=None if labels else np.float64)

@@ -64,8 +64,8 @@ def sections_of(item: Any, heading: str = "") -> Iterator[Section]:
         )
     elif isinstance(item, Figure):
         yield Section(heading, images=[Image.of(item)])
-    elif hasattr(item, "_section"):  # Before mappings, since groups are one.
-        yield item._section(heading)  # noqa: SLF001
+    elif hasattr(item, "_repr_section_"):  # Before mappings, since groups are one.
+        yield item._repr_section_(heading)
     elif isinstance(item, Mapping):
         yield Section(heading)
         for key, each in item.items():

@@ -100,8 +100,8 @@ class Result(ABC):
             plt.close(figure)
         return images
 
-    def _section(self, heading: str = "") -> Section:
-        """Itself as a part of another result's report."""
+    def _repr_section_(self, heading: str) -> Section:
+        """Itself as a part of another result's report. As with ``_repr_html_``, any class may have it."""
         page = self._page()
         remarks = [page.title] * bool(heading) + page.conclusion + page.notes
         remarks += [f"Random seed {page.seed}."] * (page.seed is not None)

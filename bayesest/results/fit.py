@@ -15,7 +15,7 @@ from bayesest.core.errors import DataError, ModelError, warn, warn_all
 from bayesest.core.files import FilePath
 from bayesest.core.variables import scalar_names
 from bayesest.inference.progress import clocked
-from bayesest.reporting.reports import Section
+from bayesest.reporting.reports import Section, sections_of
 from bayesest.reporting.result import Page, Result
 from bayesest.reporting.tables import EstimateTable
 from bayesest.results import effects, figures, model_check, residuals, storage
@@ -380,7 +380,7 @@ class Fit(Population, BayesianMethods, Result):
 
     def _goodness_of_fit(self) -> list[Section]:
         try:
-            return [self.check()._section("Goodness of fit")]  # noqa: SLF001
+            return [*sections_of(self.check(), "Goodness of fit")]
         except ModelError as error:
             no_ml = "ml" in self.record.estimates.problems()
             text = "It was not tested, since there is no ML fit." if no_ml else f"It was not tested. {error}"
