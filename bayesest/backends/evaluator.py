@@ -21,9 +21,9 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Constant, FunctionGraph, ancestors, graph_replace, vectorize_graph
-from pytensor.graph.rewriting.basic import MergeOptimizer, PatternNodeRewriter, in2out
+from pytensor.graph.rewriting.basic import MergeOptimizer, PatternNodeRewriter, in2out, node_rewriter
 from pytensor.scan.op import Scan
-from pytensor.tensor.basic import Alloc, ARange, Join, Split
+from pytensor.tensor.basic import Alloc, AllocDiag, ARange, Join, Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
@@ -119,6 +119,8 @@ def _shortcut(node: Apply) -> Callable[..., Array] | None:
         return partial(_join, len(node.op.inputs_sig[0]), op.axis)
     if isinstance(op, ARange) and op is not node.op:
         return partial(_arange, op.dtype)
+    if isinstance(op, AllocDiag) and not op.offset and len(op.fgraph.inputs[0].type.shape) == 1:
+        return lambda x: np.where(np.eye(x.shape[-1], dtype=bool), x[..., None], 0)
     if isinstance(op, Dot):
         return np.matmul
     if isinstance(op, pt.linalg.Cholesky) and op.lower:
@@ -213,11 +215,23 @@ def _call_for(node: Apply, wanted: list[bool]) -> tuple[Callable[..., Any], bool
     return partial(_perform, node), True
 
 
+@node_rewriter([pt.softplus])
+def _by_size(_: FunctionGraph, node: Apply) -> list[Tensor]:
+    """So that the logs of a probability and of its complement share their exp and log."""
+    [x] = node.inputs
+    unsigned = x.owner.inputs[0] if x.owner and x.owner.op == pt.neg else x
+    if x.owner and x.owner.op == pt.mul and len(x.owner.inputs) == 2 and _is_minus_one(x.owner.inputs[0]):
+        unsigned = x.owner.inputs[1]
+    return [(pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(unsigned)))).astype(node.outputs[0].dtype)]
+
+
 class Evaluator:
     """A function from arrays for `inputs` to a list of arrays for `outputs`."""
 
     def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         graph = FunctionGraph(list(inputs), list(outputs), clone=True)
+        if sum(node.op == pt.softplus for node in graph.apply_nodes) > 1:
+            in2out(_by_size).rewrite(graph)
         MergeOptimizer().rewrite(graph)
         others = [variable for variable in graph.variables if variable not in graph.inputs]
         slots = {variable: slot for slot, variable in enumerate([*graph.inputs, *others])}

@@ -29,6 +29,8 @@ _SMALL = 20_000
 """Up to this many coordinates times rows, a whitened run through Python ends before nutpie could compile it."""
 _JUDGED_EFFECTS = 20
 """Only so many effects are diagnosed, since among thousands some would fail by chance."""
+_THIN = 3
+"""A run that only mixed slowly is repeated this many times as long."""
 _FEWEST_DRAWS = 250
 """Shorter chains cannot be diagnosed, so they are run this long and then cut."""
 _START_SIZES = (1, 0.1, 0.001, *2.0 ** np.arange(1, 12))
@@ -97,7 +99,11 @@ def sample(
         efforts = (replace(first, target_accept=settings.target_accept), *harder)
     elif efforts is USUAL and target.length > LONG_DATA:
         efforts = (BRISK, *efforts)
-    for effort in efforts:
+    mixing_slowly = None
+    for planned in efforts:
+        effort = (
+            replace(mixing_slowly, thin=_THIN) if mixing_slowly and planned is not efforts[-1] else planned
+        )
         model = model_for(in_python := brief and effort is efforts[0])
         try:
             with few_threads():
@@ -118,6 +124,8 @@ def sample(
         judged = values[..., np.r_[:own, own : own + effects : 1 + effects // _JUDGED_EFFECTS]]
         if not (fault := diagnostics.fault(judged, stats["diverging"], last=effort is efforts[-1])):
             return Chains(values[:, :draws], {name: stat[:, :draws] for name, stat in stats.items()})
+        # Smaller steps cure divergences, and do not help a chain through a long tail.
+        mixing_slowly = effort if effort.thin == 1 and not stats["diverging"].any() else None
     return Chains(None, reason=_FAILED.format(fault))
 
 

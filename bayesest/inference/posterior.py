@@ -52,6 +52,8 @@ _LIGHT = 4.5
 """Draws measure the mean and the sd of a tail that has moments up to this order."""
 _FEW_RATIOS, _MOST_WEIGHED = 100, 8
 """With more incomplete gamma or beta ratios, and this few coordinates, importance sampling is far quicker than NUTS."""
+_LONG, _ROWS_PER_SQUARE = 2000, 20
+"""With this many rows, and this many for each squared coordinate, a posterior is so nearly Gaussian that it is too."""
 _UNWEIGHED = (
     "The posterior has several modes or candidates whose weights could not be measured. "
     "Check any prior against the data, which it may contradict, or bound the parameters."
@@ -198,7 +200,8 @@ class _Sampler:
         walled = problem.walls and problem.walls.ends.size and self.settings.sampler != "nuts"
         latent, chains_first = problem.latent, self.prefers_nuts and not walled
         is_long = target.length > _FEW_RATIOS and problem.dimension <= _MOST_WEIGHED
-        if problem.compiles_slowly or (is_long and has_ratio(target.density.logp)):
+        is_gaussian = target.length >= max(_LONG, _ROWS_PER_SQUARE * problem.dimension**2)
+        if problem.compiles_slowly or is_gaussian or (is_long and has_ratio(target.density.logp)):
             chains_first = self.settings.sampler == "nuts"
         if latent:
             chains_first = self.settings.sampler == "nuts" or not latent.is_cheap
