@@ -70,15 +70,18 @@ class NegativeBinomial(Distribution):
         mu, alpha = args["mu"], pt.minimum(args["alpha"], HUGE_SHAPE)
         return alpha, alpha / (alpha + mu), mu / (alpha + mu)
 
-    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+    def log_kernel(self, args: Tensors, y: Tensor) -> Tensor:
+        """The terms of a count's log probability that hold its mean."""
         mu, alpha = args["mu"], pt.minimum(args["alpha"], HUGE_SHAPE)
+        log_power = y * args["log mu"] if "log mu" in args else xlogy(y, mu)
+        return log_power - (alpha + y) * pt.log1p(mu / alpha)
 
-        def log_mass(y: Tensor) -> Tensor:
-            return (
-                xlogy(y, mu) - (alpha + y) * pt.log1p(mu / alpha) + log_rising(alpha, y) - pt.gammaln(y + 1)
-            )
+    def log_normaliser(self, args: Tensors, y: Tensor) -> Tensor:
+        """The other terms."""
+        return log_rising(pt.minimum(args["alpha"], HUGE_SHAPE), y) - pt.gammaln(y + 1)
 
-        return masked(y >= 0, log_mass, y)
+    def log_density(self, args: Tensors, y: Tensor) -> Tensor:
+        return masked(y >= 0, lambda y: self.log_kernel(args, y) + self.log_normaliser(args, y), y)
 
     def log_cdf(self, args: Tensors, y: Tensor) -> Tensor:
         alpha, success, failure = self._trials(args)

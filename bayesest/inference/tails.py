@@ -20,8 +20,8 @@ _LOG_REACH = np.arange(0, 13, 2.0)
 _DOUBLINGS = np.array([1, 2, 4, 8, 16.0])
 _STEEP = 5
 """A tail that falls faster than this power where it was last seen is taken to go on falling."""
-_MAX_DROP = 3000
-"""Where the log density is this far below the mode's, the mass is negligible over any floating-point range."""
+_NO_MASS, _MAX_DROP = 1000, 3000
+"""This far below the mode's log density the mass, and its second moment, are negligible over any range of floats."""
 GROWING = 0.5
 """A size whose log rises by less than this in a step is bounded, or grows slower than any power."""
 _ROUNDING = 0.03
@@ -116,7 +116,7 @@ def mass_falls(target: Target, centre: Array, basis: Array, index: Array, sign: 
     reach = np.where(curved, logs, np.linalg.norm(basis[index], axis=1)[:, None] * np.exp(logs))
     centres, bases = np.tile(centre, (count, 1)), np.tile(basis, (count, 1, 1))
     rows = np.zeros(count, dtype=int)
-    density = marginal_path(target, rows, centres, bases, index, sign[:, None] * reach).densities
+    density = marginal_path(target, rows, centres, bases, index, sign[:, None] * reach, _NO_MASS).densities
     falls = -np.diff(density + np.where(curved, 0, logs)) / np.diff(logs)
     falls[np.diff(logs) < _DOUBLINGS[0]] = np.nan  # A step that an end cut short shows only rounding.
     falls[np.isneginf(density[:, 1:])] = np.inf

@@ -5,6 +5,7 @@ from typing import Any
 from bayesest.core.errors import ModelError
 from bayesest.data.group_terms import has_groups
 from bayesest.families.regression.angles import Angles
+from bayesest.families.regression.dispersed import Dispersed
 from bayesest.families.regression.equation import Linear, varying
 from bayesest.families.regression.general import General
 from bayesest.families.regression.glm import Canonical
@@ -22,6 +23,7 @@ _SHORTCUTS: dict[tuple[str, str], type[Linked]] = {
     ("Bernoulli", "logit"): Canonical,
     ("Binomial", "logit"): Canonical,
     ("Poisson", "log"): Canonical,
+    ("NegativeBinomial", "log"): Dispersed,
 }
 """By family and default link, for models in which nothing else varies."""
 _OWN_SEARCHES: dict[str, type[General]] = {"VonMises": Angles, "SkewNormal": Skewed}

@@ -4,6 +4,7 @@ Every array has a leading axis of points, which are values of the parameters.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ _PROPOSALS, _WIDE_PROPOSALS = (12, 5, 1), (30, 1, 4)
 """The steps, degrees of freedom and scale of Student-t proposals. So many steps leave no trace of the start."""
 _FAR, _SELDOM = 6, 0.02
 """The wide ones follow if the others are too narrow this many sds from a mode, at over this share of the points."""
+_hermite_roots = cache(special.roots_hermitenorm)
 
 
 class Step(NamedTuple):
@@ -68,7 +70,7 @@ class Quadrature(NamedTuple):
 
 def _hermite(count: int, sd: Array) -> tuple[Array, Array]:
     """Nodes in sds from the mode, and their log weights for a plain integral over the root of 2 pi."""
-    nodes, weights = special.roots_hermitenorm(count)
+    nodes, weights = _hermite_roots(count)
     return nodes[:, None], (np.log(weights / weights.sum()) + nodes**2 / 2)[:, None]
 
 

@@ -84,7 +84,8 @@ class LaplaceIntegral(Integral):
             )
 
         # The start is the weighted fit to the pilot, which is near the data whatever the coefficients are.
-        weights = self.derivatives(point.others, np.broadcast_to(self._pilot, fixed.shape))[2]
+        pilots = np.broadcast_to(self._pilot, fixed.shape)[: None if point.others else 1]
+        weights = np.broadcast_to(self.derivatives(point.others, pilots)[2], fixed.shape)
         precision = self._precision(weights := np.nan_to_num(weights, posinf=0).clip(0), roots)
         start = precision.colour(
             precision.whiten(precision.scaled(weights * (self._pilot - fixed) @ self.design.z))
