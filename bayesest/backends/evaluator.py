@@ -32,6 +32,7 @@ from pytensor.tensor.random.type import RandomGeneratorType, random_generator_ty
 from pytensor.tensor.type import DenseTensorType
 
 from bayesest.backends.batched import Batched
+from bayesest.backends.program import Program, Step
 from bayesest.core.arrays import Array, Tensor
 
 NOT_ZERO = 1e-100
@@ -225,7 +226,7 @@ def _by_size(_: FunctionGraph, node: Apply) -> list[Tensor]:
     return [(pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(unsigned)))).astype(node.outputs[0].dtype)]
 
 
-class Evaluator:
+class Evaluator(Program):
     """A function from arrays for `inputs` to a list of arrays for `outputs`."""
 
     def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
@@ -235,31 +236,16 @@ class Evaluator:
         MergeOptimizer().rewrite(graph)
         others = [variable for variable in graph.variables if variable not in graph.inputs]
         slots = {variable: slot for slot, variable in enumerate([*graph.inputs, *others])}
-        self._constants = [_widened(v.data) if isinstance(v, Constant) else None for v in others]
-        self._outputs = [slots[variable] for variable in graph.outputs]
-        self._steps = []
-        needed = set(self._outputs)
+        results = [slots[variable] for variable in graph.outputs]
+        steps, needed = [], set(results)
         for node in reversed(graph.toposort()):
             sources = [slots[variable] for variable in node.inputs]
             targets = [slots[variable] for variable in node.outputs]
             call = _call_for(node, [slot in needed for slot in targets])
-            self._steps.append((*call, sources, targets, set(sources) - needed))
+            steps.append(Step(*call, sources, targets, set(sources) - needed))
             needed.update(sources)
-        self._steps.reverse()
-
-    def __call__(self, *arrays: Any) -> list[Array]:
-        memory = [*arrays, *self._constants]
-        with np.errstate(all="ignore"):
-            for call, several, sources, targets, finished in self._steps:
-                result = call(*[memory[slot] for slot in sources])
-                if several:
-                    for slot, value in zip(targets, result, strict=True):
-                        memory[slot] = value
-                else:
-                    memory[targets[0]] = result
-                for slot in finished:
-                    memory[slot] = None
-        return [memory[slot] for slot in self._outputs]
+        constants = [_widened(v.data) if isinstance(v, Constant) else None for v in others]
+        super().__init__(constants, steps[::-1], results)
 
 
 def sampler(variable: Tensor, inputs: list[Tensor]) -> Evaluator:

@@ -12,7 +12,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
-from bayesest.backends.evaluator import NOT_ZERO
+from bayesest.backends.evaluator import NOT_ZERO, Evaluator
 from bayesest.backends.nutpie_calls import draw, from_python
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.options import Settings
@@ -24,7 +24,7 @@ from bayesest.inference.progress import progress
 from bayesest.inference.target import Density, Target
 
 LONG_DATA = 10_000
-"""Beyond this many rows, NumPy's vectorised exp and log beat compiled scalar code."""
+"""Beyond this many rows, NumPy's vectorised exp and log beat compiled scalar code, unless there are effects to place."""
 _SMALL = 20_000
 """Up to this many coordinates times rows, a whitened run through Python ends before nutpie could compile it."""
 _JUDGED_EFFECTS = 20
@@ -167,9 +167,10 @@ def _in_z(gradient: Array, basis: Array) -> Array:
 def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool) -> Any:
     """nutpie's model of z, for one member's density at ``centre + basis @ z``."""
     density, arrays, size = target.density, target.member(row), len(target.floor)
+    at = density.single.fixing(*arrays) if isinstance(density.single, Evaluator) else density.single
 
     def logp(z: Array) -> tuple[float, Array]:
-        value, gradient = density.single(_placed(z, centre, basis), *arrays)
+        value, gradient = at(_placed(z, centre, basis))
         return float(value), _in_z(gradient, basis) + NOT_ZERO
 
     def start(seed: int) -> Array:
@@ -179,7 +180,7 @@ def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool
         return z[np.argmax((logps[0] > -np.inf) * (1 + (np.abs(_in_z(gradients[0], basis)) > _LEVEL).all(1)))]
 
     routes: list[Callable[[], Any]] = []
-    if density.own_code and target.length <= LONG_DATA:
+    if density.own_code and (target.length <= LONG_DATA or size > len(centre)):
         routes.append(lambda: _native(density, arrays, centre, basis, size, logp, start))
     if brief:
         routes.append(lambda: from_python(size, _compiled(density, centre, basis), start))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Constant, ancestors, vectorize_graph
 
 from bayesest.backends.evaluator import Evaluator, stabilised
+from bayesest.backends.program import Program
 from bayesest.core.arrays import TINY, Array, Arrays, Tensor, Tensors, chunks, members
 from bayesest.core.threads import building_graphs
 
@@ -156,9 +157,21 @@ class Target:
             for name in self.density.inputs
         ]
 
+    @cached_property
+    def _fixed(self) -> Callable[[ArrayFunction], Program | None]:
+        """A function with the data built in, if there is one data set."""
+        arrays = [self.arrays[name][:, None] for name in self.density.inputs]
+        is_alone = all(len(x) == 1 for x in arrays)
+        return cache(lambda f: f.fixing(*arrays) if is_alone and isinstance(f, Evaluator) else None)
+
     def _run(self, function: ArrayFunction, points: Array, rows: Array, cost: int) -> list[Array]:
         blocks = []
         cost = max(cost, points.shape[2])
+        if fixed := self._fixed(function):
+            every = points.reshape(1, -1, points.shape[2])
+            parts = [fixed(every[:, part]) for part in chunks(every.shape[1], cost)]
+            joined = (np.concatenate(output, axis=1) for output in zip(*parts, strict=True))
+            return [x.reshape(points.shape[:2] + x.shape[2:]) for x in joined]
         for some in chunks(len(rows), points.shape[1] * cost):
             arrays = [members(self.arrays[name], rows[some])[:, None] for name in self.density.inputs]
             parts = [function(points[some, part], *arrays) for part in chunks(points.shape[1], cost)]
