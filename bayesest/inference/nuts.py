@@ -24,7 +24,7 @@ from bayesest.inference.progress import progress
 from bayesest.inference.target import Density, Target
 
 LONG_DATA = 10_000
-"""Beyond this many rows, NumPy's vectorised exp and log beat compiled scalar code, unless there are effects to place."""
+"""Beyond this many rows, NumPy's vectorised exp and log beat compiled scalar code, unless there are effects."""
 _SMALL = 20_000
 """Up to this many coordinates times rows, a whitened run through Python ends before nutpie could compile it."""
 _JUDGED_EFFECTS = 20

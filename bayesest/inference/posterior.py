@@ -50,10 +50,12 @@ _FEWEST_EFFECTIVE = 512
 """Importance weights cannot be judged on fewer effective draws."""
 _LIGHT = 4.5
 """Draws measure the mean and the sd of a tail that has moments up to this order."""
-_FEW_RATIOS, _MOST_WEIGHED = 100, 8
-"""With more incomplete gamma or beta ratios, and this few coordinates, importance sampling is far quicker than NUTS."""
+_MOST_WEIGHED = 8
+"""With up to this many coordinates, importance sampling usually passes at once."""
+_FEW_RATIOS = 100
+"""With more incomplete gamma or beta ratios, their gradients make NUTS slow."""
 _LONG, _ROWS_PER_SQUARE = 2000, 20
-"""With this many rows, and this many for each squared coordinate, a posterior is so nearly Gaussian that it is too."""
+"""With this many rows, and this many for each squared coordinate, a posterior is nearly Gaussian."""
 _UNWEIGHED = (
     "The posterior has several modes or candidates whose weights could not be measured. "
     "Check any prior against the data, which it may contradict, or bound the parameters."
@@ -89,6 +91,17 @@ def posterior(
         for row in np.flatnonzero(found.sampler == "importance").tolist() if problem.latent else ():
             found.latent[row] = problem.take(np.array([row])).latent.draw(found.result[row], rng)
     return found
+
+
+def _weighs_faster(problem: Problem, target: Target) -> bool:
+    """Whether importance sampling is likely to pass, and to end long before NUTS would."""
+    if problem.compiles_slowly or target.length >= max(_LONG, _ROWS_PER_SQUARE * problem.dimension**2):
+        return True
+    if problem.dimension > _MOST_WEIGHED:
+        return False
+    if not problem.is_own_code:  # NUTS would have to compile it, in every process.
+        return target.density.is_vectorised
+    return target.length > _FEW_RATIOS and has_ratio(target.density.logp)
 
 
 def _fill(found: PosteriorDraws, rows: Array, part: PosteriorDraws) -> None:
@@ -199,9 +212,7 @@ class _Sampler:
         )
         walled = problem.walls and problem.walls.ends.size and self.settings.sampler != "nuts"
         latent, chains_first = problem.latent, self.prefers_nuts and not walled
-        is_long = target.length > _FEW_RATIOS and problem.dimension <= _MOST_WEIGHED
-        is_gaussian = target.length >= max(_LONG, _ROWS_PER_SQUARE * problem.dimension**2)
-        if problem.compiles_slowly or is_gaussian or (is_long and has_ratio(target.density.logp)):
+        if _weighs_faster(problem, target) and not self.settings.target_accept:
             chains_first = self.settings.sampler == "nuts"
         if latent:
             chains_first = self.settings.sampler == "nuts" or not latent.is_cheap

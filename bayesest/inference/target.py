@@ -10,6 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Constant, ancestors, vectorize_graph
+from pytensor.scan.op import Scan
 
 from bayesest.backends.evaluator import Evaluator, stabilised
 from bayesest.backends.program import Program
@@ -98,6 +99,12 @@ class Density:
     @cached_property
     def logps(self) -> ArrayFunction:
         return self._many(self.logp)
+
+    @property
+    def is_vectorised(self) -> bool:
+        """Whether many points cost little more than their arithmetic."""
+        ops = (x.owner.op for x in ancestors([self.logp]) if x.owner)
+        return isinstance(self.logps, Evaluator) and not any(isinstance(op, Scan) for op in ops)
 
     @cached_property
     def gradients(self) -> ArrayFunction:
