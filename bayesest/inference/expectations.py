@@ -87,7 +87,7 @@ def moments(
 @np.errstate(all="ignore")
 def inherited(function: Callable[[Array], Array], draws: Array, own_orders: Array) -> Array:
     """Where tails cannot be followed: the order of each column of a function that reads one parameter alone."""
-    orders, heaviest = np.inf, np.argsort(own_orders)[:_MOST_HEAVY]
+    orders, heaviest = np.array(np.inf), np.argsort(own_orders)[:_MOST_HEAVY]
     for column in heaviest[np.isfinite(own_orders[heaviest])]:
         own, usual = draws[:, column], draws[[0, -1]]
         usual[:, column] = own[0]

@@ -32,8 +32,8 @@ from bayesest.priors.random_variable import PriorRV
 from bayesest.priors.reference import JEFFREYS
 from bayesest.priors.spellings import as_prior
 
-_SCREENED, _FOLLOWED = 512, 5
-"""How many scattered starts are scored, and how many of the best are searched from."""
+_SCREENED, _SPARINGLY, _FOLLOWED = 512, 32, 5
+"""How many scattered starts are scored, or if each is dear; and how many of the best are searched from."""
 _FEW = 20
 """With more coordinates than this, each search is expensive, so there are only two."""
 _JUST_BEYOND = 1e-6
@@ -255,7 +255,7 @@ class ModelProblem(Problem):
         """The initial point, draws from the priors and points around it, in order of their density."""
         rng, start = np.random.default_rng(0), self.pack(self.start)
         coordinates = Coordinates(self, sampling=True)
-        count = _SCREENED if self.width <= _FEW else 16
+        count = _SCREENED if self.width <= _FEW and not self.latent else _SPARINGLY
         reach = np.geomspace(0.5, 50, count)[:, None] * rng.uniform(-1, 1, (count, self.dimension))
         around = coordinates.target().values_at(np.nan_to_num(coordinates.of(start)) + reach)
         drawn = np.repeat(start, count, axis=0)
@@ -316,7 +316,8 @@ class ModelProblem(Problem):
 
 def _by_peak(density: Target, points: Array, count: int) -> Array:
     """An order for points that come best first, which begins with up to `count` that valleys keep apart."""
-    logps, left, peaks = density.logp_at(points), np.arange(len(points)), []
+    logps, left = density.logp_at(points), np.arange(len(points))
+    peaks: list[int] = []
     while left.size and len(peaks) < count:
         peaks.append(left[0])
         left = left[1:]
