@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 
 from bayesest.core.threads import building_graphs
@@ -15,13 +16,15 @@ compilations = 0
 def compiled[T](key: Hashable, build: Callable[[], T]) -> T:
     """The entry for `key`, built on first use. The least recently used entries are dropped."""
     global compilations
+    with suppress(KeyError):  # With no lock, which the thread that is waiting for this one may hold.
+        _store.move_to_end(key)
+        return _store[key]
     with building_graphs():
         if key not in _store:
             _store[key] = build()
             compilations += 1
             if len(_store) > _CAPACITY:
                 _store.popitem(last=False)
-        _store.move_to_end(key)
         return _store[key]
 
 

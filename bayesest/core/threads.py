@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 import joblib
+import numpy as np
 import pytensor
 from threadpoolctl import ThreadpoolController
 
@@ -42,11 +43,11 @@ def few_threads(columns: int = 0) -> Iterator[None]:
 
 def in_threads[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """A map for array code, which lets go of the interpreter's lock. The first call builds any graphs alone."""
-    with few_threads():
-        if len(items) < _WORTH_THREADS:
-            return [*map(function, items)]
-        with ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_THREADS)) as pool:
-            return [function(items[0]), *pool.map(function, items[1:])]
+    if len(items) < _WORTH_THREADS:
+        return [*map(function, items)]
+    with few_threads(), ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_THREADS)) as pool:
+        errors = np.geterr()  # Each thread has its own.
+        return [function(items[0]), *pool.map(np.errstate(**errors)(function), items[1:])]
 
 
 def one_thread_at_a_time() -> AbstractContextManager:

@@ -15,7 +15,7 @@ from pytensor.scan.op import Scan
 from bayesest.backends.evaluator import Evaluator, stabilised
 from bayesest.backends.program import Program
 from bayesest.core.arrays import TINY, Array, Arrays, Tensor, Tensors, chunks, members
-from bayesest.core.threads import building_graphs
+from bayesest.core.threads import building_graphs, in_threads
 
 type ArrayFunction = Callable[..., list[Array]]
 
@@ -172,13 +172,13 @@ class Target:
         return cache(lambda f: f.fixing(*arrays) if is_alone and isinstance(f, Evaluator) else None)
 
     def _run(self, function: ArrayFunction, points: Array, rows: Array, cost: int) -> list[Array]:
-        blocks = []
         cost = max(cost, points.shape[2])
         if fixed := self._fixed(function):
             every = points.reshape(1, -1, points.shape[2])
-            parts = [fixed(every[:, part]) for part in chunks(every.shape[1], cost)]
+            parts = in_threads(fixed, [every[:, part] for part in chunks(every.shape[1], cost)])
             joined = (np.concatenate(output, axis=1) for output in zip(*parts, strict=True))
             return [x.reshape(points.shape[:2] + x.shape[2:]) for x in joined]
+        blocks = []
         for some in chunks(len(rows), points.shape[1] * cost):
             arrays = [members(self.arrays[name], rows[some])[:, None] for name in self.density.inputs]
             parts = [function(points[some, part], *arrays) for part in chunks(points.shape[1], cost)]

@@ -14,6 +14,7 @@ from bayesest.builder.groups.rows import PredictedRows
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
 from bayesest.core.cache import compiled
 from bayesest.core.parameter import ORDERED
+from bayesest.core.threads import in_threads
 from bayesest.core.variables import Variable
 from bayesest.inference.latent import standardised
 from bayesest.inference.latent.base import JointDensity, Latent, joint_target
@@ -80,7 +81,10 @@ class GroupEffects(Latent):
     @np.errstate(all="ignore")
     def draw(self, packed: Array, rng: np.random.Generator) -> Array:
         integral, point = self.marginal.integral, self._point(packed)
-        drawn = [integral.draw(point.take(part), rng) for part in chunks(len(packed), integral.cost, BLOCK)]
+        parts = [point.take(part) for part in chunks(len(packed), integral.cost, BLOCK)]
+        drawn = in_threads(
+            lambda each: integral.draw(*each), [*zip(parts, rng.spawn(len(parts)), strict=True)]
+        )
         return self._packed(integral.design.unwhitened(np.vstack(drawn)))
 
     @cached_property

@@ -3,6 +3,7 @@
 import math
 import secrets
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -12,6 +13,7 @@ import pytensor.tensor as pt
 from bayesest.backends.batched import Batched
 from bayesest.builder.groups.covariance import Grouping
 from bayesest.core.arrays import Array, Arrays, Tensor, Tensors, chunks
+from bayesest.core.threads import in_threads
 from bayesest.core.variables import slices
 from bayesest.inference.latent.integral import Integral, Point
 
@@ -79,8 +81,9 @@ def _by_handle(vectors: Array, gradient: bool) -> tuple[Array, Array]:
     usable = np.isfinite(vectors).all(1)
     for handle in np.unique(vectors[usable, 0]):
         marginal, rows = Marginal.under(handle), np.flatnonzero(usable & (vectors[:, 0] == handle))
-        for part in chunks(len(rows), marginal.integral.cost, BLOCK):
-            value[rows[part]], slope[rows[part]] = marginal.evaluate(vectors[rows[part]], gradient)
+        parts = [vectors[rows[part]] for part in chunks(len(rows), marginal.integral.cost, BLOCK)]
+        found = in_threads(partial(marginal.evaluate, gradient=gradient), parts)
+        value[rows], slope[rows] = map(np.concatenate, zip(*found, strict=True))
     return value, slope
 
 

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bayesest.backends.evaluator import cholesky
 from bayesest.core.arrays import Array, apply, chunks
+from bayesest.core.threads import in_threads
 from bayesest.inference.latent import conditional
 from bayesest.inference.latent.design import by_row
 
@@ -121,8 +122,10 @@ class Blocks:
 
     def loglik(self, parameters: Array, gradient: bool) -> tuple[Array, Array]:
         method = self._by_quadrature if self.is_scalar and not self.is_gaussian else self._by_laplace
-        parts = [method(parameters[part], gradient) for part in chunks(len(parameters), self.cost, _BLOCK)]
-        value, slope = map(np.concatenate, zip(*parts, strict=True))
+        parts = [parameters[part] for part in chunks(len(parameters), self.cost, _BLOCK)]
+        value, slope = map(
+            np.concatenate, zip(*in_threads(lambda x: method(x, gradient), parts), strict=True)
+        )
         return value, slope
 
     def _by_laplace(self, parameters: Array, gradient: bool) -> tuple[Array, Array]:
