@@ -104,3 +104,22 @@ def test_quantiles_of_narrow_and_wide_mixtures(model, names, distribution, sprea
         assert (cdf(found - 1) < levels).all() and (levels <= cdf(found)).all()
     else:
         assert_allclose(cdf(found) - levels, 0, atol=1e-8)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.floats(0.01, 0.1), st.floats(10, 1000))
+def test_draws_beyond_a_step_in_the_cdf_count_towards_its_quantiles(far, size):
+    """Most draws make every trial all but sure to succeed, and a share `far` of them do not."""
+    rng, levels = np.random.default_rng(0), np.array([*LEVELS.values()])
+    odds = size * np.where(np.arange(4000) < far * 4000, -0.1, rng.normal(1, 0.1, 4000))[:, None]
+    args = {"p": special.expit(odds), "logit p": odds, "n": np.full((1, 1), 7.0)}
+    found = quantiles(be.Binomial("y ~ x", n=7), args, 1, levels)[:, 0]
+    below, at = (stats.binom.cdf(y, 7, args["p"]).mean(0) for y in (found - 1, found))
+    assert (below < levels + 1e-9).all() and (levels <= at + 1e-9).all()
+
+
+def test_a_nearly_certain_outcome_is_the_median_under_a_heavy_tailed_prior():
+    model = be.Bernoulli("y ~ x", coef={"Intercept": "Uniform(-300, 300)", "x": "Cauchy(5, 100)"})
+    rows = {"x": [1, -3], "y": [1, 0], "g": [0, 0]}
+    found = model.fit_groups(rows, by="g", estimators="bayes", random_seed=1)[0].predict({"x": [1]}).iloc[0]
+    assert found["mean"] > 0.99 and (found[[*LEVELS]] == 1).all()

@@ -35,6 +35,8 @@ class Grid:
     """Each orthonormal polynomial's mean over the draws, or if that is smaller its standard error."""
     degrees: Array
     """Of each polynomial, along the argument in which it is highest."""
+    beyond: Array
+    """Each row's share of draws outside the nodes, where a step in the function would not be seen."""
 
     def error(self, values: Array, rows: Array) -> Array:
         """Of the weighted sum of each row of values.
@@ -63,6 +65,7 @@ def grid_over(draws: Arrays, size: int) -> Grid:
         to_coefficients,
         np.maximum(np.abs(means), scores[0].shape[1] ** -0.5),
         index.max(0),
+        sum(np.count_nonzero(np.abs(x) > points[-1], axis=1) / x.shape[1] for x in scores),
     )
 
 

@@ -137,9 +137,8 @@ def _on_grid(
     found[at] = _search(few, lambda: [x[own] for x in typical()], place[at], level[at], start[at], sd[at])
     for y in (found - 1, found) if family.discrete else (found,):
         each = few.each(np.nan_to_num(y), place)
-        allowed = (
-            np.abs(few.average(each, place) - level) * _SHARE_OF_GAP if family.discrete else _GRID_TOLERANCE
-        )
+        gap = np.abs(few.average(each, place) - level) - members(grid.beyond, place)
+        allowed = gap * _SHARE_OF_GAP if family.discrete else _GRID_TOLERANCE
         found = np.where(grid.error(each, place) < allowed, found, np.nan)
     return found
 
