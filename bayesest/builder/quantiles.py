@@ -25,6 +25,8 @@ _NODES, _NODES_FOR_COUNTS = (8, 12), (6, 10)
 """Along each argument of the grids that are tried in turn. The first suits most rows once the data have about 100."""
 _GRID_TOLERANCE = 1e-8
 """For the estimated error in a mixture's CDF, which is about ten times the true one."""
+_MOST_RANGE = 0.5
+"""A count's CDF that changes by more over a grid may step between two nodes."""
 _SHARE_OF_GAP = 0.1
 """A count needs only to be on the right side of the level, so its error may be this share of the way there."""
 MOST_COUNT = 2.0**62
@@ -98,7 +100,8 @@ class Mixture:
 
         sizes = _NODES_FOR_COUNTS if self.family.discrete else _NODES
         found = np.full(len(rows), np.nan)
-        for solve in (*(partial(_on_grid, nodes) for nodes in sizes), _search):
+        solvers: list[Callable] = [*(partial(_on_grid, nodes) for nodes in sizes), _search]
+        for solve in solvers:
             if (left := np.flatnonzero(np.isnan(found))).size:
                 found[left] = solve(self, typical, *(x[left] for x in search))
         return found.reshape(-1, count)
@@ -138,7 +141,8 @@ def _on_grid(
     for y in (found - 1, found) if family.discrete else (found,):
         each = few.each(np.nan_to_num(y), place)
         gap = np.abs(few.average(each, place) - level) - members(grid.beyond, place)
-        allowed = gap * _SHARE_OF_GAP if family.discrete else _GRID_TOLERANCE
+        is_gentle = np.ptp(each, axis=1) < _MOST_RANGE
+        allowed = is_gentle * gap * _SHARE_OF_GAP if family.discrete else _GRID_TOLERANCE
         found = np.where(grid.error(each, place) < allowed, found, np.nan)
     return found
 
