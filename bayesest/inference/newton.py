@@ -5,6 +5,8 @@ step, so neither the units nor the conditioning of a problem matter. A coordinat
 a kink is held there while the gradient points outwards: an active-set method (Nocedal and Wright, 2006).
 """
 
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from enum import IntEnum
 
@@ -51,6 +53,8 @@ _NO_USE = 1e-3
 """A step that could gain only this share of the tolerance is not worth trying."""
 _ON_TIE = 1e-6
 """A coordinate within this many standard deviations of its tie-break is on it."""
+_PATIENCE = 3
+"""The number of steps over which a search's rate of gain is judged."""
 _WAYS_IN = 2.0 ** np.arange(-1, 10)
 """The distances, in standard deviations, at which to look for a start that has some density."""
 
@@ -114,11 +118,12 @@ def maximize(
     tolerance: float = EXACT_MODE,
     steps: int = 300,
     delta: float = _DIFFERENCE,
+    needed: Callable[[Maxima], Array] | None = None,
 ) -> Maxima:
     """Search from each point on the data of its row. `tolerance` is a squared number of standard deviations.
 
     A finer `delta` for differences counts only where it is longer than the Newton step. Otherwise any density
-    that levels off would pass for a maximum.
+    that levels off would pass for a maximum. A search gives up if it gains too slowly to reach what is `needed`.
     """
     lower, upper, kinks = (members(array, rows) for array in (target.lower, target.upper, target.kinks))
     point = np.clip(point, lower, upper)
@@ -135,6 +140,7 @@ def maximize(
     slack = _WEAKEST_PUSH / sds
     ties = members(np.atleast_2d(target.tie_breaks), rows)
     live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
+    trail = deque([logp.copy()], _PATIENCE)
     for _ in range(steps + kinks.shape[-1]):
         if not live.size:
             break
@@ -181,6 +187,10 @@ def maximize(
         previous[live] = decrement
         rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < _MOST_LOG_VOLUME)
         live = live[moved | rescaling]
+        if needed and len(trail) == _PATIENCE:
+            hope = maxima.logp + (maxima.logp - trail[0]) * steps / _PATIENCE
+            live = live[~(hope < needed(maxima))[live]]
+        trail.append(maxima.logp.copy())
     return maxima
 
 

@@ -174,7 +174,9 @@ def _search_from(
     if _is_costly(problem, target):
         maxima = _sparingly(target, rows, point, basis, max(tolerance, _COSTLY_MODE), **steps)
     else:
-        maxima = maximize(target, rows, point, basis, tolerance=tolerance, **steps)
+        only_best = problem.size > 1 and problem.is_flat and not (sampling or problem.guards)
+        needed = partial(_near_best, rows) if only_best else None
+        maxima = maximize(target, rows, point, basis, tolerance=tolerance, needed=needed, **steps)
     if not (sampling or problem.is_flat) and (at := np.flatnonzero(maxima.status == Status.SINGULAR)).size:
         again = maximize(target, rows[at], maxima.point[at], basis[at], steps=60, delta=_FINE_DIFFERENCE)
         maxima[at[again.converged]] = again[again.converged]
@@ -190,6 +192,13 @@ def _search_from(
         on_kink = maxima.held & (coordinates.kinds == FREE)
         maxima.basis /= np.where(on_kink, np.fmax(excess, 1), 1)[..., None]
     return maxima
+
+
+def _near_best(rows: Array, maxima: Maxima) -> Array:
+    """For each search, the log density that would tie with the highest of its member's."""
+    best = np.full(rows.max() + 1, -np.inf)
+    np.maximum.at(best, rows, maxima.logp)
+    return best[rows] - _TIE - _TIE_SHARE * np.abs(best[rows])
 
 
 def _is_costly(problem: Problem, target: Target) -> bool:

@@ -18,6 +18,7 @@ from bayesest.builder.specification import Specification
 from bayesest.core.arrays import Array, Arrays, chunks
 from bayesest.core.sample import Sample
 from bayesest.inference.modes import Modes, maximum_likelihood
+from bayesest.inference.refit import refit_near
 from bayesest.results import statistics as measure
 from bayesest.results.large_sample import order_statistics
 from bayesest.results.statistics import MOST_ROWS, Tests
@@ -47,10 +48,12 @@ def with_simulations(
     return replace(sample, y=np.concatenate([sample.y, y]))
 
 
-def refit(model: Specification, many: Sample) -> tuple[FamilyProblem, Modes]:
+def refit(model: Specification, many: Sample, truth: Arrays | None = None) -> tuple[FamilyProblem, Modes]:
     """The ML fits of simulated data. Censored and truncated ones skip the probes, which would take a minute."""
-    problem = model.problem(many)
-    return problem, maximum_likelihood(problem, probing=not many.bounds)
+    problem, probing = model.problem(many), not many.bounds
+    if truth is None:
+        return problem, maximum_likelihood(problem, probing)
+    return problem, refit_near(problem, problem.pack(truth), probing)
 
 
 def bootstrap_tests(
@@ -74,7 +77,7 @@ def bootstrap_tests(
     for part in chunks(count, rows * sample.y[0, 0].size, _BLOCK):
         many = _simulated(model.limiting(values), sample, values, (part.stop - part.start, rows), rng)
         many = many.merged() if general else many
-        problem, mode = refit(model, many)
+        problem, mode = refit(model, many, values)
         if (found := np.flatnonzero((mode.reasons == "") & ~mode.exact)).size:
             estimates = problem.unpack(np.nan_to_num(mode.values, nan=np.nan, posinf=1e7))
             simulated.append({name: x[found] for name, x in statistics(many, estimates).items()})
