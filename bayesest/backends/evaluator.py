@@ -32,6 +32,7 @@ from pytensor.tensor.random.type import RandomGeneratorType, random_generator_ty
 from pytensor.tensor.type import DenseTensorType
 
 from bayesest.backends.batched import Batched
+from bayesest.backends.branches import Branches
 from bayesest.backends.program import Program, Step
 from bayesest.core.arrays import Array, Tensor
 
@@ -237,12 +238,13 @@ class Evaluator(Program):
         others = [variable for variable in graph.variables if variable not in graph.inputs]
         slots = {variable: slot for slot, variable in enumerate([*graph.inputs, *others])}
         results = [slots[variable] for variable in graph.outputs]
-        steps, needed = [], set(results)
+        steps, needed, branches = [], set(results), Branches(graph)
         for node in reversed(graph.toposort()):
             sources = [slots[variable] for variable in node.inputs]
             targets = [slots[variable] for variable in node.outputs]
-            call = _call_for(node, [slot in needed for slot in targets])
-            steps.append(Step(*call, sources, targets, set(sources) - needed))
+            call, several = _call_for(node, [slot in needed for slot in targets])
+            call = branches.skipping(node, call, several)
+            steps.append(Step(call, several, sources, targets, set(sources) - needed))
             needed.update(sources)
         constants = [_widened(v.data) if isinstance(v, Constant) else None for v in others]
         super().__init__(constants, steps[::-1], results)

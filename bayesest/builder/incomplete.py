@@ -68,11 +68,14 @@ def log_probability(family: Family, args: Tensors, lower: Tensor | None, upper: 
 
 
 def closed_ends(sample: Sample) -> tuple[str, ...]:
-    """The bounds that close some censored or truncated row. Each of the others would only lengthen a graph."""
+    """The bounds that close some censored or truncated row, and ``"both"`` if a censored row has two.
+
+    Each of the others would only lengthen a graph.
+    """
     rows = {"lower": sample.censored, "upper": sample.censored}
-    return tuple(
-        name for name, end in sample.bounds.items() if (np.isfinite(end) & rows.get(name, True)).any()
-    )
+    closing = {name: np.isfinite(end) & rows.get(name, True) for name, end in sample.bounds.items()}
+    closing["both"] = closing.get("lower", False) & closing.get("upper", False)
+    return tuple(name for name, closes in closing.items() if np.any(closes))
 
 
 def by_kind(sample: Sample) -> Iterator[tuple[Array, Sample]]:
@@ -100,7 +103,8 @@ def pointwise(family: Family, args: Tensors, y: Tensor, bounds: Tensors, closed:
         ends = {
             name: pt.switch(exact, end, bounds[name]) for name, end in (("lower", -np.inf), ("upper", np.inf))
         }
-        result = _where(exact, family, family.log_density, args, y, between(ends))
+        sides = [ends] if "both" in closed else [ends | {name: None} for name in ends]
+        result = _where(exact, family, family.log_density, args, y, sum(map(between, sides)))
     else:
         result = family.log_density(args, y)
     if "truncated_lower" in bounds:

@@ -52,8 +52,6 @@ _LIGHT = 4.5
 """Draws measure the mean and the sd of a tail that has moments up to this order."""
 _MOST_WEIGHED = 8
 """With up to this many coordinates, importance sampling usually passes at once."""
-_FEW_RATIOS = 100
-"""With more incomplete gamma or beta ratios, their gradients make NUTS slow."""
 _LONG, _ROWS_PER_SQUARE = 2000, 20
 """With this many rows, and this many for each squared coordinate, a posterior is nearly Gaussian."""
 _UNWEIGHED = (
@@ -101,7 +99,7 @@ def _weighs_faster(problem: Problem, target: Target) -> bool:
         return False
     if not problem.is_own_code:  # NUTS would have to compile it, in every process.
         return target.density.is_vectorised
-    return target.length > _FEW_RATIOS and has_ratio(target.density.logp)
+    return has_ratio(target.density.logp)  # These take long to compile, and their gradients are slow.
 
 
 def _fill(found: PosteriorDraws, rows: Array, part: PosteriorDraws) -> None:
