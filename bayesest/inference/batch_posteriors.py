@@ -206,7 +206,7 @@ class Summaries:
             around = np.arange(len(rows))[part], modes.centres[part, 0], modes.bases[part, 0]
             if not bounded:
                 orders[some, width:] = tails.moment_orders(
-                    target, *around, self.function, orders[some, :width]
+                    tails.follow(target, *around), self.function, orders[some, :width]
                 )
             if not losses:
                 continue

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesest.core.arrays import Array, over_batch
 from bayesest.inference import diagnostics, far_moments, importance, metropolis, tails
+from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.draws import corrections, long_tailed, plain_moments, weighted_moments
 from bayesest.inference.problem import Problem
 from bayesest.inference.search import located
@@ -32,9 +34,25 @@ class _Derived(Target):
         return over_batch(self.function, super().values(points, rows))
 
 
+class Survey(NamedTuple):
+    """A posterior's modes and tails, which take most of the time to find and are the same for every function."""
+
+    modes: importance.LocalModes
+    followed: tails.Tails | None
+
+
+@np.errstate(all="ignore")
+def survey(problem: Problem) -> Survey:
+    coordinates, target, searched = located(problem)
+    modes = metropolis.bulk(coordinates, target) if problem.walls else importance.distinct_modes(searched)
+    around = modes.centres[:, 0], modes.bases[:, 0]
+    return Survey(modes, None if problem.is_periodic else tails.follow(target, ONLY, *around))
+
+
 @np.errstate(all="ignore")
 def moments(
     problem: Problem,
+    surveyed: Survey,
     function: Callable[[Array], Array],
     draws: Array,
     drawn: Array,
@@ -46,14 +64,13 @@ def moments(
     are finite; and its mean, with its sd and Monte Carlo error where the draws' own are too rough.
     Mass beyond the draws is not sought for a function that is `expensive` to evaluate.
     """
-    coordinates, target, searched = located(problem)
-    modes = metropolis.bulk(coordinates, target) if problem.walls else importance.distinct_modes(searched)
-    centre, basis = modes.centres[0, 0], modes.bases[0, 0]
+    coordinates, (modes, followed) = Coordinates(problem, sampling=True), surveyed
+    target, centre = coordinates.target(), modes.centres[0, 0]
     found = np.vstack([drawn.mean(0), np.full((2, drawn.shape[1]), np.nan)])
     seen = diagnostics.tail_orders(drawn)
     orders = seen
-    if not problem.is_periodic:
-        [orders] = tails.moment_orders(target, ONLY, centre[None], basis[None], function, own_orders[None])
+    if followed:
+        [orders] = tails.moment_orders(followed, function, own_orders[None])
     # Extreme draws come from a tail, which has been followed, or from a pole, as where a divisor is near 0.
     extremes = coordinates.of(draws[np.abs(drawn - np.median(drawn, axis=0)).argmax(0)])
     rays = centre + _OUTWARDS[:, None, None] * (extremes - centre)

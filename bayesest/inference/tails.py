@@ -78,7 +78,8 @@ def marginal_path(
             starts = np.stack([point, onward], axis=1)[live]
             still, moved = target.logp(starts, rows[live]).T
             point[live] = starts[np.arange(live.size), 1 * (~(still > lowest[live]) & (moved > still))]
-            found = maximize(target, rows[live], point[live], basis[live], pinned[live], _ROUGH, _MOST_STEPS)
+            search = rows[live], point[live], basis[live], pinned[live]
+            found = maximize(target, *search, _ROUGH, _MOST_STEPS, needed=lambda _, at=live: lowest[at])
             point[live], basis[live], roots[live, step] = found.point, found.basis, found.root
             with np.errstate(all="ignore"):
                 covariance = found.root @ found.root.mT + pinned[live, None] * np.eye(point.shape[1])
@@ -126,34 +127,44 @@ def mass_falls(target: Target, centre: Array, basis: Array, index: Array, sign: 
     return np.select([halving, settled], [-1, final], np.nan) - _ROUNDING
 
 
+class Tails(NamedTuple):
+    """Each member's paths down and up every coordinate. They serve any function of the values."""
+
+    centres: Array
+    """The values at each member's mode."""
+    values: Array
+    """With the axes (path, step, column)."""
+    falls: Array
+    """Of the log of the mass, from each step to the next."""
+
+
 @np.errstate(all="ignore")
-def moment_orders(
-    target: Target,
-    members: Array,
-    centres: Array,
-    bases: Array,
-    function: Callable[[Array], Array],
-    own_orders: Array,
-) -> Array:
+def follow(target: Target, members: Array, centres: Array, bases: Array) -> Tails:
+    each, index, side = np.indices((*centres.shape, 2)).reshape(3, -1)
+    curved, rows, sign = target.curved[index, None], members[each], 2 * side[:, None] - 1
+    sds = np.linalg.norm(bases[each, index], axis=1)[:, None]
+    reach = np.where(curved, _LOG_REACH, sds * np.exp(_LOG_REACH))
+    density, points, _ = marginal_path(target, rows, centres[each], bases[each], index, sign * reach)
+    falls = -np.diff(density + np.where(curved, 0, np.log(reach)))
+    return Tails(target.values(centres[:, None], members)[:, 0], target.values(points, rows), falls)
+
+
+@np.errstate(all="ignore")
+def moment_orders(tails: Tails, function: Callable[[Array], Array], own_orders: Array) -> Array:
     """For each member and each column of a function of the values, the order below which its moments are finite.
 
     That is the power at which the mass falls against the function's size, at the end of the worst path.
     No parameter's tail counts as lighter than its `own_orders` say.
     """
-    size = centres.shape[1]
-    each, index, side = np.indices((len(members), size, 2)).reshape(3, -1)
-    curved, rows, sign = target.curved[index, None], members[each], 2 * side[:, None] - 1
-    sds = np.linalg.norm(bases[each, index], axis=1)[:, None]
-    reach = np.where(curved, _LOG_REACH, sds * np.exp(_LOG_REACH))
-    density, points, _ = marginal_path(target, rows, centres[each], bases[each], index, sign * reach)
-    values = target.values(points, rows)
-    fall = -np.diff(density + np.where(curved, 0, np.log(reach)))
+    centres, values, fall = tails
+    size = len(values) // len(centres) // 2
+    each, index, _ = np.indices((len(centres), size, 2)).reshape(3, -1)
     # Another column may leap while it settles. With tied columns, any may be the one that is walked.
     walked = np.eye(size, dtype=bool)[index, None] if values.shape[2] == size else True
     grows = ((growth := _growth(values)) > GROWING) & walked
     fall = np.minimum(fall, np.where(grows, own_orders[each, None] * growth, np.inf).min(2))
     along = over_batch(function, values)
-    middle = function(target.values(centres[:, None], members)[:, 0])
+    middle = function(centres)
     middle = np.nan_to_num(middle, posinf=0, neginf=0)[each, None]
     growth = _growth(np.abs(middle) + np.abs(along - middle))  # Passing through 0 must not look like a leap.
     orders = np.where(growth > GROWING, fall[..., None] / growth, np.inf)
@@ -164,7 +175,7 @@ def moment_orders(
     earlier, grown = at_step(growth, last)
     linear = (grown > GROWING) & (grown < _LOG_REACH[1] + _ROUNDING)
     collapsing = (_COLLAPSING * final * np.where(linear, grown / earlier, 1) < before) & (before < np.inf)
-    by_path = np.where(collapsing, 0, final).reshape(len(members), 2 * size, -1)
+    by_path = np.where(collapsing, 0, final).reshape(len(centres), 2 * size, -1)
     return np.fmin.reduce(by_path, axis=1, initial=np.inf) - _ROUNDING
 
 

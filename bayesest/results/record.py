@@ -215,6 +215,10 @@ class Record(ABC):
         table = table_of(found, limits, self.settings.ci_prob, scalar_names(variables))
         return table, derived_notes(table, table.index, saved=self.problem is None)
 
+    @cached_property
+    def _survey(self) -> expectations.Survey:
+        return expectations.survey(self.problem)
+
     @np.errstate(all="ignore")
     def derived_estimates(
         self, function: Callable[[Array], Array], width: int, search_tails: bool = True, costly: bool = False
@@ -234,7 +238,14 @@ class Record(ABC):
             own, rng = slice(problem.width), generator_for(self.settings.random_seed, self.draws())
             of_own = lambda packed: function(self.extended(packed))  # noqa: E731
             orders, moments = expectations.moments(
-                problem, of_own, self.draws()[:, own], drawn, self.estimates.orders[0, own], rng, costly
+                problem,
+                self._survey,
+                of_own,
+                self.draws()[:, own],
+                drawn,
+                self.estimates.orders[0, own],
+                rng,
+                costly,
             )
         elif search_tails:
             orders = np.minimum(
