@@ -1,5 +1,6 @@
 """Quick algorithms give what the plain ones do."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,7 @@ from bayesest.builder.quantiles import quantiles
 from bayesest.families.incomplete_functions import log_lower_gamma, log_upper_gamma
 from bayesest.inference.inversion import invert
 from bayesest.learning.psis import smoothed
+from bayesest.results.bootstrap import refit
 
 
 @pytest.mark.parametrize("values", [[1.0, 2.0], [1.0, 20.0], [20.0, 30.0]])
@@ -83,3 +85,12 @@ def test_predictions_are_the_same_in_threads_and_for_repeated_rows(monkeypatch):
     table = fit.predict(new, estimator="map")
     mu = np.exp(fit.map["coef"].to_numpy() @ [np.ones(60), new["x"]])
     assert_allclose(table[["mean", "ub"]].T, [mu, stats.poisson(mu).ppf(0.975)])
+
+
+def test_refits_from_the_truth_are_scipys_ml_estimates():
+    y = stats.gumbel_r(1, 2).rvs((20, 60), random_state=0)
+    y[0] += 100  # Too far from the truth to be taken on trust.
+    model = be.Gumbel()
+    many = replace(model.template(60, {}, None), y=y)
+    _, found = refit(model, many, {"mu": np.array([1.0]), "beta": np.array([2.0])})
+    assert_allclose(found.values, [stats.gumbel_r.fit(each) for each in y], rtol=1e-6)

@@ -16,6 +16,8 @@ from bayesest.inference.target import ONLY, Target
 
 _PROPOSALS = 2**14
 """Enough to reach far beyond the draws."""
+_FEW_STEPS, _LIGHT = 2, 4
+"""A count that moves so little, with moments of this order, has no far mass, though its rare steps look like some."""
 _OUTWARDS = np.array([1, 1.1, 1.5])
 """Multiples of a draw's distance from the mode. Just past a pole a function shrinks, and in a tail it grows."""
 _FAR, _MOST_HEAVY = np.array([1e7, 1e9]), 30
@@ -94,8 +96,10 @@ def moments(
         return orders, found
 
     derived = _Derived.like(target, function=function)
-    so_far = np.where(orders > 2, np.where(np.isnan(found), plain_moments(drawn[None]), found), np.nan)
-    suspect = long_tailed(drawn[None], orders > 2) | (modes.counts > 1)
+    is_steps = (drawn == drawn.round()).all(0) & (np.ptp(drawn, axis=0) <= _FEW_STEPS)
+    wanted = (orders > 2) & ~(is_steps & (orders > _LIGHT) & (modes.counts == 1))
+    so_far = np.where(wanted, np.where(np.isnan(found), plain_moments(drawn[None]), found), np.nan)
+    suspect = long_tailed(drawn[None], wanted) | (modes.counts > 1)
     better = far_moments.measure(derived, modes, ONLY, so_far, suspect, 2, rng)
     [better], [measured] = corrections(so_far, better)
     return np.minimum(orders, measured), np.where(np.isnan(better), found, better)

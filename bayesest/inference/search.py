@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -169,7 +170,7 @@ def _search_from(
     problem, sampling = coordinates.problem, coordinates.sampling
     if (some := pinned.any(1) & ~pinned.all(1)).any():
         point[some] = maximize(target, rows[some], point[some], basis[some], pinned[some], _ROUGH, 30).point
-    steps = {"steps": _STEPS_AMONG_KINKS} if sampling and problem.kinks else {}
+    steps: dict[str, Any] = {"steps": _STEPS_AMONG_KINKS} if sampling and problem.kinks else {}
     steps = {"steps": _STEPS_WITH_EFFECTS} if problem.latent else steps
     if _is_costly(problem, target):
         maxima = _sparingly(target, rows, point, basis, max(tolerance, _COSTLY_MODE), **steps)

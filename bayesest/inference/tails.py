@@ -79,7 +79,7 @@ def marginal_path(
             still, moved = target.logp(starts, rows[live]).T
             point[live] = starts[np.arange(live.size), 1 * (~(still > lowest[live]) & (moved > still))]
             search = rows[live], point[live], basis[live], pinned[live]
-            found = maximize(target, *search, _ROUGH, _MOST_STEPS, needed=lambda _, at=live: lowest[at])
+            found = maximize(target, *search, _ROUGH, _MOST_STEPS, needed=lambda _: lowest[live])  # noqa: B023
             point[live], basis[live], roots[live, step] = found.point, found.basis, found.root
             with np.errstate(all="ignore"):
                 covariance = found.root @ found.root.mT + pinned[live, None] * np.eye(point.shape[1])
