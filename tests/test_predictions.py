@@ -118,6 +118,7 @@ def test_draws_beyond_a_step_in_the_cdf_count_towards_its_quantiles(far, size):
     assert (below < levels + 1e-9).all() and (levels <= at + 1e-9).all()
 
 
+@pytest.mark.filterwarnings("ignore:1 of 1 groups lack an estimate")
 def test_a_nearly_certain_outcome_is_the_median_under_a_heavy_tailed_prior():
     model = be.Bernoulli("y ~ x", coef={"Intercept": "Uniform(-300, 300)", "x": "Cauchy(5, 100)"})
     rows = {"x": [1, -3], "y": [1, 0], "g": [0, 0]}
