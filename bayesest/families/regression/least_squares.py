@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg, special
 
+from bayesest.backends.evaluator import cholesky
 from bayesest.core.arrays import Array, Arrays
 from bayesest.families.gaussian import Noise
 from bayesest.families.quadratic import decompose
@@ -11,10 +12,25 @@ from bayesest.inference.problem import Intervals
 _WELL_CONDITIONED, _LITTLE_CANCELLED = 100, 1e6
 """QR loses a few digits at most, if the scaled condition number is below the first of these, and the squared size of
 the terms is within the second times the sum of squares."""
+_TALL, _FOR_GRAM = 10_000, 30
+"""With this many rows the cross products are far quicker than QR, and below this condition number keep 13 digits."""
+
+
+@np.errstate(all="ignore")
+def gram_root(design: Array) -> Array | None:
+    """R, if the design is tall and its columns are far from collinear."""
+    if len(design) < _TALL or not design.size:
+        return None
+    root = cholesky(design.T @ design)
+    scaled = root / np.linalg.norm(root, axis=1, keepdims=True)
+    return root.T if np.isfinite(scaled).all() and np.linalg.cond(scaled) < _FOR_GRAM else None
 
 
 def factorise(design: Array) -> tuple[Array, Array, Array]:
     """Orthonormal Q, R with ``design = Q @ R``, and R's pseudo-inverse, all cut to the design's rank."""
+    if (r := gram_root(design)) is not None:
+        inverse = linalg.solve_triangular(r, np.eye(len(r)), check_finite=False)
+        return design @ inverse, r, inverse
     q, r = linalg.qr(design, mode="economic", check_finite=False)
     left, inverse, rank = decompose(r)
     if rank == design.shape[1]:

@@ -14,7 +14,7 @@ from bayesest.core.parameter import UNIT
 from bayesest.core.prior import Priors, known_values
 from bayesest.core.sample import Sample
 from bayesest.families.regression.equation import Equation
-from bayesest.families.regression.least_squares import factorise, solve
+from bayesest.families.regression.least_squares import factorise, gram_root, solve
 from bayesest.families.regression.linked import Linked
 from bayesest.families.regression.links import LINKS
 from bayesest.families.regression.ridges import SPANNED, Element, collinear_paths, elements, separation_paths
@@ -154,7 +154,7 @@ def sided(model: Linked, equation: Equation, sample: Sample) -> Iterator[Sided]:
 def _ridges(model: Linked, equation: Equation, sample: Sample, priors: Priors) -> Iterator[BoundaryPath]:
     cause, firth = _separated(model, equation, sample), model.discrete and not sample.bounds
     for member, (rows, columns, rises, falls, _) in enumerate(sided(model, equation, sample)):
-        if not member:
+        if not member and gram_root(rows) is None:
             yield from collinear_paths(priors, columns, np.linalg.qr(rows, "r"))
         if not (equation.is_main or equation.parameter.domain is UNIT):
             return

@@ -11,7 +11,7 @@ from bayesest.builder.boundary_paths import BoundaryPath, Limit
 from bayesest.core.arrays import Array
 from bayesest.core.prior import Priors
 from bayesest.families.quadratic import decompose
-from bayesest.families.regression.least_squares import factorise
+from bayesest.families.regression.least_squares import factorise, gram_root
 from bayesest.families.regression.reweighting import logistic_rates, pilot_fit
 
 type Element = tuple[str, int]
@@ -84,7 +84,7 @@ def collinear_paths(priors: Priors, columns: list[Element], root: Array) -> list
 
 def may_be_separated(design: Array, rises: Array, falls: Array) -> bool:
     """False where a logistic fit shows, without any linear program, that every such direction leaves the rows level."""
-    if (rises & falls).all() or not design.size:
+    if (held := rises & falls).all() or not design.size or gram_root(design[held]) is not None:
         return False
     counted = rises | falls
     q = factorise(design)[0][counted]
