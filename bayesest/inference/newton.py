@@ -141,6 +141,7 @@ def maximize(
     ties = members(np.atleast_2d(target.tie_breaks), rows)
     live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
     trail = deque([logp.copy()], _PATIENCE)
+    steady, is_regular, lowest = np.zeros(len(rows), bool), np.zeros(len(rows), bool), np.zeros(len(rows))
     for _ in range(steps + kinks.shape[-1]):
         if not live.size:
             break
@@ -153,10 +154,13 @@ def maximize(
         held = pinned[live] | pushed | (at_end & (np.abs(gradient) < _NO_PUSH))
         level = _level(target, rows[live], point, gradient, sds[live], low, high) & ~pinned[live]
         held |= level
-        basis, root, regular, least = _curvature(
-            target, rows[live], point, maxima.basis[live], held, low, high, delta
-        )
-        maxima.basis[live], maxima.root[live], maxima.held[live] = basis, root, held
+        stale = ~steady[live] | (held != maxima.held[live]).any(1)
+        if (at := live[stale]).size:
+            maxima.basis[at], maxima.root[at], is_regular[at], lowest[at] = _curvature(
+                target, rows[at], point[stale], maxima.basis[at], held[stale], low[stale], high[stale], delta
+            )
+        maxima.held[live] = held
+        basis, root, regular, least = (x[live] for x in (maxima.basis, maxima.root, is_regular, lowest))
 
         step = _step(root, point, gradient, low, high)
         decrement, far = (step * gradient).sum(1), np.abs(step * target.curved).max(1)
@@ -184,7 +188,8 @@ def maximize(
         )
         undecided = (level & (np.abs(point - ties[live]) > _ON_TIE * sds[live])).any(1)
         maxima.status[live[undecided]] = Status.SINGULAR
-        previous[live] = decrement
+        # The curvature was regular over more than this step, so it stands, unless the step may cross a kink.
+        previous[live], steady[live] = decrement, close & (far < _DIFFERENCE) & (not kinks.shape[-1])
         rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < _MOST_LOG_VOLUME)
         live = live[moved | rescaling]
         if needed and len(trail) == _PATIENCE:

@@ -40,10 +40,16 @@ class Canonical(WithPaths):
         pilot, curvature, exists = pilot_fit(q, events, size, offset, (rough - offset) @ q, self._rates)
         if is_jeffreys(self.written.get("prior")) or is_jeffreys(self.priors.get("coef")):
             # Firth's estimate is that of data with half of each row's leverage added to each outcome.
-            half = (q**2).sum(1) / 2
-            shrunk = events + half, size + 2 * half * self.is_logistic
-            firth = pilot_fit(q, *shrunk, offset, (rough - offset) @ q, self._rates)
-            pilot[~exists], curvature[~exists] = firth[0][~exists], firth[1][~exists]
+            variances = size * self._rates(pilot @ q.T + offset)[1]
+            half = (
+                np.where(
+                    exists[:, None], variances * np.vecdot(q @ np.linalg.inv(curvature), q), (q**2).sum(1)
+                )
+                / 2
+            )
+            pilot, curvature, _ = pilot_fit(
+                q, events + half, size + 2 * half * self.is_logistic, offset, pilot, self._rates
+            )
         eta = pilot @ q.T + offset
         return {
             "count": sample.count,

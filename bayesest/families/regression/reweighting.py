@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesest.core.arrays import Array, chunks
+from bayesest.core.arrays import Array, chunks, take
 
 _MOST_ITERATIONS = 25
 _SETTLED, _LONGEST = 1e-4, 4
@@ -34,12 +34,12 @@ def pilot_fit(
     curvature = np.empty((len(events), rank, rank))
     for iteration in range(_MOST_ITERATIONS):
         mean, variance = rates(fit[live] @ q.T + offset)
-        weights = size * variance
+        weights = (trials := take(size, live)) * variance
         hessian = np.concatenate(
             [(q.T * weights[rows, None]) @ q for rows in chunks(len(live), q.size, 2**21)]
         )
         hessian += np.eye(rank) * (_RIDGE * weights.max(1))[:, None, None]
-        step = np.linalg.solve(hessian, ((events[live] - size * mean) @ q)[..., None])[..., 0]
+        step = np.linalg.solve(hessian, ((events[live] - trials * mean) @ q)[..., None])[..., 0]
         reach = np.abs(step @ q.T).max(1)
         fit[live] += step / np.maximum(1, reach / _LONGEST)[:, None]
         settled[live] = _spanned(q, weights, reach < _SETTLED)
