@@ -18,7 +18,7 @@ from bayesest.builder import predictive
 from bayesest.builder.quantiles import quantiles
 from bayesest.families.incomplete_functions import log_lower_gamma, log_upper_gamma
 from bayesest.inference.inversion import invert
-from bayesest.learning.psis import smoothed
+from bayesest.learning.pointwise import smoothed
 from bayesest.results.bootstrap import refit
 
 
@@ -56,11 +56,12 @@ def test_the_gradients_of_a_gammas_tails_are_integrals_of_its_score(upper):
         assert_allclose([alone, among_others], [expected] * 2, rtol=1e-9, atol=1e-11)
 
 
-@pytest.mark.parametrize("draws", [100, 1000])
-def test_smoothed_weights_are_arvizs(draws):
-    logs = -1 - np.random.default_rng(0).normal(0, np.geomspace(0.05, 3, 40)[:, None], (40, draws)) ** 2
+def test_even_weights_that_are_left_unsmoothed_give_arvizs_scores():
+    logs = -1 - np.random.default_rng(0).normal(0, np.geomspace(0.02, 0.4, 200)[:, None], (200, 4000)) ** 2
     log_weights, shapes = array_stats.psislw(logs)
-    assert_allclose(smoothed(logs, 40), [special.logsumexp(logs + log_weights, axis=1), shapes], atol=1e-10)
+    scores, own = smoothed(logs, 1000)
+    assert np.isnan(own).sum() > 100 and np.nanmax(own) == pytest.approx(shapes.max())
+    assert_allclose(scores, special.logsumexp(logs + log_weights, axis=1), atol=1e-4)
 
 
 def test_interpolated_inversion_is_scipys_whether_or_not_a_member_is_smooth():

@@ -4,11 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from arviz_stats.base import array_stats
 
 from bayesest.core.arrays import Array
 
 _ROUNDING = 1e-16
 """Log densities with less variance than this are equal but for rounding."""
+_SURE = 0.1
+"""A row that every draw finds this near certain, as an early censored one may be, sways nothing whatever its k."""
+_LONG, _EVEN, _ALWAYS_SMOOTHED = 500, 1, 50
+"""In long data, weights whose logs span little are left as they are, but for so many of a block's widest."""
 
 
 @dataclass(frozen=True)
@@ -68,3 +73,25 @@ def _by_group(rows: Pointwise, groups: Array) -> tuple[Array, Array, Array]:
 @np.errstate(invalid="ignore")
 def _error_of_sum(values: Array, weights: Array, scatter: float = 0) -> float:
     return np.sqrt(scatter + weights @ (values - np.average(values, weights=weights)) ** 2)
+
+
+def smoothed(logs: Array, total: float) -> tuple[Array, Array]:
+    """Each row's leave-one-out log density and Pareto k. Weights with few values have no tail to smooth.
+
+    These rows are some of a `total`.
+    """
+    log_weights, shapes = -logs, np.full(len(logs), np.nan)
+    with np.errstate(all="ignore"):
+        spans = np.ptp(logs, axis=1)
+        is_even = (spans < min(_EVEN, np.sort(spans)[-_ALWAYS_SMOOTHED:][0])) & (total > _LONG)
+        rows = np.flatnonzero(np.isfinite(spans) & ~is_even & (np.abs(logs).max(1) >= _SURE))
+        lowest = np.partition(logs[rows], [0, 4], axis=1)
+        if (rows := rows[lowest[:, 4] > lowest[:, 0]]).size:
+            log_weights[rows], shapes[rows] = array_stats.psislw(logs[rows])
+        return _log_sum(logs + log_weights) - _log_sum(log_weights), shapes
+
+
+def _log_sum(logs: Array) -> Array:
+    """By row, several times as fast as SciPy's."""
+    top = np.nan_to_num(logs.max(1), posinf=0, neginf=0)
+    return top + np.log(np.exp(logs - top[:, None]).sum(1))

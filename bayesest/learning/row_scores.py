@@ -7,8 +7,7 @@ import pandas as pd
 
 from bayesest.core.arrays import Array, chunks
 from bayesest.core.sample import Sample
-from bayesest.learning.pointwise import Pointwise
-from bayesest.learning.psis import smoothed
+from bayesest.learning.pointwise import Pointwise, smoothed
 from bayesest.learning.same_data import potentials_of
 from bayesest.results.export import pointwise_loglik
 from bayesest.results.family_record import FamilyRecord
