@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesest.core.arrays import Array, over_batch
+from bayesest.core.arrays import TINY, Array, over_batch
 from bayesest.inference import diagnostics, far_moments, importance, metropolis, tails
 from bayesest.inference.coordinates import Coordinates
 from bayesest.inference.draws import corrections, long_tailed, plain_moments, weighted_moments
@@ -18,6 +18,8 @@ _PROPOSALS = 2**14
 """Enough to reach far beyond the draws."""
 _FEW_STEPS, _LIGHT = 2, 4
 """A count that moves so little, with moments of this order, has no far mass, though its rare steps look like some."""
+_ROUNDING = 1e-14
+"""A value within this share of a whole number is one, as the sum of some probabilities may be."""
 _OUTWARDS = np.array([1, 1.1, 1.5])
 """Multiples of a draw's distance from the mode. Just past a pole a function shrinks, and in a tail it grows."""
 _FAR, _MOST_HEAVY = np.array([1e7, 1e9]), 30
@@ -96,7 +98,9 @@ def moments(
         return orders, found
 
     derived = _Derived.like(target, function=function)
-    is_steps = (drawn == drawn.round()).all(0) & (np.ptp(drawn, axis=0) <= _FEW_STEPS)
+    is_steps = (np.abs(drawn - drawn.round()) < _ROUNDING * np.abs(drawn) + TINY).all(0) & (
+        np.ptp(drawn, axis=0) <= _FEW_STEPS
+    )
     wanted = (orders > 2) & ~(is_steps & (orders > _LIGHT) & (modes.counts == 1))
     so_far = np.where(wanted, np.where(np.isnan(found), plain_moments(drawn[None]), found), np.nan)
     suspect = long_tailed(drawn[None], wanted) | (modes.counts > 1)
