@@ -210,7 +210,7 @@ def _is_costly(problem: Problem, target: Target) -> bool:
 
 
 def _sparingly(
-    target: Target, rows: Array, start: Array, basis: Array, tolerance: float, **steps: int
+    target: Target, rows: Array, start: Array, basis: Array, tolerance: float, **steps: Any
 ) -> Maxima:
     """`maximize` after BFGS steps, and only once for starts that those bring to the same point."""
     point, basis = approach(target, rows, start, basis, tolerance / 10)
