@@ -132,3 +132,21 @@ def test_a_function_of_a_hierarchys_scale_inherits_its_tail():
         pm.Deterministic("variance", tau**2)
     table = be.from_pymc(model).fit(random_seed=1).summary()
     assert table.loc[["variance", "rate[0]"], ["bayes", "sd"]].isna().values.tolist() == [[0, 1], [0, 0]]
+
+
+@pytest.mark.thorough
+def test_the_variance_along_a_bent_ridge_is_measured():
+    """A component with little weight wanders off, along a ridge that the ordering of the means bends."""
+    rng = np.random.default_rng(0)
+    y = np.r_[rng.normal(0, 1, 25), rng.normal(2, 1, 12)]
+    with pm.Model() as model:
+        w = pm.Beta("w", 2, 2)
+        mu = pm.Normal("mu", 0, 5, shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])
+        pm.NormalMixture("y", pm.math.stack([w, 1 - w]), mu, 1, observed=y)
+    w, low, high = np.ix_(np.arange(0.01, 1, 0.02), np.arange(-18, 2, 0.1), np.arange(-0.45, 18, 0.1))
+    mass = w * (1 - w) * stats.norm.pdf(low, 0, 5) * stats.norm.pdf(high, 0, 5) * (low < high)
+    for value in y:
+        mass *= w * stats.norm.pdf(value, low) + (1 - w) * stats.norm.pdf(value, high)
+    variance = np.cov(low.ravel(), aweights=mass.sum((0, 2)), ddof=0)
+    table = be.from_pymc(model).fit(estimators="bayes", random_seed=2).summary()
+    assert table.loc["mu[0]", "sd"] == pytest.approx(np.sqrt(variance), rel=0.05)

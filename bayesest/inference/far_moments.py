@@ -28,6 +28,10 @@ _NEAREST, _FARTHEST, _FARTHEST_LOG = 1.5, 1e8, 40
 """A path's ends in sds, and its most for a log or a logit. They hold the variance of a tail of order 2.2."""
 SPENT = 7
 """Where the log density has fallen this much, about a thousandth of the mass is left."""
+_ENDED = 100
+"""Where it has fallen this much, no value that is within reach has any of its variance left."""
+_BENT = 2
+"""A ridge bends if the log density half way between two of its points is this much below that at both."""
 _RADII = np.exp(np.geomspace(1, np.log(_FARTHEST), 24))
 """Where a ray is scanned, in sds at the mode: closely at first, since what lies farther out is wider."""
 _DF = 4
@@ -109,10 +113,7 @@ def _components(target: Target, modes: LocalModes, rows: Array, rays: Array) -> 
     each, (index, side) = rows[member], np.divmod(rays[member, ray], 2)
     mode, sign = mode % modes.counts[each], 2 * side - 1
     centre, basis = modes.centres[each, mode], modes.bases[each, mode]
-    sd = np.linalg.norm(basis[np.arange(len(each)), index], axis=1)
-    farthest = _reach(target, basis)[np.arange(len(each)), index]
-    offsets = sign[:, None] * np.geomspace(np.minimum(_NEAREST * sd, farthest / _STEPS), farthest, _STEPS).T
-    path = tails.marginal_path(target, each, centre, basis, index, offsets)
+    path = _walk(target, each, centre, basis, index, sign)
     half_steps, dimension = np.diff(path.points, axis=1, prepend=centre[:, None]) / 2, centre.shape[1]
     bases = path.bases(half_steps).reshape(len(rows), -1, dimension, dimension)
     usable = np.isfinite(path.densities.reshape(len(rows), -1) + np.linalg.slogdet(bases)[1])
@@ -121,6 +122,27 @@ def _components(target: Target, modes: LocalModes, rows: Array, rays: Array) -> 
         np.hstack([modes.bases[rows, :count], bases]),
         np.hstack([np.arange(count) < modes.counts[rows, None], usable]),
     )
+
+
+def _walk(target: Target, rows: Array, centre: Array, basis: Array, index: Array, sign: Array) -> tails.Path:
+    """Straight proposals miss most of a ridge that bends, so it is walked again, only as far as its mass goes."""
+    own = np.arange(len(rows)), index
+    nearest = _NEAREST * np.linalg.norm(basis[own], axis=1)
+
+    def up_to(farthest: Array, at: Array | slice) -> tails.Path:
+        offsets = sign * np.geomspace(np.minimum(nearest, farthest / _STEPS), farthest, _STEPS)
+        return tails.marginal_path(target, rows[at], centre[at], basis[at], index[at], offsets.T[at])
+
+    path = up_to(_reach(target, basis)[own], slice(None))
+    logps = target.logp(path.points, rows)
+    between = target.logp((path.points[:, 1:] + path.points[:, :-1]) / 2, rows)
+    live = ~(path.densities < np.fmax.reduce(path.densities, axis=1, keepdims=True) - _ENDED)
+    bends = live[:, 1:] & (between < np.minimum(logps[:, 1:], logps[:, :-1]) - _BENT)
+    if (again := bends.any(1) & ~live[:, -1]).any():
+        end = path.points[own[0], np.minimum(tails.last_known(live) + 1, _STEPS - 1), index]
+        for whole, part in zip(path, up_to(np.abs(end - centre[own]), again), strict=True):
+            whole[again] = part
+    return path
 
 
 def _integrate(
