@@ -78,6 +78,10 @@ def log_poisson(name, log_rate, observed):
     pm.Poisson(name, pm.math.exp(log_rate), observed=observed)
 
 
+def gamma_by_mean(name, mean, shape, observed):
+    pm.Gamma(name, shape, shape / mean, observed=observed)
+
+
 def hierarchy(name, tau, observed):
     pm.Normal(name, pm.Normal("theta", 0, tau, shape=5), 1, observed=observed)
 
@@ -105,6 +109,10 @@ def hierarchy(name, tau, observed):
         (lambda: own(pm.Exponential, (pm.Gamma, 12, 1)), {"y": 2, "sd(y)": 2}),
         (lambda: own(pm.Normal, (pm.Cauchy, 0, 0.01), 5), {"a0": 0, "y": 0, "sd(y)": 2}),
         (lambda: own(pm.Normal, 0, (pm.Normal, 5, 1)), {"y": 2, "sd(y)": 2}),
+        # These variances grow as 1 / shape, whose mean is infinite under a density that is positive at 0.
+        (lambda: own(pm.NegativeBinomial, 5, (pm.Exponential, 1)), {"y": 1, "sd(y)": 1}),
+        (lambda: own(pm.NegativeBinomial, 5, (pm.Gamma, 4, 1)), {"y": 2, "sd(y)": 2}),
+        (lambda: own(gamma_by_mean, 5, (pm.HalfNormal, 10)), {"y": 1}),
         (lambda: own(pm.StudentT, 2), {"y": 1}),
         (lambda: own(pm.StudentT, (pm.Gamma, 2, 0.1)), {"a0": 2, "y": 0}),
         (lambda: own(pm.StudentT, (pm.Uniform, 1.5, 99)), {"y": 1}),

@@ -23,10 +23,10 @@ _TIE = 1e-2
 
 
 def tail(
-    logpdf: Callable[[Array], Array], middle: float, spread: float, end: float
+    logpdf: Callable[[Array], Array], middle: float, spread: float, end: float, far: Array = _FAR
 ) -> Iterator[tuple[float, Array]]:
     """How much the log of a prior's mass falls between two values on the way to an `end`, and those values."""
-    for multiples in (_FAR, _NEAR):
+    for multiples in (far, _NEAR):
         steps = np.sign(end) * spread * multiples if np.isinf(end) else (middle - end) / multiples
         values = (middle if np.isinf(end) else end) + steps
         if (fall := -np.diff(logpdf(values) + np.log(np.abs(steps)))[0]) < _LIGHT:

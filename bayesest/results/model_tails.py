@@ -3,8 +3,9 @@
 An order is that below which moments are finite.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,26 @@ _REPLICATES = 100
 """Of the other variables and the data, at each point of a prior's tail."""
 _SCORE = 1.5
 """The normal score of the quantile that gives the spread of those replicates."""
+_SMALL_SHAPES = np.array([1e3, 1e5])
+"""These many times nearer its end, a shape has its limiting effect, and is not yet rounded away in PyMC's densities."""
+_SIZES = np.exp(np.arange(-20, 42, 0.4))
+"""A positive variable's moments are summed over these, the largest of which is still a 64-bit count."""
+_AGREEING = 0.1
+"""Such a sum counts if its odd and even terms agree to this share, and its end terms are far smaller."""
+
+
+def _log_density(rows: ModelRows, name: str, values: Array) -> Callable[[Array], Array] | None:
+    """From a packed point to an observed variable's log density by value and element, if PyMC has that."""
+    shape = (len(values), *rows.shapes[name])
+    try:
+        rv = rows.distribution(name, shape)
+        logp = pm.logp(rv, values.reshape(-1, *[1] * (len(shape) - 1)), warn_rvs=False)
+    except NotImplementedError:
+        return None
+    if random_streams([logp]):
+        return None
+    at = rows.function([logp])
+    return lambda point: np.broadcast_to(at(point)[0], shape).reshape(len(values), -1)
 
 
 def own_orders(rows: ModelRows, name: str, points: Array) -> Array:
@@ -38,17 +59,11 @@ def own_orders(rows: ModelRows, name: str, points: Array) -> Array:
     orders = np.full((len(points), np.prod(shape, dtype=int)), np.inf)
     if rows.element_axes(name) or "float" not in rows.variables[name].dtype:
         return orders
-    try:
-        rv = rows.distribution(name, (len(far), *shape))
-        logp = pm.logp(rv, far.reshape(-1, *[1] * len(shape)), warn_rvs=False)
-    except NotImplementedError:
+    if not (log_density := _log_density(rows, name, far)):
         return orders
-    if random_streams([logp]):
-        return orders
-    at = rows.function([logp])
     for found, point in zip(orders, points, strict=True):
         with suppress(ValueError):  # A point near an edge may not be valid.
-            logs = np.broadcast_to(at(point)[0], (len(far), *shape)).reshape(2, 2, -1)
+            logs = log_density(point).reshape(2, 2, -1)
             slopes = (logs[:, 0] - logs[:, 1]) / np.log(_FAR[1] / _FAR[0])
             found[:] = np.fmin.reduce(slopes, initial=np.inf) - 1 - _ROUNDING
     return orders
@@ -69,25 +84,34 @@ def prior_orders(problem: ModelProblem, draws: Array, design: Any) -> dict[str, 
     """
     rows, names = ModelRows(problem, design, whole=False), list(problem.columns)
     orders = {name: np.full(2, np.inf) for name in (*names, *rows.variables)}
+    densities = {}
     for name in rows.variables:
         with rows.working_on(name):
             points = np.vstack([draws[:_REPLICATES], at_edges(problem, draws[0])])
             orders[name][:] = own_orders(rows, name, points).min()
+            if density := _positive_density(rows, name, draws[0]):
+                densities[name] = density
     for v in (v for v in problem.variables if v.name not in problem.discrete):
         simulate = simulator(problem, [v], design, names)
         for fall, points in _tails(problem, v, draws):
             try:
-                near, far = (simulate(np.tile(point, (_REPLICATES, 1)), 0) for point in points)
+                own = points[:, problem.columns[v.name]]
+                near, far = (simulate(np.tile(point, (_REPLICATES, 1)), 0) for point in own)
                 growths = {name: _growth(near[name], far[name]) for name in orders}
             except ModelError:  # NumPy refuses to draw counts beyond 64 bits.
                 growths = dict.fromkeys(rows.variables, np.full(2, np.inf))
             for name, growth in growths.items():
                 orders[name] = np.minimum(orders[name], order_of(growth, fall))
+        for fall, points in _tails(problem, v, draws, bounds_only=True) if densities else ():
+            for name, density in densities.items():
+                orders[name] = np.minimum(orders[name], order_of(_summed_growth(density, points), fall))
     return {name: np.maximum.accumulate(each) for name, each in orders.items()}
 
 
-def _tails(problem: ModelProblem, variable: Variable, draws: Array) -> Iterator[tuple[float, Array]]:
-    """`tail` at each end of its heaviest element, with the whole variable's values."""
+def _tails(
+    problem: ModelProblem, variable: Variable, draws: Array, bounds_only: bool = False
+) -> Iterator[tuple[float, Array]]:
+    """`tail` at each end of its heaviest element, with packed points."""
     at = problem.columns[variable.name]
     column = at.start + np.argmin([geometry.tail for geometry in problem.geometries[at]])
     low, middle, high = np.quantile(draws[:, column], [0.16, 0.5, 0.84])
@@ -99,9 +123,31 @@ def _tails(problem: ModelProblem, variable: Variable, draws: Array) -> Iterator[
     def placed(values: Array) -> Array:
         return np.where(moving, values[:, None], typical)
 
+    along = partial(tail, lambda x: target.values_at(placed(x))[:, 0], middle, (high - low) / 2)
     for end in (ends[0, column] for ends in problem.supports):
-        for fall, values in tail(lambda x: target.values_at(placed(x))[:, 0], middle, (high - low) / 2, end):
-            yield fall, placed(values)[:, at]
+        if np.isfinite(end) or not bounds_only:
+            for fall, values in along(end, _SMALL_SHAPES) if bounds_only else along(end):
+                yield fall, placed(values)
+
+
+def _positive_density(rows: ModelRows, name: str, point: Array) -> Callable[[Array], Array] | None:
+    """`_log_density` at `_SIZES`, for a scalar variable that cannot be negative."""
+    values = np.r_[-1, _SIZES].astype(float if "float" in rows.variables[name].dtype else int)
+    if rows.element_axes(name) or not (log_density := _log_density(rows, name, values)):
+        return None
+    return (lambda at: log_density(at)[1:]) if np.isneginf(log_density(point)[0]).all() else None
+
+
+def _summed_growth(log_density: Callable[[Array], Array], points: Array) -> Array:
+    """`_growth` of the second moment, by quadrature. As a shape nears 0, it comes from values that are never drawn."""
+    try:
+        terms = np.exp([log_density(point) for point in points]) * _SIZES[:, None] ** 3
+    except ValueError:  # A point in a tail may not be valid.
+        return np.zeros((2, 2))
+    odd, even, ends = terms[:, 1::2].sum(1), terms[:, ::2].sum(1), terms[:, [0, -1]].sum(1)
+    resolved = ((np.abs(odd / even - 1) < _AGREEING) & (ends < _AGREEING**2 * even)).all(0)
+    near, far = np.log(odd + even)
+    return np.outer([0, 1], np.full(2, (far - near).max(initial=0, where=resolved)))
 
 
 def _growth(near: Array, far: Array) -> Array:
