@@ -141,7 +141,9 @@ def maximize(
     ties = members(np.atleast_2d(target.tie_breaks), rows)
     live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
     trail = deque([logp.copy()], _PATIENCE)
-    steady, is_regular, lowest = np.zeros(len(rows), bool), np.zeros(len(rows), bool), np.zeros(len(rows))
+    steady: Array = np.zeros(len(rows), bool)
+    is_regular: Array = np.zeros(len(rows), bool)
+    lowest: Array = np.zeros(len(rows))
     for _ in range(steps + kinks.shape[-1]):
         if not live.size:
             break

@@ -45,5 +45,6 @@ def lacking_limits(names: Array, ml: Array, lb: Array, ub: Array) -> str:
     lacking = listed(np.asarray(names)[~np.isnan(ml) & (np.isnan(lb) | np.isnan(ub))], 8)
     return lacking and (
         f"A confidence limit of {lacking} was not found: there are too few observations to give one, or the "
-        "profile likelihood has a corner or a pole there, or runs to the edge of the family. Use the Bayes interval."
+        "profile likelihood has separate peaks, a corner or a pole, or runs to the edge of the family. "
+        "Use the Bayes interval."
     )
