@@ -71,7 +71,7 @@ class Spread:
         logs = np.log(np.where(squares > 0, squares, squares[squares > 0].min()) / weights)
         rough = (2 * self.offset - logs) @ q
         fit, _, settled = pilot_fit(
-            q, weights[None], squares, -2 * self.offset, rough[None], lambda eta: (np.exp(eta),) * 2
+            q, weights[None], squares[None], -2 * self.offset, rough[None], lambda eta: (np.exp(eta),) * 2
         )
         return self._mode(coef, self.offset - q @ fit[0] / 2, squares) if settled[0] else None
 

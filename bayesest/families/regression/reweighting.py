@@ -24,7 +24,7 @@ def logistic_rates(eta: Array) -> tuple[Array, Array]:
 def pilot_fit(
     q: Array, events: Array, size: Array, offset: Array, rough: Array, rates: Callable
 ) -> tuple[Array, Array, Array]:
-    """The fit and its curvature, or `rough` ones; and whether it settled.
+    """The fit and its curvature, or `rough` ones; and whether it settled. `events` and `size` are by member and row.
 
     A Newton step that moves no row's eta by 1 or more leaves residuals of the right signs
     that are orthogonal to the design. That proves that the data are not separated.
