@@ -1,6 +1,7 @@
 """The evaluator, Newton's method, the importance sampler and NUTS's fallback, each alone."""
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
@@ -13,6 +14,7 @@ from specimens import Z
 import bayesest as be
 from bayesest.backends import native, nutpie_calls
 from bayesest.backends.evaluator import Evaluator
+from bayesest.backends.linker import numba_mode
 from bayesest.inference import default_tails, importance
 from bayesest.inference.newton import Status, maximize
 from bayesest.inference.quasi_newton import approach
@@ -164,6 +166,20 @@ def test_nuts_takes_the_public_route_if_the_internals_have_changed(monkeypatch):
     row = fit.summary().loc["mu"]
     assert fit.idata.attrs["sampler"] == "nuts"
     assert abs(row["bayes"] - stats.gamma(10, scale=1 / 4).mean()) < Z * row["mcse_mean"]
+
+
+def test_a_wrongly_compiled_density_is_not_sampled(monkeypatch):
+    def standard(density, arrays, centre, basis, size, logp, start):
+        return nutpie_calls.from_python(size, lambda z: (-((z - 3) ** 2).sum() / 2, 3 - z), start)
+
+    monkeypatch.setattr(native, "compiled_model", standard)
+    fit = be.Poisson("Gamma(2, 1)").fit([3, 1, 4], sampler="nuts", random_seed=1, progressbar=False)
+    assert fit.idata["posterior"]["mu"].median() == pytest.approx(stats.gamma(10, scale=1 / 4).median(), 0.05)
+
+
+def test_the_last_of_a_reversed_vector_is_compiled_rightly():
+    x = pt.dvector(shape=(2,))
+    assert pm.compile([x], x[:-2:-1].squeeze(0), mode=numba_mode())([3.0, 5.0]) == 5
 
 
 def test_an_unreadable_raw_trace_gives_the_same_draws(monkeypatch):

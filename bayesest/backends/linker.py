@@ -1,10 +1,10 @@
-"""The evaluator as a PyTensor mode, so that PyMC's own functions can run with no compilation."""
+"""PyTensor modes: the evaluator, so that PyMC's own functions can run with no compilation, and numba."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from pytensor.compile.mode import Mode
+from pytensor.compile.mode import Mode, get_mode
 from pytensor.graph import FunctionGraph
 from pytensor.link.basic import JITLinker
 
@@ -24,3 +24,8 @@ class EvaluatorLinker(JITLinker):
 
 def numpy_mode() -> Mode:
     return Mode(EvaluatorLinker(), optimizer=None)
+
+
+def numba_mode() -> Mode:
+    """Without a rewrite that, in PyTensor 3.4, takes the first element for the last of a reversed vector."""
+    return get_mode("NUMBA").excluding("local_dimshuffle_subtensor")

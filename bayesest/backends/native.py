@@ -22,17 +22,17 @@ from numba import carray, types
 from numba.core.errors import TypingError
 from nutpie.compile_pymc import CompiledPyMCModel
 from pymc.pytensorf import compile as compile_graph
-from pytensor.compile.mode import get_mode
 from pytensor.graph import ancestors, graph_replace
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 from bayesest import __version__
 from bayesest.backends.evaluator import NOT_ZERO
+from bayesest.backends.linker import numba_mode
 from bayesest.core.arrays import Array, Tensor, Tensors
 from bayesest.core.threads import building_graphs, quietly
 
 _DOUBLES = types.CPointer(types.double)
-_MODE = get_mode("NUMBA").excluding("BlasOpt", "inplace")
+_MODE = numba_mode().excluding("BlasOpt", "inplace")
 """On data this short those rewrites gain nothing, and their code takes a third of the time to compile."""
 
 

@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
 from bayesest.backends.evaluator import NOT_ZERO, Evaluator
+from bayesest.backends.linker import numba_mode
 from bayesest.backends.nutpie_calls import draw, from_python
 from bayesest.core.arrays import Array, Arrays
 from bayesest.core.options import Settings
@@ -37,6 +38,10 @@ _START_SIZES = (1, 0.1, 0.001, *2.0 ** np.arange(1, 12))
 """A chain starts within the first of these numbers of sds that will do."""
 _LEVEL = 1e-10
 """A gradient below this, per sd, may be 0 but for rounding."""
+_CHECKED_DRAWS = 4
+"""At so many draws of each chain, the compiled log density is compared with the evaluator's."""
+_SAME_DENSITY, _ROUNDING = 0.01, 1e-9
+"""They may differ by the first, and by the second as a share."""
 _FAILED = (
     "The sampler failed even when tried harder ({}). "
     "Give the parameters firmer priors, add data, or ask for more draws."
@@ -99,12 +104,12 @@ def sample(
         efforts = (replace(first, target_accept=settings.target_accept), *harder)
     elif efforts is USUAL and target.length > LONG_DATA:
         efforts = (BRISK, *efforts)
-    mixing_slowly = None
+    mixing_slowly, compiled = None, True
     for planned in efforts:
         effort = (
             replace(mixing_slowly, thin=_THIN) if mixing_slowly and planned is not efforts[-1] else planned
         )
-        model = model_for(in_python := brief and effort is efforts[0])
+        model = model_for(in_python := brief and effort is efforts[0], compiled)
         try:
             with few_threads():
                 z, stats = _run(
@@ -119,7 +124,12 @@ def sample(
         except RuntimeError as error:
             fault = f"it could not run: {str(error).splitlines()[0]}"
             continue
-        values = target.values(_placed(z, centre, basis), np.full(chains, row))
+        points, rows = _placed(z, centre, basis), np.full(chains, row)
+        logps = target.logp(points[:, :_CHECKED_DRAWS], rows)
+        if compiled and not np.allclose(stats["lp"][:, :_CHECKED_DRAWS], logps, _ROUNDING, _SAME_DENSITY):
+            fault, compiled = "the model was compiled wrongly", False
+            continue
+        values = target.values(points, rows)
         own = values.shape[2] - effects
         judged = values[..., np.r_[:own, own : own + effects : 1 + effects // _JUDGED_EFFECTS]]
         if not (fault := diagnostics.fault(judged, stats["diverging"], last=effort is efforts[-1])):
@@ -164,7 +174,7 @@ def _in_z(gradient: Array, basis: Array) -> Array:
     return np.concatenate([gradient[..., : len(basis)] @ basis, gradient[..., len(basis) :]], axis=-1)
 
 
-def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool) -> Any:
+def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool, compiled: bool) -> Any:
     """nutpie's model of z, for one member's density at ``centre + basis @ z``."""
     density, arrays, size = target.density, target.member(row), len(target.floor)
     at = density.single.fixing(*arrays) if isinstance(density.single, Evaluator) else density.single
@@ -179,6 +189,8 @@ def _whitened(target: Target, row: int, centre: Array, basis: Array, brief: bool
         logps, gradients = target.logp_and_gradient(_placed(z, centre, basis)[None], np.array([row]))
         return z[np.argmax((logps[0] > -np.inf) * (1 + (np.abs(_in_z(gradients[0], basis)) > _LEVEL).all(1)))]
 
+    if not compiled:
+        return from_python(size, logp, start)
     routes: list[Callable[[], Any]] = []
     if density.own_code and (target.length <= LONG_DATA or size > len(centre)):
         routes.append(lambda: _native(density, arrays, centre, basis, size, logp, start))
@@ -202,7 +214,7 @@ def _compiled(density: Density, centre: Array, basis: Array) -> Callable[[Array]
             [density.logp, density.gradient], {density.point: shift + (root * z).sum(1)}
         )
         outputs = [logp, (root * gradient[:, None]).sum(0) + NOT_ZERO]
-        function = pm.compile([z, shift, root], outputs, mode="NUMBA", trust_input=True)
+        function = pm.compile([z, shift, root], outputs, mode=numba_mode(), trust_input=True)
         function(0 * centre, centre, basis)
 
     def call(z: Array) -> tuple[float, Array]:
