@@ -98,3 +98,10 @@ def test_a_users_model_has_no_map_where_a_small_shape_lets_a_pole_through(name, 
         getattr(pm, name)("y", pm.Gamma("alpha", 2, 1), pm.Gamma("beta", 0.1, 0.1), observed=WAITS / 40)
     fit = be.from_pymc(model, prior=prior).fit(estimators="map")
     assert np.isnan(fit.map["beta"]) == ("unbounded" in fit.problems.get("map", "")) == unbounded
+
+
+def test_a_funnel_that_rounding_closes_gives_no_mean():
+    """By quadrature, 1% of the mass is at mu = 0.5, with sigma mostly below 1e-16. Draws missed it."""
+    with pytest.warns(be.EstimateWarning, match="funnel too narrow"):
+        fit = be.Normal("Normal(5, 1)", "Gamma(0.01, 0.01)").fit([0.5], estimators="bayes")
+    assert np.isnan(fit.bayes["mu"])

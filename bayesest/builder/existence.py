@@ -16,6 +16,8 @@ _TIE = 1e-3
 """Powers this close to zero are zero: priors' powers are measured to about four digits."""
 _NEAR_ZERO = (1e-40, 1e-60)
 """A likelihood that is the same at both of these has a limit at 0."""
+_SLOW_FUNNEL = 0.2
+"""A funnel whose mass falls as a lower power than this has a thousandth of it where rounding closes the neck."""
 _SAME_VALUE = 1e-14
 """A known value within this share of an observed one equals it but for rounding."""
 
@@ -92,12 +94,12 @@ def _judge_path(found: Existence, problem: BoundFamily, path: BoundaryPath, obje
         else:
             start = jeffreys.unit_values(problem)
         density = density + jeffreys.power_along(problem, path, start)
-    mass, growing = density + path.volume, []
+    mass, growing, narrows = density + path.volume, [], np.zeros(problem.size, dtype=bool)
     for limit in path.limits:
         prior = problem.priors[limit.name].part(limit.index)
         power, room = _powers(limit, prior, problem)
         share = np.maximum(0, power + room) if limit.kind == "wanders" else power + room
-        mass = mass + share
+        mass, narrows = mass + share, narrows | ((limit.kind == "settles") & (room < 0))
         if limit.kind != "wanders":
             density = density + power
         if limit.kind in ("grows", "wanders") and not prior.is_known:
@@ -126,6 +128,11 @@ def _judge_path(found: Existence, problem: BoundFamily, path: BoundaryPath, obje
     other = path.cure and f"use {path.cure}, "
     cure = f"Give {names} a proper prior with light tails, {other}or add data."
     explain(found.improper, mass > edge, f"the posterior is improper. {cure}")
+    explain(
+        found.improper,
+        narrows & (mass > -_SLOW_FUNNEL),
+        f"some of the posterior lies in a funnel too narrow to sample. Give {names} a firmer prior, or add data.",
+    )
     for limit, correction in growing:
         order = (edge - mass - correction) / limit.rate
         unknown = next(u for u in problem.unknowns if u.name == limit.name)
