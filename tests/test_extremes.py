@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 from specimens import SCALAR, Z, fit_lacking, maximise
 
 import bayesest as be
@@ -236,3 +236,17 @@ def test_pymcs_functions_work_on_a_family_that_it_lacks(name):
 def test_the_families_that_pymc_has_are_still_priors():
     assert be.Normal(mu=be.Gumbel(0, 1)) == be.Normal(mu="Gumbel(0, 1)")
     assert be.Normal(mu=be.Cauchy(0, 1), sigma=be.Pareto(3, 1)) == be.Normal("Cauchy(0, 1)", "Pareto(3, 1)")
+
+
+def test_map_is_the_higher_peak_when_find_map_ends_on_the_lower():
+    def minus_logp(x):
+        priors = stats.gamma(2, scale=4.5).logpdf(x[0]) + stats.invgamma(5, scale=1.5).logpdf(x[1])
+        return -priors - stats.weibull_min(x[0], scale=x[1]).logpdf(0.955)
+
+    peaks = [
+        optimize.minimize(minus_logp, start, method="Nelder-Mead", tol=1e-10)
+        for start in ([1, 0.35], [8, 0.9])
+    ]
+    fit = be.Weibull(f"Gamma(2, {1 / 4.5})", "InverseGamma(5, 1.5)").fit([0.955], estimators="map")
+    assert peaks[1].fun < peaks[0].fun
+    assert_allclose([fit.map["alpha"], fit.map["beta"]], peaks[1].x, rtol=1e-5)

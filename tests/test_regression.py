@@ -240,9 +240,11 @@ def test_the_check_sees_a_bend_and_a_funnel():
 
 
 def test_a_lasso_on_a_ridge_has_no_single_mode():
-    fit_lacking(
-        "ml map", be.LinearRegression("y ~ x + z", "Laplace(0, 1)", 1), LINE | {"z": LINE["x"]}, **MODES
-    )
+    model, data = be.LinearRegression("y ~ x + z", "Laplace(0, 1)", 1), LINE | {"z": LINE["x"]}
+    fit_lacking("ml map", model, data, **MODES)
+    with pytest.warns(be.EstimateWarning):
+        groups = model.fit_groups(pd.DataFrame(data).assign(g=1), by="g", estimators="map")
+    assert groups.summary()["map"].isna().all()
 
 
 @pytest.mark.thorough

@@ -96,10 +96,11 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
     if problem.walls:
         return _at_corner(Cornered(problem, inside(problem, starts[0])), objective)
     if through_pymc:
-        # Where no rules say what lies around, a long first step may have overshot the maximum onto a plateau.
-        starts = [find_map(problem, inside(problem, starts[0])), *starts[problem.has_rules :]]
-        if closed is not None and np.allclose(starts[0], closed, rtol=_SAME, atol=0):
+        ended = find_map(problem, inside(problem, starts[0]))
+        if closed is not None and np.allclose(ended, closed, rtol=_SAME, atol=0):
             return closed, no_reasons(1)
+        # A long first step may have overshot the maximum, onto a plateau or towards a prior's lower peak.
+        starts = [ended, *starts[problem.has_rules and problem.is_flat :]]
     elif not problem.is_flat and ((moved := inside(problem, starts[0])) != starts[0]).any():
         starts = [*starts, moved]  # A prior may vanish at the endpoint where the likelihood is highest.
     coordinates = Coordinates(problem, sampling=False)

@@ -37,6 +37,8 @@ _SETTLED = 1e-5
 """A step along a log or a logit must be below this too: on the way to an endpoint only the decrement is small."""
 _WEAKEST_PUSH, _NO_PUSH = 1e-9, 1e-12
 """Gradients that are only rounding: per standard deviation at a wall, and at the end of a log or a logit."""
+_PUSH_AT_KINK = 1e-6
+"""Crossing to and fro leaves this much error in the gradient, which would make the end of a ridge seem a peak."""
 _RANK = 1e-13
 """Singular values below this share of the largest are zero, among the directions of held coordinates."""
 _LEAST_CURVATURE = 1e-15
@@ -137,7 +139,7 @@ def maximize(
     status = np.full(len(rows), Status.INFEASIBLE)
     maxima = Maxima(point, logp, gradient, basis.copy(), basis.copy(), pinned.copy(), status)
     # A smaller gradient holds no coordinate at a wall, so that a ridge along one is found to be singular.
-    slack = _WEAKEST_PUSH / sds
+    slack = np.where(np.isfinite(kinks).any(-1), _PUSH_AT_KINK, _WEAKEST_PUSH) / sds
     ties = members(np.atleast_2d(target.tie_breaks), rows)
     live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
     trail = deque([logp.copy()], _PATIENCE)
