@@ -57,6 +57,8 @@ _ON_TIE = 1e-6
 """A coordinate within this many standard deviations of its tie-break is on it."""
 _PATIENCE = 3
 """The number of steps over which a search's rate of gain is judged."""
+_MOST_IDLE, _LEAST_GAIN = 30, 1e-5
+"""A search that has gained less than the second in so many moves is circling, or creeping off to infinity."""
 _WAYS_IN = 2.0 ** np.arange(-1, 10)
 """The distances, in standard deviations, at which to look for a start that has some density."""
 
@@ -143,6 +145,7 @@ def maximize(
     ties = members(np.atleast_2d(target.tie_breaks), rows)
     live, previous = np.flatnonzero(logp > -np.inf), np.full(len(rows), np.inf)
     trail = deque([logp.copy()], _PATIENCE)
+    record, idle = logp.copy(), np.zeros(len(rows), int)
     steady: Array = np.zeros(len(rows), bool)
     is_regular: Array = np.zeros(len(rows), bool)
     lowest: Array = np.zeros(len(rows))
@@ -195,7 +198,10 @@ def maximize(
         # The curvature was regular over more than this step, so it stands, unless the step may cross a kink.
         previous[live], steady[live] = decrement, close & (far < _DIFFERENCE) & (not kinks.shape[-1])
         rescaling = going & ~regular & (np.abs(np.linalg.slogdet(basis)[1]) < _MOST_LOG_VOLUME)
-        live = live[moved | rescaling]
+        idle[live] += moved
+        gained = maxima.logp > record + _LEAST_GAIN
+        record[gained], idle[gained] = maxima.logp[gained], 0
+        live = live[(moved | rescaling) & (idle[live] < _MOST_IDLE)]
         if needed and len(trail) == _PATIENCE:
             hope = maxima.logp + (maxima.logp - trail[0]) * steps / _PATIENCE
             live = live[~(hope < needed(maxima))[live]]
