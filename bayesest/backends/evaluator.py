@@ -38,6 +38,8 @@ from bayesest.core.arrays import Array, Tensor
 
 NOT_ZERO = 1e-100
 """Added to the gradients that nutpie sees. It panics at a zero, as a Laplace has between its middle two values."""
+_LARGE = 2**12
+"""Reading a matrix with this many elements takes longer than the call that multiplies by it."""
 
 _ELEMENTWISE: dict[type, Callable[..., Array]] = {
     ps.Identity: lambda x: x,
@@ -87,6 +89,21 @@ def _solve_triangular(op: Any, matrix: Array, right: Array) -> Array:
     return solution[..., 0] if op.b_ndim == 1 else solution
 
 
+def _matmul(left: Array, right: Array) -> Array:
+    """NumPy would read a matrix anew for each vector of a batch, where one product of matrices will do."""
+    if left.ndim == right.ndim > 2:
+        if left.shape[-2] == 1 and _is_shared(right):
+            rows = left.reshape(-1, left.shape[-1]) @ right.reshape(right.shape[-2:])
+            return rows.reshape(*left.shape[:-1], right.shape[-1])
+        if right.shape[-1] == 1 and _is_shared(left):
+            return _matmul(right.mT, left.mT).mT
+    return np.matmul(left, right)
+
+
+def _is_shared(matrix: Array) -> bool:
+    return matrix.size == matrix.shape[-2] * matrix.shape[-1] >= _LARGE
+
+
 def _join(rank: int, axis: int, *parts: Array) -> Array:
     """Concatenation over a whole batch at once."""
     batch = np.broadcast_shapes(*(part.shape[:-rank] for part in parts))
@@ -124,7 +141,7 @@ def _shortcut(node: Apply) -> Callable[..., Array] | None:
     if isinstance(op, AllocDiag) and not op.offset and len(op.fgraph.inputs[0].type.shape) == 1:
         return lambda x: np.where(np.eye(x.shape[-1], dtype=bool), x[..., None], 0)
     if isinstance(op, Dot):
-        return np.matmul
+        return _matmul
     if isinstance(op, pt.linalg.Cholesky) and op.lower:
         return cholesky
     if isinstance(op, pt.linalg.SolveTriangular):

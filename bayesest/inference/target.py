@@ -14,7 +14,7 @@ from pytensor.scan.op import Scan
 
 from bayesest.backends.evaluator import Evaluator, stabilised
 from bayesest.backends.program import Program
-from bayesest.core.arrays import TINY, Array, Arrays, Tensor, Tensors, chunks, members
+from bayesest.core.arrays import CACHE_SIZED, TINY, Array, Arrays, Tensor, Tensors, chunks, members
 from bayesest.core.threads import building_graphs, in_threads
 
 type ArrayFunction = Callable[..., list[Array]]
@@ -25,6 +25,8 @@ _NEAR = 1e-16
 """Some gradients are 0 / 0 at or very near 0, as a SkewNormal's is. They are then taken this far aside."""
 _DIFFERENCE = 1e-5
 """The relative step that stands in for a missing gradient: about the cube root of the rounding error."""
+_MOST_AT_ONCE = 128
+"""A wide design does not fit in the cache, so up to this many points share each pass over it."""
 _LOG_ROUNDING = 2e-15
 """A change in a log or a logit that is sure to change the value: a few units in its last place."""
 
@@ -175,7 +177,8 @@ class Target:
         cost = max(cost, points.shape[2])
         if fixed := self._fixed(function):
             every = points.reshape(1, -1, points.shape[2])
-            parts = in_threads(fixed, [every[:, part] for part in chunks(every.shape[1], cost)])
+            budget = max(CACHE_SIZED, cost * min(points.shape[2] // 4, _MOST_AT_ONCE))
+            parts = in_threads(fixed, [every[:, part] for part in chunks(every.shape[1], cost, budget)])
             joined = (np.concatenate(output, axis=1) for output in zip(*parts, strict=True))
             return [x.reshape(points.shape[:2] + x.shape[2:]) for x in joined]
         blocks = []
