@@ -12,6 +12,11 @@ from scipy import special, stats
 from specimens import Z
 
 import bayesest as be
+from bayesest.inference import far_moments
+from bayesest.inference.coordinates import Coordinates
+from bayesest.inference.importance import LocalModes
+from bayesest.inference.model_problem import ModelProblem
+from bayesest.inference.target import ONLY
 
 pytestmark = pytest.mark.usefixtures("newton_alone")
 QUIET = {"random_seed": 1, "progressbar": False}
@@ -150,3 +155,13 @@ def test_the_variance_along_a_bent_ridge_is_measured():
     variance = np.cov(low.ravel(), aweights=mass.sum((0, 2)), ddof=0)
     table = be.from_pymc(model).fit(estimators="bayes", random_seed=2).summary()
     assert table.loc["mu[0]", "sd"] == pytest.approx(np.sqrt(variance), rel=0.05)
+
+
+def test_proposals_that_miss_a_mode_do_not_overrule_draws_with_no_long_tail():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("x") ** 2, 0.001, observed=1)
+    target = Coordinates(ModelProblem(model), sampling=True).target()
+    of_draws = np.array([[0], [1], [0.016]])  # The modes are at -1 and 1.
+    one = LocalModes(np.ones((1, 1, 1)), np.full((1, 1, 1, 1), 5e-4), np.ones(1, dtype=int))
+    found = far_moments.measure(target, one, ONLY, of_draws[None], True, 2, np.random.default_rng(0))
+    assert np.isnan(found).all()

@@ -13,7 +13,7 @@ UNIFORM_ENDS = (1e-300, 1 - 1e-16)
 """Quantiles at 0 and 1 may be infinite."""
 _MOST_ERRORS, _FEWEST_JUDGED = 5, 100
 """The mean of at least this many draws is normal enough never to be this many standard errors out by chance."""
-_MOST_KURTOSIS = 9
+MOST_KURTOSIS = 9
 """An exponential's. Up to this, 2,000 effective draws give an sd to 3%."""
 LEAST_ORDER = 1.5
 """The error of a mean of S draws falls as S ** (1 / order - 1), so at this order 4,000 still leave 6%."""
@@ -94,7 +94,7 @@ def long_tailed(draws: Array, wanted: Array = True) -> Array:
     columns = np.ascontiguousarray(draws.mT)
     squares = (columns - columns.mean(2, keepdims=True)) ** 2
     kurtosis = ((squares / squares.mean(2, keepdims=True)) ** 2).mean(2)
-    return (wanted & (kurtosis > _MOST_KURTOSIS)).any(1)
+    return (wanted & (kurtosis > MOST_KURTOSIS)).any(1)
 
 
 def stratified(rng: np.random.Generator, size: int, batch: int) -> Uniforms:

@@ -10,7 +10,7 @@ from scipy import special
 
 from bayesest.core.arrays import Array, chunks
 from bayesest.inference import tails
-from bayesest.inference.draws import weighted_moments
+from bayesest.inference.draws import MOST_KURTOSIS, weighted_moments
 from bayesest.inference.importance import LocalModes
 from bayesest.inference.target import Target
 
@@ -76,8 +76,8 @@ def measure(
 ) -> Array:
     """The `MOMENTS` of these members, where `rough` ones may miss some of the moment of this `order`.
 
-    They are NaN for a member that neither is `suspect` nor seems so, and in a column that is NaN in `rough`.
-    An sd that could not be measured is infinite.
+    They are NaN for a member that neither is `suspect` nor seems so, and in a column that is NaN in `rough`
+    or turns out to have no long tail. An sd that could not be measured is infinite.
     """
     rough = np.where(rough[:, 1:2] > 0, rough, np.nan)
     found, shares = np.full(rough.shape, np.nan), _unseen_shares(target, modes, rows, rough, order)
@@ -166,7 +166,9 @@ def _integrate(
     beyond = (np.abs(points - centres[0]) > _reach(target, bases[0])).any(1)
     settled = (error < _MOST_ERROR) & (excess[beyond].sum(0) < _MOST_UNFOLLOWED)
     found[1, np.flatnonzero(wanted)[~settled]] = np.inf
-    return found
+    # With no long tail the draws are the better measure, since these proposals may miss a stretch between modes.
+    fourth = np.maximum(*(weights @ ((values - mean) / sd) ** 4 for mean, sd, _ in (rough, found)))
+    return np.where(fourth < MOST_KURTOSIS, np.nan, found)
 
 
 def _propose(centres: Array, bases: Array, counts: Array, rng: np.random.Generator) -> tuple[Array, Array]:
