@@ -22,6 +22,8 @@ SEEDED = {"random_seed": 1, "progressbar": False}
 Y = np.array([1.2, 2.9, 2.1, 4.4, 3.0, 2.2])
 GEHAN = pd.read_csv(Path(__file__).parents[1] / "examples/data/gehan.csv").query("arm == '6-MP'")
 
+NILE = pd.read_csv(Path(__file__).parents[1] / "examples/data/nile.csv")
+
 
 def near(fit, name, mean):
     row = fit.summary().loc[name]
@@ -94,6 +96,45 @@ def test_the_highest_of_many_peaks():
         pm.Normal("y", pm.HalfNormal("a", 5) * pt.sin(pm.Uniform("w", 0, 5) * x), 0.3, observed=y)
     fit = be.from_pymc(model).fit(**MODES)
     assert (fit.ml["w"], fit.map["w"]) == pytest.approx((0.9, 0.9), abs=0.01)
+
+
+def bump(x, centre):
+    return np.exp(-(((x - centre) / 2) ** 2) / 2)
+
+
+@pytest.mark.parametrize("centre", [lambda: pm.Uniform("t", 1871, 1970), lambda: pm.Flat("t")])
+def test_the_highest_of_many_places_for_a_bump(centre):
+    x, y, grid = NILE["year"].to_numpy(), NILE["volume"].to_numpy(), np.linspace(1871, 1970, 9901)
+    with pm.Model() as model:
+        mu = pm.Normal("c", 900, 300) + pm.Normal("a", 0, 300) * bump(x, centre())
+        pm.Normal("y", mu, pm.HalfNormal("sigma", 300), observed=y)
+    best = grid[np.abs(stats.pearsonr(bump(x, grid[:, None]), y, axis=1).statistic).argmax()]
+    assert be.from_pymc(model).fit(estimators="ml").ml["t"] == pytest.approx(best, abs=0.01)
+
+
+def test_the_highest_of_many_periods():
+    x = np.arange(114)
+    y = np.random.default_rng(0).normal(1500 + 1500 * np.cos(2 * np.pi * x / 9.6 + 1), 1000)
+    with pm.Model() as model:
+        angle = 2 * np.pi * x / pm.Uniform("period", 2.2, 113)
+        wave = pm.Normal("a", 0, 3000) * pt.cos(angle) + pm.Normal("b", 0, 3000) * pt.sin(angle)
+        pm.Normal("y", pm.Normal("c", 1500, 3000) + wave, pm.HalfNormal("sigma", 3000), observed=y)
+    fit = be.from_pymc(model).fit(**SEEDED)
+    assert [each["period"] for each in (fit.ml, fit.map, fit.bayes)] == pytest.approx([9.6] * 3, abs=0.15)
+
+
+@pytest.mark.parametrize("height", [0, 2.5], ids=["no main peak", "slight peaks far from the main one"])
+def test_the_posterior_of_a_bumps_place(height):
+    x, grid = np.arange(120), np.linspace(0, 119, 4761)
+    y = np.random.default_rng(1).normal(height * bump(x, 80))
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("a", 0, 2) * bump(x, pm.Uniform("t", 0, 119)), 1, observed=y)
+    shapes = bump(x, grid[:, None])
+    precision = (shapes**2).sum(1) + 1 / 4
+    mass = special.softmax((shapes @ y) ** 2 / precision / 2 - np.log(precision) / 2)
+    fit = be.from_pymc(model).fit(estimators="bayes", **SEEDED)
+    assert near(fit, "t", mean := mass @ grid)
+    assert fit.summary().loc["t", "sd"] == pytest.approx((mass @ (grid - mean) ** 2) ** 0.5, rel=0.05)
 
 
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")

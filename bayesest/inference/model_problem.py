@@ -20,7 +20,7 @@ from bayesest.core.options import choice
 from bayesest.core.prior import Geometry, Prior
 from bayesest.core.threads import building_graphs, quietly
 from bayesest.core.variables import Variable
-from bayesest.inference import model_priors
+from bayesest.inference import model_priors, scans
 from bayesest.inference.coordinates import ROUGH_INFINITY, Coordinates, natural_target
 from bayesest.inference.graph import TRANSFORM_ENDS, ModelGraph
 from bayesest.inference.model_copies import copied, with_flat_priors
@@ -34,6 +34,8 @@ from bayesest.priors.spellings import as_prior
 
 _SCREENED, _SPARINGLY, _FOLLOWED = 512, 32, 5
 """How many scattered starts are scored, or if each is dear; and how many of the best are searched from."""
+_SCANNED = 2048
+"""A coordinate with many peaks is scanned at this many points each: of its prior, its start and the data's range."""
 _FEW = 20
 """With more coordinates than this, each search is expensive, so there are only two."""
 _JUST_BEYOND = 1e-6
@@ -251,11 +253,10 @@ class ModelProblem(Problem):
             return self.flat()
         return self._with(_graph=self.graph.without_priors(defaults))
 
-    def _scattered(self, likelihood_only: bool) -> Array:
-        """The initial point, draws from the priors and points around it, in order of their density."""
+    def _trials(self, count: int) -> Array:
+        """The initial point, draws from the priors and points around it."""
         rng, start = np.random.default_rng(0), self.pack(self.start)
         coordinates = Coordinates(self, sampling=True)
-        count = _SCREENED if self.width <= _FEW and not self.latent else _SPARINGLY
         reach = np.geomspace(0.5, 50, count)[:, None] * rng.uniform(-1, 1, (count, self.dimension))
         around = coordinates.target().values_at(np.nan_to_num(coordinates.of(start)) + reach)
         drawn = np.repeat(start, count, axis=0)
@@ -263,7 +264,22 @@ class ModelProblem(Problem):
             if prior and prior.is_proper and name not in self.graph.transforms:
                 draws, at = prior.draw(rng, count).reshape(count, -1), self.columns[name]
                 drawn[:, at] = draws[:, np.arange(at.stop - at.start) % draws.shape[1]]
-        points = np.vstack([start, drawn, around])
+        return np.vstack([start, drawn, around])
+
+    def _across_data(self) -> list[Array]:
+        """Trials over the range of each array in the likelihood, where a location may lie whatever its prior."""
+        nodes = ancestors(self.graph.log_likelihoods.values())
+        arrays = (
+            x.data for x in nodes if isinstance(x, pt.TensorConstant) and isinstance(x.data, np.ndarray)
+        )
+        ranges = sorted(
+            {(float(x.min()), float(x.max())) for x in arrays if x.size > 1 and np.isfinite(x).all()}
+        )
+        return [np.linspace([low] * self.width, high, _SCANNED // len(ranges)) for low, high in ranges]
+
+    def _scattered(self, likelihood_only: bool) -> Array:
+        """Trials in order of their density."""
+        points = self._trials(_SCREENED if self.width <= _FEW and not self.latent else _SPARINGLY)
         logp = natural_target(self, with_priors=not likelihood_only).logp_at(points)
         best = np.argsort(-logp, kind="stable")
         return points[best[: max(1, np.isfinite(logp).sum())]]
@@ -292,10 +308,14 @@ class ModelProblem(Problem):
         if (key := ("starts", self._flat)) not in self.graph.cache:
             density, own = natural_target(self, with_priors=not self._flat), self.pack(self.start)
             best, count = self._scattered(self._flat), _FOLLOWED if self.width <= _FEW else 1
-            order = np.arange(len(best)) if self.latent or count == 1 else _by_peak(density, best, count)
-            self.graph.cache[key] = [own] * bool(density.logp_at(own)[0] > -np.inf) + [
-                *best[order[:count], None]
-            ]
+            if self.latent or count == 1:
+                best = best[:count]
+            else:
+                best = best[_by_peak(density, best, count)[:count]]
+                if not self.discrete:
+                    trials = np.vstack([self._trials(_SCANNED), *self._across_data()])
+                    best = np.vstack([best, scans.peaks(Coordinates(self, sampling=True), best, trials)])
+            self.graph.cache[key] = [own] * bool(density.logp_at(own)[0] > -np.inf) + [*best[:, None]]
         return self.graph.cache[key]
 
     def information_roots(self, packed: Array) -> Arrays:

@@ -10,8 +10,8 @@ from scipy.optimize import minimize
 
 from bayesest.core.arrays import HUGE, Array
 from bayesest.core.errors import listed
-from bayesest.inference import tails
-from bayesest.inference.coordinates import ABOVE, FREE, Coordinates, natural_target
+from bayesest.inference import far_moments, tails
+from bayesest.inference.coordinates import ABOVE, BETWEEN, FREE, Coordinates, natural_target
 from bayesest.inference.importance import LocalModes, distinct_modes
 from bayesest.inference.newton import Maxima, Status, maximize
 from bayesest.inference.problem import Problem
@@ -242,6 +242,9 @@ def checked_posterior(
         name = problem.scalar_names()[coordinates.columns[index[level.argmax()]]]
         return IMPROPER.format(f"as {name} goes to an end of its range"), None, orders
     orders[coordinates.columns[np.isin(coordinates.kinds, (FREE, ABOVE)) & ~heavy]] = np.inf
+    if problem.dimension <= far_moments.MAX_COORDINATES and not (problem.is_local[0] or problem.latent):
+        # A bounded value has every moment, and its far mass is measured, however long a tail its draws show.
+        orders[coordinates.columns[coordinates.kinds == BETWEEN]] = np.inf
     for i in np.unique(index[grows[side, index]]):
         orders[coordinates.columns[i]] = falls[(index == i) & grows[side, index]].min()
     return "", modes, orders
