@@ -112,15 +112,36 @@ def test_the_highest_of_many_places_for_a_bump(centre):
     assert be.from_pymc(model).fit(estimators="ml").ml["t"] == pytest.approx(best, abs=0.01)
 
 
-def test_the_highest_of_many_periods():
+@pytest.mark.parametrize("levels", [1, 19])
+def test_the_highest_of_many_periods(levels):
     x = np.arange(114)
     y = np.random.default_rng(0).normal(1500 + 1500 * np.cos(2 * np.pi * x / 9.6 + 1), 1000)
     with pm.Model() as model:
         angle = 2 * np.pi * x / pm.Uniform("period", 2.2, 113)
         wave = pm.Normal("a", 0, 3000) * pt.cos(angle) + pm.Normal("b", 0, 3000) * pt.sin(angle)
-        pm.Normal("y", pm.Normal("c", 1500, 3000) + wave, pm.HalfNormal("sigma", 3000), observed=y)
-    fit = be.from_pymc(model).fit(**SEEDED)
-    assert [each["period"] for each in (fit.ml, fit.map, fit.bayes)] == pytest.approx([9.6] * 3, abs=0.15)
+        level = pm.Normal("c", 1500, 3000, shape=levels)[x * levels // len(x)]
+        pm.Normal("y", level + wave, pm.HalfNormal("sigma", 3000), observed=y)
+    estimators = ["ml", "map", "bayes"] if levels == 1 else ["ml", "map"]
+    found = be.from_pymc(model).fit(estimators=estimators, **SEEDED).summary().loc["period", estimators]
+    assert_allclose(found.astype(float), 9.6, atol=0.15)
+
+
+DISCOVERIES = (
+    "5302032361212133352440237c3a923772336243522404252336583660522263442247533022213422111214432141110020"
+)
+"""R's yearly counts of great discoveries, in hexadecimal."""
+
+
+def test_a_lower_peak_is_not_given_for_a_broken_stick():
+    x, y = np.arange(100), np.array([int(digit, 16) for digit in DISCOVERIES])
+    with pm.Model() as model:
+        bend = pm.Normal("c", 0, 2.2) * pt.maximum(x - pm.Uniform("t", 2, 97), 0)
+        mu = pm.Normal("a", 3.1, 6.7) + pm.Normal("b", 0, 2.2) * x + bend
+        pm.Normal("y", mu, pm.HalfNormal("sigma", 4.5), observed=y)
+    found = be.from_pymc(model).fit(estimators="ml").ml["t"]
+    assert np.isnan(found) or found == pytest.approx(
+        27, abs=0.02
+    )  # By least squares on a grid. Another is at 53.
 
 
 @pytest.mark.parametrize("height", [0, 2.5], ids=["no main peak", "slight peaks far from the main one"])

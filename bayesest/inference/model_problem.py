@@ -308,13 +308,11 @@ class ModelProblem(Problem):
         if (key := ("starts", self._flat)) not in self.graph.cache:
             density, own = natural_target(self, with_priors=not self._flat), self.pack(self.start)
             best, count = self._scattered(self._flat), _FOLLOWED if self.width <= _FEW else 1
-            if self.latent or count == 1:
-                best = best[:count]
-            else:
-                best = best[_by_peak(density, best, count)[:count]]
-                if not self.discrete:
-                    trials = np.vstack([self._trials(_SCANNED), *self._across_data()])
-                    best = np.vstack([best, scans.peaks(Coordinates(self, sampling=True), best, trials)])
+            order = np.arange(len(best)) if self.latent or count == 1 else _by_peak(density, best, count)
+            best = best[order[:count]]
+            if not (self.latent or self.discrete or self.is_hierarchy or self.dimension > MAX_COORDINATES):
+                trials = np.vstack([self._trials(_SCANNED), *self._across_data()])
+                best = np.vstack([best, scans.peaks(Coordinates(self, sampling=True), best, trials)])
             self.graph.cache[key] = [own] * bool(density.logp_at(own)[0] > -np.inf) + [*best[:, None]]
         return self.graph.cache[key]
 

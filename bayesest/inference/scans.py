@@ -7,17 +7,23 @@ others follow it: a rough profile, whose highest peaks are then climbed.
 import numpy as np
 
 from bayesest.core.arrays import Array
-from bayesest.inference.coordinates import Coordinates, natural_target
+from bayesest.inference.coordinates import JOINT, ROUGH_INFINITY, Coordinates, natural_target
 from bayesest.inference.newton import LONGEST, ROUGH_MODE, Maxima, maximize
 from bayesest.inference.search import distance, first_basis, inside
 from bayesest.inference.target import ONLY, Target
 
 _GLANCED = 64
-"""This many points along a coordinate show whether it has a valley."""
+"""This many points along a coordinate show whether the likelihood is concave, and whether the profile has a valley."""
 _ROUNDING = 1e-9
-"""A valley is deeper than this share of the log density. It may be very shallow at a start whose amplitude is small."""
+"""As a share of the log density. Its ripples may be very shallow at a start whose amplitude is small."""
+_VALLEY = 1e-2
+"""Rough searches give the log density to within this."""
+_FEW, _SHORT = 20, 4
+"""With more coordinates than the first, variables that are longer than the second are not scanned."""
 _CLIMBED, _MOST_STEPS = 24, 40
 """How many of a scan's peaks are climbed, and for how many Newton steps."""
+_CHEAP, _REFINING_STEPS = 50_000, 5
+"""Up to the first, in rows times squared coordinates, a coarse profile gets the second number of steps."""
 _ROUNDS = 3
 """A higher peak along one coordinate may show a higher one along another, so the scans are repeated from there."""
 _APART = 0.5
@@ -28,50 +34,77 @@ _NEGLIGIBLE = 15
 
 @np.errstate(all="ignore")
 def peaks(coordinates: Coordinates, starts: Array, trials: Array) -> Array:
-    """Packed local maxima, highest first, if the likelihood has valleys over the range of the packed `trials`."""
+    """Packed local maxima, highest first, if there are several over the range of the packed `trials`."""
     target, starts = coordinates.target(), inside(coordinates.problem, starts)
-    points, grids = coordinates.of(starts), [np.unique(x[np.isfinite(x)]) for x in coordinates.of(trials).T]
-    likelihood = natural_target(coordinates.problem)  # The slope of a prior or a Jacobian may hide a valley.
-
-    def has_valley(index: int) -> bool:
-        grid = grids[index][:: -(-len(grids[index]) // _GLANCED)]
-        lines = np.vstack([_along(x, index, grid) for x in points[:2]])
-        return _dips(likelihood.logp_at(target.values_at(lines)).reshape(-1, len(grid)))
-
-    wavy = [i for i, grid in enumerate(grids) if grid.size and has_valley(i)]
-    if not wavy or target.density.gradient is None:
+    points, trials = coordinates.of(starts), coordinates.of(trials)
+    usable = _moderate(target, trials)
+    spans = [range(len(target.curved))[span] for span in coordinates.spans.values()]
+    indices = [i for span in spans if len(span) <= _SHORT or len(target.curved) <= _FEW for i in span]
+    grids = {i: np.unique(trials[usable[:, i], i]) for i in indices if usable[:, i].any()}
+    coarse = {i: grid[:: -(-len(grid) // _GLANCED)] for i, grid in grids.items()}
+    bent = [i for i in grids if not _is_concave(coordinates, target, points[:2], i, coarse[i])]
+    if not bent or target.density.gradient is None:
         return starts[:0]
     found = _climbed(target, points, np.vstack([first_basis(coordinates, x[None]) for x in starts]))
+    likelihood, best = natural_target(coordinates.problem), found[found.logp.argmax(keepdims=True)]
+    rough = {i: _refined(target, best, i, *_profile(target, best, i, coarse[i])) for i in bent}
+    # The slope of a prior or a Jacobian may hide a valley.
+    if not (wavy := [i for i in bent if _has_valley(likelihood.logp_at(target.values_at(rough[i][0])))]):
+        return starts[:0]
+    tops = np.vstack([_tops(*rough[i]) for i in wavy])
+    found = found.joined(_climbed(target, tops, best.basis.repeat(len(tops), axis=0)))
     for _ in range(_ROUNDS):
-        best = found[[np.lexsort((found.logp, found.converged))[-1]]]
+        best = found[found.logp.argmax(keepdims=True)]
         for index in wavy:
-            tops = _tops(target, best, index, grids[index])
+            tops = _tops(*_profile(target, best, index, grids[index]))
             found = found.joined(_climbed(target, tops, best.basis.repeat(len(tops), axis=0)))
-        if not (found.logp[found.converged] > best.logp + 10 * ROUGH_MODE).any():
+        if not found.logp.max() > best.logp[0] + _VALLEY:
             break
-    found = found[found.converged]
     found = found[np.argsort(-found.logp, kind="stable")]
+    found = found[found.converged | (np.arange(len(found.logp)) == 0)]
     repeated = np.triu(distance(found.basis[:, None], found.point - found.point[:, None]) < _APART, 1).any(0)
     kept = ~repeated & (found.logp > found.logp[:1] - _NEGLIGIBLE)
     return target.values_at(found.point[kept][:_CLIMBED]) if kept.any() else starts[:0]
+
+
+def _moderate(target: Target, points: Array) -> Array:
+    """Beyond this, a log or a logit may leave the density to rounding."""
+    return np.abs(points * target.curved) < np.log(ROUGH_INFINITY)
 
 
 def _along(point: Array, index: int, grid: Array) -> Array:
     return np.where(np.arange(len(point)) == index, grid[:, None], point)
 
 
-def _dips(logps: Array) -> bool:
-    rim = np.minimum(np.maximum.accumulate(logps, 1), np.maximum.accumulate(logps[:, ::-1], 1)[:, ::-1])
-    return bool((rim - logps > _ROUNDING * np.abs(logps)).any())
+def _is_concave(coordinates: Coordinates, target: Target, points: Array, index: int, grid: Array) -> bool:
+    """Whether the likelihood is, through each of the points, as a function of the coordinate or of its value."""
+    values = target.values_at(np.vstack([_along(x, index, grid) for x in points]))
+    logps = natural_target(coordinates.problem).logp_at(values).reshape(len(points), -1)
+    own = grid if coordinates.kinds[index] == JOINT else values[: len(grid), coordinates.columns[index]]
+
+    def sags(x: Array) -> bool:
+        share = (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
+        chord = (1 - share) * logps[:, :-2] + share * logps[:, 2:]
+        return bool((chord - logps[:, 1:-1] > _ROUNDING * np.abs(logps[:, 1:-1])).any())
+
+    return not (sags(grid) and sags(own))
+
+
+def _has_valley(logps: Array) -> bool:
+    rim = np.minimum(np.maximum.accumulate(logps), np.maximum.accumulate(logps[::-1])[::-1])
+    return bool((rim - logps > _VALLEY + _ROUNDING * np.abs(logps)).any())
 
 
 def _climbed(target: Target, points: Array, bases: Array) -> Maxima:
+    """Searches that run off count for nothing. Others may end short of convergence, at a corner."""
     rows = ONLY.repeat(len(points))
-    return maximize(target, rows, points, bases, tolerance=ROUGH_MODE, steps=_MOST_STEPS).without_ridges()
+    found = maximize(target, rows, points, bases, tolerance=ROUGH_MODE, steps=_MOST_STEPS).without_ridges()
+    found.logp[~found.converged & ~_moderate(target, found.point).all(1)] = -np.inf
+    return found
 
 
-def _tops(target: Target, mode: Maxima, index: int, grid: Array) -> Array:
-    """The highest peaks of the profile, in which the other coordinates take a Newton step with the mode's curvature."""
+def _profile(target: Target, mode: Maxima, index: int, grid: Array) -> tuple[Array, Array]:
+    """Points and their log density, where the other coordinates take a Newton step with the mode's curvature."""
     covariance = mode.basis[0] @ mode.basis[0].T
     covariance -= np.outer(covariance[index], covariance[index]) / covariance[index, index]
     points = _along(mode.point[0], index, grid)
@@ -79,7 +112,20 @@ def _tops(target: Target, mode: Maxima, index: int, grid: Array) -> Array:
     step = gradient @ covariance * (np.arange(len(covariance)) != index)
     moved = points + step / np.maximum(1, np.abs(step * target.curved).max(1, keepdims=True) / LONGEST)
     after = target.logp_at(moved)
-    points, logps = np.where((after > before)[:, None], moved, points), np.maximum(before, after)
+    return np.where((after > before)[:, None], moved, points), np.maximum(before, after)
+
+
+def _refined(target: Target, mode: Maxima, index: int, points: Array, logps: Array) -> tuple[Array, Array]:
+    """A profile after full Newton steps, if those are cheap. A broken stick's curvature changes along it."""
+    size = points.shape[1]
+    if target.length * size**2 > _CHEAP:
+        return points, logps
+    rows, pinned = ONLY.repeat(len(points)), np.arange(size) == index
+    found = maximize(target, rows, points, mode.basis[rows], pinned, ROUGH_MODE, _REFINING_STEPS)
+    return found.point, found.logp
+
+
+def _tops(points: Array, logps: Array) -> Array:
     beside = np.pad(logps, 1, constant_values=-np.inf)
     is_top = (logps > beside[:-2]) & (logps >= beside[2:])
     return points[np.lexsort((-logps, ~is_top))[: np.clip(is_top.sum(), 1, _CLIMBED)]]
