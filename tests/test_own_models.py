@@ -126,6 +126,20 @@ def test_the_highest_of_many_periods(levels):
     assert_allclose(found.astype(float), 9.6, atol=0.15)
 
 
+@pytest.mark.parametrize("centred", [True, pytest.param(False, marks=pytest.mark.thorough)])
+def test_the_highest_of_many_periods_in_a_hierarchy(centred):
+    x, rng = np.arange(114), np.random.default_rng(0)
+    y = rng.normal(rng.normal(6, 0.5, 12)[x // 10] + 1.5 * np.cos(2 * np.pi * x / 9.6 + 1), 0.6)
+    with pm.Model() as model:
+        angle = 2 * np.pi * x / pm.Uniform("period", 2.2, 113)
+        wave = pm.Normal("a", 0, 3) * pt.cos(angle) + pm.Normal("b", 0, 3) * pt.sin(angle)
+        mu, tau = pm.Normal("mu", 6, 3), pm.HalfNormal("tau", 1)
+        level = pm.Normal("level", mu, tau, shape=12) if centred else mu + tau * pm.Normal("z", shape=12)
+        pm.Normal("y", level[x // 10] + wave, pm.HalfNormal("sigma", 2), observed=y)
+    fit = be.from_pymc(model).fit(**SEEDED)
+    assert_allclose([each["period"] for each in (fit.ml, fit.map, fit.bayes)], 9.6, atol=0.15)
+
+
 DISCOVERIES = (
     "5302032361212133352440237c3a923772336243522404252336583660522263442247533022213422111214432141110020"
 )
@@ -139,9 +153,8 @@ def test_a_lower_peak_is_not_given_for_a_broken_stick():
         mu = pm.Normal("a", 3.1, 6.7) + pm.Normal("b", 0, 2.2) * x + bend
         pm.Normal("y", mu, pm.HalfNormal("sigma", 4.5), observed=y)
     found = be.from_pymc(model).fit(estimators="ml").ml["t"]
-    assert np.isnan(found) or found == pytest.approx(
-        27, abs=0.02
-    )  # By least squares on a grid. Another is at 53.
+    # By least squares on a grid. There is a lower peak at 53.
+    assert np.isnan(found) or found == pytest.approx(27, abs=0.02)
 
 
 @pytest.mark.parametrize("height", [0, 2.5], ids=["no main peak", "slight peaks far from the main one"])

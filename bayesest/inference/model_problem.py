@@ -20,24 +20,17 @@ from bayesest.core.options import choice
 from bayesest.core.prior import Geometry, Prior
 from bayesest.core.threads import building_graphs, quietly
 from bayesest.core.variables import Variable
-from bayesest.inference import model_priors, scans
-from bayesest.inference.coordinates import ROUGH_INFINITY, Coordinates, natural_target
+from bayesest.inference import model_priors, model_starts
+from bayesest.inference.coordinates import ROUGH_INFINITY, natural_target
 from bayesest.inference.graph import TRANSFORM_ENDS, ModelGraph
 from bayesest.inference.model_copies import copied, with_flat_priors
 from bayesest.inference.model_existence import no_mode_reason
 from bayesest.inference.posterior import MAX_COORDINATES
 from bayesest.inference.problem import Existence, LogIntegral, Problem
-from bayesest.inference.target import Target
 from bayesest.priors.random_variable import PriorRV
 from bayesest.priors.reference import JEFFREYS
 from bayesest.priors.spellings import as_prior
 
-_SCREENED, _SPARINGLY, _FOLLOWED = 512, 32, 5
-"""How many scattered starts are scored, or if each is dear; and how many of the best are searched from."""
-_SCANNED = 2048
-"""A coordinate with many peaks is scanned at this many points each: of its prior, its start and the data's range."""
-_FEW = 20
-"""With more coordinates than this, each search is expensive, so there are only two."""
 _JUST_BEYOND = 1e-6
 """A maximum at a jump is located to well within this share of its size."""
 _MIRRORED = 1e-13
@@ -203,7 +196,7 @@ class ModelProblem(Problem):
         lower, upper = (ends[0].copy() for ends in self.supports)
         if self.is_hierarchy or self.width > MAX_COORDINATES or self.discrete:
             return lower, upper
-        likelihood, start = natural_target(self), self._scattered(likelihood_only=True)[0]
+        likelihood, start = natural_target(self), model_starts.scattered(self, with_priors=False)[0]
         for ends, outwards in ((lower, -np.inf), (upper, np.inf)):
             for column in np.flatnonzero(np.isfinite(ends)):
                 step = (self.pack(self.start)[0, column] - ends[column]) / 100
@@ -253,37 +246,6 @@ class ModelProblem(Problem):
             return self.flat()
         return self._with(_graph=self.graph.without_priors(defaults))
 
-    def _trials(self, count: int) -> Array:
-        """The initial point, draws from the priors and points around it."""
-        rng, start = np.random.default_rng(0), self.pack(self.start)
-        coordinates = Coordinates(self, sampling=True)
-        reach = np.geomspace(0.5, 50, count)[:, None] * rng.uniform(-1, 1, (count, self.dimension))
-        around = coordinates.target().values_at(np.nan_to_num(coordinates.of(start)) + reach)
-        drawn = np.repeat(start, count, axis=0)
-        for name, prior in self.priors.items():
-            if prior and prior.is_proper and name not in self.graph.transforms:
-                draws, at = prior.draw(rng, count).reshape(count, -1), self.columns[name]
-                drawn[:, at] = draws[:, np.arange(at.stop - at.start) % draws.shape[1]]
-        return np.vstack([start, drawn, around])
-
-    def _across_data(self) -> list[Array]:
-        """Trials over the range of each array in the likelihood, where a location may lie whatever its prior."""
-        nodes = ancestors(self.graph.log_likelihoods.values())
-        arrays = (
-            x.data for x in nodes if isinstance(x, pt.TensorConstant) and isinstance(x.data, np.ndarray)
-        )
-        ranges = sorted(
-            {(float(x.min()), float(x.max())) for x in arrays if x.size > 1 and np.isfinite(x).all()}
-        )
-        return [np.linspace([low] * self.width, high, _SCANNED // len(ranges)) for low, high in ranges]
-
-    def _scattered(self, likelihood_only: bool) -> Array:
-        """Trials in order of their density."""
-        points = self._trials(_SCREENED if self.width <= _FEW and not self.latent else _SPARINGLY)
-        logp = natural_target(self, with_priors=not likelihood_only).logp_at(points)
-        best = np.argsort(-logp, kind="stable")
-        return points[best[: max(1, np.isfinite(logp).sum())]]
-
     @cached_property
     def observed(self) -> Arrays:
         """The data of each observed variable."""
@@ -301,19 +263,20 @@ class ModelProblem(Problem):
         logp = natural_target(self).logp_at(np.where(packed == np.inf, ROUGH_INFINITY, packed))
         return np.where(np.isnan(packed).any(1), np.nan, logp)
 
+    @property
+    def terms_of_data(self) -> list[Tensor]:
+        return list(self.graph.log_likelihoods.values())
+
+    def cheap_loglik(self, packed: Array) -> Array:
+        """A function with ripples wherever the log-likelihood has them."""
+        return natural_target(self).logp_at(packed)
+
     def log_prior_mass(self, rng: np.random.Generator) -> LogIntegral:
         return model_priors.log_mass(self, rng)
 
     def starts(self) -> list[Array]:
         if (key := ("starts", self._flat)) not in self.graph.cache:
-            density, own = natural_target(self, with_priors=not self._flat), self.pack(self.start)
-            best, count = self._scattered(self._flat), _FOLLOWED if self.width <= _FEW else 1
-            order = np.arange(len(best)) if self.latent or count == 1 else _by_peak(density, best, count)
-            best = best[order[:count]]
-            if not (self.latent or self.discrete or self.is_hierarchy or self.dimension > MAX_COORDINATES):
-                trials = np.vstack([self._trials(_SCANNED), *self._across_data()])
-                best = np.vstack([best, scans.peaks(Coordinates(self, sampling=True), best, trials)])
-            self.graph.cache[key] = [own] * bool(density.logp_at(own)[0] > -np.inf) + [*best[:, None]]
+            self.graph.cache[key] = model_starts.starts(self)
         return self.graph.cache[key]
 
     def information_roots(self, packed: Array) -> Arrays:
@@ -330,19 +293,6 @@ class ModelProblem(Problem):
         found = Existence.unrestricted(1, self.width)
         found.no_mode[0] = no_mode_reason(self, self.ambiguous)
         return found
-
-
-def _by_peak(density: Target, points: Array, count: int) -> Array:
-    """An order for points that come best first, which begins with up to `count` that valleys keep apart."""
-    logps, left = density.logp_at(points), np.arange(len(points))
-    peaks: list[int] = []
-    while left.size and len(peaks) < count:
-        peaks.append(left[0])
-        left = left[1:]
-        left = (
-            left[density.logp_at((points[left] + points[peaks[-1]]) / 2) < logps[left]] if left.size else left
-        )
-    return np.r_[peaks, np.delete(np.arange(len(points)), peaks)]
 
 
 def _known_prior(rv: Tensor) -> Prior | None:

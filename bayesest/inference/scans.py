@@ -4,13 +4,18 @@ Scattered starts seldom have both that coordinate and all the others near the hi
 others follow it: a rough profile, whose highest peaks are then climbed.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayesest.core.arrays import Array
 from bayesest.inference.coordinates import JOINT, ROUGH_INFINITY, Coordinates, natural_target
 from bayesest.inference.newton import LONGEST, ROUGH_MODE, Maxima, maximize
+from bayesest.inference.quasi_newton import approach
 from bayesest.inference.search import distance, first_basis, inside
 from bayesest.inference.target import ONLY, Target
+
+type Loglik = Callable[[Array], Array]
 
 _GLANCED = 64
 """This many points along a coordinate show whether the likelihood is concave, and whether the profile has a valley."""
@@ -22,6 +27,8 @@ _FEW, _SHORT = 20, 4
 """With more coordinates than the first, variables that are longer than the second are not scanned."""
 _CLIMBED, _MOST_STEPS = 24, 40
 """How many of a scan's peaks are climbed, and for how many Newton steps."""
+_DEAR_CLIMBED, _DEAR_STEPS, _PER_SLOPE = 4, 6, 3
+"""Likewise if each point takes an integral, after BFGS steps; and how many points each slope then gets."""
 _CHEAP, _REFINING_STEPS = 50_000, 5
 """Up to the first, in rows times squared coordinates, a coarse profile gets the second number of steps."""
 _ROUNDS = 3
@@ -33,38 +40,69 @@ _NEGLIGIBLE = 15
 
 
 @np.errstate(all="ignore")
-def peaks(coordinates: Coordinates, starts: Array, trials: Array) -> Array:
-    """Packed local maxima, highest first, if there are several over the range of the packed `trials`."""
+def peaks(coordinates: Coordinates, starts: Array, trials: Array, loglik: Loglik) -> Array:
+    """Packed local maxima, highest first, if there are several over the range of the packed `trials`.
+
+    Only coordinates in which `loglik` is not concave are scanned.
+    """
     target, starts = coordinates.target(), inside(coordinates.problem, starts)
-    points, trials = coordinates.of(starts), coordinates.of(trials)
-    usable = _moderate(target, trials)
-    spans = [range(len(target.curved))[span] for span in coordinates.spans.values()]
-    indices = [i for span in spans if len(span) <= _SHORT or len(target.curved) <= _FEW for i in span]
-    grids = {i: np.unique(trials[usable[:, i], i]) for i in indices if usable[:, i].any()}
+    points, grids = coordinates.of(starts), _grids(coordinates, trials)
     coarse = {i: grid[:: -(-len(grid) // _GLANCED)] for i, grid in grids.items()}
-    bent = [i for i in grids if not _is_concave(coordinates, target, points[:2], i, coarse[i])]
+    bent = [i for i in grids if not _is_concave(coordinates, loglik, points[:2], i, coarse[i])]
     if not bent or target.density.gradient is None:
         return starts[:0]
-    found = _climbed(target, points, np.vstack([first_basis(coordinates, x[None]) for x in starts]))
-    likelihood, best = natural_target(coordinates.problem), found[found.logp.argmax(keepdims=True)]
-    rough = {i: _refined(target, best, i, *_profile(target, best, i, coarse[i])) for i in bent}
+    dear = bool(coordinates.problem.latent)  # Each point takes an integral.
+    bases = np.vstack([first_basis(coordinates, x[None]) for x in starts])
+    found = _climbed(target, points, bases, dear)
+    best = _highest(found)
+    rough = {i: _profile(target, best, i, coarse[i]) for i in bent}
+    rough = rough if dear else {i: _refined(target, best, i, *rough[i]) for i in bent}
     # The slope of a prior or a Jacobian may hide a valley.
+    likelihood = natural_target(coordinates.problem)
     if not (wavy := [i for i in bent if _has_valley(likelihood.logp_at(target.values_at(rough[i][0])))]):
         return starts[:0]
-    tops = np.vstack([_tops(*rough[i]) for i in wavy])
-    found = found.joined(_climbed(target, tops, best.basis.repeat(len(tops), axis=0)))
+    for index in wavy:
+        found = found.joined(_climbed(target, _tops(*rough[index]), best.basis, dear))
     for _ in range(_ROUNDS):
-        best = found[found.logp.argmax(keepdims=True)]
+        best = _highest(found)
         for index in wavy:
-            tops = _tops(*_profile(target, best, index, grids[index]))
-            found = found.joined(_climbed(target, tops, best.basis.repeat(len(tops), axis=0)))
+            grid = grids[index]
+            if dear:
+                grid = _thinned(grid, loglik(target.values_at(_along(best.point[0], index, grid))))
+            tops = _tops(*_profile(target, best, index, np.union1d(grid, coarse[index])))
+            found = found.joined(_climbed(target, tops, best.basis, dear))
         if not found.logp.max() > best.logp[0] + _VALLEY:
             break
+    return target.values_at(kept) if len(kept := _distinct(found)) else starts[:0]
+
+
+def _grids(coordinates: Coordinates, trials: Array) -> dict[int, Array]:
+    """The points at which each coordinate may be scanned."""
+    trials, size = coordinates.of(trials), len(coordinates.kinds)
+    usable = _moderate(coordinates.target(), trials)
+    spans = [range(size)[span] for span in coordinates.spans.values()]
+    indices = [i for span in spans if len(span) <= _SHORT or size <= _FEW for i in span]
+    return {i: np.unique(trials[usable[:, i], i]) for i in indices if usable[:, i].any()}
+
+
+def _thinned(grid: Array, logps: Array) -> Array:
+    """A few points of the grid on each slope of the log density."""
+    rises = np.diff(logps)
+    clear = np.flatnonzero(np.abs(rises) > _ROUNDING * np.abs(logps[1:]))
+    turns = np.r_[0, clear[1:][np.diff(rises[clear] > 0)], len(grid) - 1]
+    return grid[np.unique(np.linspace(turns[:-1], turns[1:], _PER_SLOPE, endpoint=False).astype(int))]
+
+
+def _highest(found: Maxima) -> Maxima:
+    return found[found.logp.argmax(keepdims=True)]
+
+
+def _distinct(found: Maxima) -> Array:
+    """The points of the peaks that matter, highest first."""
     found = found[np.argsort(-found.logp, kind="stable")]
     found = found[found.converged | (np.arange(len(found.logp)) == 0)]
     repeated = np.triu(distance(found.basis[:, None], found.point - found.point[:, None]) < _APART, 1).any(0)
-    kept = ~repeated & (found.logp > found.logp[:1] - _NEGLIGIBLE)
-    return target.values_at(found.point[kept][:_CLIMBED]) if kept.any() else starts[:0]
+    return found.point[~repeated & (found.logp > found.logp[:1] - _NEGLIGIBLE)][:_CLIMBED]
 
 
 def _moderate(target: Target, points: Array) -> Array:
@@ -76,10 +114,10 @@ def _along(point: Array, index: int, grid: Array) -> Array:
     return np.where(np.arange(len(point)) == index, grid[:, None], point)
 
 
-def _is_concave(coordinates: Coordinates, target: Target, points: Array, index: int, grid: Array) -> bool:
+def _is_concave(coordinates: Coordinates, loglik: Loglik, points: Array, index: int, grid: Array) -> bool:
     """Whether the likelihood is, through each of the points, as a function of the coordinate or of its value."""
-    values = target.values_at(np.vstack([_along(x, index, grid) for x in points]))
-    logps = natural_target(coordinates.problem).logp_at(values).reshape(len(points), -1)
+    values = coordinates.target().values_at(np.vstack([_along(x, index, grid) for x in points]))
+    logps = loglik(values).reshape(len(points), -1)
     own = grid if coordinates.kinds[index] == JOINT else values[: len(grid), coordinates.columns[index]]
 
     def sags(x: Array) -> bool:
@@ -95,10 +133,14 @@ def _has_valley(logps: Array) -> bool:
     return bool((rim - logps > _VALLEY + _ROUNDING * np.abs(logps)).any())
 
 
-def _climbed(target: Target, points: Array, bases: Array) -> Maxima:
+def _climbed(target: Target, points: Array, bases: Array, dear: bool) -> Maxima:
     """Searches that run off count for nothing. Others may end short of convergence, at a corner."""
+    bases, steps = np.broadcast_to(bases, (len(points), *bases.shape[1:])).copy(), _MOST_STEPS
     rows = ONLY.repeat(len(points))
-    found = maximize(target, rows, points, bases, tolerance=ROUGH_MODE, steps=_MOST_STEPS).without_ridges()
+    if dear:
+        rows, steps = rows[:_DEAR_CLIMBED], _DEAR_STEPS
+        points, bases = approach(target, rows, points[: len(rows)], bases[: len(rows)], ROUGH_MODE / 10)
+    found = maximize(target, rows, points, bases, tolerance=ROUGH_MODE, steps=steps).without_ridges()
     found.logp[~found.converged & ~_moderate(target, found.point).all(1)] = -np.inf
     return found
 

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesest.backends.batched import Batched
-from bayesest.core.arrays import Array
+from bayesest.core.arrays import Array, Tensor
 from bayesest.core.errors import listed
 from bayesest.core.threads import building_graphs
 from bayesest.inference.coordinates import Coordinates
@@ -49,6 +49,13 @@ class MarginalProblem(ModelProblem):
     @property
     def latent(self) -> ModelEffects:
         return self._effects
+
+    @property
+    def terms_of_data(self) -> list[Tensor]:
+        return self._effects.integrand.problem.terms_of_data
+
+    def cheap_loglik(self, packed: Array) -> Array:
+        return self._effects.integrand_at(packed)
 
     @property
     def edge_hint(self) -> str:

@@ -62,6 +62,15 @@ class ModelEffects(Latent):
         in_parameters, in_u, terms = np.split(gradient, self._edges, axis=2)
         return terms, in_u, in_parameters
 
+    def integrand_at(self, parameters: Array) -> Array:
+        """Its log, at one ordinary value of the standardised effects."""
+        u = np.random.default_rng(0).uniform(-0.3, 0.3, self.integrand.size)
+        rest = np.r_[u, np.ones(self.count)]
+        parts = (parameters[part] for part in chunks(len(parameters), len(rest), 2**19))
+        points = (np.c_[part, np.tile(rest, (len(part), 1))][None] for part in parts)
+        logps = np.concatenate([self._density.gradients(x)[0][0] for x in points])
+        return np.where(np.isfinite(logps), logps, -np.inf)
+
     def _values(self, parameters: Array, u: Array) -> Array:
         return self._effects.packed(self._points(parameters, u))[0][..., self.integrand.size :]
 
