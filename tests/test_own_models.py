@@ -140,6 +140,27 @@ def test_the_highest_of_many_periods_in_a_hierarchy(centred):
     assert_allclose([each["period"] for each in (fit.ml, fit.map, fit.bayes)], 9.6, atol=0.15)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("shorter", [0, 1], ids=["one cycle", "and a stronger, shorter one"])
+@pytest.mark.parametrize("unscanned", ["discrete", "large"])
+def test_chains_that_all_miss_a_higher_peak_give_no_estimate(unscanned, shorter):
+    x = (rng := np.random.default_rng(0)).uniform(0, 114, 300)
+    y = rng.normal(0.7 * np.cos(2 * np.pi * x / 60) + shorter * np.cos(2 * np.pi * x / 9.6 + 1), 0.5)
+    with pm.Model() as model:
+        angle = 2 * np.pi * x / pm.Uniform("period", 2.2, 113)
+        mu = pm.Normal("a", 0, 3) * pt.cos(angle) + pm.Normal("b", 0, 3) * pt.sin(angle)
+        if unscanned == "discrete":
+            mu += 0.05 * pm.Bernoulli("shift", 0.5)
+        else:
+            pm.Normal("others", pm.Normal("means", shape=310), 1, observed=rng.normal(size=310))
+        pm.Normal("y", mu, pm.HalfNormal("sigma", 2), observed=y)
+    fit = be.from_pymc(model).fit(estimators="bayes", **SEEDED)
+    if shorter:
+        assert np.isnan(fit.bayes["period"]) or fit.bayes["period"] == pytest.approx(9.6, abs=0.1)
+    else:
+        assert fit.bayes["period"] == pytest.approx(60, abs=4)
+
+
 DISCOVERIES = (
     "5302032361212133352440237c3a923772336243522404252336583660522263442247533022213422111214432141110020"
 )

@@ -279,6 +279,9 @@ class ModelProblem(Problem):
             self.graph.cache[key] = model_starts.starts(self)
         return self.graph.cache[key]
 
+    def missed_peak(self, draws: Array) -> str:
+        return model_starts.missed_peak(self, draws)
+
     def information_roots(self, packed: Array) -> Arrays:
         sizes = np.maximum(np.abs(packed) / 100, 0.1)
         return {name: np.eye(at.stop - at.start) / sizes[:, None, at] for name, at in self.columns.items()}

@@ -16,8 +16,13 @@ _SCREENED, _SPARINGLY, _FOLLOWED = 512, 32, 5
 """How many scattered starts are scored, or if each is dear; and how many of the best are searched from."""
 _SCANNED = 2048
 """A coordinate with many peaks is scanned at this many points each: of its prior, its start and the data's range."""
+_MOST_VALUES = 2**21
+"""It gets fewer points if they would hold more numbers than this."""
 _FEW = 20
 """With more coordinates than this, each search is expensive, so there are only two."""
+_MISSED = (
+    "The posterior has another peak near {} = {:.4g}, which no chain visited. Confine its prior to one peak."
+)
 
 
 def starts(problem: Any) -> list[Array]:
@@ -25,10 +30,17 @@ def starts(problem: Any) -> list[Array]:
     best, count = scattered(problem, not problem.is_flat), _FOLLOWED if problem.width <= _FEW else 1
     best = best[:count] if problem.latent or count == 1 else best[_by_peak(density, best, count)[:count]]
     if not (problem.discrete or problem.is_hierarchy or problem.dimension > MAX_COORDINATES):
-        trials = np.vstack([_trials(problem, _SCANNED), *_across_data(problem)])
         coordinates = Coordinates(problem, sampling=True)
-        best = np.vstack([best, scans.peaks(coordinates, best, trials, problem.cheap_loglik)])
+        best = np.vstack([best, scans.peaks(coordinates, best, _to_scan(problem), problem.cheap_loglik)])
     return [own] * bool(density.logp_at(own)[0] > -np.inf) + [*best[:, None]]
+
+
+def missed_peak(problem: Any, draws: Array) -> str:
+    """Why the packed draws of chains that started from no mode are not the posterior's, if a scan shows that."""
+    found = scans.unvisited(
+        Coordinates(problem, sampling=True), draws, _to_scan(problem), problem.cheap_loglik
+    )
+    return _MISSED.format(problem.scalar_names()[found[0]], found[1]) if found else ""
 
 
 def scattered(problem: Any, with_priors: bool) -> Array:
@@ -53,12 +65,14 @@ def _trials(problem: Any, count: int) -> Array:
     return np.vstack([start, drawn, around])
 
 
-def _across_data(problem: Any) -> list[Array]:
-    """Trials over the range of each array in the likelihood, where a location may lie whatever its prior."""
+def _to_scan(problem: Any) -> Array:
+    """Trials, with more over the range of each array in the likelihood, where a location may lie whatever its prior."""
     nodes = ancestors(problem.terms_of_data)
     arrays = (x.data for x in nodes if isinstance(x, pt.TensorConstant) and isinstance(x.data, np.ndarray))
     ranges = sorted({(float(x.min()), float(x.max())) for x in arrays if x.size > 1 and np.isfinite(x).all()})
-    return [np.linspace([low] * problem.width, high, _SCANNED // len(ranges)) for low, high in ranges]
+    count = int(np.clip(_MOST_VALUES // problem.width, _SPARINGLY, _SCANNED))
+    across = [np.linspace([low] * problem.width, high, count // len(ranges)) for low, high in ranges]
+    return np.vstack([_trials(problem, count), *across])
 
 
 def _by_peak(density: Target, points: Array, count: int) -> Array:

@@ -191,6 +191,8 @@ class _Sampler:
                 self.record(
                     found, 0, nuts.sample(target, 0, start, basis, self.settings, self.rng, nuts.UNWHITENED)
                 )
+        if self.settings.keep_draws and not (modes or found.reasons[0]):
+            found.reasons[0] = problem.missed_peak(found.result[0])
         if self.settings.keep_draws and not found.reasons[0]:
             orders = np.where(np.isnan(orders), tail_orders(found.result[0]), orders)
         found.orders[0] = np.fmin(found.orders[0], orders)

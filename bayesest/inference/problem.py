@@ -319,6 +319,10 @@ class Problem(ABC):
         """Whether values at the ends of their domains are estimates."""
         return np.ones(len(packed), dtype=bool)
 
+    def missed_peak(self, draws: Array) -> str:
+        """Why packed draws are not the posterior's although their chains agree, if that can be seen."""
+        return ""
+
     @property
     def edge_hint(self) -> str:
         """What it usually means when a search runs off, if anything is known of that."""

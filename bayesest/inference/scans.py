@@ -37,6 +37,8 @@ _APART = 0.5
 """In sds, between different peaks."""
 _NEGLIGIBLE = 15
 """A peak this much lower in log density than the highest affects neither a limit nor a mean."""
+_MEASURED, _SLIGHT = 200, 5
+"""How many draws give the curvature; and how far below the best of them a peak that they missed does not matter."""
 
 
 @np.errstate(all="ignore")
@@ -47,7 +49,7 @@ def peaks(coordinates: Coordinates, starts: Array, trials: Array, loglik: Loglik
     """
     target, starts = coordinates.target(), inside(coordinates.problem, starts)
     points, grids = coordinates.of(starts), _grids(coordinates, trials)
-    coarse = {i: grid[:: -(-len(grid) // _GLANCED)] for i, grid in grids.items()}
+    coarse = {i: _spaced(grid, _GLANCED) for i, grid in grids.items()}
     bent = [i for i in grids if not _is_concave(coordinates, loglik, points[:2], i, coarse[i])]
     if not bent or target.density.gradient is None:
         return starts[:0]
@@ -55,7 +57,7 @@ def peaks(coordinates: Coordinates, starts: Array, trials: Array, loglik: Loglik
     bases = np.vstack([first_basis(coordinates, x[None]) for x in starts])
     found = _climbed(target, points, bases, dear)
     best = _highest(found)
-    rough = {i: _profile(target, best, i, coarse[i]) for i in bent}
+    rough = {i: _profile(target, best.point[0], best.basis[0], i, coarse[i]) for i in bent}
     rough = rough if dear else {i: _refined(target, best, i, *rough[i]) for i in bent}
     # The slope of a prior or a Jacobian may hide a valley.
     likelihood = natural_target(coordinates.problem)
@@ -69,18 +71,51 @@ def peaks(coordinates: Coordinates, starts: Array, trials: Array, loglik: Loglik
             grid = grids[index]
             if dear:
                 grid = _thinned(grid, loglik(target.values_at(_along(best.point[0], index, grid))))
-            tops = _tops(*_profile(target, best, index, np.union1d(grid, coarse[index])))
+            grid = np.union1d(grid, coarse[index])
+            tops = _tops(*_profile(target, best.point[0], best.basis[0], index, grid))
             found = found.joined(_climbed(target, tops, best.basis, dear))
         if not found.logp.max() > best.logp[0] + _VALLEY:
             break
     return target.values_at(kept) if len(kept := _distinct(found)) else starts[:0]
 
 
+@np.errstate(all="ignore")
+def unvisited(
+    coordinates: Coordinates, draws: Array, trials: Array, loglik: Loglik
+) -> tuple[int, float] | None:
+    """A column, and its value at a peak that matters and that lies beyond all of the packed `draws`."""
+    target, grids = coordinates.target(), _grids(coordinates, trials)
+    points, scanned = coordinates.of(_spaced(draws, _MEASURED)), list(grids)
+    coarse = {i: _spaced(grid, _GLANCED) for i, grid in grids.items()}
+    bent = [i for i in grids if not _is_concave(coordinates, loglik, points[:1], i, coarse[i])]
+    if not bent or target.density.gradient is None:
+        return None
+    [logps], [gradients] = target.logp_and_gradient(points[None], ONLY)
+    # The mean square of the gradient is the mean curvature.
+    _, sizes, axes = np.linalg.svd(gradients[:, scanned] / np.sqrt(len(points)), full_matrices=False)
+    centre, root = points[logps.argmax()], np.zeros((points.shape[1], len(sizes)))
+    root[scanned] = axes.T / sizes
+    for index in bent:
+        grid = _thinned(grids[index], loglik(target.values_at(_along(centre, index, grids[index]))))
+        tops, column = _tops(*_profile(target, centre, root, index, grid)), coordinates.columns[index]
+        values = target.values_at(tops)[:, column]
+        beyond = (values < draws[:, column].min()) | (values > draws[:, column].max())
+        _, own = _profile(target, centre, root, index, centre[[index]])
+        if (missed := beyond & (target.logp_at(tops) > own - _SLIGHT)).any():
+            return column, values[missed.argmax()]
+    return None
+
+
+def _spaced(rows: Array, most: int) -> Array:
+    return rows[:: -(-len(rows) // most)]
+
+
 def _grids(coordinates: Coordinates, trials: Array) -> dict[int, Array]:
     """The points at which each coordinate may be scanned."""
     trials, size = coordinates.of(trials), len(coordinates.kinds)
     usable = _moderate(coordinates.target(), trials)
-    spans = [range(size)[span] for span in coordinates.spans.values()]
+    discrete = coordinates.problem.discrete
+    spans = [range(size)[span] for name, span in coordinates.spans.items() if name not in discrete]
     indices = [i for span in spans if len(span) <= _SHORT or size <= _FEW for i in span]
     return {i: np.unique(trials[usable[:, i], i]) for i in indices if usable[:, i].any()}
 
@@ -145,13 +180,12 @@ def _climbed(target: Target, points: Array, bases: Array, dear: bool) -> Maxima:
     return found
 
 
-def _profile(target: Target, mode: Maxima, index: int, grid: Array) -> tuple[Array, Array]:
-    """Points and their log density, where the other coordinates take a Newton step with the mode's curvature."""
-    covariance = mode.basis[0] @ mode.basis[0].T
-    covariance -= np.outer(covariance[index], covariance[index]) / covariance[index, index]
-    points = _along(mode.point[0], index, grid)
+def _profile(target: Target, centre: Array, root: Array, index: int, grid: Array) -> tuple[Array, Array]:
+    """Points and their log density, where the other coordinates take a Newton step with the covariance's `root`."""
+    root = root - np.outer(root @ root[index], root[index]) / (root[index] @ root[index])
+    points = _along(centre, index, grid)
     [before], [gradient] = target.logp_and_gradient(points[None], ONLY)
-    step = gradient @ covariance * (np.arange(len(covariance)) != index)
+    step = gradient @ root @ root.T * (np.arange(len(root)) != index)
     moved = points + step / np.maximum(1, np.abs(step * target.curved).max(1, keepdims=True) / LONGEST)
     after = target.logp_at(moved)
     return np.where((after > before)[:, None], moved, points), np.maximum(before, after)
