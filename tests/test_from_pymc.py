@@ -80,6 +80,15 @@ def test_a_maximum_at_infinity(y):
     assert set(be.from_pymc(model).fit(**MODES).problems) == {"ml"}
 
 
+@pytest.mark.parametrize(("n", "y"), [(12, [7, 7, 7]), (20, [3, 4, 3, 4, 3]), (5, [2, 2, 2, 3])])
+def test_two_shapes_that_go_to_infinity_together_have_no_estimate(n, y):
+    """Counts that vary less than a binomial's leave only the ratio of the shapes."""
+    with pm.Model() as model:
+        pm.BetaBinomial("y", n=n, alpha=pm.HalfFlat("a"), beta=pm.HalfFlat("b"), observed=y)
+    fit = be.from_pymc(model).fit(estimators="ml")
+    assert np.isnan([*fit.ml.values()]).all() and "ml" in fit.problems
+
+
 @pytest.mark.parametrize("combine", [lambda a, b: a + 0.3 * b, lambda a, b: a * b, lambda a, b: a + 0 * b])
 @pytest.mark.thorough
 def test_a_ridge(combine):

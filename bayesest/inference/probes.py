@@ -28,6 +28,8 @@ _LARGE, _LEVEL_SD = 1e3, 10
 """A value above `_LARGE`, whose log has an sd above `_LEVEL_SD`, may be diverging to infinity."""
 _FINE, _ROUGH = 1e-12, 1e-3
 """Newton decrements for log densities that are compared to within `_NOISE`, and to within 1."""
+_STILL = 1e-2
+"""A coordinate that moves by fewer sds than this has not moved, but for the noise in such a density."""
 _RISING = 1e-2
 """A gradient above this, along a log at the end of its range, is that of a power and not of a finite limit."""
 _SMALL_SHAPE, _POLE_STEPS = 20, np.array([50, 100, 150])
@@ -80,9 +82,15 @@ def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple
         rising = levelling and boxed.upper[0, index] == boxed.ceiling[index]
         # A likelihood that tends to 1 has no distribution as its limit.
         certain = abs(found.logp[0]) < _NOISE
-        if rising and highest and found.converged[0] and not certain:
+        if rising and highest and found.converged[0] and not certain and _others_settle(found, pinned):
             return boxed, found[ONLY]
     return target, best
+
+
+def _others_settle(found: Maxima, pinned: Array) -> bool:
+    """Whether the other coordinates have limits too. On a ridge they follow, as a BetaBinomial's second shape does."""
+    last, before = np.abs(np.diff(found.point, axis=0))
+    return bool((pinned | (last < before / 2 + _STILL * np.linalg.norm(found.root[0], axis=1))).all())
 
 
 def checked_mode(
