@@ -69,7 +69,8 @@ def log_root(
     slopes = pushforward(
         [g for g, _ in terms], list(copies.values()), list(changes.values()), disconnected_outputs="ignore"
     )
-    scores = vectorize_graph(slopes, {changes[name]: directions[name] for name in directions})
+    kept = {value: value for value in values.values()}  # Or PyTensor may copy a random variable behind one.
+    scores = vectorize_graph(slopes, kept | {changes[name]: directions[name] for name in directions})
     matrix = sum(_weighted_products(x, weight) for x, (_, weight) in zip(scores, terms, strict=True))
     pivots = pt.diagonal(pt.linalg.cholesky(matrix))
     return pt.switch(pivots**2 > _LOST * pt.diagonal(matrix), pt.log(pivots), -np.inf).sum()
