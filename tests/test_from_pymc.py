@@ -80,13 +80,29 @@ def test_a_maximum_at_infinity(y):
     assert set(be.from_pymc(model).fit(**MODES).problems) == {"ml"}
 
 
-@pytest.mark.parametrize(("n", "y"), [(12, [7, 7, 7]), (20, [3, 4, 3, 4, 3]), (5, [2, 2, 2, 3])])
+@pytest.mark.parametrize(
+    ("n", "y"),
+    [
+        (12, [7, 7, 7]),
+        (20, [3, 4, 3, 4, 3]),
+        (5, [2, 2, 2, 3]),
+        (12, [4, 5, 4, 4, 5, 4, 2, 4, 6, 6]),
+        (12, [3, 6, 7, 7]),
+    ],
+)
 def test_two_shapes_that_go_to_infinity_together_have_no_estimate(n, y):
     """Counts that vary less than a binomial's leave only the ratio of the shapes."""
     with pm.Model() as model:
-        pm.BetaBinomial("y", n=n, alpha=pm.HalfFlat("a"), beta=pm.HalfFlat("b"), observed=y)
+        pm.BetaBinomial("y", n=n, alpha=pm.HalfNormal("a", 9), beta=pm.Exponential("b", 0.1), observed=y)
     fit = be.from_pymc(model).fit(estimators="ml")
     assert np.isnan([*fit.ml.values()]).all() and "ml" in fit.problems
+
+
+def test_searches_that_stop_on_the_way_to_one_limit_are_no_tie():
+    with pm.Model() as model:
+        mu, alpha = pm.HalfNormal("mu", 9), pm.Exponential("alpha", 1)
+        pm.NegativeBinomial("y", mu=mu, alpha=alpha, observed=[3, 4, 3, 4, 3, 4, 2, 5])
+    assert be.from_pymc(model).fit(estimators="ml").ml == pytest.approx({"mu": 3.5, "alpha": np.inf})
 
 
 @pytest.mark.parametrize("combine", [lambda a, b: a + 0.3 * b, lambda a, b: a * b, lambda a, b: a + 0 * b])

@@ -109,7 +109,8 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
         found, known = target.logp_at(np.vstack([coordinates.of(starts[0]), coordinates.of(closed)]))
         if not found > known + _BETTER:
             return closed, no_reasons(1)
-    best, tied = search(coordinates, target, starts).best()
+    searched = search(coordinates, target, starts)
+    best, tied = searched.best()
     if probing and tied[0] and problem.is_flat and problem.is_local[0] and not problem.is_periodic:
         first, _ = search(coordinates, target, starts[:1]).best()  # The same curve, with the start's labels.
         if first.converged[0] and first.logp[0] > best.logp[0] - _BETTER:
@@ -118,6 +119,8 @@ def _locate(problem: Problem, objective: str, through_pymc: bool, probing: bool)
         return np.full((problem.size, problem.width), np.nan), run_off
     if probing:
         target, best = probes.level_limit(coordinates, target, best)
+        # Searches stop anywhere on the plateau that leads to a limit.
+        tied = tied & searched.best(ignored=best.point >= target.ceiling)[1]
     values = values_at(problem, target, best)
     reasons = no_reasons(problem.size)
     for row in np.flatnonzero(np.isnan(values).any(1)).tolist():

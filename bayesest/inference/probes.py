@@ -4,6 +4,7 @@ A probe that cannot decide gives a reason, not a number.
 """
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -66,7 +67,10 @@ _LABELS = (
 
 
 def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple[Target, Maxima]:
-    """The maximum at infinity, in place of `best`, if the density levels off there at a proper distribution's."""
+    """The maximum at infinity, in place of `best`, if the density levels off there at a proper distribution's.
+
+    If it levels off along a ridge, `best` is no maximum, though rounding may have stopped its search.
+    """
     doubtful = ~best.converged[0] | (np.linalg.norm(best.root[0], axis=1) > _LEVEL_SD)
     far = (coordinates.kinds == ABOVE) & doubtful & (best.point[0] > np.log(_LARGE))
     for index in np.flatnonzero(far)[:_MOST_PROBED]:
@@ -82,15 +86,17 @@ def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple
         rising = levelling and boxed.upper[0, index] == boxed.ceiling[index]
         # A likelihood that tends to 1 has no distribution as its limit.
         certain = abs(found.logp[0]) < _NOISE
-        if rising and highest and found.converged[0] and not certain and _others_settle(found, pinned):
+        if rising and highest and not _others_settle(found, pinned):
+            best = replace(best, status=np.array([Status.SINGULAR]))
+        elif rising and highest and found.converged[0] and not certain:
             return boxed, found[ONLY]
     return target, best
 
 
 def _others_settle(found: Maxima, pinned: Array) -> bool:
     """Whether the other coordinates have limits too. On a ridge they follow, as a BetaBinomial's second shape does."""
-    last, before = np.abs(np.diff(found.point, axis=0))
-    return bool((pinned | (last < before / 2 + _STILL * np.linalg.norm(found.root[0], axis=1))).all())
+    moves = np.abs(found.point[0] - found.point[1])
+    return bool((pinned | (moves <= _STILL * np.linalg.norm(found.root[0], axis=1))).all())
 
 
 def checked_mode(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesest.core.arrays import Array, apply
-from bayesest.inference.coordinates import FREE, JOINT, ROUGH_INFINITY, Coordinates
+from bayesest.inference.coordinates import FREE, JOINT, LOG_END, ROUGH_INFINITY, Coordinates
 from bayesest.inference.newton import EXACT_MODE, ROUGH_MODE, Maxima, Status, maximize
 from bayesest.inference.problem import Problem
 from bayesest.inference.quasi_newton import approach
@@ -25,6 +25,8 @@ _COSTLY, _COSTLY_MODE = 100_000, 1e-14
 _MOST_IMAGES = 6
 _SMALL_STEP = 1e-3
 """Along a log or a logit: short enough for the density to follow its gradient, and well above rounding."""
+_WAY_BACK = np.arange(0, LOG_END - np.log(ROUGH_INFINITY), 2)
+"""Steps from the end of a log's range to where PyMC's densities keep their digits."""
 _TIE, _TIE_SHARE = 1e-6, 1e-12
 """The absolute and the relative tolerance within which log densities are equal."""
 _APART = 0.02
@@ -56,8 +58,8 @@ class Search:
     def table(self, values: Array) -> Array:
         return np.where(self.index >= 0, values[self.index], -np.inf)
 
-    def best(self) -> tuple[Maxima, Array]:
-        """Each member's highest mode, and whether another, elsewhere, is just as high.
+    def best(self, ignored: Array = False) -> tuple[Maxima, Array]:
+        """Each member's highest mode, and whether another is just as high elsewhere, `ignored` coordinates aside.
 
         It has not converged if any search got clearly higher without converging.
         """
@@ -66,7 +68,8 @@ class Search:
         ranks = self.table(maxima.logp + tie * maxima.converged)
         chosen = np.take_along_axis(self.index, ranks.argmax(1)[:, None], 1)
         rivals = self.table(np.where(maxima.converged, maxima.logp, -np.inf)) >= (maxima.logp - tie)[chosen]
-        apart = distance(maxima.basis[chosen], maxima.point[self.index] - maxima.point[chosen]) > _APART
+        gaps = np.where(ignored, 0, maxima.point[self.index] - maxima.point[chosen])
+        apart = distance(maxima.basis[chosen], gaps) > _APART
         return maxima[chosen[:, 0]], (rivals & apart).any(1) & maxima.converged[chosen[:, 0]]
 
 
@@ -247,7 +250,8 @@ def search(
             found = run(some, np.where(pinned, centres[some], points[0][some]), bases[0][some], pinned)
             maxima, rows = maxima.joined(found), np.r_[rows, some]
     if not problem.has_rules and maxima.converged.any():
-        maxima.logp[_lost_in_rounding(target, maxima)] = -np.inf
+        lost = _lost_in_rounding(target, maxima) | _ended_in_rounding(target, maxima)
+        maxima.logp[lost], maxima.status[lost & maxima.converged] = -np.inf, Status.DIVERGING
         best = maxima[np.where(maxima.converged, maxima.logp, -np.inf).argmax(keepdims=True)]
         images = coordinates.of(_symmetric_images(problem, target.values_at(best.point)[0]))
         plausible = (target.logp_at(images) > best.logp - _FAR_BELOW) & (images != best.point).any(1)
@@ -281,6 +285,17 @@ def _lost_in_rounding(target: Target, maxima: Maxima) -> Array:
     follows = np.isclose(rise, 2 * (step * maxima.gradient).sum(1), rtol=0.5, atol=_SMALL_STEP / 10)
     follows &= maxima.gradient.any(1) | (maxima.logp <= 0)  # Or the terms have cancelled, leaving a constant.
     return ~maxima.converged & ~follows & (maxima.point * target.curved > np.log(ROUGH_INFINITY)).any(1)
+
+
+@np.errstate(all="ignore")
+def _ended_in_rounding(target: Target, maxima: Maxima) -> Array:
+    """Likewise at the end of a log's range, where the terms cancel. The density rises steadily to a true limit."""
+    at_end = maxima.point >= LOG_END * np.where(target.curved, 1, np.inf)
+    erratic = np.zeros(len(at_end), dtype=bool)
+    for i in np.flatnonzero(at_end.any(1)):
+        way_back = target.logp_at(maxima.point[i] - _WAY_BACK[:, None] * at_end[i])
+        erratic[i] = (np.diff(way_back[np.isfinite(way_back)]) > 1).any()
+    return erratic
 
 
 def _neighbours(
