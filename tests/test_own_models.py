@@ -351,3 +351,13 @@ def test_a_truncated_normal_predicts():
     fit = be.from_pymc(model).fit(estimators="ml", random_seed=1)
     exact = stats.truncnorm(1 - fit.ml["mu"], np.inf, fit.ml["mu"])
     assert fit.predict(estimator="ml")["median"][0] == pytest.approx(exact.median(), abs=0.02)
+
+
+def test_the_higher_of_two_peaks_along_a_shape():
+    """SciPy's search from a heavy tail finds it. The other is at nu = 3.5."""
+    y = [-1.015, 2.379, -0.83, 0.208, 0.564, 0.237, -0.675, -1.763, 0.256, 0.381, 0.512, 0.181]
+    with pm.Model() as model:
+        nu, mu, sigma = pm.Gamma("nu", 2, 0.1), pm.Normal("mu", 0, 5), pm.HalfNormal("sigma", 3)
+        pm.StudentT("y", nu=nu, mu=mu, sigma=sigma, observed=y)
+    ml = be.from_pymc(model).fit(estimators="ml").ml
+    assert_allclose([ml["nu"], ml["mu"], ml["sigma"]], stats.t.fit(y, 0.7, loc=0.3, scale=0.2), rtol=1e-3)

@@ -30,7 +30,7 @@ def starts(problem: Any) -> list[Array]:
     best, count = scattered(problem, not problem.is_flat), _FOLLOWED if problem.width <= _FEW else 1
     best = best[:count] if problem.latent or count == 1 else best[_by_peak(density, best, count)[:count]]
     if not (problem.discrete or problem.is_hierarchy or problem.dimension > MAX_COORDINATES):
-        coordinates = Coordinates(problem, sampling=True)
+        coordinates = Coordinates(problem, sampling=not problem.is_flat)
         best = np.vstack([best, scans.peaks(coordinates, best, _to_scan(problem), problem.cheap_loglik)])
     return [own] * bool(density.logp_at(own)[0] > -np.inf) + [*best[:, None]]
 
