@@ -177,6 +177,21 @@ def test_a_wrongly_compiled_density_is_not_sampled(monkeypatch):
     assert fit.idata["posterior"]["mu"].median() == pytest.approx(stats.gamma(10, scale=1 / 4).median(), 0.05)
 
 
+@pytest.mark.thorough
+def test_a_wrongly_compiled_gradient_is_refused():
+    density = target_of(lambda x: -(x**2).sum() / 2, 1).density
+    arguments = [], np.zeros(1), np.eye(1), 1
+
+    def compiled(gradient):
+        return native.compiled_model(
+            density, *arguments, lambda z: (-(z**2).sum() / 2, gradient(z)), lambda seed: np.ones(1)
+        )
+
+    assert compiled(lambda z: -z).n_dim == 1
+    with pytest.raises(RuntimeError, match="compiled wrongly"):
+        compiled(lambda z: -2 * z)
+
+
 def test_the_last_of_a_reversed_vector_is_compiled_rightly():
     x = pt.dvector(shape=(2,))
     assert pm.compile([x], x[:-2:-1].squeeze(0), mode=numba_mode())([3.0, 5.0]) == 5

@@ -32,8 +32,9 @@ from bayesest.core.arrays import Array, Tensor, Tensors
 from bayesest.core.threads import building_graphs, quietly
 
 _DOUBLES = types.CPointer(types.double)
-_MODE = numba_mode().excluding("BlasOpt", "inplace")
-"""On data this short those rewrites gain nothing, and their code takes a third of the time to compile."""
+_LEFT_OUT = ("BlasOpt", "inplace", "fuse_indexed_into_elemwise")
+"""On data this short the first two rewrites gain nothing, and their code takes a third of the time to compile.
+The last, in PyTensor 3.4, can then give a wrong gradient for crossed effects."""
 
 
 class Graph(Protocol):
@@ -74,7 +75,8 @@ def _jit(density: Graph) -> Any:
         header, start = header + variable.ndim, stop
     logp = graph_replace(density.logp, swap, strict=False)
     outputs = [logp, pt.grad(logp, z)]
-    return compile_graph([z, buffer], outputs, mode=_MODE, on_unused_input="ignore").vm.jit_fn
+    mode = numba_mode().excluding(*_LEFT_OUT)
+    return compile_graph([z, buffer], outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
 
 
 def _evaluate(count: Any, z: Any, gradient: Any, log_density: Any, data: Any) -> int:
@@ -103,7 +105,7 @@ def _callback(key: str | None, **names: Any) -> Any:
 def _compile(density: Graph, agrees: Callable[[Any], bool]) -> Any:
     """The callback, kept on disk under a digest of the graph. What comes off the disk is used only if it `agrees`."""
     digest = hashlib.sha256(
-        f"strict {NOT_ZERO} {__version__} {pytensor.__version__} {list(density.inputs)}".encode()
+        f"{_LEFT_OUT} {NOT_ZERO} {__version__} {pytensor.__version__} {list(density.inputs)}".encode()
     )
     digest.update(pytensor.dprint(density.logp, file="str", print_type=True).encode())
     for constant in (v for v in ancestors([density.logp]) if isinstance(v, pt.TensorConstant)):
@@ -147,15 +149,20 @@ def compiled_model(
     def agrees(callback: Any) -> bool:
         z, gradient, log_density = start(0), np.empty(size), np.empty(1)
         pointers = [x.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for x in (z, gradient, log_density)]
-        expected = logp(z)[0]
-        return not callback.ctypes(size, *pointers, buffer.ctypes.data) and np.isclose(
-            log_density[0], expected, 1e-9, 1e-6
+        failed = callback.ctypes(size, *pointers, buffer.ctypes.data)
+        value, derivatives = logp(z)
+        return (
+            not failed
+            and np.allclose(log_density, value, 1e-9, 1e-6)
+            and np.allclose(gradient, derivatives, 1e-4, 1e-4)
         )
 
     if density.native is None:
         # Fast math rounds differently in fresh and in cached code, so a seed would not give one result.
         with building_graphs(), quietly(), pytensor.config.change_flags(numba__fastmath=False):
             density.native = _compile(density, agrees)
+    if not agrees(density.native):
+        raise RuntimeError("The model was compiled wrongly.")
     return CompiledPyMCModel(
         compiled_logp_func=density.native,
         compiled_expand_func=_copier(),
