@@ -3,7 +3,7 @@
 import math
 import secrets
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -77,6 +77,19 @@ class Marginal:
 
 
 def _by_handle(vectors: Array, gradient: bool) -> tuple[Array, Array]:
+    if len(vectors) != 1:
+        return _at_many(vectors, gradient)
+    value, slope = _at_one(tuple(vectors.ravel()), gradient)
+    return value.copy(), slope.copy()
+
+
+@lru_cache(maxsize=1)
+def _at_one(vector: tuple[float, ...], gradient: bool) -> tuple[Array, Array]:
+    """Each optimiser asks again for the point at which it starts, or at which the one before it ended."""
+    return _at_many(np.array([vector]), gradient)
+
+
+def _at_many(vectors: Array, gradient: bool) -> tuple[Array, Array]:
     value, slope = np.full(len(vectors), np.nan), np.full(vectors.shape, np.nan)
     usable = np.isfinite(vectors).all(1)
     for handle in np.unique(vectors[usable, 0]):
