@@ -2,7 +2,7 @@
 
     python benchmarks/scaling.py [CASE ...]
 
-Each cell is the seconds at the usual size and at the large one. Each case runs once beforehand, to build its graphs.
+Each cell is the seconds at the usual size and at the large one. Each runs beforehand on other data, to compile.
 """
 
 import subprocess
@@ -166,7 +166,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         for case, size in USUAL.items():
             if case.__name__ in sys.argv[1:] or not sys.argv[1:]:
-                _, usual, large = (operations(*case(n), Path(name)) for n in (size, size, 10 * size))
+                *_, usual, large = (operations(*case(n), Path(name)) for n in (size, 10 * size) * 2)
                 steps = ("fit", "summary", "answers", "check", "predict", "compare", "report")
                 cells = (cell(usual.get(step, np.nan), large.get(step)) for step in steps)
                 print(f"| {case.__name__}, {size:,} and {10 * size:,} | {' | '.join(cells)} |", flush=True)
