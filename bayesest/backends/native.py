@@ -24,6 +24,7 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import ancestors, graph_replace
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayesest import __version__
 from bayesest.backends.evaluator import NOT_ZERO
@@ -32,9 +33,6 @@ from bayesest.core.arrays import Array, Tensor, Tensors
 from bayesest.core.threads import building_graphs, quietly
 
 _DOUBLES = types.CPointer(types.double)
-_LEFT_OUT = ("BlasOpt", "inplace", "fuse_indexed_into_elemwise")
-"""On data this short the first two rewrites gain nothing, and their code takes a third of the time to compile.
-The last, in PyTensor 3.4, can then give a wrong gradient for crossed effects."""
 
 
 class Graph(Protocol):
@@ -50,6 +48,16 @@ def _pack(arrays: list[Array]) -> Array:
     """The buffer: its own length, every array's shape, then their elements."""
     body = np.concatenate([[n for array in arrays for n in array.shape], *map(np.ravel, arrays)])
     return np.concatenate([[len(body) + 1], body])
+
+
+def _left_out(logp: Tensor) -> list[str]:
+    """The rewrites to compile without."""
+    # On data this short these gain nothing, and their code takes a third of the time to compile.
+    rewrites = ["BlasOpt", "inplace"]
+    if any(v.owner and isinstance(v.owner.op, AdvancedSubtensor) for v in ancestors([logp])):
+        # In PyTensor 3.4 it can spoil the gradient of crossed effects. Other graphs need it to sum quickly.
+        rewrites.append("fuse_indexed_into_elemwise")
+    return rewrites
 
 
 def _jit(density: Graph) -> Any:
@@ -75,7 +83,7 @@ def _jit(density: Graph) -> Any:
         header, start = header + variable.ndim, stop
     logp = graph_replace(density.logp, swap, strict=False)
     outputs = [logp, pt.grad(logp, z)]
-    mode = numba_mode().excluding(*_LEFT_OUT)
+    mode = numba_mode().excluding(*_left_out(density.logp))
     return compile_graph([z, buffer], outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
 
 
@@ -104,9 +112,8 @@ def _callback(key: str | None, **names: Any) -> Any:
 
 def _compile(density: Graph, agrees: Callable[[Any], bool]) -> Any:
     """The callback, kept on disk under a digest of the graph. What comes off the disk is used only if it `agrees`."""
-    digest = hashlib.sha256(
-        f"{_LEFT_OUT} {NOT_ZERO} {__version__} {pytensor.__version__} {list(density.inputs)}".encode()
-    )
+    recipe = _left_out(density.logp), NOT_ZERO, __version__, pytensor.__version__, list(density.inputs)
+    digest = hashlib.sha256(str(recipe).encode())
     digest.update(pytensor.dprint(density.logp, file="str", print_type=True).encode())
     for constant in (v for v in ancestors([density.logp]) if isinstance(v, pt.TensorConstant)):
         digest.update(constant.data.tobytes())
