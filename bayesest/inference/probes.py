@@ -12,31 +12,24 @@ from scipy.optimize import minimize
 from bayesest.core.arrays import HUGE, Array
 from bayesest.core.errors import listed
 from bayesest.inference import far_moments, tails
-from bayesest.inference.coordinates import ABOVE, BETWEEN, FREE, Coordinates, natural_target
+from bayesest.inference.collapses import MOST_PROBED, collapsing_scales, funnels
+from bayesest.inference.coordinates import ABOVE, BETWEEN, FREE, Coordinates
 from bayesest.inference.importance import LocalModes, distinct_modes
 from bayesest.inference.newton import Maxima, Status, maximize
 from bayesest.inference.problem import Problem
 from bayesest.inference.search import Search
 from bayesest.inference.target import ONLY, Target
 
-_MOST_PROBED = 12
-"""Each probe follows at most this many coordinates."""
 _MOST_FOR_CORNERS = 6
 """A search without gradients is dependable only in a few dimensions."""
 _NOISE = 1e-4
 """The rounding error that PyMC's log densities may have where a shape parameter is huge."""
 _LARGE, _LEVEL_SD = 1e3, 10
 """A value above `_LARGE`, whose log has an sd above `_LEVEL_SD`, may be diverging to infinity."""
-_FINE, _ROUGH = 1e-12, 1e-3
-"""Newton decrements for log densities that are compared to within `_NOISE`, and to within 1."""
+_FINE = 1e-12
+"""The Newton decrement for log densities that are compared to within `_NOISE`."""
 _STILL = 1e-2
 """A coordinate that moves by fewer sds than this has not moved, but for the noise in such a density."""
-_RISING = 1e-2
-"""A gradient above this, along a log at the end of its range, is that of a power and not of a finite limit."""
-_SMALL_SHAPE, _POLE_STEPS = 20, np.array([50, 100, 150])
-"""With one log lowered by the first, a density that rises equally at these steps down another follows a power."""
-_HOPELESS = 1e4
-"""A search that loses this much log density in one step has left any funnel."""
 _TIE = 1e-8
 """Searches without gradients find the same maximum's log density to within this."""
 _SAME_CORNER, _SCATTERED = 1e-6, 1e-3
@@ -73,7 +66,7 @@ def level_limit(coordinates: Coordinates, target: Target, best: Maxima) -> tuple
     """
     doubtful = ~best.converged[0] | (np.linalg.norm(best.root[0], axis=1) > _LEVEL_SD)
     far = (coordinates.kinds == ABOVE) & doubtful & (best.point[0] > np.log(_LARGE))
-    for index in np.flatnonzero(far)[:_MOST_PROBED]:
+    for index in np.flatnonzero(far)[:MOST_PROBED]:
         infinite = np.arange(coordinates.problem.width) == coordinates.columns[index]
         boxed = Coordinates(coordinates.problem, False, infinite).target()
         pinned = np.arange(len(target.floor)) == index
@@ -104,13 +97,9 @@ def checked_mode(
 ) -> tuple[Array, str]:
     """The packed mode and the reason for none, given what Newton's method made of them."""
     problem, names = coordinates.problem, coordinates.problem.scalar_names()
-    collapsing = (best.point[0] <= target.floor) & (best.gradient[0] < -_RISING)
-    if (
-        collapsing.any()
-        or (collapsing := _spikes(coordinates, target, best) | _poles(coordinates, target, best)).any()
-    ):
+    if (collapsing := collapsing_scales(coordinates, target, best)).any():
         return values, _UNBOUNDED.format(names[coordinates.columns[collapsing.argmax()]])
-    if problem.is_hierarchy and (reason or _collapses(target, best)):
+    if problem.is_hierarchy and (reason or funnels(target, best)):
         return values, _UNBOUNDED.format("a scale")
     found = corner(coordinates, target) if reason and not tied else None
     if found and target.logp_at(found[0][None])[0] > best.logp[0] - _TIE:
@@ -132,60 +121,6 @@ def at_edge_of_prior(problem: Problem, values: Array) -> str:
         return ""
     edges = listed(np.array(problem.scalar_names())[at_edge])
     return f"The likelihood is still rising at the edge of the prior of {edges}. Widen that prior."
-
-
-def _may_vanish(coordinates: Coordinates, target: Target) -> Array:
-    return np.flatnonzero(target.curved & (coordinates.lower[0] == 0) & (target.lower[0] == target.floor))
-
-
-@np.errstate(invalid="ignore")
-def _poles(coordinates: Coordinates, target: Target, best: Maxima) -> Array:
-    """The scales at whose 0 a prior's pole outgrows the likelihood once another is small, as a Gamma's shape may be."""
-    found, scales = np.zeros(len(target.curved), dtype=bool), _may_vanish(coordinates, target)[:_MOST_PROBED]
-    if coordinates.problem.is_flat or coordinates.problem.latent or len(scales) < 2:
-        return found
-    pairs = np.array(list(itertools.permutations(scales, 2)))
-    shrinking, small = np.eye(len(found))[pairs.T][:, :, None]
-    points = best.point - _SMALL_SHAPE * small - _POLE_STEPS[:, None] * shrinking
-    rises = np.diff(target.logp_at(points.reshape(-1, len(found))).reshape(len(pairs), -1))
-    steady = np.isclose(rises, rises[:, :1], rtol=_RISING, atol=0).all(1)
-    found[pairs[steady & (rises[:, 0] > _RISING * _POLE_STEPS[0]), 0]] = True
-    return found
-
-
-def _spikes(coordinates: Coordinates, target: Target, best: Maxima) -> Array:
-    """The scales that make the density unbounded by shrinking, with some location put on an observed value."""
-    problem = coordinates.problem
-    scales = _may_vanish(coordinates, target)
-    places = np.flatnonzero(np.isinf(problem.supports[0][0]) & np.isinf(problem.supports[1][0]))
-    found, mode = np.zeros(len(target.curved), dtype=bool), target.values_at(best.point)[0]
-    observed, counts = np.unique(problem.observations, return_counts=True)
-    if not (scales.size and places.size and observed.size):
-        return found
-    density = natural_target(problem, not problem.is_flat)
-    sites = observed[np.array([0, counts.argmax(), -1])]
-    moved = np.arange(len(mode)) == places[:_MOST_PROBED, None]
-    trials = np.where(moved, sites[:, None, None], mode).reshape(-1, 1, len(mode))
-    for index in scales[:_MOST_PROBED]:
-        points = trials.repeat(2, axis=1)
-        points[..., coordinates.columns[index]] *= np.exp([-40, -60])
-        near, nearer = density.logp_at(points.reshape(-1, len(mode))).reshape(-1, 2).T
-        found[index] = (nearer > near + 1).any()
-    return found
-
-
-def _collapses(target: Target, best: Maxima) -> bool:
-    """Whether the density is still rising when some scale has shrunk a millionfold, the rest following it."""
-    for index in np.flatnonzero(target.curved)[:_MOST_PROBED]:
-        pinned, trial = np.arange(len(target.curved)) == index, best
-        for _ in range(5):
-            before = trial.logp[0]
-            trial = maximize(target, ONLY, trial.point - 3.0 * pinned, trial.basis, pinned, _ROUGH, 15)
-            if not trial.logp[0] > before - _HOPELESS:
-                break
-        if trial.logp[0] > before + 1:
-            return True
-    return False
 
 
 @np.errstate(all="ignore")
@@ -247,7 +182,7 @@ def checked_posterior(
     grows = np.array([heavy & (coordinates.kinds == FREE), heavy & np.isin(coordinates.kinds, (FREE, ABOVE))])
     shrinks = target.curved & [geometry.at_lower < np.inf for geometry in geometries]
     side, index = np.nonzero([grows[0] | shrinks, grows[1]])
-    chosen = np.isin(index, np.unique(index)[:_MOST_PROBED])
+    chosen = np.isin(index, np.unique(index)[:MOST_PROBED])
     side, index = side[chosen], index[chosen]
     falls = tails.mass_falls(target, best.point[0], best.basis[0], index, 2 * side - 1, grows[side, index])
     if problem.is_local[0] and (at := np.flatnonzero(falls <= 0)).size:
