@@ -11,7 +11,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, special, stats
+from scipy import optimize, sparse, special, stats
 from specimens import Z
 
 import bayesest as be
@@ -361,3 +361,22 @@ def test_the_higher_of_two_peaks_along_a_shape():
         pm.StudentT("y", nu=nu, mu=mu, sigma=sigma, observed=y)
     ml = be.from_pymc(model).fit(estimators="ml").ml
     assert_allclose([ml["nu"], ml["mu"], ml["sigma"]], stats.t.fit(y, 0.7, loc=0.3, scale=0.2), rtol=1e-3)
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_a_start_that_scores_well_only_by_rounding_does_not_hide_the_maximum(seed):
+    """PyMC's StudentT density is far too high at some nu near 1e16."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(1, 4, 300)
+    y = 15 * np.exp(0.3 * x) + 6 * rng.standard_t(4, 300)
+    with pm.Model() as model:
+        mu = pm.math.exp(pm.Normal("b") * x + pm.Normal("a", 0, 5))
+        pm.StudentT("y", nu=pm.Gamma("nu", 2, 0.1), mu=mu, sigma=pm.HalfNormal("sigma", 100), observed=y)
+    best = optimize.minimize(
+        lambda p: -stats.t.logpdf(y, p[2], np.exp(p[0] * x + p[1]), p[3]).sum(),
+        [0.3, 2.7, 4, 6],
+        method="Nelder-Mead",
+        tol=1e-9,
+    )
+    ml = be.from_pymc(model).fit(estimators="ml").ml
+    assert [ml[name] for name in ("b", "a", "nu", "sigma")] == pytest.approx(best.x, rel=1e-4)

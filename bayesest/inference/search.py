@@ -250,6 +250,10 @@ def search(
             found = run(some, np.where(pinned, centres[some], points[0][some]), bases[0][some], pinned)
             maxima, rows = maxima.joined(found), np.r_[rows, some]
     if not problem.has_rules and maxima.converged.any():
+        if not sampling and (stuck := _stuck_in_rounding(target, maxima)).any():
+            at = np.flatnonzero(stuck.any(1))
+            back = np.where(stuck, np.log(ROUGH_INFINITY), maxima.point)[at]
+            maxima[at] = run(rows[at], back, bases[0][rows[at]], free[rows[at]])
         lost = _lost_in_rounding(target, maxima) | _ended_in_rounding(target, maxima)
         maxima.logp[lost], maxima.status[lost & maxima.converged] = -np.inf, Status.DIVERGING
         best = maxima[np.where(maxima.converged, maxima.logp, -np.inf).argmax(keepdims=True)]
@@ -275,6 +279,12 @@ def search(
     if sampling and (lost := ~maxima.converged & (logps > -np.inf)).any():
         logps[lost] = target.logp(maxima.point[lost, None], rows[lost])[:, 0]
     return Search(maxima, index, logps)
+
+
+def _stuck_in_rounding(target: Target, maxima: Maxima) -> Array:
+    """The huge values that a failed search left on a step made by rounding, with the gradient pointing back."""
+    huge = maxima.point * target.curved > np.log(ROUGH_INFINITY)
+    return ~maxima.converged[:, None] & huge & (maxima.gradient < -1)
 
 
 @np.errstate(all="ignore")
