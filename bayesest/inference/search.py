@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bayesest.core.arrays import Array, apply
-from bayesest.inference.coordinates import FREE, JOINT, LOG_END, ROUGH_INFINITY, Coordinates
+from bayesest.inference import rounding
+from bayesest.inference.coordinates import FREE, JOINT, ROUGH_INFINITY, Coordinates
 from bayesest.inference.newton import EXACT_MODE, ROUGH_MODE, Maxima, Status, maximize
 from bayesest.inference.problem import Problem
 from bayesest.inference.quasi_newton import approach
@@ -23,10 +24,6 @@ _STEPS_WITH_EFFECTS = 60
 _COSTLY, _COSTLY_MODE = 100_000, 1e-14
 """Beyond the first, in rows times coordinates, a mode is found to the second, in squared sds, and not to rounding."""
 _MOST_IMAGES = 6
-_SMALL_STEP = 1e-3
-"""Along a log or a logit: short enough for the density to follow its gradient, and well above rounding."""
-_WAY_BACK = np.arange(0, LOG_END - np.log(ROUGH_INFINITY), 2)
-"""Steps from the end of a log's range to where PyMC's densities keep their digits."""
 _TIE, _TIE_SHARE = 1e-6, 1e-12
 """The absolute and the relative tolerance within which log densities are equal."""
 _APART = 0.02
@@ -250,11 +247,11 @@ def search(
             found = run(some, np.where(pinned, centres[some], points[0][some]), bases[0][some], pinned)
             maxima, rows = maxima.joined(found), np.r_[rows, some]
     if not problem.has_rules and maxima.converged.any():
-        if not sampling and (stuck := _stuck_in_rounding(target, maxima)).any():
+        if not sampling and (stuck := rounding.stuck(target, maxima)).any():
             at = np.flatnonzero(stuck.any(1))
             back = np.where(stuck, np.log(ROUGH_INFINITY), maxima.point)[at]
             maxima[at] = run(rows[at], back, bases[0][rows[at]], free[rows[at]])
-        lost = _lost_in_rounding(target, maxima) | _ended_in_rounding(target, maxima)
+        lost = rounding.lost(target, maxima)
         maxima.logp[lost], maxima.status[lost & maxima.converged] = -np.inf, Status.DIVERGING
         best = maxima[np.where(maxima.converged, maxima.logp, -np.inf).argmax(keepdims=True)]
         images = coordinates.of(_symmetric_images(problem, target.values_at(best.point)[0]))
@@ -279,33 +276,6 @@ def search(
     if sampling and (lost := ~maxima.converged & (logps > -np.inf)).any():
         logps[lost] = target.logp(maxima.point[lost, None], rows[lost])[:, 0]
     return Search(maxima, index, logps)
-
-
-def _stuck_in_rounding(target: Target, maxima: Maxima) -> Array:
-    """The huge values that a failed search left on a step made by rounding, with the gradient pointing back."""
-    huge = maxima.point * target.curved > np.log(ROUGH_INFINITY)
-    return ~maxima.converged[:, None] & huge & (maxima.gradient < -1)
-
-
-@np.errstate(all="ignore")
-def _lost_in_rounding(target: Target, maxima: Maxima) -> Array:
-    """The searches that ran off to where a huge shape swamps the density, which no longer follows its gradient."""
-    step = _SMALL_STEP * np.sign(maxima.gradient) * target.curved
-    rise = target.logp_at(maxima.point + step) - target.logp_at(maxima.point - step)
-    follows = np.isclose(rise, 2 * (step * maxima.gradient).sum(1), rtol=0.5, atol=_SMALL_STEP / 10)
-    follows &= maxima.gradient.any(1) | (maxima.logp <= 0)  # Or the terms have cancelled, leaving a constant.
-    return ~maxima.converged & ~follows & (maxima.point * target.curved > np.log(ROUGH_INFINITY)).any(1)
-
-
-@np.errstate(all="ignore")
-def _ended_in_rounding(target: Target, maxima: Maxima) -> Array:
-    """Likewise at the end of a log's range, where the terms cancel. The density rises steadily to a true limit."""
-    at_end = maxima.point >= LOG_END * np.where(target.curved, 1, np.inf)
-    erratic = np.zeros(len(at_end), dtype=bool)
-    for i in np.flatnonzero(at_end.any(1)):
-        way_back = target.logp_at(maxima.point[i] - _WAY_BACK[:, None] * at_end[i])
-        erratic[i] = (np.diff(way_back[np.isfinite(way_back)]) > 1).any()
-    return erratic
 
 
 def _neighbours(
